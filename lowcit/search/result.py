@@ -130,7 +130,7 @@ class Result:
             dag.edges[source, target]["compelled"] = not self.cpdag.has_edge(target, source)
         if data is None:
             return graphs.to_model(dag)
-        return graphs.to_network(dag, data, self.reasons.continuous)
+        return adapter("pgmpy", "fitted").to_network(dag, data, self.reasons.continuous)
 
     def to_dot(self) -> str:
         """The CPDAG in Graphviz's language, with line widths by strength."""
