@@ -28,7 +28,7 @@ _WRITTEN_FRACTION = re.compile(r"\D{0,3}\d[\d.,' ]*[.,]\d+([eE][+-]?\d+)?\D{0,3}
 
 @dataclass(frozen=True)
 class Column:
-    """A column as codes into its sorted distinct values; -1 marks a missing cell."""
+    """A column as codes into its states, sorted or as a categorical declares; -1 is missing."""
 
     label: Hashable
     codes: np.ndarray
@@ -143,23 +143,25 @@ def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
             "a number or another single value."
         ) from None
     raw = np.asarray(distinct)
+    categorical = isinstance(cells.dtype, pd.CategoricalDtype)
     if raw.dtype.kind in "iubf":
         known = raw == raw  # an Arrow column can hold NaN beside its nulls
-        rank = raw.argsort()[: known.sum()]
+        rank = (distinct.codes if categorical else raw).argsort()[: known.sum()]
         states, recode, tidied = raw[rank], np.full(len(raw), -1), False
         recode[rank] = np.arange(len(rank))
     else:
         originals = list(distinct)
         tidy = _tidy(originals)
-        kept = list({value for value in tidy if value is not None})
-        kept.sort(key=None if all(isinstance(value, str) for value in kept) else label_key)
+        declared = [tidy[at] for at in distinct.codes.argsort()] if categorical else tidy
+        kept = [value for value in dict.fromkeys(declared) if value is not None]
+        if not categorical:
+            kept.sort(key=None if all(isinstance(value, str) for value in kept) else label_key)
         states = np.fromiter(kept, dtype=object, count=len(kept))
         position = {state: code for code, state in enumerate(kept)}
         recode = np.array([position.get(value, -1) for value in tidy], dtype=int)
         tidied = tidy != originals
     recoded = np.append(recode, -1).astype(np.int32)[codes]
     counts = np.bincount(recoded + 1, minlength=1)[1:]
-    categorical = isinstance(cells.dtype, pd.CategoricalDtype)
     return Column(label, recoded, states, counts, categorical, tidied)
 
 

@@ -105,6 +105,18 @@ def test_data_as_people_save_it_gives_the_same_fit():
     pd.testing.assert_frame_equal(clean, before)
 
 
+@pytest.mark.parametrize(
+    "declared",
+    [["never", "sometimes", "often"], [3, 1, 2], pd.IntervalIndex.from_breaks([0, 5, 10, 100])],
+)
+def test_categories_keep_their_declared_order(declared):
+    codes = np.random.default_rng(0).choice(3, 600, p=[0.2, 0.3, 0.5])
+    data = answers().assign(E=pd.Categorical.from_codes(codes, declared))
+    fitted = latent.fit(LatentModel.naive_bayes(1, data.nunique()), data)
+    assert list(fitted.states["E"]) == list(declared)
+    assert fitted.table("E").to_numpy()[0] == pytest.approx(np.bincount(codes) / 600)
+
+
 def test_states_that_never_occur_count_in_the_dimension_only():
     roomy = latent.fit(MODEL.with_cardinalities({"A": 3}), answers())
     assert roomy.log_likelihood == latent.fit(MODEL, answers()).log_likelihood
