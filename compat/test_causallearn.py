@@ -4,6 +4,7 @@ import copy
 import inspect
 import pickle
 
+import joblib
 import networkx as nx
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from causallearn.graph.Dag import Dag
 from causallearn.graph.GraphNode import GraphNode
 from causallearn.graph.NodeType import NodeType
 from causallearn.graph.SHD import SHD
+from causallearn.search.ConstraintBased.FCI import fci
 from causallearn.search.ConstraintBased.PC import pc
 from causallearn.utils.cit import CIT, Chisq_or_Gsq
 from causallearn.utils.DAG2CPDAG import dag2cpdag
@@ -20,6 +22,7 @@ from causallearn.utils.PDAG2DAG import pdag2dag
 
 import lowcit
 from lowcit.causallearn import lowcit_search, register_tests
+from lowcit.causallearn.independence import _Question
 from lowcit.pgmpy import LowCIT, standard_network
 from tests.cases import (
     BASE_ARROWS,
@@ -90,6 +93,17 @@ def test_it_takes_every_keyword_of_pc(capsys):
         lowcit_search(BASE, max_kk=1)
     with pytest.raises(ValueError, match="node_names"):
         lowcit_search(BASE, node_names=list("ABCDD"))
+
+
+def test_it_takes_the_arguments_of_pc_in_their_places(tmp_path):
+    theirs = [name for name in inspect.signature(pc).parameters if name != "kwargs"]
+    assert list(inspect.signature(lowcit_search).parameters)[: len(theirs)] == theirs
+    register_tests()
+    for search in (lowcit_search, pc):
+        arguments = BASE.to_numpy(), 0.01, "lowcit_gsq", True, 0, 2
+        assert search(*arguments, cache_path=None).G.get_num_edges() == 4
+        with pytest.warns(lowcit.LowcitWarning, match="cache_path"):
+            search(*arguments, cache_path=str(tmp_path / "cache.json"))
 
 
 @pytest.mark.parametrize(
@@ -172,6 +186,38 @@ def test_a_kernel_test_finds_what_a_linear_one_cannot():
     data = np.column_stack([x, np.cos(2 * x) + 0.1 * rng.normal(size=200), rng.normal(size=200)])
     assert lowcit_search(data).G.get_num_edges() == 0
     assert lowcit_search(data, 0.01, "kci", kernelX="Gaussian").G.get_num_edges() == 1
+
+
+@pytest.mark.parametrize(("name", "options"), [("fastkci", {"K": 2, "J": 2}), ("rcit", {})])
+def test_random_tests_repeat_on_threads_and_spare_the_global_generator(name, options):
+    data = np.random.default_rng(0).normal(size=(80, 4))
+    queries = [(0, 1, []), (0, 2, [1]), (1, 3, [0]), (2, 3, []), (0, 3, [2]), (1, 2, [3])]
+
+    def p_values(n_jobs):
+        question = _Question(CIT(data, name, **options), list(range(4)), 0.05)
+        calls = (joblib.delayed(question)(*query) for query in queries)
+        return joblib.Parallel(n_jobs, backend="threading")(calls)
+
+    before = pickle.dumps(np.random.get_state())  # noqa: NPY002
+    assert p_values(1) == p_values(3)
+    assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
+
+
+def test_a_node_moved_between_tiers_is_in_its_last():
+    c, d, e = map(GraphNode, "CDE")
+    moved = BackgroundKnowledge().add_node_to_tier(e, 5).add_node_to_tier(d, 1)
+    moved.add_node_to_tier(c, 5).forbid_within_tier(5).add_node_to_tier(e, 0)
+    assert moved.is_forbidden(d, e)
+    result = lowcit.learn(BASE[["C", "D", "E"]], knowledge=moved)
+    assert set(result.cpdag.edges) == {("E", "D"), ("D", "C")}
+
+
+def test_only_an_edge_with_a_tail_is_read_as_a_cause():
+    pag, edges = fci(BASE.to_numpy(), "gsq", 0.01, show_progress=False, node_names=list(BASE))
+    assert {"A o-> C", "C --> D"} <= set(map(str, edges))
+    read = lowcit.to_cpdag(pag)
+    assert set(read.edges) == BASE_ARROWS | {("C", "A"), ("C", "B")}
+    assert (read.edges["A", "C"], read.edges["C", "A"]) == ({"mark": "arrow"}, {"mark": "circle"})
 
 
 def test_background_knowledge_means_the_same_in_every_entry_point():

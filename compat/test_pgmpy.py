@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from pgmpy.base import DAG, PDAG
 from pgmpy.causal_discovery import PC, ExpertKnowledge, HillClimbSearch
-from pgmpy.ci_tests import ChiSquare, GSq
+from pgmpy.ci_tests import ChiSquare, GSq, PillaiTrace
 from pgmpy.inference import VariableElimination
-from pgmpy.metrics import StructureScore
+from pgmpy.metrics import CorrelationScore, FisherC, ImpliedCIs, StructureScore
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -60,11 +60,52 @@ def test_a_pdag_can_be_used_and_scored(return_type):
 def test_scoring():
     fitted, text = LowCIT().fit(BASE), BASE.astype(str)
     assert fitted.score(true_graph=DAG(BASE_ARROWS)) == 0
-    assert fitted.score(text) == PC(return_type="dag", show_progress=False).fit(text).score(text)
+    theirs = PC(return_type="dag", show_progress=False).fit(text).score(text)
+    assert fitted.score(text, metric="correlation_score") == theirs
     assert fitted.score(BASE) == fitted.score(text)
     assert fitted.score(BASE, metric=HiddenVariableCheck()) > 0.05
     with pytest.raises(ValueError, match="no metric named 'best'"):
         fitted.score(BASE, metric="best")
+
+
+def test_the_default_score_prefers_a_graph_with_one_root_to_the_empty_graph():
+    chain, empty = (
+        LowCIT().fit(CHAIN),
+        LowCIT().fit(CHAIN.apply(np.random.default_rng(0).permutation)),
+    )
+    assert (chain.score(CHAIN), empty.score(CHAIN)) == (1, 0)
+
+
+@pytest.mark.parametrize("metric", [FisherC, StructureScore, CorrelationScore])
+def test_score_reads_the_columns_as_fit_did(metric):
+    for frame, typed in ((BASE, BASE.astype("category")), (gaussian_table(), gaussian_table())):
+        fitted = LowCIT().fit(frame)
+        expected = metric().evaluate(typed, fitted.causal_graph_)
+        for table in (frame, frame.astype(str)):
+            assert fitted.score(table, metric=metric()) == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*cells are missing")
+@pytest.mark.parametrize("frame", [BASE, BASE.astype(str), gaussian_table()])
+def test_score_allows_missing_cells(frame):
+    missing = with_gaps(frame, 0.1)
+    fitted = LowCIT().fit(missing)
+    assert fitted.score(missing) == 1
+    assert fitted.score(missing, metric="fisher_c") > 0.01
+    whole, partial = (fitted.score(table, metric="structure_score") for table in (frame, missing))
+    assert partial == pytest.approx(0.9 * whole, rel=0.03)
+
+
+def test_score_takes_a_mix_of_kinds_and_leaves_out_ignored_columns():
+    frame = gaussian_table(400)
+    fitted = LowCIT().fit(frame.assign(F=np.random.default_rng(5).normal(size=400)))
+    kinds = dict.fromkeys("BCD", "continuous") | {"A": "nominal", "E": "ordinal", "F": "ignored"}
+    object.__setattr__(fitted.result_, "kinds", kinds)
+    mixed = frame.assign(A=np.where(frame.A > 0, "high", "low"), E=frame.E // 2, F=frame.A)
+    assert fitted.score(mixed) == fitted.score(with_gaps(mixed, 0.05)) == 1
+    tests = fitted.score(mixed, metric=ImpliedCIs()).set_index(["u", "v"])["p-value"]
+    assert tests["A", "B"] == pytest.approx(PillaiTrace(mixed).run_test("A", "B", [])[1], abs=0.01)
+    assert "F" in fitted.causal_graph_
 
 
 def test_grid_search_rebuilds_a_bound_test_on_each_fold():
@@ -84,7 +125,7 @@ def test_a_pipeline():
     assert pipeline.score(frame) == 1
 
 
-@pytest.mark.parametrize("test", ["g_sq", ChiSquare, GSq(BASE), "chisq"], ids=str)
+@pytest.mark.parametrize("test", ["g_sq", "Chi_Square", ChiSquare, GSq(BASE), "chisq"], ids=str)
 def test_either_hosts_tests_work_through_either_entry_point(test):
     assert set(LowCIT(test).fit(BASE).causal_graph_.edges()) == BASE_ARROWS
     assert set(lowcit_search(BASE, indep_test=test).result.dag.edges) == BASE_ARROWS

@@ -11,6 +11,8 @@ from lowcit.graphs import Knowledge, find_minimum_d_separator, to_cpdag
 from lowcit.search import Ordering, Result, learn, search_order
 from lowcit.support.warnings import LowcitWarning
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Knowledge",
     "LowcitWarning",

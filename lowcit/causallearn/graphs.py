@@ -10,7 +10,8 @@ from causallearn.graph.GraphClass import CausalGraph
 from causallearn.graph.GraphNode import GraphNode
 from causallearn.graph.NodeType import NodeType
 
-_TAIL, _ARROW = -1, 1
+_TAIL, _ARROW, _CIRCLE = -1, 1, 2
+_MARKS = {_TAIL: "tail", _CIRCLE: "circle"}
 
 
 def node_names(labels: Sequence[Hashable]) -> list[str]:
@@ -22,7 +23,12 @@ def node_names(labels: Sequence[Hashable]) -> list[str]:
 
 
 def to_networkx(graph: Any) -> nx.DiGraph:
-    """A graph on the nodes' names, in which latents have the attribute `latent`."""
+    """A graph on the nodes' names, in which latents have the attribute `latent`.
+
+    Only ``a --> b`` is one arc. Any other edge is both arcs, since FCI's ``a o-> b`` and
+    ``a <-> b`` do not say that a causes b. Where an edge has a circle or two heads, each arc has
+    the attribute `mark`: "tail", "arrow" or "circle", at the end that the arc runs to.
+    """
     general = graph.G if isinstance(graph, CausalGraph) else graph
     if not isinstance(general, GeneralGraph):
         raise TypeError(
@@ -33,10 +39,12 @@ def to_networkx(graph: Any) -> nx.DiGraph:
     for node in general.get_nodes():
         plain.add_node(node.get_name(), latent=node.get_node_type() == NodeType.LATENT)
     names, marks = list(plain), general.graph
-    # graph[i, j] is the mark at i's end. Bidirected and circle edges count as undirected.
-    for tail, head in np.argwhere(marks != 0):
-        if marks[tail, head] != _ARROW or marks[head, tail] == _ARROW:
-            plain.add_edge(names[tail], names[head])
+    for a, b in np.argwhere(marks != 0):
+        at_a, at_b = marks[a, b], marks[b, a]
+        if at_a == _TAIL and at_b in (_TAIL, _ARROW):
+            plain.add_edge(names[a], names[b])
+        elif (at_a, at_b) != (_ARROW, _TAIL):
+            plain.add_edge(names[a], names[b], mark=_MARKS.get(at_b, "arrow"))
     return plain
 
 

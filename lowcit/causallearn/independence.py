@@ -1,5 +1,6 @@
 """causal-learn's independence tests, as the learner asks them."""
 
+import threading
 import zlib
 from collections import Counter
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import joblib
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from causallearn.utils import cit
 from lowcit.data import Kind, Table
 from lowcit.independence.choice import TestChoice, choose_test
 from lowcit.support.hosts import host_of
-from lowcit.support.warnings import listed
+from lowcit.support.warnings import listed, warn
 
 REGISTERED = {
     "lowcit": "auto",
@@ -43,6 +45,8 @@ _KINDS: dict[type, Kind] = {
 }
 """Any other class may be an oracle, so the table is left unread for it."""
 
+_GLOBAL_GENERATOR = threading.Lock()
+
 
 def names() -> list[str]:
     return [*_OPTIONS, *_COMPILED, *cit._custom_ci_tests]
@@ -51,7 +55,9 @@ def names() -> list[str]:
 def choose(test: Any, **options: Any) -> TestChoice:
     """A test by its name and options, its class, or an object."""
     if isinstance(test, cit.MC_FisherZ):
-        raise ValueError("mc_fisherz works only inside MVPC. Use 'fisherz', which allows gaps.")
+        raise ValueError(
+            "mc_fisherz works only inside MVPC. Use 'fisherz', which allows missing cells."
+        )
     if isinstance(test, type) and issubclass(test, cit.CIT_Base):
         return _built(test.__name__, _kind_of(test), partial(test, **options))
     name = test if isinstance(test, str) else None
@@ -68,6 +74,14 @@ def choose(test: Any, **options: Any) -> TestChoice:
     if host_of(test) == "causallearn":
         raise TypeError(f"causal-learn's {test!r} is not an independence test.")
     return choose_test(_COMPILED.get(name or "", test))
+
+
+def warn_of_cache_path(cache_path: Any) -> None:
+    if cache_path is not None:
+        warn(
+            "cache_path is not used: causal-learn's file of p-values can answer for other data "
+            "or another test. Leave it out."
+        )
 
 
 def count_tests(learned: Any) -> dict[int, int] | None:
@@ -88,21 +102,29 @@ class _Question:
     def __call__(self, x: int, y: int, given: list[int]) -> tuple[float, bool]:
         query = self.positions[x], self.positions[y], [self.positions[node] for node in given]
         if isinstance(self.test, cit.KCI | cit.FastKCI | cit.RCIT):
-            # These draw from NumPy's global generator. Seeding it by the query gives the same
-            # answer in any worker, and restoring it leaves the user's own stream alone.
-            state = np.random.get_state()  # noqa: NPY002
-            np.random.seed(zlib.crc32(repr((x, y, given)).encode()))  # noqa: NPY002
-            try:
-                p_value = float(self.test(*query))
-            finally:
-                np.random.set_state(state)  # noqa: NPY002
+            p_value = _run_seeded(self.test, query, zlib.crc32(repr((x, y, given)).encode()))
         else:
             p_value = float(self.test(*query))
         return p_value, p_value > self.alpha
 
 
+def _run_seeded(test: Any, query: tuple[Any, ...], seed: int) -> float:
+    """Run a test that draws from NumPy's global generator, and leave that as it was.
+
+    Threads share the generator, so they take turns. FastKCI would draw in processes of its own,
+    which no seed reaches.
+    """
+    with _GLOBAL_GENERATOR, joblib.parallel_config(backend="sequential"):
+        state = np.random.get_state()  # noqa: NPY002
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            return float(test(*query))
+        finally:
+            np.random.set_state(state)  # noqa: NPY002
+
+
 @dataclass(frozen=True)
-class _GappyQuestion:
+class _CompleteRowsQuestion:
     """Builds the test anew for each query, on the rows that are complete for it."""
 
     build: Callable[[np.ndarray], Any]
@@ -134,7 +156,7 @@ def _build_question(build: Callable[[np.ndarray], Any], table: Table, alpha: flo
     for index in np.flatnonzero(table.active):
         values[:, index] = table.columns[index].as_numbers()
     if table.missing_share:
-        return _GappyQuestion(build, values, alpha)
+        return _CompleteRowsQuestion(build, values, alpha)
     return _Question(build(values), list(range(len(table.labels))), alpha)
 
 
@@ -159,12 +181,16 @@ def _holds(test: Any, frame: pd.DataFrame) -> bool:
     if bound is None or np.shape(bound) != frame.shape:
         return bound is None
     for own, (_, cells) in zip(np.transpose(bound), frame.items(), strict=True):
-        own_codes, own_values = pd.factorize(own)
-        codes, values = pd.factorize(cells.to_numpy())
+        own_codes, own_values = _factorize(own)
+        codes, values = _factorize(cells.to_numpy())
         recoded = isinstance(test, cit.Chisq_or_Gsq)
         if (own_codes != codes).any() or not (recoded or np.array_equal(own_values, values)):
             return False
     return True
+
+
+def _factorize(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return pd.factorize(cells.astype(cells.dtype.newbyteorder("="), copy=False))
 
 
 def _oracle(true_dag: Any, table: Table, alpha: float) -> _Question:

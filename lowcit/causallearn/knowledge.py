@@ -32,7 +32,10 @@ def to_knowledge(background: Any, labels: Sequence[Hashable]) -> Knowledge:
         matched = [(a, b) for a, b in itertools.chain.from_iterable(pairs) if a != b]
         return [(label_of(tail), label_of(head)) for tail, head in by_node] + matched
 
-    tiers = {k: [label_of(node) for node in nodes] for k, nodes in background.tier_map.items()}
+    # The host goes by this map. Its `tier_map` also lists a moved node under its old tier.
+    tiers: dict[int, list[Hashable]] = {}
+    for node, tier in background.tier_value_map.items():
+        tiers.setdefault(tier, []).append(label_of(node))
     forbidden = arrows(background.forbidden_rules_specs, background.forbidden_pattern_rules_specs)
     for tier in background.forbidden_within_tiers:
         forbidden += itertools.permutations(tiers.get(tier, ()), 2)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from causallearn.utils.cit import NO_SPECIFIED_PARAMETERS_MSG, CIT_Base, register_ci_test
 
-from lowcit.causallearn.independence import REGISTERED
+from lowcit.causallearn.independence import REGISTERED, warn_of_cache_path
 from lowcit.data import Table, as_frame, read_table
 from lowcit.independence.choice import choose_test
 from lowcit.independence.protocol import INDEPENDENT, P_VALUE, IndependenceTest
@@ -53,7 +53,8 @@ class AdaptedTest(CIT_Base):
 class _RegisteredTest(AdaptedTest):
     name = ""
 
-    def __init__(self, data: np.ndarray | pd.DataFrame) -> None:
+    def __init__(self, data: np.ndarray | pd.DataFrame, cache_path: str | None = None) -> None:
+        warn_of_cache_path(cache_path)
         super().__init__(data, self.name, REGISTERED[self.name])
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -21,21 +21,22 @@ def lowcit_search(
     data: Any,
     alpha: float = 0.01,
     indep_test: Any = "auto",
-    *,
-    order: Iterable[Hashable] | None = None,
-    variant: str = "robust",
-    background_knowledge: Any = None,
-    node_names: Sequence[str] | None = None,
-    max_k: int | None = None,
-    random_state: RandomState = 0,
-    n_jobs: int | None = None,
-    show_progress: bool = True,
-    verbose: bool = False,
     stable: bool = True,
     uc_rule: int = 0,
     uc_priority: int = 2,
     mvpc: bool = False,
     correction_name: str = "MV_Crtn_Fisher_Z",
+    background_knowledge: Any = None,
+    verbose: bool = False,
+    show_progress: bool = True,
+    node_names: Sequence[str] | None = None,
+    max_k: int | None = None,
+    *,
+    order: Iterable[Hashable] | None = None,
+    variant: str = "robust",
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    cache_path: str | None = None,
     **test_options: Any,
 ) -> CausalGraph:
     """Learn a CPDAG, with the arguments and the result of causal-learn's `pc`.
@@ -58,6 +59,8 @@ def lowcit_search(
         `pc`'s own. The result never depends on the order of the columns, and arrows are directed
         by an ordering, so `stable=False` or another rule for colliders only warns. `mvpc=True`
         is refused.
+    cache_path : str, optional
+        A path only warns: no p-value is read from a file or written to one.
     **test_options
         The named test's own, such as `true_dag` or `kernelZ`.
 
@@ -75,6 +78,7 @@ def lowcit_search(
     changed = {"stable": not stable, "uc_rule": uc_rule != 0, "uc_priority": uc_priority != 2}
     if ignored := [name for name in changed if changed[name]]:
         warn(f"{', '.join(ignored)} cannot be honoured: lowcit has no such step as PC's.")
+    independence.warn_of_cache_path(cache_path)
     max_order = test_options.pop("max_order", max_k)
     if max_k is not None:
         max_order = check_count(max_k, "max_k", least=0)

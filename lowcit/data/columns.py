@@ -135,8 +135,10 @@ def _read_only(numbers: np.ndarray, dtype: type) -> np.ndarray:
 def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
     if cells.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {label!r} is complex.")
+    if isinstance(cells.dtype, np.dtype) and not cells.dtype.isnative:
+        cells = cells.astype(cells.dtype.newbyteorder("="))  # as from a FITS or netCDF file
     try:
-        codes, distinct = pd.factorize(cells.array)
+        codes, distinct = cells.array.factorize()
     except (TypeError, NotImplementedError):
         raise TypeError(
             f"Column {label!r} holds lists or other containers; each argument must be a string, "

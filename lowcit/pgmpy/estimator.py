@@ -6,7 +6,6 @@ from typing import Any
 import networkx as nx
 import pandas as pd
 from pgmpy import config
-from pgmpy.metrics import get_metrics
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lowcit.data import as_frame
@@ -14,6 +13,7 @@ from lowcit.graphs import Knowledge
 from lowcit.graphs.knowledge import list_order, read_knowledge
 from lowcit.pgmpy._compat import BaseCausalDiscovery
 from lowcit.pgmpy.graphs import to_pdag
+from lowcit.pgmpy.scoring import find_metric, score_on_data
 from lowcit.search import learn
 from lowcit.support.arguments import RandomState, check_alpha, check_choice, check_count
 from lowcit.support.hosts import host_of
@@ -82,7 +82,20 @@ class LowCIT(BaseCausalDiscovery):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> "LowCIT":
-        """Learn the structure of `X`. An array's columns are named x0, x1, ..."""
+        """Learn the structure of a table.
+
+        Parameters
+        ----------
+        X : DataFrame or 2-D array
+            An array's columns are named x0, x1 and so on.
+        y : None
+            Unused; scikit-learn passes it.
+
+        Returns
+        -------
+        LowCIT
+            The fitted estimator.
+        """
         return_type = self.return_type.lower() if isinstance(self.return_type, str) else None
         check_choice(return_type or self.return_type, "return_type", ("dag", "pdag", "cpdag"))
         if self.max_cond_vars is not None:
@@ -124,17 +137,32 @@ class LowCIT(BaseCausalDiscovery):
     def score(
         self, X: Any = None, y: Any = None, *, true_graph: Any = None, metric: Any = None
     ) -> Any:
-        """Score the graph on data, or against the true graph, with a pgmpy metric or its name.
+        """Score the graph on data, or against the true graph.
 
-        The defaults are pgmpy's: `correlation_score` and `SHD`. A metric that takes only DAGs
-        gets the learned DAG, whatever `return_type` is.
+        Parameters
+        ----------
+        X : DataFrame or 2-D array, optional
+            Each column is read as discrete or continuous as it was in `fit`, whatever its dtype.
+            Where cells are missing, each test or family uses the rows complete for it.
+        y : None
+            Unused; scikit-learn passes it.
+        true_graph : pgmpy DAG, optional
+        metric : pgmpy metric or its name, optional
+            On data, the default is the share of pairs on whose dependence the graph and a test
+            agree: pgmpy's `CorrelationScore`, by accuracy. Against a graph it is `SHD`.
+            A metric that takes only DAGs gets the learned DAG, whatever `return_type` is.
+
+        Returns
+        -------
+        float
+            Or whatever else the metric gives.
         """
         check_is_fitted(self, "result_")
         if X is None and true_graph is None:
             raise ValueError("score needs either data X or true_graph.")
         if isinstance(y, nx.Graph):
             raise TypeError("Pass the true graph by keyword: score(true_graph=...).")
-        scorer = _find_metric(metric, on_data=X is not None)
+        scorer = find_metric(metric, on_data=X is not None)
         accepted = tuple(scorer.get_tag("supported_graph_types"))
         graph = self.causal_graph_
         graph = graph if isinstance(graph, accepted) else self.result_.to_pgmpy()
@@ -144,7 +172,7 @@ class LowCIT(BaseCausalDiscovery):
         if not isinstance(X, pd.DataFrame) or frame.shape[1] != self.n_features_in_:
             validate_data(self, X, reset=False, skip_check_array=hasattr(X, "shape"), **_ANYTHING)
             frame.columns = self.adjacency_matrix_.columns
-        return scorer.evaluate(frame, graph)
+        return score_on_data(scorer, frame, graph, self.result_)
 
     def _named(self, X: Any, least_rows: int) -> pd.DataFrame:
         if isinstance(X, pd.DataFrame):
@@ -157,12 +185,3 @@ class LowCIT(BaseCausalDiscovery):
         foreign = by_position and host_of(self.expert_knowledge) == "causallearn"
         columns = list(by_position) if foreign else list(frame.columns)
         return read_knowledge(self.expert_knowledge, columns).relabelled(by_position)
-
-
-def _find_metric(metric: Any, on_data: bool) -> Any:
-    if metric is not None and not isinstance(metric, str):
-        return metric
-    default = {"requires_data" if on_data else "requires_true_graph": True, "is_default": True}
-    if not (found := get_metrics(**default) if metric is None else get_metrics(name=metric)):
-        raise ValueError(f"pgmpy has no metric named {metric!r}.")
-    return found[0]()

@@ -23,13 +23,19 @@ _CLASSES = {
 }
 
 
+class _NamesInAnyCase(list[str]):
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
+
+
 def names() -> list[str]:
-    return sorted(_CLASSES)
+    """The names of pgmpy's tests, which it matches in any case."""
+    return _NamesInAnyCase(sorted(_CLASSES))
 
 
 def choose(test: Any) -> TestChoice:
     """A test by its name, its class, or an object."""
-    test = _CLASSES[test] if isinstance(test, str) else test
+    test = _CLASSES[test.lower()] if isinstance(test, str) else test
     test_class = test if isinstance(test, type) else type(test)
     if not issubclass(test_class, BaseCITest):
         raise TypeError(f"pgmpy's {test_class.__name__} is not an independence test.")
@@ -59,7 +65,7 @@ class _Question:
 
 
 @dataclass(frozen=True)
-class _GappyQuestion:
+class _CompleteRowsQuestion:
     """Builds the test anew for each query, on the rows that are complete for it."""
 
     build: Callable[..., Any]
@@ -99,7 +105,7 @@ def _build_question(test_class: Any, options: dict[str, Any], table: Table, alph
             cleaned[f"x{index}"] = column.values()
     frame = pd.DataFrame(cleaned)
     if table.missing_share:
-        return _GappyQuestion(build, frame, alpha)
+        return _CompleteRowsQuestion(build, frame, alpha)
     return _Question(build(data=frame), list(frame.columns), alpha)
 
 

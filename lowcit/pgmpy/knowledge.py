@@ -5,18 +5,29 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import networkx as nx
-from pgmpy.causal_discovery import ExpertKnowledge
+from pgmpy import causal_discovery
 
 from lowcit.graphs import Knowledge
 from lowcit.support.warnings import listed
 
+_FIELDS = ("required_edges", "forbidden_edges", "temporal_order", "search_space")
+
 
 def to_knowledge(expert: Any, labels: Sequence[Hashable]) -> Knowledge:
     """The same rules; a search space forbids every arrow that it does not list."""
-    if not isinstance(expert, ExpertKnowledge):
+    # By its fields, since pgmpy may hold more than one class of this name.
+    if not all(hasattr(expert, field) for field in _FIELDS):
         raise TypeError(f"pgmpy's {type(expert).__name__} is not background knowledge.")
     forbidden = list(expert.forbidden_edges or ())
+    for root in getattr(expert, "root_nodes", None) or ():  # after version 1.1
+        forbidden += [(label, root) for label in labels if label != root]
     if expert.search_space:
+        # Version 1.1 turns a strategy's name into the set of its letters.
+        if any(isinstance(pair, str) for pair in expert.search_space):
+            raise ValueError(
+                "search_space must list (source, target) pairs. Leave out a strategy such as "
+                "'marginally_dependent': lowcit screens the pairs with its own tests."
+            )
         space = {(tail, head) for tail, head in expert.search_space}
         if unknown := set(itertools.chain.from_iterable(space)) - set(labels):
             raise ValueError(f"search_space names unknown columns: {listed(unknown)}.")
@@ -24,9 +35,9 @@ def to_knowledge(expert: Any, labels: Sequence[Hashable]) -> Knowledge:
     return Knowledge(expert.required_edges or (), forbidden, expert.temporal_order or ())
 
 
-def to_search_space(graph: nx.Graph) -> ExpertKnowledge:
-    """Allow only the pairs that the graph joins, either way round."""
-    joined = set(graph.to_directed().edges)
+def to_search_space(graph: nx.Graph) -> Any:
+    """An `ExpertKnowledge` that allows only the graph's adjacent pairs, either way round."""
+    adjacent = set(graph.to_directed().edges)
     # pgmpy takes an empty search space for no limit, so the rest is forbidden outright too.
-    apart = set(itertools.permutations(graph, 2)) - joined
-    return ExpertKnowledge(forbidden_edges=apart, search_space=joined)
+    others = set(itertools.permutations(graph, 2)) - adjacent
+    return causal_discovery.ExpertKnowledge(forbidden_edges=others, search_space=adjacent)

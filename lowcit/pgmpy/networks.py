@@ -25,10 +25,22 @@ class Network:
 
     @property
     def order(self) -> list[Hashable]:
+        """The nodes, causes before effects."""
         return list(self.dag)
 
     def sample(self, rows: int, random_state: RandomState = 0) -> pd.DataFrame:
-        """Integer codes, the columns shuffled so that they do not give the ordering away."""
+        """Draw a table.
+
+        Parameters
+        ----------
+        rows : int
+        random_state : int, Generator or None
+
+        Returns
+        -------
+        DataFrame
+            Integer codes, the columns shuffled so that they do not give the ordering away.
+        """
         rng = generator(random_state)
         drawn: dict[Hashable, np.ndarray] = {}
         for node in self.dag:
@@ -41,12 +53,26 @@ class Network:
 
 @cache
 def standard_network(name: str) -> Network:
-    """A network of the bnlearn repository, such as "alarm", read without a download."""
+    """Read a network of the bnlearn repository from pgmpy's package, with no download.
+
+    Parameters
+    ----------
+    name : str
+        A discrete network, such as "asia", "alarm" or "hailfinder".
+
+    Returns
+    -------
+    Network
+        With `dag`, `order` and ``sample(rows, random_state)``.
+    """
+    folder = files("pgmpy") / "utils" / "example_models"
     shipped = {
         file.name.removesuffix(".bif.gz"): file
-        for file in (files("pgmpy") / "utils" / "example_models").iterdir()
+        for file in (folder.iterdir() if folder.is_dir() else ())
         if file.name.endswith(".bif.gz")
     }
+    if not shipped:
+        raise FileNotFoundError("This version of pgmpy ships no networks; version 1.1 does.")
     text = gzip.decompress(shipped[check_choice(name, "name", sorted(shipped))].read_bytes())
     model = BIFReader(string=text.decode()).get_model()
     dag, tables = nx.DiGraph(), {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FrameType
 
 _PACKAGE = str(Path(__file__).parents[1])
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 _SILENT = ContextVar("silent", default=False)
 
 
@@ -41,8 +41,8 @@ def silenced() -> Iterator[None]:
 def abridged(phrases: Iterable[str], separator: str = ", ") -> str:
     """The phrases joined for a message, a long list cut short."""
     every = list(phrases)
-    rest = len(every) - _MOST_LISTED
-    return separator.join(every[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(every) - _MAX_LISTED
+    return separator.join(every[:_MAX_LISTED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def listed(labels: Iterable[object]) -> str:

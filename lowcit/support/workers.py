@@ -50,8 +50,10 @@ class Workers:
         self, work: Callable[..., Outcome], calls: Iterable[Sequence[Any]]
     ) -> Iterator[Outcome]:
         """The outcomes of the calls, in their order, from joblib's processes or cluster."""
-        parallel = joblib.Parallel(self.n_jobs, return_as="generator")
-        return parallel(joblib.delayed(work)(*arguments) for arguments in calls)
+        backend, _ = joblib.parallel.get_active_backend()
+        return_as = "generator" if backend.supports_return_generator else "list"
+        parallel = joblib.Parallel(self.n_jobs, return_as=return_as)
+        return iter(parallel(joblib.delayed(work)(*arguments) for arguments in calls))
 
 
 def spans(count: int, seconds_each: float) -> list[tuple[int, int]]:

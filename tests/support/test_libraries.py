@@ -1,0 +1,29 @@
+"""Agreeing with joblib, pandas and packaging."""
+
+import joblib
+import pandas as pd
+import pytest
+from packaging.version import Version
+
+import lowcit
+from lowcit.support.workers import Workers
+from tests.cases import BASE_ARROWS, base_table, gaussian_table
+
+
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading", "sequential"])
+def test_work_is_spread_on_any_backend(backend):
+    with joblib.parallel_config(backend=backend):
+        assert list(Workers(2).spread(pow, [(2, 3), (3, 2), (5, 1)])) == [8, 9, 5]
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+@pytest.mark.parametrize(
+    ("frame", "dtype"), [(gaussian_table(), ">f8"), (base_table() * 1000 - 7, ">i4")]
+)
+def test_big_endian_numbers_are_read_like_any_others(frame, dtype):
+    swapped = pd.DataFrame(frame.to_numpy().astype(dtype), columns=frame.columns)
+    assert set(lowcit.learn(swapped).dag.edges) == BASE_ARROWS
+
+
+def test_the_version_is_well_formed():
+    assert str(Version(lowcit.__version__)) == lowcit.__version__
