@@ -37,7 +37,8 @@ def test_learners_of_all_three_packages_run_on_one_table():
     }
     table = lowcit.compare(learners, frame, truth=TRUTH)
     assert table.error.isna().all(), table.error.dropna().tolist()
-    assert (table.shd[:7] == 0).all()
+    assert (table.shd[:6] == 0).all()
+    assert table.shd["fci"] == 2  # A o-> C and B o-> C claim no cause
     assert (table.seconds > 0).all()
     assert [table.tests_by_order[name][0] for name in ("learn", "LowCIT", "pc", "PC")] == [10] * 4
     assert np.isnan(table.tests["ges"])
