@@ -182,7 +182,8 @@ def test_the_search_space_narrows_hill_climbing():
 def test_a_fitted_network_equals_pgmpys_own_and_answers_queries():
     frame = BASE.map(["no", "yes", "maybe"].__getitem__).assign(F=["u", "v", "w"] * 1000)
     result = lowcit.learn(frame)
-    ours, theirs = result.to_pgmpy(frame), DiscreteBayesianNetwork(result.to_pgmpy()).fit(frame)
+    ours = result.to_pgmpy(frame, prior=None)
+    theirs = DiscreteBayesianNetwork(result.to_pgmpy()).fit(frame)
     assert type(ours) is DiscreteBayesianNetwork
     assert ours.check_model()
     assert all(ours.get_cpds(node) == theirs.get_cpds(node) for node in frame)

@@ -6,6 +6,9 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from lowcit.data import Table
+from lowcit.data.columns import read_columns
+from lowcit.fitting import Schema
 from lowcit.graphs.equivalence import class_of
 from lowcit.ordering.found import Genetics
 from lowcit.search.cautions import report_functions, report_thin_pairs
@@ -120,4 +123,18 @@ def learn(
         functions=report_functions(pipeline, refined),
         ordering=describe_order(pipeline, found) if order is None else None,
         reasons=Reasons.of(pipeline, refined, report_thin_pairs(pipeline, refined)),
+        schema=_schema_of(table),
     )
+
+
+def _schema_of(table: Table) -> Schema:
+    """Where the tests read every column as one kind, the network is fitted to that kind."""
+    kinds = {}
+    if table.sample is not None:
+        for node, column in enumerate(table.columns):
+            if node not in table.set_aside:
+                discrete = table.sample.discrete or column.categorical
+                kinds[column.label] = "nominal" if discrete else "continuous"
+            elif column.identifier:
+                kinds[column.label] = "ignored"
+    return Schema.of(table.frame, table.columns or read_columns(table.frame), kinds)

@@ -11,6 +11,7 @@ import networkx as nx
 import pandas as pd
 
 from lowcit import drawing
+from lowcit.fitting import Schema
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import to_cpdag
 from lowcit.refinement.verdicts import pair
@@ -54,6 +55,8 @@ class Result:
     ordering: Ordering | None
     """The search for the ordering, unless one was given."""
     reasons: Reasons
+    schema: Schema
+    """Each column's states or quantiles, from which `to_pgmpy` and `discretize` work."""
 
     @cached_property
     def edges(self) -> pd.DataFrame:
@@ -119,18 +122,58 @@ class Result:
         """The CPDAG as a causal-learn `CausalGraph`, with its `sepset`."""
         return adapter("causallearn", "results").to_causal_graph(self)
 
-    def to_pgmpy(self, data: Any = None) -> Any:
-        """The DAG as a pgmpy `DAG`; with data, as a fitted network, isolated nodes included.
+    def to_pgmpy(
+        self,
+        data: Any = None,
+        *,
+        prior: str | None = "auto",
+        binned: bool = False,
+        interventions: Any = None,
+    ) -> Any:
+        """The DAG as a pgmpy `DAG`; with data, as a fitted network.
 
-        Each arrow has the attribute `compelled`. The network is a `DiscreteBayesianNetwork`, or
-        a `LinearGaussianBayesianNetwork` for continuous columns.
+        Missing cells are handled by EM. Isolated nodes stay. Identifiers and ignored columns are
+        left out of a fitted network, as are constants from a Gaussian one.
+
+        Parameters
+        ----------
+        data : DataFrame or 2-D array, optional
+            The rows to fit, with any column that `learn` was given as `counts` or `weights`.
+        prior : "auto" or None
+            "auto" smooths each table towards simpler ones where its rows are few, so that no row
+            is impossible. None is maximum likelihood, which a Gaussian network always uses.
+        binned : bool
+            Whether a table of continuous columns alone also gives a discrete network.
+        interventions : boolean DataFrame or False, optional
+            The cells of `data` that an experimenter set, or False for none. By default, those
+            that `learn` was given; if there were any, other rows are then refused.
+
+        Returns
+        -------
+        DAG, DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
+            Linear Gaussian if every column is continuous, with a warning that names any arrow
+            that a line cannot represent. Else discrete, over the states of `discretize`. Each
+            arrow has the attribute `compelled`.
         """
-        graphs, dag = adapter("pgmpy", "graphs"), nx.DiGraph(self.dag)
-        for source, target in dag.edges:
-            dag.edges[source, target]["compelled"] = not self.cpdag.has_edge(target, source)
-        if data is None:
-            return graphs.to_model(dag)
-        return adapter("pgmpy", "fitted").to_network(dag, data, self.reasons.continuous)
+        options = {"prior": prior, "binned": binned, "interventions": interventions}
+        return adapter("pgmpy", "fitted").to_network(self._marked_dag, self.schema, data, **options)
+
+    def discretize(self, data: Any) -> pd.DataFrame:
+        """Rows in the states of the discrete network that `to_pgmpy` fits.
+
+        Parameters
+        ----------
+        data : DataFrame or 2-D array
+            Any rows, with all or some of the network's columns.
+
+        Returns
+        -------
+        DataFrame
+            Those columns as categoricals, on the same index. Continuous ones are binned, a value
+            beyond the learned range into the outer bin. Missing cells stay missing, and a state
+            that the learned table neither held nor declared becomes so, with a warning.
+        """
+        return self.schema.discretize(self.dag, data)
 
     def to_dot(self) -> str:
         """The CPDAG in Graphviz's language, with line widths by strength."""
@@ -185,6 +228,13 @@ class Result:
     @cached_property
     def _plain_class(self) -> nx.DiGraph:
         return to_cpdag(self.dag)
+
+    @property
+    def _marked_dag(self) -> nx.DiGraph:
+        dag = nx.DiGraph(self.dag)
+        for source, target in dag.edges:
+            dag.edges[source, target]["compelled"] = not self.cpdag.has_edge(target, source)
+        return dag
 
     @property
     def _strongest(self) -> pd.DataFrame:

@@ -1,0 +1,111 @@
+"""How much each row counts, and which of its cells an experimenter set."""
+
+import zlib
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lowcit.data.columns import read_columns
+from lowcit.support.warnings import listed
+
+
+class Rows(NamedTuple):
+    """The design of a table, row for row."""
+
+    counts: np.ndarray
+    """The cases that each row stands for."""
+    weights: np.ndarray
+    """The weight of each of those cases, scaled so that all add up to Kish's effective size."""
+    is_set: dict[Hashable, np.ndarray]
+    """For each column with interventions, the rows in which it was set."""
+
+    @property
+    def mass(self) -> np.ndarray:
+        return self.counts * self.weights
+
+    def mask(self, labels: Sequence[Hashable]) -> np.ndarray:
+        """The set cells of these columns, as [row, column]."""
+        mask = np.zeros((len(self.counts), len(labels)), bool)
+        for at, label in enumerate(labels):
+            mask[:, at] = self.is_set.get(label, False)
+        return mask
+
+
+def read_rows(
+    frame: pd.DataFrame,
+    counts: Hashable = None,
+    weights: Hashable = None,
+    interventions: Any = None,
+) -> Rows:
+    """Check the three arguments that describe a table's design."""
+    cases, shares = _read_amounts(frame, counts, "counts"), _read_amounts(frame, weights, "weights")
+    if (cases % 1).any():
+        raise ValueError(f"The counts in {counts!r} must be whole numbers; else pass weights=.")
+    if not cases @ shares:
+        raise ValueError(f"No row has both a count in {counts!r} and a weight in {weights!r}.")
+    shares = shares / shares.max()
+    shares *= (cases @ shares) / (cases @ shares**2)
+    return Rows(cases, shares, {} if interventions is None else _read_mask(frame, interventions))
+
+
+def _read_amounts(frame: pd.DataFrame, label: Hashable, name: str) -> np.ndarray:
+    if label is None:
+        return np.ones(len(frame))
+    if not isinstance(label, Hashable):
+        raise TypeError(f"{name} must be the label of a column, not a {type(label).__name__}.")
+    if label not in frame.columns:
+        raise ValueError(
+            f"data lacks the column {label!r}, which was named as {name}=. If each of these rows "
+            "counts once, add it as a column of ones."
+        )
+    amounts = pd.to_numeric(frame[label], errors="coerce").to_numpy(float, na_value=np.nan)
+    if not (np.isfinite(amounts).all() and (amounts >= 0).all() and amounts.any()):
+        raise ValueError(
+            f"The {name} in {label!r} must be numbers: none negative or missing, and not all zero."
+        )
+    return amounts
+
+
+def _read_mask(frame: pd.DataFrame, mask: Any) -> dict[Hashable, np.ndarray]:
+    if not isinstance(mask, pd.DataFrame):
+        raise TypeError(f"interventions must be a boolean DataFrame, not {type(mask).__name__}.")
+    if len(mask) != len(frame):
+        raise ValueError(f"interventions has {len(mask):,} rows, but data has {len(frame):,}.")
+    if unknown := [label for label in mask.columns if label not in frame.columns]:
+        raise ValueError(f"interventions has columns that data lacks: {listed(unknown)}.")
+    if odd := [label for label, cells in mask.items() if not cells.isin([True, False]).all()]:
+        raise ValueError(f"interventions must hold only True and False, unlike {listed(odd)}.")
+    return {label: cells.to_numpy(bool) for label, cells in mask.items() if cells.any()}
+
+
+@dataclass(frozen=True)
+class Experiments:
+    """The interventions that a graph was learned with, and a checksum to know their table by."""
+
+    packed: dict[Hashable, np.ndarray]
+    checksum: int
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, is_set: dict[Hashable, np.ndarray]) -> "Experiments":
+        packed = {label: np.packbits(rows) for label, rows in is_set.items()}
+        return cls(packed, _checksum(frame, list(packed)))
+
+    def mask_for(self, frame: pd.DataFrame) -> pd.DataFrame:
+        labels = list(self.packed)
+        if not set(labels) <= set(frame.columns) or _checksum(frame, labels) != self.checksum:
+            raise ValueError(
+                "The graph was learned with interventions, but from other rows than these. Pass "
+                "interventions= for these cells, or interventions=False if none was set."
+            )
+        unpacked = [np.unpackbits(bits, count=len(frame)) for bits in self.packed.values()]
+        return pd.DataFrame(np.array(unpacked, bool).T, columns=frame[labels].columns)
+
+
+def _checksum(frame: pd.DataFrame, labels: list[Hashable]) -> int:
+    checksum = 0
+    for column in read_columns(frame[labels]):
+        checksum = zlib.crc32(column.codes.tobytes(), checksum)
+    return checksum

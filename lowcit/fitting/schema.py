@@ -1,0 +1,207 @@
+"""What a result remembers of its table, so that rows are always put into the same states."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from lowcit.data import as_frame, label_key
+from lowcit.data.columns import Column, read_column, read_columns
+from lowcit.fitting.bins import Bins, Sketch, unit_of
+from lowcit.fitting.design import Experiments, Rows, read_rows
+from lowcit.support.warnings import abridged, listed, warn
+
+MAX_BINS = 8
+_BIN_BUDGETS = ((2**16, 3), (2**22, 2))
+"""While a table has more cells than the first number, its columns lose bins, down to the second."""
+
+
+def infer_kind(column: Column) -> str:
+    """The kind of a column for which none was given."""
+    if unit_of(column) != "number" and not column.categorical:
+        return "continuous"
+    if column.identifier and not column.continuous:
+        return "ignored"
+    return "continuous" if column.measurement else "nominal"
+
+
+@dataclass(frozen=True)
+class States:
+    """The states of a column that is not binned."""
+
+    names: list[Any]
+
+    def place(self, column: Column) -> np.ndarray:
+        """The position of each of the column's states, or -1. A file turns 1 into "1" and back."""
+        places = {str(name): at for at, name in enumerate(self.names)}
+        places.update((name, at) for at, name in enumerate(self.names))
+        found = (places.get(state, places.get(str(state), -1)) for state in _plain(column.states))
+        return np.fromiter(found, int)
+
+
+Coding = Bins | States
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column that stands in the network."""
+
+    seen: np.ndarray
+    """Its states; left empty where there is a sketch."""
+    declared: pd.Index | None
+    """A categorical's categories."""
+    sketch: Sketch | None
+    """Where a continuous column that is not constant may be cut."""
+
+    @classmethod
+    def of(cls, column: Column, dtype: Any, kind: str, mass: np.ndarray | None) -> "Variable":
+        if kind == "continuous" and len(column.states) > 1:
+            totals = column.counts if mass is None else np.bincount(column.codes + 1, mass)[1:]
+            if len((sketch := Sketch.of(column, totals)).shares):
+                return cls(np.empty(0), None, sketch)
+        return cls(column.states, getattr(dtype, "categories", None), None)
+
+    @property
+    def varies(self) -> bool:
+        return self.sketch is not None or len(self.seen) > 1
+
+    def states(self) -> list[Any]:
+        if self.declared is None:
+            return _plain(self.seen)
+        tidied = read_column(None, pd.Series(self.declared))
+        return _plain(tidied.states[pd.unique(tidied.codes[tidied.codes >= 0])])
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Each column's states or quantiles, and the design of the table. It holds no row."""
+
+    variables: dict[Hashable, Variable]
+    size: float
+    """The effective number of rows."""
+    counts: Hashable
+    weights: Hashable
+    experiments: Experiments | None
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        columns: Iterable[Column],
+        kinds: Mapping[Hashable, str],
+        *,
+        counts: Hashable = None,
+        weights: Hashable = None,
+        interventions: Any = None,
+    ) -> "Schema":
+        """Describe `columns`, which were read from `frame`. A kind not given is inferred."""
+        rows = read_rows(frame, counts, weights, interventions)
+        dtypes = dict(zip(frame.columns, frame.dtypes, strict=True))
+        design = [label for label in (counts, weights) if label is not None]
+        mass, variables = rows.mass if design else None, {}
+        for column in columns:
+            kind = kinds.get(column.label) or infer_kind(column)
+            if kind != "ignored" and column.label not in design:
+                variables[column.label] = Variable.of(column, dtypes[column.label], kind, mass)
+        in_order = {label: variables[label] for label in dtypes if label in variables}
+        experiments = Experiments.of(frame, rows.is_set) if rows.is_set else None
+        return cls(in_order, float(rows.mass.sum()), counts, weights, experiments)
+
+    @property
+    def continuous(self) -> bool:
+        """Whether every column that varies is continuous."""
+        varied = [variable for variable in self.variables.values() if variable.varies]
+        return bool(varied) and all(variable.sketch is not None for variable in varied)
+
+    def rows_of(self, frame: pd.DataFrame, interventions: Any) -> Rows:
+        """The design of a table to be fitted. None stands for the interventions of the learning."""
+        if interventions is None and self.experiments is not None:
+            interventions = self.experiments.mask_for(frame)
+        mask = None if interventions is False else interventions
+        return read_rows(frame, self.counts, self.weights, mask)
+
+    def widened(self, frame: pd.DataFrame, columns: Iterable[Column]) -> "Schema":
+        """With room for the states that another table holds or declares, and this one lacked."""
+        variables = dict(self.variables)
+        for column in columns:
+            known, dtype = variables[column.label], frame[column.label].dtype
+            if known.sketch is not None:
+                continue
+            if not known.varies and known.declared is None and len(column.states) > 1:
+                if (kind := infer_kind(column)) == "ignored":
+                    del variables[column.label]
+                    continue
+                if kind == "continuous":
+                    variables[column.label] = Variable.of(column, dtype, kind, None)
+                    continue
+            states, other = known.states(), Variable.of(column, dtype, "nominal", None)
+            if known.declared is None and set(states) <= set(other.states()):
+                variables[column.label] = other
+            elif new := _plain(column.states[States(states).place(column) < 0]):
+                every = states + new
+                every = sorted(every, key=label_key) if known.declared is None else every
+                variables[column.label] = Variable(np.fromiter(every, object), None, None)
+        return replace(self, variables=variables)
+
+    def codings(self, dag: nx.DiGraph, max_bins: int = MAX_BINS) -> dict[Hashable, Coding]:
+        """The states of each variable, with fewer bins where the DAG's tables would be huge."""
+        wanted = min(max(round(self.size**0.25), 2), max_bins)
+        # A column with no value at all still needs one state to stand in the network.
+        states = {
+            label: variable.states() or ["missing"]
+            for label, variable in self.variables.items()
+            if variable.sketch is None
+        }
+        sizes = {
+            label: min(wanted, len(v.sketch.shares) + 1) if v.sketch else len(states[label])
+            for label, v in self.variables.items()
+        }
+        families = [
+            sorted((label for label in (node, *dag.pred[node]) if label in sizes), key=label_key)
+            for node in sorted(sizes.keys() & dag, key=label_key)
+        ]
+        for (cells, fewest), family in ((b, f) for b in _BIN_BUDGETS for f in families):
+            binned = [label for label in family if label not in states]
+            while binned and math.prod(sizes[label] for label in family) > cells:
+                if sizes[finest := max(binned, key=sizes.__getitem__)] <= fewest:
+                    break
+                sizes[finest] -= 1
+        return {
+            label: variable.sketch.bins(sizes[label]) if variable.sketch else States(states[label])
+            for label, variable in self.variables.items()
+        }
+
+    def discretize(self, dag: nx.DiGraph, data: Any) -> pd.DataFrame:
+        """The network's columns of `data`, as categoricals over its states."""
+        frame, codings = as_frame(data, least_rows=0), self.codings(dag)
+        if not (labels := [label for label in frame.columns if label in codings]):
+            raise ValueError(f"data has none of the network's columns, {listed(codings)}.")
+        binned, unknown = frame[labels].copy(deep=False), []
+        for at, column in enumerate(read_columns(binned)):
+            coding = codings[column.label]
+            places = coding.place(column)
+            if (places < 0).any():
+                unknown.append(f"{column.label!r} ({listed(_plain(column.states[places < 0]))})")
+            ordered = isinstance(coding, Bins) or getattr(binned.dtypes.iloc[at], "ordered", False)
+            names = pd.Index(coding.names, tupleize_cols=False)
+            codes = np.append(places, -1)[column.codes]
+            binned.isetitem(at, pd.Categorical.from_codes(codes, names, ordered))
+        if unknown:
+            warn(
+                f"States that the learned table did not have are made missing in "
+                f"{abridged(unknown)}. To keep one, declare it as a category before learning."
+            )
+        return binned
+
+
+def _plain(states: np.ndarray) -> list[Any]:
+    """Python's own values, and 1 for the 1.0 that a missing cell makes of a whole number."""
+    if states.dtype.kind in "mM":
+        return list(pd.Index(states))
+    values = [state.item() if isinstance(state, np.generic) else state for state in states.tolist()]
+    whole = all(isinstance(value, float) and value.is_integer() for value in values)
+    return list(map(int, values)) if whole else values

@@ -1,0 +1,170 @@
+"""A conditional table that falls back on simpler ones where its rows are few.
+
+The table is built a parent at a time. Each step takes the table so far, multiplies it by the new
+parent's main effect (one step of iterative proportional fitting), and uses that as the mean of a
+Dirichlet prior for each stratum. So a sparse stratum follows an additive model, and a full one
+its own counts. The amounts of shrinkage are chosen by leave-one-out likelihood.
+
+Counts and tables have an axis for each parent, and then one for the child.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax, xlogy
+
+_STRATUM_PRIORS = 2.0 ** np.arange(-10, 15)
+_EFFECT_PRIORS = 4.0 ** np.arange(6)
+_FLAT_SHARES = np.array([0, 0.03, 0.1, 0.3, 1])
+_MAX_CHAINS = 4
+_MAX_LEFT_OUT_ENTRIES = 1_000_000
+
+
+class Prior(NamedTuple):
+    """How one step shrinks."""
+
+    effect: float
+    """The imaginary rows that pull the new parent's main effect towards none."""
+    stratum: float
+    """The imaginary rows in each stratum."""
+    flat: float
+    """The share of those that is spread evenly, and does not follow the simpler table."""
+
+
+class Chain(NamedTuple):
+    """An order in which to add the parents, and the priors of the margin and of each step."""
+
+    order: list[int]
+    margin: float
+    priors: list[Prior]
+
+
+def choose_chains(counts: np.ndarray, squares: np.ndarray) -> list[Chain]:
+    """A chain ending in each of the weakest parents, so that a stratum borrows from many sides.
+
+    `squares` holds each cell's sum of squared weights, which tells how much one row weighs.
+    """
+    axes = range(counts.ndim - 1)
+    order = sorted(axes, key=lambda axis: -information(sum_to(counts, [axis])))
+    orders = [[*(a for a in order if a != last), last] for last in order[::-1][:_MAX_CHAINS]]
+    return [_tune(counts, squares, order) for order in orders or [[]]]
+
+
+def smooth(counts: np.ndarray, chains: list[Chain]) -> np.ndarray:
+    """The mean of the chains' tables."""
+    mean = np.zeros(counts.shape)
+    for chain in chains:
+        margin, *levels = _levels(counts, chain.order)
+        table = _shrink(margin, 1 / counts.shape[-1], chain.margin)
+        for level, prior in zip(levels, chain.priors, strict=True):
+            table = _extend(table, level, prior)
+        axes = [*chain.order, counts.ndim - 1]
+        mean += table.reshape([counts.shape[a] for a in axes]).transpose(np.argsort(axes))
+    return mean / len(chains)
+
+
+def sum_to(counts: np.ndarray, parents: list[int]) -> np.ndarray:
+    """The counts of the child and these parents alone."""
+    return counts.sum(axis=tuple(a for a in range(counts.ndim - 1) if a not in parents))
+
+
+def information(pairs: np.ndarray) -> float:
+    """What the rows of a two-way table say about its columns, in nats, less Akaike's penalty."""
+    rows, columns = pairs.sum(axis=1), pairs.sum(axis=0)
+    joint, by_row, by_column, total = (
+        xlogy(n, n).sum() for n in (pairs, rows, columns, rows.sum())
+    )
+    free = np.count_nonzero(pairs) - np.count_nonzero(rows) - np.count_nonzero(columns) + 1
+    return round(float(joint - by_row - by_column + total - max(free, 0)), 6)
+
+
+def _levels(counts: np.ndarray, order: list[int]) -> list[np.ndarray]:
+    """The child's margin, then for each step the counts as [earlier strata, parent, child]."""
+    levels, states = [], counts.shape[-1]
+    level = np.ascontiguousarray(counts.transpose([*order, counts.ndim - 1]))
+    for axis in order[::-1]:
+        levels.append(level.reshape(-1, counts.shape[axis], states))
+        level = levels[-1].sum(axis=1)
+    return [level.reshape(1, states), *levels[::-1]]
+
+
+def _shrink(counts: np.ndarray, base: np.ndarray | float, prior: float) -> np.ndarray:
+    return (counts + prior * base) / (counts.sum(axis=-1, keepdims=True) + prior)
+
+
+def _step(counts: np.ndarray, simpler: np.ndarray, prior: Prior) -> np.ndarray:
+    base = (1 - prior.flat) * simpler + prior.flat / counts.shape[-1]
+    return _shrink(counts, base, prior.stratum)
+
+
+def _tilt(
+    table: np.ndarray, observed: np.ndarray, expected: np.ndarray, prior: float
+) -> np.ndarray:
+    tilted = table * ((observed + prior) / (expected + prior))
+    return tilted / tilted.sum(axis=-1, keepdims=True)
+
+
+def _extend(table: np.ndarray, level: np.ndarray, prior: Prior) -> np.ndarray:
+    tilted = _tilt(table[:, None], level.sum(axis=0), level.sum(axis=2).T @ table, prior.effect)
+    return _step(level, tilted, prior).reshape(-1, table.shape[1])
+
+
+def _tune(counts: np.ndarray, squares: np.ndarray, order: list[int]) -> Chain:
+    """Follow, for each cell that has rows, the table that one row fewer would have given."""
+    states = counts.shape[-1]
+    cells = np.flatnonzero(counts)
+    stride = 1 + len(cells) * max(states, 2 * len(_STRATUM_PRIORS)) // _MAX_LEFT_OUT_ENTRIES
+    *parents, child = place = np.unravel_index(cells[::stride], counts.shape)
+    mass = counts[place]
+    unit = np.minimum(squares[place] / mass, mass)[:, None]
+    own = np.arange(len(child)), child
+    left_out = np.zeros((len(child), states))
+    left_out[own] = unit[:, 0]
+    # The hyperprior keeps a table with no exception so far from calling one impossible.
+    hyperprior = np.log(_STRATUM_PRIORS) - 1.25 * np.log(_STRATUM_PRIORS + states)
+
+    def scores(others: np.ndarray, base: np.ndarray) -> np.ndarray:
+        """The log posterior of each stratum prior, given the base's chance of each row."""
+        priors = _STRATUM_PRIORS[:, None]
+        chances = (others[own] + priors * base) / (others.sum(axis=1) + priors)
+        return stride * np.log(chances) @ mass + hyperprior
+
+    margin, *levels = _levels(counts, order)
+    others = np.maximum(margin - left_out, 0)
+    strength = _posterior_mean(scores(others, np.array(1 / states)), _STRATUM_PRIORS)
+    chain = Chain(order, min(strength, states), [])
+    table = _shrink(margin, 1 / states, chain.margin)
+    predicted = _shrink(others, 1 / states, chain.margin)
+    stratum = np.zeros(len(child), np.int64)
+    for axis, level in zip(order, levels, strict=True):
+        parent = parents[axis]
+        observed = np.maximum(level.sum(axis=0)[parent] - left_out, 0)
+        # The row leaves the expected counts twice: itself, and through the table that it moved.
+        totals = level.sum(axis=2)
+        mates = totals[stratum, parent][:, None]
+        expected = (totals.T @ table)[parent] - mates * table[stratum] + (mates - unit) * predicted
+        expected = np.maximum(expected, 0)
+        others = np.maximum(level[stratum, parent] - left_out, 0)
+        by_effect = [
+            np.logaddexp.reduce(scores(others, _tilt(predicted, observed, expected, effect)[own]))
+            for effect in _EFFECT_PRIORS
+        ]
+        effect = _posterior_mean(np.array(by_effect), _EFFECT_PRIORS)
+        tilted = _tilt(predicted, observed, expected, effect)
+        by_share = np.array(
+            [scores(others, (1 - flat) * tilted[own] + flat / states) for flat in _FLAT_SHARES]
+        )
+        prior = Prior(
+            effect,
+            _posterior_mean(np.logaddexp.reduce(by_share, axis=0), _STRATUM_PRIORS),
+            float(softmax(np.logaddexp.reduce(by_share, axis=1)) @ _FLAT_SHARES),
+        )
+        chain.priors.append(prior)
+        table, predicted = _extend(table, level, prior), _step(others, tilted, prior)
+        stratum = stratum * level.shape[1] + parent
+    return chain
+
+
+def _posterior_mean(scores: np.ndarray, grid: np.ndarray) -> float:
+    """The geometric mean, which unlike the best point does not jump with the rounding."""
+    return float(np.exp(softmax(scores) @ np.log(grid)))
