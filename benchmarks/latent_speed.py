@@ -19,7 +19,7 @@ from lowcit import latent
 from lowcit.latent import LatentModel
 
 PGMPY_STEPS = 5
-MOST_PARENTS = 4
+MAX_PARENTS = 4
 
 
 def classes(count: int, features: int, states: int) -> LatentModel:
@@ -37,7 +37,7 @@ def random_dag(observed: int, hidden: int, density: float, rng: np.random.Genera
     """The hidden nodes are binary and come first; the others have two or three states."""
     graph = nx.empty_graph(observed + hidden, nx.DiGraph)
     for node in graph:
-        parents = rng.permutation(np.flatnonzero(rng.random(node) < density))[:MOST_PARENTS]
+        parents = rng.permutation(np.flatnonzero(rng.random(node) < density))[:MAX_PARENTS]
         graph.add_edges_from((int(parent), node) for parent in parents)
     sizes = {node: 2 if node < hidden else int(rng.integers(2, 4)) for node in graph}
     return LatentModel(graph, sizes, range(hidden))

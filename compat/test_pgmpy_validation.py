@@ -126,6 +126,30 @@ def test_the_metric_scores_latent_models(agreeing, disagreeing):
     assert metric.evaluate(disagreeing, graph) < 1e-6
 
 
+def test_every_form_takes_survey_weights(agreeing):
+    rare = agreeing.A == agreeing.B
+    survey = agreeing.assign(w=np.where(rare, 4.0, 1.0))[~rare | (agreeing.index % 4 == 0)]
+    assert validate(two_classes(), survey).rejected
+    assert HiddenVariableCheck(weights="w")(survey, two_classes()) > 0.05
+    assert not validate(two_classes(), survey, weights="w").rejected
+    model = two_classes()
+    with register_validation_hook(model, survey, weights="w") as hook:
+        assert model.check_model()
+    assert "in proportion to their weights" in str(hook.result)
+
+
+def test_a_wide_network_is_tested_where_it_misses():
+    children = [f"x{at}" for at in range(30)]
+    model, rng = network([[0.25, 0.75]] * 30, children), np.random.default_rng(0)
+    cells = rng.random((1500, 30)) < np.where(rng.random((1500, 1)) < 0.5, 0.25, 0.75)
+    cells[:450, 21] = cells[:450, 8]
+    data = pd.DataFrame(np.where(cells, "yes", "no"), columns=children)
+    assert HiddenVariableCheck(max_constraints=10)(data, model) < 1e-6
+    register_validation_hook(model, data, max_constraints=10)
+    with pytest.raises(ValueError, match="aimed at x8 and x21"):
+        model.check_model()
+
+
 @pytest.fixture(scope="module")
 def chain():
     rng = np.random.default_rng(0)

@@ -7,7 +7,8 @@ from lowcit.latent.algebra.dimension import Dimensions, dimensions, effective_di
 from lowcit.latent.algebra.implicitization import implicitize
 from lowcit.latent.checks.checking import check
 from lowcit.latent.checks.report import Report
-from lowcit.latent.estimation.fitting import Fit, fit
+from lowcit.latent.estimation.fitting import fit
+from lowcit.latent.estimation.result import Fit
 from lowcit.latent.estimation.selection import select
 from lowcit.latent.model import LatentModel
 from lowcit.latent.suggestions import Suggestion, adopt, plot_suggestions, suggest

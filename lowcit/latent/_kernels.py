@@ -12,7 +12,7 @@ PLAIN, RESCALED, ROOT = 0, 1, 2
 FLOOR = 1e-14
 _TINY = 1e-300
 _SETTLED_GROWTH = 1.001
-_MOST_SHRINKAGE = 0.05
+_MAX_SHRINKAGE = 0.05
 
 
 @lean_kernel
@@ -95,6 +95,27 @@ def backward(
 
 
 @lean_kernel
+def condition(
+    problem: tuple, codes: np.ndarray, first: int, posteriors: np.ndarray, scores: np.ndarray
+) -> None:
+    """Run a circuit of one row on each row of `codes` in turn, by setting its indicators.
+
+    `scores` gets each row's log-likelihood, and `posteriors` the chance that its product holds
+    each of the values from `first` on.
+    """
+    steps, starts, entries, values, scales, weights, slopes, bounds = problem
+    for row in range(len(codes)):
+        for variable in range(len(bounds) - 1):
+            code = codes[row, variable]
+            for at in range(bounds[variable], bounds[variable + 1]):
+                values[at] = 1.0 if code < 0 or at == bounds[variable] + code else 0.0
+        forward(steps, starts, entries, values, scales)
+        scores[row] = backward(steps, starts, entries, values, scales, weights, slopes, row >= 0)
+        for at in range(posteriors.shape[1]):
+            posteriors[row, at] = values[first + at] * slopes[first + at]
+
+
+@lean_kernel
 def normalise(theta: np.ndarray, bounds: np.ndarray) -> None:
     for row in range(len(bounds) - 1):
         total = 0.0
@@ -145,7 +166,7 @@ def climb(
         for at in range(len(theta)):
             move, bend = once[at] - theta[at], twice[at] - 2.0 * once[at] + theta[at]
             far = theta[at] + stride * (2.0 * move + stride * bend)
-            leap[at] = max(far, _MOST_SHRINKAGE * twice[at])
+            leap[at] = max(far, _MAX_SHRINKAGE * twice[at])
         normalise(leap, problem[7])
         em_step(problem, leap, theta, no)
         reached = em_step(problem, theta, after, yes)

@@ -21,10 +21,14 @@ from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import number_keys
 from lowcit.support.warnings import listed
 
-MOST_TABLE_CELLS = 2**23
-MOST_STORED = 2**28
-MOST_PRODUCTS = 2**31
+MAX_TABLE_CELLS = 2**23
+MAX_STORED = 2**28
+MAX_PRODUCTS = 2**31
 _FACTORS_BETWEEN_RESCALINGS = 10
+
+
+class TooLargeError(ValueError):
+    """The work asked for is past a limit, so a caller that can do without it may go on."""
 
 
 class Circuit(NamedTuple):
@@ -43,11 +47,11 @@ class Layout:
         self.model, self.nodes = model, nodes
         cells = [model.cells(model.family(node)) for node in nodes]
         self.size, self.largest = sum(cells), max(cells)
-        if self.size > MOST_TABLE_CELLS:
-            raise ValueError(
+        if self.size > MAX_TABLE_CELLS:
+            raise TooLargeError(
                 f"The model is too large: the conditional tables around "
                 f"{model.nodes[nodes[cells.index(self.largest)]]!r} have more than "
-                f"{MOST_TABLE_CELLS:,} cells. Give it fewer parents or fewer states."
+                f"{MAX_TABLE_CELLS:,} cells. Give it fewer parents or fewer states."
             )
         self.start = dict(zip(nodes, np.cumsum([0, *cells[:-1]]).tolist(), strict=True))
         sizes = np.array(model.shape(nodes))
@@ -58,6 +62,13 @@ class Layout:
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The sum of each conditional distribution, along the last axis."""
         return np.add.reduceat(values, self.bounds[:-1], axis=-1)
+
+    def flatten(self, tables: dict[int, np.ndarray]) -> np.ndarray:
+        return np.concatenate([tables[node].ravel() for node in self.nodes])
+
+    def spread_totals(self, values: np.ndarray) -> np.ndarray:
+        """For each value, the sum of its conditional distribution."""
+        return self.totals(values).repeat(self.widths, axis=-1)
 
     def tables(self, values: np.ndarray) -> dict[int, np.ndarray]:
         shapes = {node: self.model.shape(self.model.family(node)) for node in self.nodes}
@@ -172,8 +183,8 @@ class CircuitBuilder:
         return result
 
     def _refuse_excess(self, scope: list[int], terms: int) -> None:
-        if terms > MOST_TABLE_CELLS or self.stored > MOST_STORED or self.products > MOST_PRODUCTS:
-            raise ValueError(
+        if terms > MAX_TABLE_CELLS or self.stored > MAX_STORED or self.products > MAX_PRODUCTS:
+            raise TooLargeError(
                 f"The model is too large for exact inference: summing over "
                 f"{listed(self._model.labels(scope))} takes {self.products:,} products a pass. "
                 "Use fewer hidden nodes or states, or fewer rows, or drop the rows in which "

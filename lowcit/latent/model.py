@@ -12,7 +12,7 @@ from lowcit.support.arguments import check_count
 from lowcit.support.hosts import adapter, host_of
 from lowcit.support.warnings import listed
 
-MOST_NODES = 10_000
+MAX_NODES = 10_000
 
 
 class LatentModel:
@@ -189,8 +189,8 @@ def _read_dag(graph: Any) -> nx.DiGraph:
             raise ValueError(f"graph must list (parent, child) pairs, but holds {listed(odd)}.")
         graph = nx.DiGraph(list(graph))
     dag = read_graph(graph)
-    if len(dag) > MOST_NODES:
-        raise ValueError(f"The model is too large: {len(dag):,} nodes, of {MOST_NODES:,} at most.")
+    if len(dag) > MAX_NODES:
+        raise ValueError(f"The model is too large: {len(dag):,} nodes, of {MAX_NODES:,} at most.")
     if cycle := find_cycle_text(dag):
         raise ValueError(f"graph must be a DAG, but has the cycle or undirected edge {cycle}.")
     return dag

@@ -28,7 +28,9 @@ def register_validation_hook(
     Parameters
     ----------
     model : DiscreteBayesianNetwork
-    data : DataFrame; the hook keeps a copy
+        The network to guard.
+    data : DataFrame
+        The hook keeps a copy.
     check : callable, optional
         Your own check, called as ``check(model, data)`` in place of lowcit's, and again whenever
         the structure or a CPD changes. It rejects the model by raising ValueError, or by returning
@@ -52,7 +54,7 @@ def register_validation_hook(
         # Mistakes show now, not in the middle of some later inference.
         metric.checked_settings()
         graph, _, latents = read_network(model)
-        read_observations(frame, observed_nodes(graph, latents), metric.counts)
+        read_observations(frame, observed_nodes(graph, latents), metric.counts, metric.weights)
         return ValidationHook(model, frame, _DataCheck(metric))
     if not callable(check):
         raise TypeError(f"check must be a function of (model, data), not {check!r}.")
@@ -62,7 +64,13 @@ def register_validation_hook(
 
 
 class ValidationHook:
-    """A registered check. `result` is what it last returned: a `Report`, for lowcit's own."""
+    """A registered check, as `register_validation_hook` returns it.
+
+    Attributes
+    ----------
+    result : Report or any
+        What the check last returned: a report, for lowcit's own. None before its first run.
+    """
 
     def __init__(self, model: Any, data: Any, check: Check) -> None:
         self._model, self._data, self._check = model, data, check
@@ -88,6 +96,7 @@ class ValidationHook:
         self.remove()
 
     def run(self) -> None:
+        """Raise ValueError if the check rejects the network as it now stands."""
         if (state := self._state()) != self._judged:
             self.result = self._check(self._model, self._data)
             self._judged, self._objection = state, self._read_objection()

@@ -9,7 +9,7 @@ from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork
 
 from lowcit.graphs.equivalence import to_dag
-from lowcit.latent.estimation.fitting import Fit
+from lowcit.latent.estimation.result import Fit
 from lowcit.pgmpy.graphs import to_model, to_networkx
 
 

@@ -31,8 +31,8 @@ class HiddenVariableCheck(BaseUnsupervisedMetric):
     ----------
     cardinalities : mapping from node to its number of states, optional
         Needed for a latent with no CPD. The others come from the CPDs, or else from the data.
-
-    The other parameters are those of `lowcit.latent.check`.
+    alpha, counts, weights, bootstrap, max_constraints, random_state, show_progress
+        As in `lowcit.latent.check`.
 
     Examples
     --------
@@ -60,6 +60,7 @@ class HiddenVariableCheck(BaseUnsupervisedMetric):
         max_constraints: int = MAX_CONSTRAINTS,
         random_state: RandomState = 0,
         show_progress: bool = True,
+        weights: Hashable = None,
     ) -> None:
         self.alpha = alpha
         self.cardinalities = cardinalities
@@ -68,19 +69,47 @@ class HiddenVariableCheck(BaseUnsupervisedMetric):
         self.max_constraints = max_constraints
         self.random_state = random_state
         self.show_progress = show_progress
+        self.weights = weights
         super().__init__()
 
     # The base class's `evaluate` is replaced whole, because it refuses a graph with latents.
     def evaluate(self, X: Any, causal_graph: Any) -> float:
+        """Score a graph against data.
+
+        Parameters
+        ----------
+        X : DataFrame
+            A discrete column for each node that is not latent.
+        causal_graph : pgmpy DAG, PDAG or DiscreteBayesianNetwork
+            The structure to test.
+
+        Returns
+        -------
+        float
+            The least adjusted p-value.
+        """
         report = self.report(X, causal_graph)
         report.warn_if_untestable()
         return 1.0 if report.verdict == UNTESTABLE else report.p_value
 
     def report(self, X: Any, causal_graph: Any) -> Report:
-        """Everything that the score sums up."""
+        """Everything that the score sums up.
+
+        Parameters
+        ----------
+        X, causal_graph
+            As in `evaluate`.
+
+        Returns
+        -------
+        Report
+            The verdict and every test.
+        """
         settings = self.checked_settings()
         graph, stated, latents = read_network(causal_graph)
-        observations = read_observations(X, observed_nodes(graph, latents), self.counts)
+        observations = read_observations(
+            X, observed_nodes(graph, latents), self.counts, self.weights
+        )
         seen = dict(zip(observations.columns, map(len, observations.states), strict=True))
         given = (
             {} if self.cardinalities is None else as_mapping(self.cardinalities, "cardinalities")
@@ -90,6 +119,10 @@ class HiddenVariableCheck(BaseUnsupervisedMetric):
         return check_observations(model, observations, **settings)
 
     def checked_settings(self) -> dict[str, Any]:
+        """The options, validated.
+
+        :meta private:
+        """
         return {
             "alpha": check_alpha(self.alpha),
             "bootstrap": check_bootstrap(self.bootstrap),
@@ -104,7 +137,20 @@ def validate(model: Any, data: Any, **options: Any) -> Report:
 
     A model that fails `check_model()` is rejected, with pgmpy's message in the report's first
     row. One with no CPDs yet is judged on its structure. Registered hooks are not run.
-    The options are the parameters of `HiddenVariableCheck`.
+
+    Parameters
+    ----------
+    model : pgmpy DAG, PDAG or DiscreteBayesianNetwork
+        It may have latents.
+    data : DataFrame
+        A discrete column for each node that is not latent.
+    **options
+        The parameters of `HiddenVariableCheck`.
+
+    Returns
+    -------
+    Report
+        The verdict and every test.
     """
     report = HiddenVariableCheck(**options).report(data, model)
     verdict, note = NOT_REJECTED, ""

@@ -177,16 +177,23 @@ def test_one_alpha_covers_all_the_tests():
 def test_reports_do_not_depend_on_order_or_hash_seed():
     code = """
 import sys
+import pandas as pd
 from lowcit import latent
-from tests.latent.test_check import naive, sample, verma
-data = naive.as_rows(sample(verma(), 500)).sample(frac=1, random_state=int(sys.argv[1]))
+data = pd.read_csv(sys.stdin).sample(frac=1, random_state=int(sys.argv[1]))
+model = latent.LatentModel(
+    [tuple(arrow) for arrow in "AB BC CD AC HB HD".split()], dict.fromkeys("ABCDH", 2), "H"
+)
 data = data.sample(frac=1, axis=1, random_state=int(sys.argv[1]))
-print(latent.check(verma(), data).table.to_csv(), latent.fit(verma(), data).log_likelihood)
+print(latent.check(model, data).table.to_csv(), latent.fit(model, data).log_likelihood)
 """
     root = Path(__file__).parents[2]
+    rows = naive.as_rows(sample(verma(), 500)).to_csv(index=False).encode()
     outputs = {
         subprocess.check_output(
-            [sys.executable, "-c", code, seed], cwd=root, env=os.environ | {"PYTHONHASHSEED": seed}
+            [sys.executable, "-c", code, seed],
+            input=rows,
+            cwd=root,
+            env=os.environ | {"PYTHONHASHSEED": seed},
         )
         for seed in "12"
     }

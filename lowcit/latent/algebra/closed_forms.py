@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lowcit.latent.model import LatentModel
 
-_MOST_SPLITS = 20_000
+_MAX_SPLITS = 20_000
 
 # The arrows between the nodes X1, X2, X3 and the hidden X4 of the paper's section 5.
 _NETWORKS = {
@@ -45,7 +45,7 @@ def flattening_bound(model: LatentModel) -> int | None:
     root, heights = math.isqrt(cells), [1]
     for size in features:
         heights = sorted({*heights, *(h * size for h in heights if h * size <= root)})
-        heights = heights[:: -1 - len(heights) // _MOST_SPLITS]
+        heights = heights[:: -1 - len(heights) // _MAX_SPLITS]
     return _matrices(classes, max(heights), cells // max(heights))
 
 

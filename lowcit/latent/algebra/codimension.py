@@ -14,8 +14,8 @@ from lowcit.latent.algebra.fixing import MODULAR, apply_fixings, pull_back
 from lowcit.latent.algebra.polynomials import arrange
 from lowcit.latent.model import LatentModel, as_model
 
-MOST_CELLS = 1_024
-_MOST_AXES = 32
+MAX_CELLS = 1_024
+_MAX_AXES = 32
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def coverage(model: Any, constraints: Sequence[Constraint] | None = None) -> Cov
         raise ValueError("constraints must come from latent.constraints of this same model.")
     cells = model.cells(model.visible)
     codimension = cells - 1 - effective_dimension(model)
-    if cells > MOST_CELLS or len(model.visible) > _MOST_AXES or not codimension:
+    if cells > MAX_CELLS or len(model.visible) > _MAX_AXES or not codimension:
         return Coverage(codimension, None if codimension else 0)
     rng, margin = np.random.default_rng(0), exact.margin_of(model, model.visible)
     point = margin.by_weights(margin.draw(rng)).reshape(model.shape(model.visible))

@@ -11,15 +11,15 @@ import numpy as np
 
 from lowcit.graphs.separators import SINK, SOURCE, cheapest_cut
 from lowcit.latent.algebra.constraint import Constraint, InstrumentalInequality, RankConstraint
+from lowcit.latent.algebra.margins import MarginSearch
 from lowcit.latent.algebra.separation import CutGraph, mask_of, members, union
-from lowcit.latent.algebra.windows import WindowSearch
 from lowcit.latent.model import LatentModel, as_model
 from lowcit.support.arguments import check_count
 
 MAX_CONSTRAINTS = 2_000
-_WIDEST_WINDOW = 8
-_LEAST_WINDOW = 4
-_MOST_WHOLE_CELLS = 1_024
+_WIDEST_MARGIN = 8
+_MIN_MARGIN = 4
+_MAX_WHOLE_CELLS = 1_024
 
 
 class Derivation(NamedTuple):
@@ -47,14 +47,19 @@ def constraints(model: Any, *, max_constraints: int = MAX_CONSTRAINTS) -> list[C
     return list(derive(as_model(model), limit).constraints)
 
 
+def is_small(model: LatentModel) -> bool:
+    """Whether all the constraints are searched for, rather than local ones."""
+    observed = len(model.visible)
+    return observed <= _MIN_MARGIN or (
+        observed <= _WIDEST_MARGIN and model.cells(model.visible) <= _MAX_WHOLE_CELLS
+    )
+
+
 @lru_cache(maxsize=32)
 def derive(model: LatentModel, limit: int) -> Derivation:
-    search, graph = WindowSearch(model), _Projection(model)
+    search, graph = MarginSearch(model), Projection(model)
     inequalities = list(itertools.islice(graph.instruments(limit), -(-limit // 10)))
-    observed = len(model.visible)
-    if observed <= _LEAST_WINDOW or (
-        observed <= _WIDEST_WINDOW and model.cells(model.visible) <= _MOST_WHOLE_CELLS
-    ):
+    if is_small(model):
         found: tuple[Constraint, ...] = (*search.constraints(list(model.visible)), *inequalities)
         return Derivation(found[:limit], len(found) <= limit and not search.cut_short)
 
@@ -62,10 +67,10 @@ def derive(model: LatentModel, limit: int) -> Derivation:
     pairs = list(itertools.islice(graph.independences(2 * limit), limit))
     room = limit - len(inequalities)
     local: dict[Constraint, None] = {}
-    for window in _interleave([graph.windows(district) for district in model.districts()]):
+    for margin in _interleave([graph.margins(district) for district in model.districts()]):
         if search.spent or len(local) >= room - min(len(pairs), room // 2):
             break
-        local |= {c: None for c in search.constraints(window) if c.kind != "independence"}
+        local |= {c: None for c in search.constraints(margin) if c.kind != "independence"}
     ranks = list(local)[:room]
     return Derivation((*pairs[: room - len(ranks)], *ranks, *inequalities), exhaustive=False)
 
@@ -74,7 +79,7 @@ def _interleave(streams: list[Iterator[list[int]]]) -> Iterator[list[int]]:
     return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))
 
 
-class _Projection:
+class Projection:
     """The graph as its observed nodes see it, through the hidden ones."""
 
     def __init__(self, model: LatentModel) -> None:
@@ -86,7 +91,7 @@ class _Projection:
         for node in model.visible:
             self._cost[self._place[node]] = math.log(model.sizes[node] + 0.01)
 
-        visible, sources = self._graph.window, self._graph.sources
+        visible, sources = self._graph.margin, self._graph.sources
         reaches = dict.fromkeys(sources, 0)
         for node in model.visible:
             for source in members(sources[node]):
@@ -98,10 +103,17 @@ class _Projection:
 
     def independences(self, attempts: int) -> Iterator[RankConstraint]:
         """Pairs, each given the separator with the fewest joint states."""
+        pairs = itertools.islice(self._distant_pairs(), attempts)
+        return filter(None, itertools.starmap(self.independence, pairs))
+
+    def independence(self, x: int, y: int) -> RankConstraint | None:
+        if not self.may_be_separated(x, y) or (given := self._separator(x, y)) is None:
+            return None
         labels = self._model.labels
-        for x, y in itertools.islice(self._distant_pairs(), attempts):
-            if (given := self._separator(x, y)) is not None:
-                yield RankConstraint(self._model, labels([x]), labels([y]), labels(given))
+        return RankConstraint(self._model, labels([x]), labels([y]), labels(given))
+
+    def may_be_separated(self, x: int, y: int) -> bool:
+        return not self._adjacent[x] >> y & 1
 
     def instruments(self, attempts: int) -> Iterator[InstrumentalInequality]:
         """Pairs that nothing separates until the arrows out of a treatment are cut."""
@@ -113,11 +125,11 @@ class _Projection:
                 instrument, treatment, outcome, *rest = self._model.labels([z, x, y, *given])
                 yield InstrumentalInequality(self._model, instrument, treatment, outcome, (*rest,))
 
-    def windows(self, district: list[int]) -> Iterator[list[int]]:
+    def margins(self, district: list[int]) -> Iterator[list[int]]:
         """Small groups of a district's observed nodes, until every two have been in one."""
         skeleton = nx.Graph((p, n) for n in district for p in self._model.parents[n])
         walk = nx.dfs_preorder_nodes(skeleton, district[0]) if len(district) > 1 else []
-        inside = mask_of(district) & self._graph.window
+        inside = mask_of(district) & self._graph.margin
         ring = [node for node in walk if inside >> node & 1]
         hidden = members(mask_of(district) & ~inside)
         states = min(self._model.shape(hidden), default=1)
@@ -125,35 +137,35 @@ class _Projection:
         for gap in range(1, len(ring) // 2 + 1):
             for at, node in enumerate(ring):
                 if not met[node] >> ring[(at + gap) % len(ring)] & 1:
-                    steps = [k * stride for stride in (gap, 1) for k in range(_WIDEST_WINDOW)]
+                    steps = [k * stride for stride in (gap, 1) for k in range(_WIDEST_MARGIN)]
                     order = list(dict.fromkeys(ring[(at + step) % len(ring)] for step in steps))
-                    if window := self._window(order, states):
-                        for member in members(window & inside):
-                            met[member] |= window
-                        yield list(members(window))
+                    if margin := self._margin(order, states):
+                        for member in members(margin & inside):
+                            met[member] |= margin
+                        yield list(members(margin))
 
-    def _window(self, candidates: list[int], states: int) -> int:
+    def _margin(self, candidates: list[int], states: int) -> int:
         """Enough of the candidates for a rank above `states`, with the parents that they need."""
-        visible, sources = self._graph.window, self._graph.sources
-        window = 0
+        visible, sources = self._graph.margin, self._graph.sources
+        margin = 0
         for count in range(2, len(candidates) + 1):
             group = candidates[:count]
             wider = mask_of(group) | union(sources, mask_of(group)) & visible
-            if wider.bit_count() > _WIDEST_WINDOW:
+            if wider.bit_count() > _WIDEST_MARGIN:
                 break
-            window = wider
+            margin = wider
             narrowest = min(self._model.cells(group[::2]), self._model.cells(group[1::2]))
-            if window.bit_count() >= _LEAST_WINDOW and narrowest > states:
+            if margin.bit_count() >= _MIN_MARGIN and narrowest > states:
                 break
         # A parent that lies between two members is fixed given its own parents.
-        between = mask_of(n for n in members(window) if self._graph.ancestors(sources[n]) & window)
-        wider = window | union(sources, between) & visible
-        return wider if wider.bit_count() < _WIDEST_WINDOW else window
+        between = mask_of(n for n in members(margin) if self._graph.ancestors(sources[n]) & margin)
+        wider = margin | union(sources, between) & visible
+        return wider if wider.bit_count() < _WIDEST_MARGIN else margin
 
     def _distant_pairs(self) -> Iterator[tuple[int, int]]:
         """Pairs that are not adjacent, nearest first, and last those that nothing connects."""
         reached, frontier = dict(self._adjacent), dict(self._adjacent)
-        visible = self._graph.window
+        visible = self._graph.margin
         while unfinished := [node for node, mask in reached.items() if mask != visible]:
             for x in unfinished:
                 frontier[x] = union(self._adjacent, frontier[x]) & ~reached[x]

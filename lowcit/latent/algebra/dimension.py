@@ -1,5 +1,7 @@
 """How many dimensions a model has: by its parameters, by its table, and in truth."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,11 +10,13 @@ import numpy as np
 
 from lowcit.latent.algebra import exact
 from lowcit.latent.algebra.closed_forms import ClosedForm, closed_form, flattening_bound
+from lowcit.latent.circuit import Layout
 from lowcit.latent.model import LatentModel, as_model
 from lowcit.support.warnings import listed
 
-MOST_DISTRICT_PARAMETERS = 5_000
+MAX_DISTRICT_PARAMETERS = 5_000
 _SLOW_DISTRICT_PARAMETERS = 1_000
+_SPARE_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,7 @@ def jacobian_rank(model: LatentModel) -> int:
         hidden = [label for label in model.labels(oversized[0]) if label in model.hidden]
         raise ValueError(
             f"The model is too large: the nodes joined by {listed(hidden)} have more than "
-            f"{MOST_DISTRICT_PARAMETERS:,} free parameters, the limit for an effective "
+            f"{MAX_DISTRICT_PARAMETERS:,} free parameters, the limit for an effective "
             "dimension. Use fewer states, parents or children there."
         )
     return sum(_district_rank(model, district) for district in model.districts())
@@ -120,26 +124,44 @@ def jacobian_rank(model: LatentModel) -> int:
 
 def _oversized(model: LatentModel) -> list[list[int]]:
     joined = (district for district in model.districts() if len(district) > 1)
-    return [nodes for nodes in joined if model.free_parameters(nodes) > MOST_DISTRICT_PARAMETERS]
+    return [nodes for nodes in joined if model.free_parameters(nodes) > MAX_DISTRICT_PARAMETERS]
+
+
+def unidentifiable(model: LatentModel, district: list[int]) -> dict[int, np.ndarray]:
+    """For each table of a district, the entries that generic data of any size leave open."""
+    layout = Layout(model, district)
+    if _district_rank(model, district) == model.free_parameters(district):
+        return layout.tables(np.zeros(layout.size, np.bool_))
+    free = exact.null_space(next(_jacobians(model, district)))
+    moves, last = np.zeros((len(free), layout.size), np.int64), layout.bounds[1:] - 1
+    moves[:, np.delete(np.arange(layout.size), last)] = free
+    moves[:, last] = layout.totals(moves) % exact.PRIME
+    return layout.tables(moves.sum(axis=0) > 0)
 
 
 def _district_rank(model: LatentModel, district: list[int]) -> int:
     parameters = model.free_parameters(district)
     if len(district) == 1 or parameters == 0:
         return parameters
+    # An unlucky draw can only lower the rank, so a second is needed only below the bound.
+    found = 0
+    for jacobian in itertools.islice(_jacobians(model, district), 2):
+        found = max(found, exact.rank(jacobian))
+        if found == len(jacobian) - _SPARE_ROWS:
+            break
+    return found
+
+
+def _jacobians(model: LatentModel, district: list[int]) -> Iterator[np.ndarray]:
+    """At random points, a few more combinations of the Jacobian's rows than its rank can be."""
+    parameters = model.free_parameters(district)
     mentioned = {axis for node in district for axis in model.family(node)}
     observed = sorted(mentioned.intersection(model.visible))
     given = set(observed).difference(district)
     most = min(parameters, model.cells(observed) - model.cells(given))
     total = exact.WeightedSum(model, district, [[node] for node in observed])
-
-    # An unlucky draw can only lower the rank, so a second is needed only below the bound.
-    rng, found = np.random.default_rng(0), 0
-    for _ in range(2):
-        if found < most:
-            theta = total.draw(rng)
-            weights = rng.integers(exact.PRIME, size=(most + 2, total.weights))
-            found = max(
-                found, exact.rank(np.array([total.by_parameters(theta, w) for w in weights]))
-            )
-    return found
+    rng = np.random.default_rng(0)
+    while True:
+        theta = total.draw(rng)
+        weights = rng.integers(exact.PRIME, size=(most + _SPARE_ROWS, total.weights))
+        yield np.array([total.by_parameters(theta, w) for w in weights])

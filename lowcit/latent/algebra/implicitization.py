@@ -15,11 +15,11 @@ from lowcit.latent.model import LatentModel, as_model
 from lowcit.support.arguments import check_count
 from lowcit.support.progress import progress
 
-MOST_CELLS = 512
-MOST_DEGREE = 20
-MOST_MONOMIALS = 3_000_000
-MOST_BLOCK_WIDTH = 3_000
-MOST_INTERPOLATED = 2_000_000_000
+MAX_CELLS = 512
+MAX_DEGREE = 20
+MAX_MONOMIALS = 3_000_000
+MAX_BLOCK_WIDTH = 3_000
+MAX_INTERPOLATED = 2_000_000_000
 _SECOND_PRIME = 2**31 - 19
 _SPARE_POINTS = 2
 
@@ -48,20 +48,18 @@ def implicitize(model: Any, degree: int, *, show_progress: bool = True) -> list[
     """
     model, degree = as_model(model), check_count(degree, "degree")
     cells = model.cells(model.visible)
-    if cells <= MOST_CELLS and effective_dimension(model) == cells - 1:
+    if cells <= MAX_CELLS and effective_dimension(model) == cells - 1:
         return []
-    if degree > MOST_DEGREE:
-        raise ValueError(
-            f"degree {degree} is too large to implicitize; the limit is {MOST_DEGREE}."
-        )
-    if cells > MOST_CELLS or math.comb(cells + degree - 1, cells - 1) > MOST_MONOMIALS:
-        raise _too_large(f"{MOST_CELLS} cells or {MOST_MONOMIALS:,} monomials", degree)
+    if degree > MAX_DEGREE:
+        raise ValueError(f"degree {degree} is too large to implicitize; the limit is {MAX_DEGREE}.")
+    if cells > MAX_CELLS or math.comb(cells + degree - 1, cells - 1) > MAX_MONOMIALS:
+        raise _too_large(f"{MAX_CELLS} cells or {MAX_MONOMIALS:,} monomials", degree)
     rng, margin = np.random.default_rng(0), exact.margin_of(model, model.visible)
     grades = _grades(margin, rng)
     blocks = [_blocks(grades, current) for current in range(1, degree + 1)]
     widths = [len(block) for block in blocks[-1].values()]
-    if max(widths) > MOST_BLOCK_WIDTH or sum(width**2 for width in widths) > MOST_INTERPOLATED:
-        raise _too_large(f"{MOST_BLOCK_WIDTH:,} monomials that no grading tells apart", degree)
+    if max(widths) > MAX_BLOCK_WIDTH or sum(width**2 for width in widths) > MAX_INTERPOLATED:
+        raise _too_large(f"{MAX_BLOCK_WIDTH:,} monomials that no grading tells apart", degree)
     points = np.array(
         [margin.by_weights(margin.draw(rng)) for _ in range(max(widths) + _SPARE_POINTS)]
     )

@@ -13,17 +13,17 @@ import numpy as np
 from lowcit.latent.algebra.fixing import Arithmetic
 from lowcit.latent.model import LatentModel
 
-MOST_CELLS = 4_096
-MOST_POLYNOMIALS = 100_000
-_MOST_TERM_BYTES = 2**28
+MAX_CELLS = 4_096
+MAX_POLYNOMIALS = 100_000
+_MAX_TERM_BYTES = 2**28
 
 
 def cell_ring(shape: Sequence[int]) -> Any:
     """The polynomials in p_0_0, p_0_1, ...: one variable for each cell, in C order."""
-    if math.prod(shape) > MOST_CELLS:
+    if math.prod(shape) > MAX_CELLS:
         raise ValueError(
             f"The table is too large to write polynomials in its cells: it has more than "
-            f"{MOST_CELLS:,}. For a constraint, pass margin=True to use only its own variables."
+            f"{MAX_CELLS:,}. For a constraint, pass margin=True to use only its own variables."
         )
     names = ["_".join(map(str, ("p", *cell))) for cell in itertools.product(*map(range, shape))]
     return flint.fmpq_mpoly_ctx.get(tuple(names), "degrevlex")
@@ -156,7 +156,7 @@ def _product(left: Any, right: Any) -> Any:
 
 
 def _refuse_excess(count: int, terms: int, example: Any) -> None:
-    if count > MOST_POLYNOMIALS or terms * (example.context().nvars() + 8) > _MOST_TERM_BYTES:
+    if count > MAX_POLYNOMIALS or terms * (example.context().nvars() + 8) > _MAX_TERM_BYTES:
         raise ValueError(
             "The polynomials of this constraint are too large to write out. margin=True uses only "
             "the constraint's own variables; latent.check tests it without any polynomial."

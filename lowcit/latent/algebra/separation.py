@@ -34,48 +34,48 @@ def union(masks: dict[int, int], nodes: int) -> int:
 
 
 class CutGraph:
-    """The ancestors of a window of observed nodes, without the arrows into the fixed ones.
+    """The ancestors of a margin of observed nodes, without the arrows into the fixed ones.
 
-    Every node outside the window counts as hidden.
+    Every node outside the margin counts as hidden.
     """
 
-    def __init__(self, parents: dict[int, int], window: int, fixed: int = 0) -> None:
-        self.parents, self.window, self.fixed = parents, window, fixed
+    def __init__(self, parents: dict[int, int], margin: int, fixed: int = 0) -> None:
+        self.parents, self.margin, self.fixed = parents, margin, fixed
         self._ancestors: dict[int, int] = {}
         self.sources: dict[int, int] = {}
         """For each node, its parents, the parents of the hidden ones among them, and so on."""
         for node, mask in parents.items():
             self._ancestors[node] = 1 << node | union(self._ancestors, mask)
-            self.sources[node] = mask | union(self.sources, mask & ~window)
+            self.sources[node] = mask | union(self.sources, mask & ~margin)
 
     @classmethod
-    def around(cls, model: LatentModel, window: Iterable[int]) -> "CutGraph":
-        nodes = list(window)
+    def around(cls, model: LatentModel, margin: Iterable[int]) -> "CutGraph":
+        nodes = list(margin)
         parents = {node: mask_of(model.parents[node]) for node in model.ancestors(nodes)}
         return cls(parents, mask_of(nodes))
 
     def fix(self, node: int) -> "CutGraph":
-        return CutGraph(self.parents | {node: 0}, self.window, self.fixed | 1 << node)
+        return CutGraph(self.parents | {node: 0}, self.margin, self.fixed | 1 << node)
 
     def ancestors(self, nodes: int) -> int:
         """The nodes, and all their ancestors."""
         return union(self._ancestors, nodes)
 
     def descendants(self, node: int) -> int:
-        """Those in the window, other than the node itself."""
-        others = members(self.window & ~(1 << node))
+        """Those in the margin, other than the node itself."""
+        others = members(self.margin & ~(1 << node))
         return mask_of(other for other in others if self._ancestors[other] >> node & 1)
 
     def district(self, node: int, within: int) -> int:
-        """The nodes that hidden common causes link to this one, in a part of the window."""
+        """The nodes that hidden common causes link to this one, in a part of the margin."""
         found, before = 1 << node, 0
         while found != before:
-            before, causes = found, union(self.sources, found) & ~self.window
-            found |= mask_of(n for n in members(self.window & within) if self.sources[n] & causes)
+            before, causes = found, union(self.sources, found) & ~self.margin
+            found |= mask_of(n for n in members(self.margin & within) if self.sources[n] & causes)
         return found
 
     def can_fix(self, node: int) -> bool:
-        return not self.district(node, self.window) & self.descendants(node)
+        return not self.district(node, self.margin) & self.descendants(node)
 
     def moral(self, ancestral: int) -> dict[int, int]:
         """Each node's neighbours, and itself, in the moral graph of an ancestral set."""
@@ -87,10 +87,10 @@ class CutGraph:
         return neighbours
 
     def blanket(self, node: int, among: int) -> int:
-        """What the node depends on, of its non-descendants in the window that lead to `among`."""
-        ancestral = self.ancestors(self.ancestors(among) & self.window & ~self.descendants(node))
-        passable = ancestral & ~self.window
-        return spread(self.moral(ancestral), 1 << node, passable) & self.window & ~(1 << node)
+        """What the node depends on, of its non-descendants in the margin that lead to `among`."""
+        ancestral = self.ancestors(self.ancestors(among) & self.margin & ~self.descendants(node))
+        passable = ancestral & ~self.margin
+        return spread(self.moral(ancestral), 1 << node, passable) & self.margin & ~(1 << node)
 
 
 def spread(neighbours: dict[int, int], start: int, passable: int) -> int:

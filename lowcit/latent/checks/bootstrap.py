@@ -8,15 +8,15 @@ import opt_einsum
 
 from lowcit.latent.checks.report import Finding
 from lowcit.latent.estimation.em import Effort, Tables, maximise
-from lowcit.latent.estimation.fitting import deviance, fit_observations, on_states_seen
 from lowcit.latent.estimation.likelihood import DistrictLikelihood, district_likelihoods
+from lowcit.latent.estimation.result import deviance, fit_observations, on_states_seen
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
 from lowcit.support.progress import progress
 
 AUTOMATIC_CELLS = 2**16
-MOST_CELLS = 2**22
-MOST_RESAMPLES = 39_999
+MAX_CELLS = 2**22
+MAX_RESAMPLES = 39_999
 
 # Drawing stops once this many tables fit as badly as the data (Besag and Clifford 1991).
 _EXCEEDANCES = 20
@@ -45,7 +45,7 @@ def bootstrap_test(
     if observed <= _TIE and tables.all_fit():
         return Finding(rows=complete.size, note="the model fits any table of these states")
 
-    most = min(math.ceil(_EXCEEDANCES / alpha) - 1, MOST_RESAMPLES)
+    most = min(math.ceil(_EXCEEDANCES / alpha) - 1, MAX_RESAMPLES)
     exceeded, law = 0, tables.law(complete.size)
     for drawn in progress(range(1, most + 1), label="Bootstrap", show=show_progress):
         exceeded += tables.misfits(tables.rng.multinomial(complete.size, law), observed - _TIE)

@@ -24,10 +24,10 @@ from lowcit.latent.checks.rank_tests import (
 from lowcit.latent.checks.report import Finding
 from lowcit.latent.observations import Observations
 
-_LEAST_CONDITIONING_CASES = 5
+_MIN_CONDITIONING_CASES = 5
 _SPREAD_CASES = 0.5
 _SMOOTHING = 1e-9
-_MOST_ENTRIES = 600
+_MAX_ENTRIES = 600
 _REFITS = 6
 
 
@@ -61,10 +61,8 @@ def fixed_rank_test(constraint: RankConstraint, margin: Observations) -> Finding
     change = np.append(np.concatenate(fitted) / entries, 1.0)[entry_of]
     occupied = reduce(np.multiply, (margins(counts, f, counts.ndim)[1] > 0 for f in fixings))
     law = stages[0] * constraint.unslice(change, counts.shape)[0] + _SPREAD_CASES / size * occupied
-    value, freedom = _distance(
-        entries, covariance(influence, law.ravel()), slices, constraint.bound
-    )
-    return chi_squared_finding(size * value, freedom, size, [part.cases for part in slices])
+    value, df = _distance(entries, covariance(influence, law.ravel()), slices, constraint.bound)
+    return chi_squared_finding(size * value, df, size, [part.cases for part in slices])
 
 
 def _distance(
@@ -104,7 +102,7 @@ def _usable_slices(
         expected = seen * matrix / matrix.sum()
         if groups := pool(expected.sum(axis=1), expected.sum(axis=0), constraint.bound):
             height, width = (group.max() + 1 for group in groups)
-            if used + height * width > _MOST_ENTRIES and slices:
+            if used + height * width > _MAX_ENTRIES and slices:
                 break
             entry = groups[0][:, None] * width + groups[1]
             pooled = (np.bincount(entry.ravel(), x.ravel()) for x in (matrix, noise[at][block]))
@@ -119,7 +117,7 @@ def _poorly_known(constraint: RankConstraint, counts: np.ndarray) -> np.ndarray:
 
     Above rank 1, one noisy cell can turn the singular vectors, so a single case is too few.
     """
-    least = 1 if constraint.bound == 1 else _LEAST_CONDITIONING_CASES
+    least = 1 if constraint.bound == 1 else _MIN_CONDITIONING_CASES
     unknown = np.zeros(counts.shape, np.bool_)
     for fixing in constraint.fixings:
         given, joint = margins(counts, fixing, counts.ndim)

@@ -16,7 +16,7 @@ from lowcit.latent.algebra.constraint import InstrumentalInequality
 from lowcit.latent.checks.report import Finding
 from lowcit.latent.observations import Observations, number_rows
 
-_MOST_PAIRED_ARMS = 16
+_MAX_PAIRED_ARMS = 16
 
 
 def inequality_test(constraint: InstrumentalInequality, margin: Observations) -> Finding:
@@ -46,7 +46,7 @@ def inequality_test(constraint: InstrumentalInequality, margin: Observations) ->
 
 def _least_p_value(table: np.ndarray, arms: np.ndarray) -> float:
     """Give each outcome to the arm where it is most common, among all arms and among each two."""
-    fullest = np.argsort(-table.sum(axis=1), kind="stable")[:_MOST_PAIRED_ARMS]
+    fullest = np.argsort(-table.sum(axis=1), kind="stable")[:_MAX_PAIRED_ARMS]
     least = 1.0
     for among in (np.arange(len(arms)), *map(np.array, itertools.combinations(fullest, 2))):
         chosen = among[(table[among] / arms[among, None]).argmax(axis=0)]

@@ -15,20 +15,20 @@ from lowcit.latent.algebra.constraint import RankConstraint
 from lowcit.latent.checks.report import Finding
 from lowcit.latent.observations import Observations, number_rows
 
-_LEAST_EXPECTED = 0.5
-_MOST_STATES = 25
+_MIN_EXPECTED = 0.5
+_MAX_STATES = 25
 _PSEUDO_CASES = 0.5
-_LEAST_VARIANCE = 1e-2
+_MIN_VARIANCE = 1e-2
 
 
 def rank_test(constraint: RankConstraint, margin: Observations) -> Finding:
     """The test of a constraint with no fixings, on complete rows of its variables."""
-    statistic, freedom, sizes = 0.0, 0, []
+    statistic, df, sizes = 0.0, 0, []
     for table in _pooled_slices(constraint, margin):
         value, count = slice_statistic(table, constraint.bound)
-        statistic, freedom = statistic + value, freedom + count
+        statistic, df = statistic + value, df + count
         sizes.append(table.sum())
-    return chi_squared_finding(statistic, freedom, margin.size, sizes)
+    return chi_squared_finding(statistic, df, margin.size, sizes)
 
 
 def slice_statistic(table: np.ndarray, rank: int) -> tuple[float, int]:
@@ -38,15 +38,15 @@ def slice_statistic(table: np.ndarray, rank: int) -> tuple[float, int]:
     if rank == 1:
         fitted = np.outer(shares.sum(axis=1), shares.sum(axis=0))
         value = ((shares - fitted) ** 2 / fitted).sum()
-        freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+        df = (table.shape[0] - 1) * (table.shape[1] - 1)
     else:
         truncated, contrasts = split_at_rank(shares, rank, noise=shares)
         fitted = as_distribution(truncated, shares, size)
         whitened = whitener(covariance(contrasts, fitted.ravel())) @ contrasts @ shares.ravel()
-        value, freedom = whitened @ whitened, len(whitened)
+        value, df = whitened @ whitened, len(whitened)
     # One case in a cell where none is expected inflates the statistic, but not the deviance.
     deviance = 2 * size * xlogy(shares, shares / fitted).sum()
-    return max(0.0, min((size - 1) * value, deviance)), freedom
+    return max(0.0, min((size - 1) * value, deviance)), df
 
 
 def split_at_rank(
@@ -80,12 +80,12 @@ def covariance(scores: np.ndarray, law: np.ndarray) -> np.ndarray:
 def whitener(matrix: np.ndarray) -> np.ndarray:
     """The map to unit variances, leaving out the directions that barely vary."""
     variances, directions = np.linalg.eigh(matrix)
-    kept = variances > _LEAST_VARIANCE
+    kept = variances > _MIN_VARIANCE
     return (directions[:, kept] / np.sqrt(variances[kept])).T
 
 
 def pool(
-    rows: np.ndarray, columns: np.ndarray, rank: int, widest: float = _MOST_STATES
+    rows: np.ndarray, columns: np.ndarray, rank: int, widest: float = _MAX_STATES
 ) -> list[np.ndarray] | None:
     """A group for each row and each column, given their totals; None if too few are occupied."""
     heaps = [
@@ -94,7 +94,7 @@ def pool(
     ]
     if min(map(len, heaps)) <= rank:
         return None
-    least = _LEAST_EXPECTED * rows.sum()
+    least = _MIN_EXPECTED * rows.sum()
     while True:
         sparse = heaps[0][0][0] * heaps[1][0][0] < least
         excess = [
@@ -115,7 +115,7 @@ def pool(
 def _pooled_slices(constraint: RankConstraint, margin: Observations) -> Iterator[np.ndarray]:
     ends = np.cumsum([len(constraint.given), len(constraint.left)])
     slices, rows, columns = (number_rows(part)[0] for part in np.split(margin.codes, ends))
-    widest = math.inf if constraint.bound == 1 else _MOST_STATES
+    widest = math.inf if constraint.bound == 1 else _MAX_STATES
     # The rows are sorted, so each slice is one run.
     bounds = np.flatnonzero(np.diff(slices, prepend=-1, append=-1))
     for at in np.flatnonzero(np.diff(bounds) > constraint.bound):
@@ -128,9 +128,7 @@ def _pooled_slices(constraint: RankConstraint, margin: Observations) -> Iterator
             yield table
 
 
-def chi_squared_finding(statistic: float, freedom: int, rows: int, sizes: list[float]) -> Finding:
-    if not freedom:
+def chi_squared_finding(statistic: float, df: int, rows: int, sizes: list[float]) -> Finding:
+    if not df:
         return Finding(rows=rows, note="too few states occur together")
-    return Finding(
-        statistic, freedom, float(chdtrc(freedom, statistic)), rows, float(np.mean(sizes))
-    )
+    return Finding(statistic, df, float(chdtrc(df, statistic)), rows, float(np.mean(sizes)))

@@ -14,7 +14,7 @@ from lowcit.latent.model import LatentModel
 from lowcit.support.warnings import warn
 
 REJECTED, NOT_REJECTED, UNTESTABLE = "rejected", "not rejected", "untestable"
-_MOST_LINES = 10
+_MAX_LINES = 10
 
 
 class Finding(NamedTuple):
@@ -30,14 +30,32 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """The verdict on a model. It prints as a summary."""
+    """The verdict on a model. It prints as a summary.
+
+    Attributes
+    ----------
+    model : LatentModel
+        The model that was tested.
+    table : DataFrame
+        A row for each test: ``test``, ``kind``, ``verdict``, ``adjusted_p_value``, ``statistic``,
+        ``df``, ``p_value``, ``rows``, ``rows_per_slice``, and a ``note`` that says why a test
+        could not be made.
+    alpha : float
+        The level of all the tests together.
+    derivation : Derivation
+        The ``constraints`` derived from the graph alone, and whether they are ``exhaustive``.
+    missing_share : float
+        The share of the cells that are missing.
+    subsample : tuple of two ints, or None
+        With survey weights, how many cases the tests used, and how many there were.
+    """
 
     model: LatentModel
     table: pd.DataFrame
-    """A row for each test: test, kind, verdict, adjusted_p_value and the fields of `Finding`."""
     alpha: float
     derivation: Derivation
     missing_share: float
+    subsample: tuple[int, int] | None = None
 
     @property
     def verdict(self) -> str:
@@ -48,6 +66,7 @@ class Report:
 
     @property
     def rejected(self) -> bool:
+        """Whether any test rejects the model."""
         return bool((self.table["verdict"] == REJECTED).any())
 
     @property
@@ -57,10 +76,12 @@ class Report:
 
     @cached_property
     def dimensions(self) -> Dimensions:
+        """The model's dimensions."""
         return dimensions(self.model)
 
     @cached_property
     def coverage(self) -> Coverage:
+        """How many of the model's equations the derived constraints explain."""
         return coverage(self.model, self.derivation.constraints)
 
     def __bool__(self) -> bool:
@@ -69,6 +90,7 @@ class Report:
         return not self.rejected
 
     def warn_if_untestable(self) -> None:
+        """Give the summary as a warning if nothing could be tested."""
         if self.verdict == UNTESTABLE:
             warn(str(self))
 
@@ -83,17 +105,22 @@ class Report:
             lines = [f"The model is {self.verdict} at alpha = {self.alpha:g} (tests: {tally})."]
         passed = self.table["verdict"] != REJECTED
         ranked = self.table.assign(passed=passed).sort_values(["passed", "p_value"], kind="stable")
-        for row in ranked.head(_MOST_LINES).itertuples():
+        for row in ranked.head(_MAX_LINES).itertuples():
             detail = (
                 row.note if math.isnan(row.p_value) else f"adjusted p = {row.adjusted_p_value:.2g}"
             )
             lines.append(f"  {row.verdict:<12}  {row.test}" + (f" ({detail})" if detail else ""))
-        if len(ranked) > _MOST_LINES:
-            lines.append(f"  and {len(ranked) - _MOST_LINES:,} more in .table")
+        if len(ranked) > _MAX_LINES:
+            lines.append(f"  and {len(ranked) - _MAX_LINES:,} more in .table")
         if has_dimension(self.model):
             lines += [str(self.dimensions), str(self.coverage)]
         if not self.derivation.exhaustive:
             lines.append("The model is large, so only some of its constraints were derived.")
+        if self.subsample is not None:
+            lines.append(
+                f"The tests used {self.subsample[0]:,} of the {self.subsample[1]:,} cases, drawn "
+                "in proportion to their weights."
+            )
         if self.missing_share:
             lines.append(
                 f"{self.missing_share:.1%} of the cells are missing; each test used the rows "

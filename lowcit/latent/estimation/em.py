@@ -12,7 +12,7 @@ from lowcit.support.progress import progress
 Tables = dict[int, np.ndarray]
 
 _FIRST_CYCLES = 4
-_MOST_START_CELLS = 2**26
+_MAX_START_CELLS = 2**26
 _PRODUCTS_PER_CALL = 5_000_000
 
 
@@ -53,6 +53,7 @@ def maximise(
     rng: np.random.Generator,
     *,
     starts: Sequence[Tables] = (),
+    largest_first: bool = False,
     show_progress: bool = False,
 ) -> Estimate:
     """The best fit found for each district; `starts` are tried beside the random ones."""
@@ -61,21 +62,36 @@ def maximise(
     for district in districts:
         layout = district.layout
         if district.hidden:
-            restarts = min(effort.restarts, _MOST_START_CELLS // layout.size)
+            restarts = min(effort.restarts, _MAX_START_CELLS // layout.size)
             thetas = rng.standard_exponential((restarts, layout.size))
             # With many children a bold start sorts the rows at random, and EM stays there.
             thetas[1::2] **= min(1.0, 4 / len(layout.nodes))
-            thetas /= layout.totals(thetas).repeat(layout.widths, axis=1)
+            thetas /= layout.spread_totals(thetas)
         else:
             thetas = 1 / layout.widths.repeat(layout.widths)[None]
         runs = [_Run(theta) for theta in thetas]
         for start in starts if district.hidden else ():
-            runs.append(_Run(np.concatenate([start[node].ravel() for node in layout.nodes])))
+            runs.append(_Run(layout.flatten(start)))
         best.append(_race(district, weights, runs, effort, show_progress))
-        tables |= layout.tables(best[-1].theta.copy())
+        theta = best[-1].theta.copy()
+        tables |= _by_size(district, weights, theta) if largest_first else layout.tables(theta)
         iterations += sum(run.steps for run in runs)
     score = sum(run.score for run in best)
     return Estimate(tables, score, all(run.converged for run in best), iterations)
+
+
+def _by_size(district: DistrictLikelihood, weights: np.ndarray, theta: np.ndarray) -> Tables:
+    """The tables with each hidden node's states renumbered, so that other seeds number alike."""
+    layout = district.layout
+    tables = layout.tables(theta)
+    counts = layout.tables(district.expected_counts(district.problem(weights), theta))
+    for hidden in district.hidden:
+        sizes = counts[hidden].reshape(-1, layout.model.sizes[hidden]).sum(axis=0)
+        order = np.argsort(-sizes, kind="stable")
+        for node in layout.nodes:
+            if hidden in (family := layout.model.family(node)):
+                tables[node] = tables[node].take(order, axis=family.index(hidden))
+    return tables
 
 
 def _race(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import networkx as nx
 import numpy as np
 
+from lowcit.latent import _kernels
 from lowcit.latent.circuit import CircuitBuilder, Factor, Layout, strides_of
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import number_keys, number_rows
@@ -40,19 +41,27 @@ class DistrictLikelihood:
             np.add.at(totals, cases, weights[rows])
         return *self._circuit, self._values, self._scales, totals, self._slopes, self.layout.bounds
 
+    @staticmethod
+    def expected_counts(problem: tuple[np.ndarray, ...], theta: np.ndarray) -> np.ndarray:
+        """The E step: how many cases use each parameter. A missing leaf uses none."""
+        _kernels.em_step(problem, theta, np.empty_like(theta), False)
+        return theta * problem[6][: len(theta)]
+
     def _blocks(self) -> Iterator[tuple[Sequence[int], Sequence[int], np.ndarray | slice]]:
         """Each block's unknown variables, the nodes whose tables mention them, and its rows."""
         nodes = self.layout.nodes
         parents = {parent for node in nodes for parent in self._model.parents[node]}
-        gappy = [n for n in nodes if n in parents and (self._codes.get(n, np.zeros(1)) < 0).any()]
-        if not gappy:
+        incomplete = [
+            n for n in nodes if n in parents and (self._codes.get(n, np.zeros(1)) < 0).any()
+        ]
+        if not incomplete:
             yield self.hidden, nodes, slice(None)
             return
-        missing = np.array([self._codes[node] < 0 for node in gappy], np.int8)
+        missing = np.array([self._codes[node] < 0 for node in incomplete], np.int8)
         patterns, examples = number_rows(missing)
         sharing = defaultdict(list)
         for pattern, example in enumerate(examples):
-            absent = [gappy[at] for at in np.flatnonzero(missing[:, example])]
+            absent = [incomplete[at] for at in np.flatnonzero(missing[:, example])]
             for block in self._split({*self.hidden, *absent}):
                 sharing[block].append(pattern)
         ordered = patterns.argsort(kind="stable")
@@ -89,6 +98,11 @@ class DistrictLikelihood:
 def district_likelihoods(model: LatentModel, codes: np.ndarray) -> Iterator[DistrictLikelihood]:
     """The independent parts of the likelihood. `codes` has a line for each observed node."""
     columns = dict(zip(model.visible, codes, strict=True))
-    gappy = {node for node, column in columns.items() if (column < 0).any()}
-    for district in model.districts(unknown=gappy):
+    for district in districts_of(model, codes):
         yield DistrictLikelihood(model, district, columns)
+
+
+def districts_of(model: LatentModel, codes: np.ndarray) -> list[list[int]]:
+    """The model's districts, once the columns with missing cells count as unknown."""
+    incomplete = (codes < 0).any(axis=1)
+    return model.districts(unknown=np.array(model.visible)[incomplete].tolist())

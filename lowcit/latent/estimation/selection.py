@@ -11,7 +11,8 @@ from scipy.special import logsumexp
 from lowcit.data import label_key
 from lowcit.latent.algebra.dimension import effective_dimension
 from lowcit.latent.estimation.em import Effort
-from lowcit.latent.estimation.fitting import Fit, draw_seed, fit_observations, read_effort
+from lowcit.latent.estimation.fitting import draw_seed, read_effort
+from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel, as_model
 from lowcit.latent.observations import read_observations, refuse_extra_states
 from lowcit.support.arguments import RandomState, check_choice, check_count
@@ -24,6 +25,7 @@ def select(
     data: Any,
     *,
     counts: Hashable = None,
+    weights: Hashable = None,
     criterion: str = "bic",
     dependent_features: int | None = None,
     restarts: int = Effort.restarts,
@@ -38,6 +40,10 @@ def select(
     ----------
     models : list of models, or mapping from names to models
         The result is indexed by position in the list, or by name.
+    data : DataFrame or 2-D array
+        A discrete column for each observed node.
+    counts, weights : column label, optional
+        Frequencies and survey weights, as in `fit`.
     criterion : "bic" or "sbic"
         BIC uses the effective dimension. The singular BIC of Drton and Plummer stays valid when
         a model has too many classes, but is known for latent class models only.
@@ -45,8 +51,8 @@ def select(
         How many features you take to depend on the class. It adds the column `rusakov_geiger`,
         which replaces BIC in the ranking for models of two classes and binary features. The case
         depends on the true distribution, so it is never guessed from the fit.
-
-    The other parameters are those of `fit`.
+    restarts, max_iter, tolerance, random_state, show_progress
+        As in `fit`.
 
     Returns
     -------
@@ -65,7 +71,7 @@ def select(
     if dependent_features is not None:
         _check_dependent_features(dependent_features, candidates.values())
     effort, first = read_effort(restarts, max_iter, tolerance), next(iter(candidates.values()))
-    observations = read_observations(data, first.observed, counts)
+    observations = read_observations(data, first.observed, counts, weights)
     for model in candidates.values():
         refuse_extra_states(model, observations)
         effective_dimension(model)  # refuses a model that is too large before any is fitted
@@ -87,7 +93,7 @@ def rusakov_geiger(fitted: Fit, dependent_features: int) -> float:
 
     This is Theorem 4 of Rusakov and Geiger (JMLR 6, 2005). It assumes a positive table.
     """
-    features, log_size = len(fitted.model.observed), math.log(fitted.sample_size)
+    features, log_size = len(fitted.model.observed), math.log(fitted.effective_sample_size)
     if features == 1:
         penalty = log_size / 2
     elif features == 2:
@@ -105,7 +111,7 @@ def singular_bic(fitted: Fit) -> float:
     With L_ij the approximation for i classes when j are true, S_i is the mean of L_ij over
     j <= i weighted by S_j: a quadratic in S_i, solved here on the log scale.
     """
-    model, log_size = fitted.model, math.log(fitted.sample_size)
+    model, log_size = fitted.model, math.log(fitted.effective_sample_size)
     per_class = sum(size - 1 for size in model.shape(model.visible))
     scores: list[float] = []
     for classes in range(1, model.cardinalities[model.hidden[0]] + 1):

@@ -15,7 +15,7 @@ from lowcit.data import label_key
 from lowcit.latent.checks.checking import check_observations
 from lowcit.latent.checks.report import Report
 from lowcit.latent.estimation.em import Effort, Tables
-from lowcit.latent.estimation.fitting import Fit, fit_observations
+from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
 from lowcit.support.warnings import listed

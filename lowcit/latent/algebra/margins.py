@@ -16,9 +16,9 @@ from lowcit.latent.algebra.fixing import MODULAR, Fixing, apply_fixings
 from lowcit.latent.algebra.separation import CutGraph, mask_of, members, spread, subsets, union
 from lowcit.latent.model import LatentModel
 
-MOST_FIXED_CELLS = 2**14
-_MOST_HIDDEN_SETS = 64
-_MOST_WORK = 6_000_000
+MAX_FIXED_CELLS = 2**14
+_MAX_HIDDEN_SETS = 64
+_MAX_WORK = 6_000_000
 
 Path = tuple[CutGraph, ...]
 """A graph before any fixing, and after each of a sequence."""
@@ -39,8 +39,8 @@ class _Statement(NamedTuple):
         return self.left | self.right | self.given
 
 
-class WindowSearch:
-    """Searches windows of one model until a fixed amount of work is spent."""
+class MarginSearch:
+    """Searches margins of one model until a fixed amount of work is spent."""
 
     def __init__(self, model: LatentModel) -> None:
         self._model, self._work = model, 0
@@ -49,14 +49,14 @@ class WindowSearch:
 
     @property
     def spent(self) -> bool:
-        return self._work > _MOST_WORK
+        return self._work > _MAX_WORK
 
-    def constraints(self, window: list[int]) -> Iterator[RankConstraint]:
-        """Those on the window that no other one implies, with the fewest fixings first."""
+    def constraints(self, margin: list[int]) -> Iterator[RankConstraint]:
+        """Those on the margin that no other one implies, with the fewest fixings first."""
         kept: list[_Statement] = []
         absent: set[int] = set()
         self._work += len(self._model.nodes)
-        for path in _fixing_paths(CutGraph.around(self._model, window)):
+        for path in _fixing_paths(CutGraph.around(self._model, margin)):
             for statement in sorted(set(self._statements(path[0], path[-1])), key=_strength):
                 self._work += len(kept) // 8
                 if any(self._implies(earlier, statement) for earlier in kept):
@@ -81,10 +81,10 @@ class WindowSearch:
         """Only ancestral sets of variables matter: any other statement extends to one."""
         for hidden in self._hidden_sets(graph):
             bound = self._cells(hidden)
-            for variables in subsets(graph.window):
+            for variables in subsets(graph.margin):
                 ancestral = graph.ancestors(variables | hidden)
                 self._work += 2
-                if ancestral & graph.window != variables or self.spent:
+                if ancestral & graph.margin != variables or self.spent:
                     continue
                 if self._cells(variables) < (bound + 1) ** 2:
                     continue
@@ -116,18 +116,18 @@ class WindowSearch:
 
     def _hidden_sets(self, graph: CutGraph) -> list[int]:
         """The smallest sets of hidden nodes whose states are few enough to bound any rank."""
-        hidden = list(members(graph.ancestors(graph.window) & ~self._visible))
-        if 2 ** len(hidden) > _MOST_HIDDEN_SETS:
+        hidden = list(members(graph.ancestors(graph.margin) & ~self._visible))
+        if 2 ** len(hidden) > _MAX_HIDDEN_SETS:
             # Of the nodes above the same observed ones, keep the last with the fewest states.
             ordered = [node for node in graph.parents if node in hidden]
             ordered.sort(key=lambda node: -self._model.sizes[node])
             hidden = sorted({graph.descendants(node): node for node in ordered}.values())
             self.cut_short = True
-        cells = self._cells(graph.window)
+        cells = self._cells(graph.margin)
         sets = (
             mask_of(s) for k in range(len(hidden) + 1) for s in itertools.combinations(hidden, k)
         )
-        tried = itertools.islice(sets, _MOST_HIDDEN_SETS)
+        tried = itertools.islice(sets, _MAX_HIDDEN_SETS)
         return [nodes for nodes in tried if (self._cells(nodes) + 1) ** 2 <= cells]
 
     def _implies(self, strong: _Statement, weak: _Statement) -> bool:
@@ -160,7 +160,7 @@ class WindowSearch:
         constraint = RankConstraint(self._model, left, right, given, hidden, auxiliary, fixings)
         if not fixings:
             return constraint
-        if self._cells(needed) > MOST_FIXED_CELLS:
+        if self._cells(needed) > MAX_FIXED_CELLS:
             self.cut_short = True
             return None
         self._work += self._cells(needed)
@@ -181,7 +181,7 @@ def _fixing_paths(start: CutGraph) -> Iterator[Path]:
         if all(earlier & ~graph.fixed for earlier in useful.setdefault(acting, [])):
             useful[acting].append(graph.fixed)
             yield path
-        for node in members(graph.window):
+        for node in members(graph.margin):
             fixed = graph.fixed | 1 << node
             if graph.parents[node] and fixed not in reached and graph.can_fix(node):
                 reached.add(fixed)

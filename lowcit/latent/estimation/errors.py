@@ -1,0 +1,116 @@
+"""Standard errors of fitted tables, by the observed information or the sandwich.
+
+The parameters are the logits of every probability that is not zero. Each is scaled by the root of
+its expected count, so that an eigenvalue of the information is the share that is left of what
+complete data would give: 1 with nothing hidden, and 0 along a ridge of the likelihood.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lowcit.latent.algebra.dimension import MAX_DISTRICT_PARAMETERS, unidentifiable
+from lowcit.latent.circuit import Layout, TooLargeError
+from lowcit.latent.estimation.em import Tables
+from lowcit.latent.estimation.inference import Inference, as_evidence
+from lowcit.latent.estimation.likelihood import DistrictLikelihood
+from lowcit.latent.model import LatentModel
+from lowcit.latent.observations import Observations
+from lowcit.support.warnings import listed
+
+_NO_CASES = 1e-3
+_STEP = 1e-4
+_FLAT = 1e-6
+_MIN_SHARE_ON_RIDGE = 1e-4
+_MAX_SPREAD = 0.5  # the largest standard deviation that a probability can have
+
+
+class Errors(NamedTuple):
+    """Arrays shaped like one node's table. A value is NaN where either mask is set."""
+
+    values: np.ndarray
+    boundary: np.ndarray
+    unidentifiable: np.ndarray
+
+
+def district_errors(
+    model: LatentModel, tables: Tables, nodes: list[int], rows: Observations, max_products: float
+) -> dict[int, Errors]:
+    """The errors of the tables of one district, whose information is separate from the others'."""
+    district = DistrictLikelihood(model, nodes, dict(as_evidence(model, rows.codes)))
+    layout, problem = district.layout, district.problem(rows.weights)
+    theta = layout.flatten(tables)
+    counts = district.expected_counts(problem, theta)
+    free = counts > _NO_CASES
+    alternatives = layout.spread_totals(free.astype(int))
+    free &= alternatives > 1
+    if free.sum() > 2 * MAX_DISTRICT_PARAMETERS or free.sum() * district.products > max_products:
+        raise TooLargeError(
+            f"The model is too large for standard errors: {listed(model.labels(nodes))} share "
+            f"{free.sum():,} probabilities. Use fewer states, parents or children there."
+        )
+
+    scale = np.sqrt(counts[free])
+    information = _information(district, problem, theta, free) / np.outer(scale, scale)
+    shares, directions = np.linalg.eigh(information)
+    curved = shares > _FLAT
+    # How each probability moves along each direction, by the derivative of the softmax.
+    moves = np.zeros((len(shares), layout.size))
+    moves[:, free] = directions.T * (theta[free] / scale)
+    moves -= theta * layout.spread_totals(moves)
+    on_ridge = (moves[~curved] ** 2).sum(axis=0) > _MIN_SHARE_ON_RIDGE * (moves**2).sum(axis=0)
+    variances = (moves[curved] ** 2 / shares[curved, None]).sum(axis=0)
+
+    constant = layout.widths.repeat(layout.widths) == 1
+    undetermined = (alternatives == 0) | free & (on_ridge | (variances > _MAX_SPREAD**2))
+    undetermined = (undetermined | _never_identifiable(layout)) & ~constant
+    if rows.survey is not None:
+        influence = (directions[:, curved] / shares[curved] / scale[:, None]) @ moves[curved]
+        spread = _score_covariance(Inference(model, tables, nodes), theta, free, rows)
+        variances = (influence * (spread @ influence)).sum(axis=0).clip(0)
+    boundary = ~(free | undetermined | constant)
+    values = np.where(boundary | undetermined, np.nan, np.sqrt(variances))
+    parts = [layout.tables(part) for part in (values, boundary, undetermined)]
+    return {node: Errors(*(part[node] for part in parts)) for node in nodes}
+
+
+def _scores(layout: Layout, theta: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The slope of the log-likelihood by the logits, from expected counts (Fisher's identity)."""
+    return counts - theta * layout.spread_totals(counts)
+
+
+def _information(
+    district: DistrictLikelihood, problem: tuple, theta: np.ndarray, free: np.ndarray
+) -> np.ndarray:
+    """Minus the Hessian, by central differences of the exact gradient."""
+    layout = district.layout
+
+    def slopes(at: int, step: float) -> np.ndarray:
+        moved = theta.copy()
+        moved[at] *= np.exp(step)
+        moved /= layout.spread_totals(moved)
+        return _scores(layout, moved, district.expected_counts(problem, moved))[free]
+
+    lines = [slopes(at, -_STEP) - slopes(at, _STEP) for at in np.flatnonzero(free).tolist()]
+    matrix = np.reshape(lines, (len(lines), len(lines))) / (2 * _STEP)
+    return (matrix + matrix.T) / 2
+
+
+def _score_covariance(
+    inference: Inference, theta: np.ndarray, free: np.ndarray, rows: Observations
+) -> np.ndarray:
+    layout, squares = inference.layout, rows.squared_weights
+    total = np.zeros((free.sum(), free.sum()))
+    for batch, counts in inference.families(as_evidence(layout.model, rows.codes)):
+        scores = _scores(layout, theta, counts)[:, free]
+        total += (scores.T * squares[batch]) @ scores
+    return total
+
+
+def _never_identifiable(layout: Layout) -> np.ndarray:
+    """Found exactly, since a fit on the boundary can hide a ridge from the information."""
+    model, masks = layout.model, Tables()
+    for district in model.districts():
+        if district[0] in layout.start:
+            masks |= unidentifiable(model, district)
+    return layout.flatten(masks)
