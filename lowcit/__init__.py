@@ -6,7 +6,7 @@ Importing this package loads neither causal-learn nor pgmpy, and changes nothing
 import importlib
 from typing import Any
 
-from lowcit.analysis import Stability, compare, stability
+from lowcit.analysis import Stability, compare, find_adjustment_set, stability
 from lowcit.graphs import Knowledge, find_minimum_d_separator, to_cpdag
 from lowcit.search import Ordering, Result, learn, search_order
 from lowcit.support.warnings import LowcitWarning
@@ -20,6 +20,7 @@ __all__ = [
     "Result",
     "Stability",
     "compare",
+    "find_adjustment_set",
     "find_minimum_d_separator",
     "learn",
     "search_order",

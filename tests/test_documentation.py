@@ -19,7 +19,7 @@ SELF_CONTAINED = {
     "causal-learn",
     "pgmpy",
     "comparing",
-    "separators",
+    "causal-questions",
     "suggestions",
 }
 

@@ -62,12 +62,12 @@ def find_minimum_d_separator(
             f"graph must be a DAG, but has the cycle or undirected edge {cycle}. "
             "For an equivalence class, pass any one of its DAGs."
         )
-    sources, sinks = _nodes(dag, x, "x"), _nodes(dag, y, "y")
-    forced = set() if included is None else _nodes(dag, included, "included")
+    sources, sinks = read_nodes(dag, x, "x"), read_nodes(dag, y, "y")
+    forced = set() if included is None else read_nodes(dag, included, "included")
     if restricted is None:
         eligible = {node for node, latent in dag.nodes(data="latent") if not latent} | forced
     else:
-        eligible = _nodes(dag, restricted, "restricted")
+        eligible = read_nodes(dag, restricted, "restricted")
     _check_roles(sources, sinks, forced, eligible)
 
     nodes = list(nx.topological_sort(dag))
@@ -95,7 +95,8 @@ def _name(node: Any) -> Any:
     return node.get_name() if host_of(node) == "causallearn" else node
 
 
-def _nodes(dag: nx.DiGraph, given: Any, argument: str) -> set[Hashable]:
+def read_nodes(dag: nx.DiGraph, given: Any, argument: str) -> set[Hashable]:
+    """The nodes that an argument names, be it one node or a collection."""
     single = _name(given) in dag or isinstance(given, str) or not isinstance(given, Iterable)
     nodes = [_name(node) for node in ([given] if single else given)]
     if unknown := [node for node in nodes if node not in dag]:
@@ -118,7 +119,7 @@ def _costs(dag: nx.DiGraph, nodes: list[Hashable], weight: Any) -> list[float]:
     if not hasattr(weight, "items"):
         raise TypeError(f"weight must map each node to a positive cost, not be {weight!r}.")
     costs = {_name(node): cost for node, cost in weight.items()}
-    _nodes(dag, list(costs), "weight")
+    read_nodes(dag, list(costs), "weight")
     if absent := [node for node in nodes if node not in costs]:
         raise ValueError(f"weight gives no cost for {listed(absent)}.")
     for node, cost in costs.items():

@@ -1,0 +1,154 @@
+"""Adjustment sets against the effects of linear models, in every DAG that a graph stands for."""
+
+import itertools
+from collections import Counter
+from types import SimpleNamespace
+
+import networkx as nx
+import numpy as np
+import pytest
+from causallearn.search.ConstraintBased.FCI import fci
+from pgmpy.base import DAG, PDAG
+
+import lowcit
+from lowcit import find_adjustment_set
+from tests import naive
+from tests.cases import base_table, random_dag
+
+CONFOUNDED = nx.DiGraph(map(tuple, ["ax", "bx", "ac", "bc", "cy", "xm", "my"]))
+
+
+def members(dag, known):
+    """Every DAG with this skeleton, these colliders and the known arrows."""
+    wanted = naive.colliders(dag)
+    in_collider = {(tail, node) for tails, node in wanted for tail in tails}
+    for flipped in naive.subsets(set(dag.edges) - set(known) - in_collider):
+        other = nx.create_empty_copy(dag)
+        other.add_edges_from((b, a) if (a, b) in flipped else (a, b) for a, b in dag.edges)
+        if nx.is_directed_acyclic_graph(other) and naive.colliders(other) == wanted:
+            yield other
+
+
+def valid_sets(dags, xs, ys, rng):
+    """The sets given which regression finds the true effect of a random model on each DAG."""
+    nodes = len(dags[0])
+    valid = list(naive.subsets(set(range(nodes)) - {*xs, *ys}))
+    for dag in dags:
+        slopes = nx.to_numpy_array(dag, range(nodes)) * rng.uniform(0.4, 1, (nodes, nodes))
+        total = np.linalg.inv(np.eye(nodes) - slopes)
+        covariance = total.T * rng.uniform(0.5, 1, nodes) @ total
+        slopes[:, xs] = 0
+        effect = np.linalg.inv(np.eye(nodes) - slopes)[np.ix_(xs, ys)]
+        for given in valid.copy():
+            rows = covariance[[*xs, *given]]
+            fitted = np.linalg.solve(rows[:, [*xs, *given]], rows[:, ys])[: len(xs)]
+            if abs(fitted - effect).max() > 1e-10:
+                valid.remove(given)
+    return list(map(set, valid))
+
+
+def check_against_brute_force(dag, known, xs, ys, rng):
+    dags = list(members(dag, known))
+    eligible = {node for node in dag if rng.random() < 0.9}
+    weight = dict(enumerate(rng.lognormal(0, 1, len(dag))))
+    valid = [given for given in valid_sets(dags, xs, ys, rng) if given <= eligible]
+    cheapest = min(valid, key=lambda given: sum(map(weight.get, given)), default=None)
+    graph = nx.compose_all(dags)
+    assert find_adjustment_set(graph, xs, ys, weight=weight, restricted=eligible) == cheapest
+    smallest = find_adjustment_set(graph, xs, ys, restricted=eligible)
+    if not valid:
+        assert smallest is None
+        return "none"
+    assert smallest in valid
+    assert len(smallest) == min(map(len, valid))
+    return "some" if smallest else "empty"
+
+
+def test_every_class_of_four_nodes():
+    rng = np.random.default_rng(0)
+    found = Counter(
+        check_against_brute_force(dag, (), [x], [y], rng)
+        for dag in naive.ordered_dags(4)
+        for x, y in itertools.permutations(dag, 2)
+    )
+    assert len(found) == 3
+
+
+@pytest.mark.parametrize("known_share", [0, 0.3, 0.6, 1])
+def test_random_classes_with_knowledge_and_several_treatments(known_share):
+    rng, found = np.random.default_rng(1), Counter()
+    for _ in range(250):
+        dag, order = random_dag(rng, 7, degree=2.8)
+        known = [arrow for arrow in dag.edges if rng.random() < known_share]
+        places = rng.permutation(7)[: rng.integers(2, 5)]
+        chosen = [order[at] for at in (sorted(places) if rng.random() < 0.7 else places)]
+        split = rng.integers(1, len(chosen))
+        found[check_against_brute_force(dag, known, chosen[:split], chosen[split:], rng)] += 1
+    assert min(found[kind] for kind in ("none", "empty", "some")) >= 10
+
+
+def test_a_path_that_knowledge_keeps_from_being_causal():
+    # x - v - w -> y follows no arrow backwards, but with w -> x it would close a cycle.
+    graph = nx.DiGraph(["xv", "vx", "vw", "wv", "wx", "wy", "xy"])
+    assert find_adjustment_set(graph, "x", "y") == {"w"}
+
+
+def test_directions_that_follow_need_not_be_drawn():
+    assert find_adjustment_set(nx.DiGraph(["ax", "xy", "yx"]), "x", "y") == set()
+
+
+def test_among_equal_sets_it_is_the_nearest_to_the_outcome():
+    assert find_adjustment_set(nx.DiGraph(["ax", "ab", "bc", "cy", "xy"]), "x", "y") == {"c"}
+
+
+def test_a_latent_is_never_chosen():
+    marked = CONFOUNDED.copy()
+    marked.nodes["c"]["latent"] = True
+    for graph in (marked, DAG(CONFOUNDED.edges, latents={"c"})):
+        assert find_adjustment_set(graph, "x", "y") == {"a", "b"}
+        assert find_adjustment_set(graph, "x", "y", restricted=["a", "c"]) is None
+    pdag = PDAG(CONFOUNDED.edges, [("a", "z")], latents={"c"})
+    assert find_adjustment_set(pdag, "x", "y") == {"a", "b"}
+
+
+def test_a_result_stands_for_its_class():
+    table = base_table()
+    result = lowcit.learn(table)
+    for graph in (result, result.to_causallearn()):
+        assert find_adjustment_set(graph, "C", "E") == set()
+    chain = table[["C", "D", "E"]]
+    assert find_adjustment_set(lowcit.learn(chain), "C", "E") is None
+    narrowed = lowcit.learn(chain, knowledge=lowcit.Knowledge(tiers=[["C"], ["D", "E"]]))
+    assert find_adjustment_set(narrowed, "C", "E") == set()
+
+
+def test_an_ignored_column_has_no_role():
+    result = SimpleNamespace(cpdag=CONFOUNDED, kinds={"c": "ignored", "a": "nominal"})
+    assert find_adjustment_set(result, "x", "y") == {"a", "b"}
+    with pytest.raises(ValueError, match="ignored 'c'"):
+        find_adjustment_set(result, "c", "y")
+
+
+def test_a_pag_is_refused():
+    pag, _ = fci(base_table().to_numpy(), "gsq", 0.01, show_progress=False)
+    with pytest.raises(ValueError, match="PAG"):
+        find_adjustment_set(pag, "X1", "X3")
+
+
+@pytest.mark.parametrize(
+    ("graph", "arguments", "message"),
+    [
+        (CONFOUNDED, {"treatment": "q"}, "treatment names nodes.*'q'"),
+        (CONFOUNDED, {"outcome": ["x", "y"]}, "disjoint.*'x'"),
+        (CONFOUNDED, {"outcome": []}, "at least one"),
+        (CONFOUNDED, {"restricted": ["q"]}, "restricted names nodes.*'q'"),
+        (CONFOUNDED, {"weight": {"c": 1}}, "no cost for 'a', 'b'"),
+        (nx.DiGraph(["xy", "yz", "zx"]), {}, "cycle 'x' -> 'y'"),
+        (nx.DiGraph(["xy", "yy"]), {}, "cycle 'y' -> 'y'"),
+        (nx.cycle_graph("xyzw").to_directed(), {}, "stands for no DAG"),
+        (nx.Graph(CONFOUNDED), {}, "directed graph"),
+    ],
+)
+def test_misuse_is_named(graph, arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        find_adjustment_set(graph, **{"treatment": "x", "outcome": "y"} | arguments)
