@@ -1,28 +1,27 @@
 """`compare`: several learners on one table."""
 
-import copy
-import time
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cache, partial
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from lowcit.analysis.measures import agreement, held_out_likelihood
-from lowcit.analysis.rows import rows_by_content
-from lowcit.data import as_frame, read_table
-from lowcit.data.columns import read_columns
+from lowcit.analysis.learners import Training, run
+from lowcit.analysis.measures import Scorer, agreement, as_dag, summarize
+from lowcit.data import as_frame, label_key
+from lowcit.data.columns import Column, read_columns
+from lowcit.fitting import Schema
+from lowcit.fitting.design import Rows
+from lowcit.fitting.schema import KINDS
 from lowcit.graphs.dags import read_graph_on
-from lowcit.graphs.equivalence import to_cpdag, to_dag
-from lowcit.search import Result, learn
-from lowcit.support.arguments import RandomState, check_alpha, generator
-from lowcit.support.hosts import adapter, host_of
+from lowcit.graphs.equivalence import class_of
+from lowcit.support.arguments import RandomState, check_alpha, check_choice, generator
 from lowcit.support.progress import progress
-from lowcit.support.warnings import listed, silenced
+from lowcit.support.warnings import listed
 
 _AGAINST_TRUTH = ["shd", "precision", "recall", "arrow_precision", "arrow_recall"]
+_HELD_OUT = ["log_likelihood", "standard_error", "paired_error"]
 
 
 def compare(
@@ -31,6 +30,11 @@ def compare(
     *,
     truth: Any = None,
     holdout: float = 0.2,
+    binned: bool = False,
+    kinds: Mapping[Hashable, str] | None = None,
+    counts: Hashable = None,
+    weights: Hashable = None,
+    interventions: pd.DataFrame | None = None,
     random_state: RandomState = 0,
     show_progress: bool = True,
 ) -> pd.DataFrame:
@@ -43,62 +47,101 @@ def compare(
         one, which gets a numeric array; a pgmpy estimator, a copy of which is fitted with the
         discrete columns as categoricals; or any other callable, such as `lowcit.learn`, which
         gets the DataFrame and returns a graph or result of any of the three packages.
+    data : DataFrame or 2-D array
+        A row for each case, with columns of any kinds. Cells may be missing.
     truth : graph, adjacency DataFrame, or list or DataFrame of arrows, optional
         With it, the learners get every row, and equivalence classes are compared.
     holdout : float
-        Without a truth, the share of rows kept back for the log-likelihood.
+        Without a truth, the share of cases kept back for the log-likelihood.
+    binned : bool
+        Whether a table of continuous columns alone is scored over bins, as a mixed one is, and
+        not as linear Gaussian.
+    kinds, counts, weights, interventions : optional
+        As in `learn`. They govern the fit and the score, and go to each learner that has a
+        parameter of that name. Any other gets a row for each counted case, and neither the
+        weights nor the ignored columns.
+    random_state : int, Generator or None
+        Chooses the held-out cases.
+    show_progress : bool
+        Whether a run that lasts over a second shows a bar.
 
     Returns
     -------
     DataFrame
-        A row for each learner: `edges`; `shd`, `precision`, `recall`, `arrow_precision` and
-        `arrow_recall`, or else `log_likelihood` for a held-out row; `seconds`; `tests` and
-        `tests_by_order` where known; and `error`, which is missing unless the learner failed.
+        A row for each learner: `edges` and `parameters`; `shd`, `precision`, `recall`,
+        `arrow_precision` and `arrow_recall`, or else `log_likelihood` for a held-out case, its
+        `standard_error`, and `paired_error`, that of its distance from the best; `seconds`;
+        `tests` and `tests_by_order` where known; and `error`, missing unless the learner failed.
     """
     if not isinstance(learners, Mapping) or not learners:
         raise TypeError("learners must map names to learners, such as {'lowcit': lowcit.learn}.")
     frame, holdout = as_frame(data, least_rows=2), check_alpha(holdout, "holdout")
-    labels = list(frame.columns)
-    with silenced():  # the learners give their own warnings
-        table = read_table(frame, "any")
-    held_out = np.zeros(len(frame), bool)
+    kinds, columns = _check_kinds(kinds, frame), {c.label: c for c in read_columns(frame)}
+    schema = Schema.of(frame, columns.values(), kinds, counts=counts, weights=weights)
+    rows, scorer = schema.rows_of(frame, interventions), Scorer(schema, columns, binned)
     if truth is None:
-        rows = generator(random_state).permutation(rows_by_content(table))
-        held_out[rows[: max(1, round(holdout * len(rows)))]] = True
-    else:
-        truth = _class_on(_as_graph(truth), labels, "truth")
-    modelled = [
-        column
-        for column, active in zip(table.columns, table.active, strict=True)
-        if active and (column.continuous or not column.identifier)
-    ]
-
-    def measure(learner: Any) -> dict[str, Any]:
-        output, seconds = _run(learner, frame[~held_out].copy())
-        graph, tests_by_order = _read_output(output)
-        learned = _class_on(graph, labels, "The learner's graph")
-        if truth is None:
-            figures = {"log_likelihood": held_out_likelihood(to_dag(learned), modelled, held_out)}
-        else:
-            figures = agreement(learned, truth)
-        tests = {} if tests_by_order is None else {"tests": sum(tests_by_order.values())}
-        edges = learned.to_undirected().number_of_edges()
-        return (
-            figures | tests | {"edges": edges, "seconds": seconds, "tests_by_order": tests_by_order}
+        held = _hold_out(
+            [columns[label] for label in schema.variables], rows, holdout, random_state
         )
+        train, test = rows.recounted(rows.counts - held), rows.recounted(held)
+    else:
+        labels = [label for label in frame.columns if label not in (counts, weights)]
+        train, truth = rows, _class(_graph_on(_as_graph(truth), labels, "truth"), rows)
+    training = Training(frame, schema, kinds, train.counts, interventions)
 
-    rows_of_learners = []
-    for learner in progress(learners.values(), label="Comparing", show=show_progress):
+    scores: dict[int, np.ndarray] = {}
+    table: list[dict[str, Any]] = []
+    for at, learner in enumerate(
+        progress(learners.values(), label="Comparing", show=show_progress)
+    ):
+        row: dict[str, Any] = {}
+        table.append(row)
         try:
-            rows_of_learners.append(measure(learner))
+            output, labels, row["seconds"], by_order = run(learner, training)
+            graph = _graph_on(output, labels, "The learner's graph")
+            dag = as_dag(graph)
+            row |= {"edges": dag.number_of_edges(), "parameters": scorer.parameters(dag)}
+            if by_order is not None:
+                row |= {"tests": sum(by_order.values()), "tests_by_order": by_order}
+            if truth is None:
+                scores[at] = scorer.log_likelihood(dag, train, test)
+            else:
+                row |= agreement(_class(graph, rows), truth)
         except Exception as error:  # whatever one learner raises, the others still run
-            rows_of_learners.append({"error": f"{type(error).__name__}: {error}"})
-    figures = ["log_likelihood"] if truth is None else _AGAINST_TRUTH
+            row["error"] = f"{type(error).__name__}: {error}"
+    if scores:
+        for at, summary in zip(scores, summarize(list(scores.values()), test), strict=True):
+            table[at] |= dict(zip(_HELD_OUT, summary, strict=True))
+    figures = _HELD_OUT if truth is None else _AGAINST_TRUTH
     return pd.DataFrame(
-        rows_of_learners,
+        table,
         index=pd.Index(list(learners), name="learner", tupleize_cols=False),
-        columns=["edges", *figures, "seconds", "tests", "tests_by_order", "error"],
+        columns=["edges", "parameters", *figures, "seconds", "tests", "tests_by_order", "error"],
     )
+
+
+def _check_kinds(kinds: Any, frame: pd.DataFrame) -> dict[Hashable, str]:
+    if not isinstance(kinds, Mapping | None):
+        raise TypeError(f"kinds must map columns to kinds, not be a {type(kinds).__name__}.")
+    kinds = dict(kinds or {})
+    if unknown := [label for label in kinds if label not in frame.columns]:
+        raise ValueError(f"kinds names columns that data lacks: {listed(unknown)}.")
+    return {label: check_choice(kinds[label], f"kinds[{label!r}]", KINDS) for label in kinds}
+
+
+def _hold_out(
+    columns: list[Column], rows: Rows, share: float, random_state: RandomState
+) -> np.ndarray:
+    """How many of each row's cases are kept back, however the table was sorted."""
+    codes = [column.codes for column in sorted(columns, key=lambda c: label_key(c.label))]
+    informative = np.any([cells >= 0 for cells in codes], axis=0) & (rows.weights > 0)
+    by_content = np.lexsort([rows.counts, rows.weights, *rows.is_set.values(), *codes])
+    cases = (rows.counts * informative).astype(np.int64)[by_content]
+    if (total := int(cases.sum())) < 2:
+        raise ValueError("To hold some out, data needs at least two cases with a cell to score.")
+    held, wanted = np.zeros(len(cases)), min(max(round(share * total), 1), total - 1)
+    held[by_content] = generator(random_state).multivariate_hypergeometric(cases, wanted)
+    return held
 
 
 def _as_graph(truth: Any) -> Any:
@@ -118,68 +161,28 @@ def _as_graph(truth: Any) -> Any:
     return graph
 
 
-def _class_on(graph: Any, labels: list[Hashable], name: str) -> nx.DiGraph:
-    plain = nx.DiGraph(read_graph_on(graph, labels, name))
+def _graph_on(graph: Any, labels: list[Hashable], name: str) -> nx.DiGraph:
+    """A graph on all the labels. An edge of a PAG, other than ``-->``, is two arcs with marks."""
+    if (marks := getattr(graph, "marks", None)) is None:
+        plain = nx.DiGraph(read_graph_on(graph, labels, name))
+    else:
+        plain = nx.DiGraph()
+        for (a, b), mark in marks.items():
+            if (marks[b, a], mark) != ("arrow", "tail"):
+                plain.add_edge(a, b, mark=mark)
     if unknown := [node for node in plain if node not in labels]:
         raise ValueError(f"{name} has nodes that are not columns of data: {listed(unknown)}.")
     plain.add_nodes_from(labels)
-    return to_cpdag(plain)
+    return plain
 
 
-def _run(learner: Any, frame: pd.DataFrame) -> tuple[Any, float]:
-    """The learner's output and its time, which leaves out putting the table into its form."""
-    function = learner
-    while isinstance(function, partial):
-        function = function.func
-    given: Any = frame
-    if (getattr(function, "__module__", None) or "").startswith("lowcit."):
-        options = getattr(learner, "keywords", None) or getattr(learner, "__dict__", {})
-        _load_kernels("paper" if options.get("variant") == "paper" else "robust")
-    if hasattr(learner, "fit"):
-        estimator = learner() if isinstance(learner, type) else copy.deepcopy(learner)
-        if not type(estimator).__module__.startswith("lowcit."):
-            given = _as_categoricals(frame)
+def _class(graph: nx.DiGraph, rows: Rows) -> nx.DiGraph:
+    """A DAG's equivalence class, in which an arrow is known if one end was ever set alone."""
+    if not nx.is_directed_acyclic_graph(graph):
+        return graph
 
-        def call(table: pd.DataFrame) -> Any:
-            estimator.fit(table)
-            return estimator
-    else:
-        call = learner
-        if (getattr(function, "__module__", None) or "").startswith("causallearn."):
-            given = np.column_stack([column.as_numbers() for column in read_columns(frame)])
-    started = time.perf_counter()
-    output = call(given)
-    return output, time.perf_counter() - started
+    def is_known(*ends: Hashable) -> bool:
+        tail, head = (rows.is_set.get(end, False) for end in ends)
+        return bool(np.any(tail != head))
 
-
-@cache
-def _load_kernels(variant: str) -> None:
-    """Keep compiling, or loading the compiled code, out of the first learner's time."""
-    counting = np.arange(240)[:, None] // [1, 2, 3, 4] % [2, 3, 4, 5]
-    with silenced():
-        learn(counting.cumsum(axis=1), variant=variant, show_progress=False)
-
-
-def _as_categoricals(frame: pd.DataFrame) -> pd.DataFrame:
-    """pgmpy takes integer columns for continuous ones, and so would run the wrong test."""
-    columns = read_columns(frame)
-    all_discrete = not any(column.continuous for column in columns)
-    for at, column in enumerate(columns):
-        if all_discrete or not column.measurement:
-            states = pd.Index(column.states, tupleize_cols=False)
-            frame.isetitem(at, pd.Categorical.from_codes(column.codes, states))
-    return frame
-
-
-def _read_output(output: Any) -> tuple[Any, dict[int, int] | None]:
-    """The graph in whatever a learner returned, and its tests by order if it kept count."""
-    result = getattr(output, "result_", None) or getattr(output, "result", output)
-    if isinstance(result, Result):
-        return result.dag, result.tests_by_order
-    if isinstance(output, tuple):  # as from fci
-        return output[0], None
-    if isinstance(output, Mapping):  # as from ges
-        return output["G"], None
-    host = host_of(output)
-    counted = adapter(host, "independence").count_tests(output) if host else None
-    return getattr(output, "causal_graph_", output), counted
+    return class_of(graph, is_known)

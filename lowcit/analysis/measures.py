@@ -1,26 +1,39 @@
 """How good a learned graph is: against the truth, or on rows that it has not seen."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 
 from lowcit.data.columns import Column
+from lowcit.fitting import Schema
+from lowcit.fitting.design import Rows
+from lowcit.fitting.discrete import fit_discrete
+from lowcit.fitting.gaussian import fit_gaussian
+from lowcit.fitting.networks import measurements, on_nodes
+from lowcit.graphs.equivalence import to_dag
+from lowcit.support.warnings import warn
+
+_MAX_BINS = 5
+"""All learners are scored over the same bins, so these must suit a dense graph too."""
+
+Arcs = set[tuple[Hashable, Hashable]]
 
 
 def agreement(learned: nx.DiGraph, truth: nx.DiGraph) -> dict[str, float]:
-    """SHD, and precision and recall of the adjacencies and of the arrows, between two CPDAGs."""
+    """SHD, and precision and recall of the adjacencies and of the arrows, between CPDAGs or PAGs.
+
+    A pair counts towards the SHD if its adjacency or its arrowheads differ. The PAG of a DAG has
+    the arrowheads of its CPDAG, so the two agree; but only ``-->`` counts as an arrow.
+    """
 
     def pairs(graph: nx.DiGraph) -> set[frozenset[Hashable]]:
         return set(map(frozenset, graph.edges))
 
-    def arrows(graph: nx.DiGraph) -> set[tuple[Hashable, Hashable]]:
-        return {(a, b) for a, b in graph.edges if not graph.has_edge(b, a)}
-
-    figures: dict[str, float] = {"shd": len(set(map(frozenset, learned.edges ^ truth.edges)))}
-    for prefix, items in (("", pairs), ("arrow_", arrows)):
+    headed = set(map(frozenset, _arrowheads(learned) ^ _arrowheads(truth)))
+    figures: dict[str, float] = {"shd": len((pairs(learned) ^ pairs(truth)) | headed)}
+    for prefix, items in (("", pairs), ("arrow_", _arrows)):
         found, true = items(learned), items(truth)
         right = len(found & true)
         figures[f"{prefix}precision"] = right / len(found) if found else math.nan
@@ -28,46 +41,66 @@ def agreement(learned: nx.DiGraph, truth: nx.DiGraph) -> dict[str, float]:
     return figures
 
 
-def held_out_likelihood(dag: nx.DiGraph, columns: list[Column], held_out: np.ndarray) -> float:
-    """The mean log-likelihood of a held-out row, in nats, under a fit to the other rows.
-
-    Each family uses the rows that are complete for it. NaN for a mix of discrete and continuous
-    columns, which has no standard model.
-    """
-    by_label = {column.label: column for column in columns}
-    kinds = {column.continuous for column in columns}
-    if len(kinds) > 1:
-        return math.nan
-    terms = []
-    for column in columns:
-        family = [column, *(by_label[p] for p in dag.pred[column.label] if p in by_label)]
-        complete = np.all([member.codes >= 0 for member in family], axis=0)
-        train, test = complete & ~held_out, complete & held_out
-        if not (train.any() and test.any()):
-            return math.nan
-        terms.append((_gaussian if True in kinds else _discrete)(family, train, test).mean())
-    return math.fsum(terms)
+def as_dag(graph: nx.DiGraph) -> nx.DiGraph:
+    """The graph itself if it is a DAG, else one that keeps as many of its arrowheads as it can."""
+    if nx.is_directed_acyclic_graph(graph):
+        return graph
+    pattern, heads = nx.DiGraph(graph), _arrowheads(graph)
+    pattern.remove_edges_from((b, a) for a, b in heads if (b, a) not in heads)
+    return to_dag(pattern)
 
 
-def _discrete(family: list[Column], train: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """Each stratum is smoothed by one imaginary row, spread as the column's margin is."""
-    child, *parents = family
-    stratum = np.zeros(len(train), np.int64)
-    for parent in parents:
-        stratum = pd.factorize(stratum * (len(parent.states) + 1) + parent.codes + 1)[0]
-    cell = pd.factorize(stratum * (len(child.states) + 1) + child.codes + 1)[0]
-
-    def seen(groups: np.ndarray) -> np.ndarray:
-        return np.bincount(groups[train], minlength=groups.max() + 1)[groups[test]]
-
-    margin = (seen(child.codes) + 1) / (train.sum() + len(child.states))
-    return np.log((seen(cell) + margin) / (seen(stratum) + 1))
+def _arrows(graph: nx.DiGraph) -> Arcs:
+    return {(a, b) for a, b in graph.edges if not graph.has_edge(b, a)}
 
 
-def _gaussian(family: list[Column], train: np.ndarray, test: np.ndarray) -> np.ndarray:
-    values = np.array([column.values() for column in family]).T
-    values -= values[train].mean(axis=0)
-    target, design = values[:, 0], values[:, 1:] / np.nanstd(values[:, 1:], axis=0)
-    residual = target - design @ np.linalg.lstsq(design[train], target[train])[0]
-    variance = np.mean(residual[train] ** 2)
-    return -0.5 * (np.log(2 * np.pi * variance) + residual[test] ** 2 / variance)
+def _arrowheads(graph: nx.DiGraph) -> Arcs:
+    return _arrows(graph) | {(a, b) for a, b, mark in graph.edges(data="mark") if mark == "arrow"}
+
+
+class Scorer:
+    """Fits any DAG to one table, as `to_pgmpy` does."""
+
+    def __init__(self, schema: Schema, columns: Mapping[Hashable, Column], binned: bool) -> None:
+        self.columns, self.linear = columns, schema.continuous and not binned
+        self.values = measurements(schema, columns) if self.linear else {}
+        self.codings = {} if self.linear else schema.codings(nx.DiGraph(), _MAX_BINS)
+
+    def parameters(self, dag: nx.DiGraph) -> int:
+        """The free parameters of the network."""
+        if self.linear:
+            return on_nodes(dag, self.values).number_of_edges() + 2 * len(self.values)
+        sizes = {label: len(coding.names) for label, coding in self.codings.items()}
+        families = on_nodes(dag, sizes).pred.items()
+        return sum((sizes[v] - 1) * math.prod(map(sizes.__getitem__, up)) for v, up in families)
+
+    def log_likelihood(self, dag: nx.DiGraph, train: Rows, test: Rows) -> np.ndarray:
+        """Of each row that has mass in `test`, in nats, under a fit to `train`."""
+        if self.linear:
+            lines = fit_gaussian(on_nodes(dag, self.values), self.values, train)
+            return lines.log_likelihood(self.values, test)
+        tables = fit_discrete(on_nodes(dag, self.codings), self.codings, self.columns, train)
+        return tables.log_likelihood(self.columns, test)
+
+
+def summarize(scores: list[np.ndarray], test: Rows) -> list[tuple[float, float, float]]:
+    """For each learner's scores: their weighted mean, its standard error, and the paired one."""
+    used, table = test.mass > 0, np.array(scores)
+    scored = ~np.isnan(table).any(axis=0)
+    if not scored.all():
+        warn(
+            f"{(~scored).sum():,} of {len(scored):,} held-out rows have too many missing cells to "
+            "sum out under one of the graphs, and are left out of every learner's score."
+        )
+    table, counts, weights = table[:, scored], test.counts[used][scored], test.weights[used][scored]
+    cases, total = counts.sum(), counts @ weights or math.nan
+
+    def mean(values: np.ndarray) -> float:
+        return float(values @ (counts * weights) / total)
+
+    def error(values: np.ndarray) -> float:
+        squares = counts @ (weights * (values - mean(values))) ** 2
+        return math.sqrt(squares * cases / (cases - 1)) / total if cases > 1 else math.nan
+
+    best = max(table, key=mean)
+    return [(mean(row), error(row), error(row - best)) for row in table]

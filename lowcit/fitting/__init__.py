@@ -1,8 +1,8 @@
 """Fitting a DAG's distributions to a table: smoothed tables, or linear Gaussian equations."""
 
-from lowcit.fitting.discrete import DiscreteFit, fit_discrete
-from lowcit.fitting.gaussian import GaussianFit, fit_gaussian
+from lowcit.fitting.discrete import DiscreteFit
+from lowcit.fitting.gaussian import GaussianFit
 from lowcit.fitting.networks import fit_network
 from lowcit.fitting.schema import Schema
 
-__all__ = ["DiscreteFit", "GaussianFit", "Schema", "fit_discrete", "fit_gaussian", "fit_network"]
+__all__ = ["DiscreteFit", "GaussianFit", "Schema", "fit_network"]

@@ -26,6 +26,11 @@ class Rows(NamedTuple):
     def mass(self) -> np.ndarray:
         return self.counts * self.weights
 
+    def recounted(self, counts: np.ndarray) -> "Rows":
+        """The same rows with other counts, such as those of a fold."""
+        scale = (counts @ self.weights) / (counts @ self.weights**2)
+        return Rows(counts, scale * self.weights, self.is_set)
+
     def mask(self, labels: Sequence[Hashable]) -> np.ndarray:
         """The set cells of these columns, as [row, column]."""
         mask = np.zeros((len(self.counts), len(labels)), bool)
@@ -46,9 +51,8 @@ def read_rows(
         raise ValueError(f"The counts in {counts!r} must be whole numbers; else pass weights=.")
     if not cases @ shares:
         raise ValueError(f"No row has both a count in {counts!r} and a weight in {weights!r}.")
-    shares = shares / shares.max()
-    shares *= (cases @ shares) / (cases @ shares**2)
-    return Rows(cases, shares, {} if interventions is None else _read_mask(frame, interventions))
+    is_set = {} if interventions is None else _read_mask(frame, interventions)
+    return Rows(cases, shares / shares.max(), is_set).recounted(cases)
 
 
 def _read_amounts(frame: pd.DataFrame, label: Hashable, name: str) -> np.ndarray:

@@ -36,14 +36,11 @@ class DiscreteFit:
     codings: Mapping[Hashable, Coding]
     tables: list[np.ndarray]
 
-    @property
-    def parameters(self) -> int:
-        return sum(table.size - table.size // table.shape[-1] for table in self.tables)
-
     def log_likelihood(self, columns: Mapping[Hashable, Column], rows: Rows) -> np.ndarray:
-        """Of each row's cells that were observed and not set; NaN where that is out of reach."""
+        """Of the cells observed and not set, for each row with mass; NaN where out of reach."""
         labels, families = list(self.parents), number_families(self.parents)
-        codes, is_set = _encode(labels, self.codings, columns), rows.mask(labels)
+        used = rows.mass > 0
+        codes, is_set = _encode(labels, self.codings, columns)[used], rows.mask(labels)[used]
         scores, whole = np.zeros(len(codes)), (codes >= 0).all(axis=1)
         for family, table in zip(families, self.tables, strict=True):
             counted = whole & ~is_set[:, family[-1]]

@@ -34,10 +34,6 @@ class GaussianFit:
     """For each node, its slopes and then its intercept."""
     noise: np.ndarray
 
-    @property
-    def parameters(self) -> int:
-        return sum(len(line) + 1 for line in self.lines)
-
     def equations(self) -> Iterator[tuple[float, np.ndarray, float]]:
         """Each node's intercept, slopes and standard deviation, in the table's own units."""
         for (*given, node), line in zip(number_families(self.parents), self.lines, strict=True):
@@ -48,11 +44,11 @@ class GaussianFit:
             yield float(intercept), slopes, float(self.noise[node] * self.scale[node])
 
     def log_likelihood(self, values: Mapping[Hashable, np.ndarray], rows: Rows) -> np.ndarray:
-        """The log-density of each row's cells that were observed and not set."""
-        labels = list(self.parents)
-        table = (np.array([values[label] for label in labels]).T - self.centre) / self.scale
-        is_set = rows.mask(labels)
-        scores = self.expect(table, is_set, rows.mass)[0]
+        """The log-density of the cells observed and not set, for each row with mass."""
+        labels, used = list(self.parents), rows.mass > 0
+        table = (np.array([values[label][used] for label in labels]).T - self.centre) / self.scale
+        is_set = rows.mask(labels)[used]
+        scores = self.expect(table, is_set, rows.mass[used])[0]
         return scores - (~np.isnan(table) & ~is_set) @ np.log(self.scale)
 
     def expect(

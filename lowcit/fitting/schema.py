@@ -15,6 +15,7 @@ from lowcit.fitting.bins import Bins, Sketch, unit_of
 from lowcit.fitting.design import Experiments, Rows, read_rows
 from lowcit.support.warnings import abridged, listed, warn
 
+KINDS = ("nominal", "ordinal", "continuous", "ignored")
 MAX_BINS = 8
 _BIN_BUDGETS = ((2**16, 3), (2**22, 2))
 """While a table has more cells than the first number, its columns lose bins, down to the second."""

@@ -1,0 +1,141 @@
+"""Running a learner of any of the three packages, on the table in the form that it needs."""
+
+import copy
+import inspect
+import time
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lowcit.data.columns import read_columns
+from lowcit.fitting import Schema
+from lowcit.fitting.networks import measurements
+from lowcit.search import Result, learn
+from lowcit.support.hosts import adapter, host_of
+from lowcit.support.warnings import silenced
+
+MAX_EXPANDED_CELLS = 200_000_000
+
+
+class Run(NamedTuple):
+    graph: Any
+    labels: list[Hashable]
+    """The variables that the learner was given."""
+    seconds: float
+    """Without the time for putting the table into the learner's form."""
+    tests_by_order: dict[int, int] | None
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the learners may see."""
+
+    frame: pd.DataFrame
+    schema: Schema
+    kinds: dict[Hashable, str]
+    cases: np.ndarray
+    """How many cases of each row are not held out."""
+    interventions: pd.DataFrame | None
+
+    def given(self, accepted: Collection[str]) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """A copy of the table, and the options, for a learner with these parameters."""
+        counts, weights = self.schema.counts, self.schema.weights
+        offered = {"counts": counts, "weights": weights, "kinds": self.kinds or None}
+        options = {k: v for k, v in offered.items() if v is not None and k in accepted}
+        hidden = [offered[name] for name in ("counts", "weights") if name not in options]
+        if "kinds" not in options:
+            hidden += [label for label, kind in self.kinds.items() if kind == "ignored"]
+        shown = [label not in hidden for label in self.frame.columns]
+        rows = np.flatnonzero(self.cases)
+        if counts is not None and "counts" not in options:
+            if self.cases.sum() * sum(shown) > MAX_EXPANDED_CELLS:
+                raise ValueError(
+                    f"This learner takes no counts, and a row for each case would make over "
+                    f"{MAX_EXPANDED_CELLS:,} cells."
+                )
+            rows = rows.repeat(self.cases[rows].astype(int))
+        frame = self.frame.iloc[rows, shown].copy()
+        if "counts" in options:
+            frame[counts] = self.cases[rows].astype(int)
+        elif counts is not None:
+            frame = frame.reset_index(drop=True)
+        if self.interventions is not None and "interventions" in accepted:
+            mask = self.interventions.iloc[rows].set_axis(frame.index)
+            options["interventions"] = mask.loc[:, mask.columns.isin(frame.columns)]
+        return frame, options
+
+    def for_host(self, frame: pd.DataFrame, host: str) -> Any:
+        """An array for causal-learn. pgmpy would take integer codes for continuous columns."""
+        columns = {column.label: column for column in read_columns(frame)}
+        values = measurements(self.schema, columns)
+        if host == "causallearn":
+            return np.column_stack(
+                [values[k] if k in values else column.as_numbers() for k, column in columns.items()]
+            )
+        for at, (label, column) in enumerate(columns.items()):
+            if label in values:
+                frame.isetitem(at, values[label])
+            else:
+                states = pd.Index(column.states, tupleize_cols=False)
+                frame.isetitem(at, pd.Categorical.from_codes(column.codes, states))
+        return frame
+
+
+def run(learner: Any, training: Training) -> Run:
+    """Call a function, or fit a copy of an estimator."""
+    function = learner
+    while isinstance(function, partial):
+        function = function.func
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    if package == "lowcit":
+        settings = getattr(learner, "keywords", None) or getattr(learner, "__dict__", {})
+        _load_kernels("paper" if settings.get("variant") == "paper" else "robust")
+    estimator, call, constructed = None, learner, set()
+    if hasattr(learner, "fit"):
+        estimator = learner() if isinstance(learner, type) else copy.deepcopy(learner)
+        call, constructed = estimator.fit, _parameters(type(estimator))
+    given, options = training.given(_parameters(call) | constructed)
+    design = options.get("counts"), options.get("weights")
+    labels = [label for label in given.columns if label not in design]
+    for name in options.keys() - _parameters(call):
+        setattr(estimator, name, options.pop(name))
+    if package == "causallearn" or (estimator is not None and package != "lowcit"):
+        given = training.for_host(given, package)
+    started = time.perf_counter()
+    output = call(given, **options)
+    seconds = time.perf_counter() - started
+    graph, tests_by_order = _read_output(output if estimator is None else estimator)
+    return Run(graph, labels, seconds, tests_by_order)
+
+
+def _parameters(function: Callable[..., Any]) -> set[str]:
+    try:
+        return set(inspect.signature(function).parameters)
+    except ValueError:  # a compiled function need not have a signature
+        return set()
+
+
+@cache
+def _load_kernels(variant: str) -> None:
+    """Keep compiling, or loading the compiled code, out of the first learner's time."""
+    counting = np.arange(240)[:, None] // [1, 2, 3, 4] % [2, 3, 4, 5]
+    with silenced():
+        learn(counting.cumsum(axis=1), variant=variant, show_progress=False)
+
+
+def _read_output(output: Any) -> tuple[Any, dict[int, int] | None]:
+    """The graph in whatever a learner returned, and its tests by order if it kept count."""
+    result = getattr(output, "result_", None) or getattr(output, "result", output)
+    if isinstance(result, Result):
+        return result.dag, result.tests_by_order
+    if isinstance(output, tuple):  # as from fci
+        return output[0], None
+    if isinstance(output, Mapping):  # as from ges
+        return output["G"], None
+    host = host_of(output)
+    counted = adapter(host, "independence").count_tests(output) if host else None
+    return getattr(output, "causal_graph_", output), counted
