@@ -4,6 +4,7 @@ import datetime
 import itertools
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -132,7 +133,7 @@ def _written(cut: float, unit: str) -> str:
     if unit == "number":
         return repr(float(cut)).removesuffix(".0")
     whole = cut % 1 == 0
-    ticks, tick = (int(cut), "s") if whole else (round(cut * 1e9), "ns")
+    ticks, tick = (int(cut), "s") if whole else (int(Decimal(str(cut)).scaleb(9)), "ns")
     if unit == "date":
         return str(pd.Timestamp(np.datetime64(ticks, tick))).removesuffix(" 00:00:00")  # type: ignore[call-overload]
     return str(pd.Timedelta(np.timedelta64(ticks, tick))).removesuffix(" 00:00:00")  # type: ignore[call-overload]

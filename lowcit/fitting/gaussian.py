@@ -109,13 +109,18 @@ def fit_gaussian(dag: nx.DiGraph, values: Mapping[Hashable, np.ndarray], rows: R
             "is given the mean and spread of its column, whatever its parents."
         )
 
+    # With hardly more complete rows than a line can pass through, EM would drive the noise to
+    # zero. One imaginary row, in which the columns are unrelated, holds it back.
+    complete = np.array([mass @ (seen[:, f].all(axis=1) & ~is_set[:, f[-1]]) for f in families])
+    scarce = (complete < 2 * widths) & ~np.array([seen[:, family].all() for family in families])
+
     def refit(filled: np.ndarray, spreads: list[np.ndarray] | None) -> GaussianFit:
         lines, noise = [np.zeros(width) for width in widths], np.ones(len(labels))
         for node in np.flatnonzero(~unfitted):
             cells = filled[:, families[node]]
             weights = mass * ~(is_set[:, node] | np.isnan(cells).any(axis=1))
             if weights.sum() > widths[node]:
-                spread = spreads[node] if spreads else 0
+                spread = scarce[node] * np.eye(widths[node]) + (spreads[node] if spreads else 0)
                 lines[node], noise[node] = _regress(np.nan_to_num(cells), weights, spread)
         return GaussianFit(parents, centre, scale, lines, noise)
 
@@ -124,7 +129,7 @@ def fit_gaussian(dag: nx.DiGraph, values: Mapping[Hashable, np.ndarray], rows: R
         for _ in range(MAX_ITERATIONS):
             scores, filled, spreads = fit.expect(table, is_set, mass)
             fit, gain, reached = refit(filled, spreads), mass @ scores - reached, mass @ scores
-            if gain < _TOLERANCE * len(labels):
+            if abs(gain) < _TOLERANCE * len(labels):
                 break
         else:
             warn_of_slow_em()
@@ -133,7 +138,7 @@ def fit_gaussian(dag: nx.DiGraph, values: Mapping[Hashable, np.ndarray], rows: R
 
 
 def _regress(
-    cells: np.ndarray, weights: np.ndarray, spread: np.ndarray | float
+    cells: np.ndarray, weights: np.ndarray, spread: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """The last column on the others: the slopes and intercept, and the noise."""
     means = weights @ cells / weights.sum()

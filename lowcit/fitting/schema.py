@@ -17,7 +17,7 @@ from lowcit.support.warnings import abridged, listed, warn
 
 KINDS = ("nominal", "ordinal", "continuous", "ignored")
 MAX_BINS = 8
-_BIN_BUDGETS = ((2**16, 3), (2**22, 2))
+_BIN_BUDGETS = ((2**16, 3), (2**20, 2))
 """While a table has more cells than the first number, its columns lose bins, down to the second."""
 
 

@@ -17,6 +17,7 @@ _STRATUM_PRIORS = 2.0 ** np.arange(-10, 15)
 _EFFECT_PRIORS = 4.0 ** np.arange(6)
 _FLAT_SHARES = np.array([0, 0.03, 0.1, 0.3, 1])
 _MAX_CHAINS = 4
+_MAX_CELLS_OF_ALL_CHAINS = 2**22
 _MAX_LEFT_OUT_ENTRIES = 1_000_000
 
 
@@ -46,7 +47,8 @@ def choose_chains(counts: np.ndarray, squares: np.ndarray) -> list[Chain]:
     """
     axes = range(counts.ndim - 1)
     order = sorted(axes, key=lambda axis: -information(sum_to(counts, [axis])))
-    orders = [[*(a for a in order if a != last), last] for last in order[::-1][:_MAX_CHAINS]]
+    chains = min(_MAX_CHAINS, max(_MAX_CELLS_OF_ALL_CHAINS // counts.size, 1))
+    orders = [[*(a for a in order if a != last), last] for last in order[::-1][:chains]]
     return [_tune(counts, squares, order) for order in orders or [[]]]
 
 

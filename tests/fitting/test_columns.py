@@ -204,3 +204,9 @@ def test_awkward_names_stay_in_the_network_and_survive_bif(fitted, tmp_path, lab
         loaded = round_trip(pickle.loads(pickle.dumps(network.copy())), tmp_path)
     for label, node in zip(labels, nx.topological_sort(loaded), strict=True):
         assert loaded.get_cpds(node).values == pytest.approx(network.get_cpds(label).values)
+
+
+def test_cuts_within_a_second_are_named_exactly():
+    cells = pd.Timestamp("2020-01-01") + pd.to_timedelta(NORMAL[0] / 100, unit="s")
+    names = discretize(cells).cat.categories
+    assert all(pd.Timestamp(name[-26:]).microsecond % 10 == 0 for name in names)

@@ -143,3 +143,8 @@ def test_columns_never_seen_together_and_the_order_of_rows_do_no_harm(fitted, fu
     )
     name = "values" if hasattr(one, "values") else "beta"
     assert getattr(one, name) == pytest.approx(getattr(other, name))
+
+
+def test_a_few_complete_rows_do_not_make_a_line_exact(fitted):
+    network = fitted(with_gaps(gaussian_table(30), 0.6), BASE_ARROWS)
+    assert min(cpd.std for cpd in network.cpds) > 0.3
