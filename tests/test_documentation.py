@@ -18,6 +18,7 @@ SELF_CONTAINED = {
     "learning",
     "causal-learn",
     "pgmpy",
+    "pictures",
     "comparing",
     "causal-questions",
     "suggestions",

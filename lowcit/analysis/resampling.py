@@ -1,5 +1,6 @@
 """`stability`: how often each edge and direction recurs over half-samples."""
 
+import html
 import inspect
 from collections import Counter
 from collections.abc import Hashable
@@ -15,7 +16,7 @@ from lowcit import drawing
 from lowcit.analysis.rows import rows_by_content
 from lowcit.data import as_frame, label_key, read_table
 from lowcit.graphs.equivalence import to_dag
-from lowcit.graphs.knowledge import Arrow, list_order, make_rules, read_knowledge
+from lowcit.graphs.knowledge import list_order, make_rules, read_knowledge
 from lowcit.independence.choice import choose_test
 from lowcit.search import learn
 from lowcit.support.arguments import RandomState, check_alpha, check_count, check_jobs, generator
@@ -54,10 +55,13 @@ class Stability:
 
     def plot(self, ax: Any = None, *, title: str | None = None) -> Any:
         """Draw the consensus, with line widths by frequency; returns the axes."""
-        return drawing.plot_graph(self._drawn, strength=self._shares, title=title, ax=ax)
+        return drawing.plot_graph(self._drawn, **self._widths, title=title, ax=ax)
 
     def to_dot(self) -> str:
-        return drawing.to_dot(self._drawn, strength=self._shares)
+        return drawing.to_dot(self._drawn, **self._widths)
+
+    def _repr_html_(self) -> str:
+        return f"{drawing.to_html(self._drawn, **self._widths)}<pre>{html.escape(repr(self))}</pre>"
 
     def __repr__(self) -> str:
         table = self.edges.to_string(max_rows=_MOST_PRINTED, float_format="{:.2f}".format)
@@ -67,8 +71,9 @@ class Stability:
         )
 
     @property
-    def _shares(self) -> dict[Arrow, float]:
-        return nx.get_edge_attributes(self.consensus, "frequency")
+    def _widths(self) -> dict[str, Any]:
+        shares = nx.get_edge_attributes(self.consensus, "frequency")
+        return {"strength": shares, "strength_name": "frequency"}
 
     @property
     def _drawn(self) -> nx.DiGraph:

@@ -11,7 +11,7 @@ Rows = list[list[int]]
 
 # Effort is counted in edge segments visited, never in time, so that the result is repeatable.
 _EFFORT = 150_000
-_MOST_STARTS = 40
+_MAX_STARTS = 40
 _SWEEPS = 8
 
 
@@ -24,7 +24,7 @@ def order_rows(layers: list[int], above: Rows, below: Rows) -> Rows:
     shuffler = random.Random(0)
     best: Rows = []
     fewest = segments**2
-    for _ in range(min(_MOST_STARTS, 1 + _EFFORT // (_SWEEPS * segments), segments)):
+    for _ in range(min(_MAX_STARTS, 1 + _EFFORT // (_SWEEPS * segments), segments)):
         rows = _depth_first_rows(layers, above, below, shuffler)
         place = [0] * len(layers)
         for row in rows:
@@ -46,7 +46,8 @@ def order_rows(layers: list[int], above: Rows, below: Rows) -> Rows:
 def _depth_first_rows(layers: list[int], above: Rows, below: Rows, shuffler: random.Random) -> Rows:
     rows: Rows = [[] for _ in range(max(layers) + 1)]
     seen = set()
-    stack = [shuffler.randrange(len(layers))]
+    # Under the start lie all the others, since the nodes of tiers need not be connected.
+    stack = [*range(len(layers)), shuffler.randrange(len(layers))]
     while stack:
         vertex = stack.pop()
         if vertex not in seen:

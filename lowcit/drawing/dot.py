@@ -2,20 +2,16 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
 import networkx as nx
 
-from lowcit.drawing.edges import (
-    Strength,
-    edges_of,
-    hidden_flags,
-    line_widths,
-    nodes_of,
-    strengths_of,
-)
+from lowcit.drawing import styles
+from lowcit.drawing.edges import ARROW, CIRCLE, TAIL, Figures, Marks, Tiers
+from lowcit.drawing.pictures import Picture, Stroke, picture_of_graph
 
+_SHAPES = {TAIL: "none", ARROW: "normal", CIRCLE: "odot"}
 _KEYWORDS = {"digraph", "edge", "graph", "node", "strict", "subgraph"}
 _PLAIN_NAME = re.compile(r"\w[\w .-]*")
 # Graphviz expands backslash escapes and HTML entities even inside quotes.
@@ -23,33 +19,111 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": "&#13;", "
 
 
 def to_dot(
-    graph: nx.DiGraph, *, strength: Strength | None = None, hidden: Iterable[Hashable] = ()
+    graph: nx.DiGraph,
+    *,
+    strength: Figures | None = None,
+    strength_name: str | None = None,
+    edge_probability: Figures | None = None,
+    direction_probability: Figures | None = None,
+    sign: Figures | None = None,
+    marks: Marks | None = None,
+    tiers: Tiers | None = None,
+    hidden: Iterable[Hashable] = (),
 ) -> str:
-    """The graph as DOT text, whatever its size. The arguments are those of `plot_graph`.
+    """Write a graph of any size in Graphviz's language, with the looks of `plot_graph`.
 
-    A node's identifier is its text if that is plain and unique. Any other node is numbered and
-    has its text in `label`. Undirected edges have `dir=none`.
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+    strength, strength_name : optional
+        As in `plot_graph`. A strength sets ``penwidth`` and ``tooltip``.
+    edge_probability, direction_probability, sign : mapping, optional
+        As in `plot_graph`. Each figure is also an attribute of its edge, by the same name.
+    marks, tiers, hidden : optional
+        As in `plot_graph`. A tier is a cluster; no edge is added to put the tiers in order.
 
+    Returns
+    -------
+    str
+        A node's identifier is its text if that is plain and unique. Any other node is numbered,
+        and has its text in ``label``. Undirected edges have ``dir=none``, and the legend is the
+        graph's ``label``.
+
+    Examples
+    --------
     >>> '"rain" -> "wet";' in to_dot(nx.DiGraph([("rain", "wet")]))
     True
     """
-    nodes = nodes_of(graph=graph)
-    edges = edges_of(graph, nodes)
-    strengths = strengths_of(strength, edges, nodes)
-    texts = [str(node) for node in nodes]
-    names = _identifiers(texts)
+    picture = picture_of_graph(
+        graph,
+        strength=strength,
+        strength_name=strength_name,
+        edge_probability=edge_probability,
+        direction_probability=direction_probability,
+        sign=sign,
+        marks=marks,
+        tiers=tiers,
+        hidden=hidden,
+    )
+    names = [f'"{name}"' for name in _identifiers(picture.texts)]
     lines = ["node [shape=box, style=rounded];"]
-    for name, text, is_hidden in zip(names, texts, hidden_flags(hidden, nodes), strict=True):
-        attributes = [] if name == text else [f'label="{text.translate(_ESCAPES)}"']
+    for name, text, is_hidden in zip(names, picture.texts, picture.hidden, strict=True):
+        attributes = [] if name[1:-1] == text else [f"label={_quoted(text)}"]
         if is_hidden:
             attributes.append('style="rounded,dashed"')
-        lines.append(_statement(f'"{name}"', attributes))
-    for edge, value, width in zip(edges, strengths, line_widths(strengths), strict=True):
-        attributes = [] if edge.directed else ["dir=none"]
-        if not math.isnan(value):
-            attributes += [f"penwidth={width:.2f}", f'tooltip="{value:.6g}"']
-        lines.append(_statement(f'"{names[edge.tail]}" -> "{names[edge.head]}"', attributes))
+        lines.append(_statement(name, attributes))
+    lines += _clusters(picture, names)
+    for stroke in picture.strokes:
+        subject = f"{names[stroke.edge.tail]} -> {names[stroke.edge.head]}"
+        lines.append(_statement(subject, _ends(stroke) + _look(stroke)))
+    legend = [f"{entry.look}: {entry.meaning}" for entry in picture.legend if entry.look]
+    if strength_name and any(not math.isnan(stroke.strength) for stroke in picture.strokes):
+        legend.insert(0, f"width: {strength_name}")
+    if text := "\n".join(legend):
+        lines.append(f"label={_quoted(text)};")
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+def _clusters(picture: Picture, names: list[str]) -> list[str]:
+    tier_of, members = picture.tier_of, defaultdict(list)
+    for node, tier in tier_of.items():
+        members[tier].append(f"{names[node]};")
+    # A tier with an arrow inside needs more than one row.
+    deep = {tier_of.get(a) for a, b, *_ in picture.edges if tier_of.get(a) == tier_of.get(b)}
+    return [
+        f'subgraph cluster_{tier} {{ label="tier {tier}"; labeljust=l; style=filled; '
+        f'color="{styles.TIER_FILL}"; {"rank=same; " * (tier not in deep)}{" ".join(nodes)} }}'
+        for tier, nodes in sorted(members.items())
+    ]
+
+
+def _ends(stroke: Stroke) -> list[str]:
+    at_tail, at_head = _SHAPES[stroke.edge.at_tail], _SHAPES[stroke.edge.at_head]
+    at_head = "empty" if stroke.hollow else at_head
+    if at_tail == at_head == "none":
+        return ["dir=none"]
+    attributes = [] if at_tail == "none" else ["dir=both", f"arrowtail={at_tail}"]
+    return attributes if at_head == "normal" else [*attributes, f"arrowhead={at_head}"]
+
+
+def _look(stroke: Stroke) -> list[str]:
+    attributes = []
+    if not math.isnan(stroke.strength):
+        attributes += [f"penwidth={stroke.style.linewidth:.2f}", f'tooltip="{stroke.strength:.6g}"']
+    if stroke.hollow:  # a thick outline would fill the head
+        attributes.append(f"arrowsize={1 + stroke.style.linewidth / 5:.2f}")
+    if stroke.style.color != styles.PLAIN.color:
+        attributes.append(f'color="{stroke.style.color}"')
+    if stroke.style.linestyle == styles.DASHED:
+        attributes.append("style=dashed")
+    for name in ("edge_probability", "direction_probability", "sign"):
+        if not math.isnan(value := getattr(stroke, name)):
+            attributes.append(f'{name}="{value:.6g}"')
+    return attributes
+
+
+def _quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
 
 
 def _identifiers(texts: list[str]) -> list[str]:

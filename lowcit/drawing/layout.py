@@ -2,11 +2,14 @@
 
 Lengths are in points, and y grows downwards. An edge runs vertically while it is level with a
 row, in a lane of its own, and bends only between rows. So it cannot meet a box.
+
+fast-sugiyama and grandalf would save this code, but they draw wider pictures with as many
+crossings or more, and neither wraps a wide row.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import networkx as nx
@@ -19,7 +22,8 @@ from lowcit.drawing.layers import assign_layers
 
 _NODE_GAP, _LANE_WIDTH, _ROW_GAP, _PART_GAP = 14.0, 8.0, 28.0, 22.0
 _PORT_GAP, _LOOP_REACH, _WOBBLE = 10.0, 20.0, 30.0
-_MOST_LANES = 200_000
+_MAX_LANES, _FAINT = 200_000, 1e-6
+TIER_MARGIN, _TIER_PADDING = 52.0, 9.0
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,21 @@ class Layout:
     sizes: np.ndarray
     routes: list[np.ndarray]
     extent: np.ndarray
+    bands: dict[int, np.ndarray] = field(default_factory=dict)
+    """The top left and bottom right corners of each tier."""
 
 
-def lay_out(sizes: np.ndarray, edges: Sequence[Edge], aspect: float) -> Layout:
+def lay_out(
+    sizes: np.ndarray,
+    edges: Sequence[Edge],
+    aspect: float,
+    tier_of: Mapping[int, int] | None = None,
+) -> Layout:
     """Place boxes of at least these sizes, aiming at `aspect` as width over height."""
+    tier_of = tier_of or {}
     skeleton = nx.empty_graph(len(sizes))
     skeleton.add_edges_from(edge[:2] for edge in edges)
+    skeleton.add_edges_from(pairwise(tier_of))  # all the tiers are one part
     area = np.prod(sizes + np.array([_NODE_GAP, _ROW_GAP]), axis=1).sum()
     widest = max(1.5 * math.sqrt(area * aspect), 440 * aspect)
     groups = sorted(map(sorted, nx.connected_components(skeleton)), key=lambda g: (-len(g), g))
@@ -43,15 +56,31 @@ def lay_out(sizes: np.ndarray, edges: Sequence[Edge], aspect: float) -> Layout:
     for group in groups:
         local = {node: index for index, node in enumerate(group)}
         owned.append([index for index, edge in enumerate(edges) if edge.tail in local])
-        inner = [Edge(local[t], local[h], d) for t, h, d in (edges[i] for i in owned[-1])]
-        parts.append(_lay_out_connected(sizes[group], inner, widest))
+        inner = [Edge(local[a], local[b], *ends) for a, b, *ends in (edges[i] for i in owned[-1])]
+        tiers = {local[node]: tier_of[node] for node in group if node in tier_of}
+        part = _lay_out_part(sizes[group], inner, widest, tiers)
+        parts.append(_with_bands(part, tiers) if tiers else part)
     corners, extent = _pack([part.extent for part in parts], aspect)
     centres, grown = np.zeros_like(sizes), sizes.copy()
     routes: dict[int, np.ndarray] = {}
+    bands = {}
     for group, indices, part, corner in zip(groups, owned, parts, corners, strict=True):
         centres[group], grown[group] = part.centres + corner, part.sizes
         routes.update(zip(indices, (route + corner for route in part.routes), strict=True))
-    return Layout(centres, grown, [routes[index] for index in range(len(edges))], extent)
+        bands.update({tier: band + corner for tier, band in part.bands.items()})
+    return Layout(centres, grown, [routes[index] for index in range(len(edges))], extent, bands)
+
+
+def _with_bands(part: Layout, tier_of: Mapping[int, int]) -> Layout:
+    """The part with a band across it for each tier, and a margin for their labels."""
+    shift = np.array([TIER_MARGIN, _TIER_PADDING])
+    centres, extent = part.centres + shift, part.extent + shift + _TIER_PADDING
+    reach, bands = part.sizes[:, 1] / 2 + _TIER_PADDING, {}
+    for tier in sorted(set(tier_of.values())):
+        members = [node for node in tier_of if tier_of[node] == tier]
+        top, bottom = (centres[:, 1] - reach)[members].min(), (centres[:, 1] + reach)[members].max()
+        bands[tier] = np.array([(0, top), (extent[0], bottom)])
+    return Layout(centres, part.sizes, [route + shift for route in part.routes], extent, bands)
 
 
 def _pack(extents: list[np.ndarray], aspect: float) -> tuple[np.ndarray, np.ndarray]:
@@ -76,12 +105,14 @@ def _pack(extents: list[np.ndarray], aspect: float) -> tuple[np.ndarray, np.ndar
     return corners, np.array([full_width, top]) - _PART_GAP
 
 
-def _lay_out_connected(sizes: np.ndarray, edges: list[Edge], widest: float) -> Layout:
+def _lay_out_part(
+    sizes: np.ndarray, edges: list[Edge], widest: float, tier_of: Mapping[int, int]
+) -> Layout:
     count = len(sizes)
-    if not edges:
+    if count == 1 and not edges:
         return Layout(sizes / 2, sizes, [], sizes[0])
     links = [edge for edge in edges if edge.tail != edge.head]
-    layers = assign_layers((sizes[:, 0] + _NODE_GAP).tolist(), links, widest)
+    layers = assign_layers((sizes[:, 0] + _NODE_GAP).tolist(), links, widest, tier_of)
     chains, above, below = _add_lanes(layers, links)
     rows = order_rows(layers, above, below)
 
@@ -115,7 +146,7 @@ def _lay_out_connected(sizes: np.ndarray, edges: list[Edge], widest: float) -> L
 
 def _add_lanes(layers: list[int], links: list[Edge]) -> tuple[Rows, Rows, Rows]:
     """Extend `layers` by a vertex wherever an edge passes a row; chains run top to bottom."""
-    if sum(abs(layers[edge.tail] - layers[edge.head]) - 1 for edge in links) > _MOST_LANES:
+    if sum(abs(layers[edge.tail] - layers[edge.head]) - 1 for edge in links) > _MAX_LANES:
         raise ValueError(
             "This graph has too many long edges for a readable picture. Export it with to_dot() "
             "and lay it out with Graphviz, or draw a subgraph."
@@ -156,8 +187,9 @@ def _spread(rows: Rows, above: Rows, below: Rows, room: np.ndarray, count: int) 
         for members, packed, slots, own, others, pull in problems[:: -1 if sweep % 2 else 1]:
             # Reweighting favours a few slanted edges over many slightly crooked ones.
             weights = pull / (np.abs(x[own] - x[others]) + 30)
-            totals = np.bincount(slots, weights)
-            wanted = np.bincount(slots, weights * x[others]) / totals
+            # A faint pull to the middle places a node of a tier that has no edge.
+            totals = np.bincount(slots, weights, len(members)) + _FAINT
+            wanted = np.bincount(slots, weights * x[others], len(members)) / totals
             x[members] = packed + isotonic_regression(wanted - packed, weights=totals).x
     return x
 

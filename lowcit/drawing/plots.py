@@ -2,54 +2,73 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter
+import base64
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 
-from lowcit.drawing import pens
-from lowcit.drawing.edges import (
-    Edge,
-    Strength,
-    edges_of,
-    hidden_flags,
-    line_widths,
-    nodes_of,
-    strengths_of,
-)
+from lowcit.drawing import styles
+from lowcit.drawing.edges import Figures, Marks, Tiers
+from lowcit.drawing.pictures import Picture, picture_of_difference, picture_of_graph
+from lowcit.support.warnings import silenced
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_NODES, _MOST_EDGES = 1000, 5000
+_MAX_NODES, _MAX_EDGES = 1000, 5000
+_MAX_INLINE_NODES, _MAX_INLINE_EDGES = 100, 200
 
 
 def plot_graph(
     graph: nx.DiGraph,
     *,
-    strength: Strength | None = None,
+    strength: Figures | None = None,
+    strength_name: str | None = None,
+    edge_probability: Figures | None = None,
+    direction_probability: Figures | None = None,
+    sign: Figures | None = None,
+    marks: Marks | None = None,
+    tiers: Tiers | None = None,
     hidden: Iterable[Hashable] = (),
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a graph of up to 1,000 nodes and 5,000 edges in layers, parents above children.
 
+    The mappings are keyed by ``(source, target)``, and pairs that are not adjacent are ignored.
+    An edge may be left out, or have NaN. The legend explains each look that occurs.
+
     Parameters
     ----------
-    graph
+    graph : networkx.DiGraph
         A pair of opposite arcs is drawn as one undirected edge.
-    strength
-        Non-negative numbers by (source, target), shown as line width. Either direction names
-        an undirected edge. Edges with no number, or NaN, are dotted; other pairs are ignored.
-    hidden
-        Nodes to draw dashed and in italics.
-    title
+    strength : mapping, optional
+        Non-negative numbers, shown as line width. Either direction names an undirected edge.
+        An edge with no number is dotted.
+    strength_name : str, optional
+        What the legend calls these numbers, such as "frequency". The default is "strength".
+    edge_probability : mapping, optional
+        The chance that the two are adjacent. Below 0.9 the edge is pale, and below 0.5 dashed too.
+    direction_probability : mapping, optional
+        The chance that the arrow points from source to target. Below 0.9 its head is hollow.
+    sign : mapping, optional
+        An edge is blue for 1, orange for -1 and grey for 0.
+    marks : mapping, optional
+        For a PAG: ``marks[a, b]`` is the mark at b's end, "tail", "arrow" or "circle".
+    tiers : list of collections of nodes, optional
+        Drawn as shaded rows, the first at the top. Edges within a tier give it more layers.
+    hidden : collection of nodes, optional
+        Drawn dashed and in italics.
+    title : str, optional
         Shown literally, like the labels.
-    ax
+    ax : matplotlib.axes.Axes, optional
         Axes to scale the picture into. By default a new figure is sized to fit.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
 
     Examples
     --------
@@ -57,16 +76,18 @@ def plot_graph(
     >>> sorted(label.get_text() for label in ax.texts)
     ['H', 'a', 'b']
     """
-    _check_axes(ax)
-    nodes = nodes_of(graph=graph)
-    edges = edges_of(graph, nodes)
-    _check_size(nodes, edges)
-    flags = hidden_flags(hidden, nodes)
-    edge_pens, key = _strength_pens(strengths_of(strength, edges, nodes))
-    from lowcit.drawing.canvas import draw
-
-    strokes = list(zip(edges, edge_pens, strict=True))
-    return draw(list(map(str, nodes)), flags, edges, strokes, key, title, ax)
+    picture = picture_of_graph(
+        graph,
+        strength=strength,
+        strength_name=strength_name,
+        edge_probability=edge_probability,
+        direction_probability=direction_probability,
+        sign=sign,
+        marks=marks,
+        tiers=tiers,
+        hidden=hidden,
+    )
+    return _plot(picture, title, ax)
 
 
 def plot_difference(
@@ -74,55 +95,104 @@ def plot_difference(
     reference: nx.DiGraph,
     *,
     names: tuple[str, str] = ("learned", "reference"),
+    edge_probability: Figures | None = None,
+    direction_probability: Figures | None = None,
+    marks: Marks | None = None,
+    reference_marks: Marks | None = None,
+    tiers: Tiers | None = None,
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw two graphs as one, marking each edge same, extra, missing or directed differently.
 
-    The last three counts in the legend sum to the structural Hamming distance. The layers follow
-    `reference`, while arrowheads follow `graph` wherever it has the edge. A node of either graph
-    is drawn. `names` stand for the graphs in the legend; `title` and `ax` are as in `plot_graph`.
-    """
-    _check_axes(ax)
-    if not isinstance(names, tuple | list) or len(names) != 2:
-        raise ValueError(f"names must be a pair, such as ('learned', 'true'), not {names!r}.")
-    nodes = nodes_of(graph=graph, reference=reference)
-    if graph and reference and len(nodes) == len(graph) + len(reference):
-        raise ValueError(
-            f"The graphs share no node: one has {next(iter(graph))!r}, the other "
-            f"{next(iter(reference))!r}. Give them the same labels with networkx.relabel_nodes."
-        )
-    ours, theirs = (
-        {(min(edge[:2]), max(edge[:2])): edge for edge in edges_of(each, nodes)}
-        for each in (graph, reference)
-    )
-    edges, strokes = [], []
-    for pair, edge in sorted((ours | theirs).items()):
-        if pair not in ours:
-            strokes.append((edge, pens.MISSING))
-        elif pair not in theirs:
-            strokes.append((edge, pens.EXTRA))
-        else:
-            strokes.append((ours[pair], pens.SAME if ours[pair] == edge else pens.REDIRECTED))
-        edges.append(edge)
-    _check_size(nodes, edges)
-    counts = Counter(pen for _, pen in strokes)
-    meanings = {
-        pens.SAME: "same",
-        pens.REDIRECTED: f"directed differently, shown as in {names[0]}",
-        pens.EXTRA: f"extra: only in {names[0]}",
-        pens.MISSING: f"missing: only in {names[1]}",
-    }
-    key = [(f"{meaning} ({counts[pen]})", pen) for pen, meaning in meanings.items()]
-    from lowcit.drawing.canvas import draw
+    The graphs are compared as given, not as equivalence classes. The legend counts each kind of
+    edge, and all but "same" sum to the structural Hamming distance.
 
-    return draw(list(map(str, nodes)), [False] * len(nodes), edges, strokes, key, title, ax)
+    Parameters
+    ----------
+    graph, reference : networkx.DiGraph
+        The layers follow `reference`, while the marks follow `graph` wherever it has the edge.
+        A node of either graph is drawn.
+    names : pair of str
+        What the legend calls the two graphs.
+    edge_probability, direction_probability : mapping, optional
+        For the edges of `graph`. Below 0.9 an edge is pale, and an arrowhead hollow.
+    marks, reference_marks : mapping, optional
+        The marks of each graph that is a PAG, as in `plot_graph`.
+    tiers, title, ax : optional
+        As in `plot_graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    picture = picture_of_difference(
+        graph,
+        reference,
+        names=names,
+        edge_probability=edge_probability,
+        direction_probability=direction_probability,
+        marks=marks,
+        reference_marks=reference_marks,
+        tiers=tiers,
+    )
+    return _plot(picture, title, ax)
+
+
+def to_html(graph: nx.DiGraph, *, title: str | None = None, **options: Any) -> str:
+    """Draw a graph as an inline image, for a notebook or a page. pyplot is not involved.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+    title : str, optional
+    **options
+        Those of `plot_graph`, except `ax`.
+
+    Returns
+    -------
+    str
+        An ``<img>`` element that holds a PNG. Beyond 100 nodes or 200 edges nothing is drawn,
+        and it is a paragraph that says so.
+
+    Examples
+    --------
+    >>> to_html(nx.DiGraph([("rain", "wet")])).startswith("<img ")
+    True
+    """
+    picture = picture_of_graph(graph, **options)
+    nodes, edges = len(picture.texts), len(picture.edges)
+    size = f"{nodes:,} node{'s' * (nodes != 1)} and {edges:,} edge{'s' * (edges != 1)}"
+    if nodes > _MAX_INLINE_NODES or edges > _MAX_INLINE_EDGES:
+        return f"<p>A graph of {size} is too large to show here. Plot it, or export it to DOT.</p>"
+    from lowcit.drawing.canvas import render_png
+
+    with silenced():
+        png, width = render_png(picture, title)
+    return (
+        f'<img alt="A graph of {size}" width="{width}" style="max-width: 100%; height: auto" '
+        f'src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    )
 
 
 def plot_convergence(
     history: Sequence[float] | np.ndarray, *, label: str = "fitness", ax: Axes | None = None
 ) -> Axes:
-    """Draw the best fitness by generation, from 0, and mark where it reached its final value."""
+    """Draw the best fitness by generation, and mark where it reached its final value.
+
+    Parameters
+    ----------
+    history : sequence of float
+        One number a generation, counted from 0.
+    label : str
+        The name of the vertical axis.
+    ax : matplotlib.axes.Axes, optional
+        By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     _check_axes(ax)
     try:
         values = np.asarray(history, dtype=float)
@@ -138,13 +208,13 @@ def plot_convergence(
         _, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
     final = values[np.isfinite(values)][-1]
     reached = int(np.argmax(values == final))
-    ax.plot(values, drawstyle="steps-post", **pens.CURVE._asdict())
+    ax.plot(values, drawstyle="steps-post", **styles.CURVE._asdict())
     note = f"{final:.7g} from generation {reached}"
-    ax.plot(reached, final, "o", color=pens.CURVE.color, label=note)
+    ax.plot(reached, final, "o", color=styles.CURVE.color, label=note)
     rising = final >= values[np.isfinite(values)][0]
     ax.legend(loc="lower right" if rising else "upper right", fontsize="small")
-    ax.set_xlabel("generation", **pens.LITERAL)
-    ax.set_ylabel(str(label), **pens.LITERAL)
+    ax.set_xlabel("generation", **styles.LITERAL)
+    ax.set_ylabel(str(label), **styles.LITERAL)
     ax.xaxis.set_major_locator(
         MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
     )
@@ -153,33 +223,18 @@ def plot_convergence(
     return ax
 
 
-def _strength_pens(strengths: list[float]) -> tuple[list[pens.Pen], list[tuple[str, pens.Pen]]]:
-    """A pen for each edge, and a key that shows the weakest, the median and the strongest."""
-    by_value = {
-        value: pens.PLAIN._replace(linewidth=width)
-        for value, width in zip(strengths, line_widths(strengths), strict=True)
-        if not math.isnan(value)
-    }
-    if not by_value:
-        return [pens.PLAIN] * len(strengths), []
-    values = sorted(by_value)
-    samples = {
-        f"{value:,.0f}" if 10 <= value < 1e7 else f"{value:.2g}": value
-        for value in (values[0], values[len(values) // 2], values[-1])
-    }
-    key = [(f"strength {text}", by_value[value]) for text, value in samples.items()]
-    if any(map(math.isnan, strengths)):
-        key.append(("not measured", pens.UNKNOWN_STRENGTH))
-    return [by_value.get(value, pens.UNKNOWN_STRENGTH) for value in strengths], key
-
-
-def _check_size(nodes: Sequence[Hashable], edges: Sequence[Edge]) -> None:
-    if len(nodes) > _MOST_NODES or len(edges) > _MOST_EDGES:
+def _plot(picture: Picture, title: str | None, ax: Axes | None) -> Axes:
+    _check_axes(ax)
+    nodes, edges = len(picture.texts), len(picture.edges)
+    if nodes > _MAX_NODES or edges > _MAX_EDGES:
         raise ValueError(
-            f"A picture holds at most {_MOST_NODES:,} nodes and {_MOST_EDGES:,} edges, and this "
-            f"graph has {len(nodes):,} and {len(edges):,}. Export it to DOT with to_dot() and "
+            f"A picture holds at most {_MAX_NODES:,} nodes and {_MAX_EDGES:,} edges, and this "
+            f"graph has {nodes:,} and {edges:,}. Export it to DOT with to_dot() and "
             "lay it out with Graphviz, or draw a subgraph."
         )
+    from lowcit.drawing.canvas import draw
+
+    return draw(picture, title, ax)
 
 
 def _check_axes(ax: object) -> None:

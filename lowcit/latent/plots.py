@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lowcit.drawing.pens import LITERAL
+from lowcit.drawing.styles import LITERAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

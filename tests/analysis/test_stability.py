@@ -95,3 +95,11 @@ def test_a_cluster_gives_identical_results():
 def test_misuse_is_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         lowcit.stability(base_table(), **options)
+
+
+def test_its_pictures_name_the_frequency():
+    found = lowcit.stability(base_table().rename(columns={"A": "<i>"}), resamples=4, n_jobs=1)
+    assert [text.get_text() for text in found.plot().get_legend().get_texts()] == ["frequency 1"]
+    assert "width: frequency" in found.to_dot()
+    assert found._repr_html_().startswith("<img ")
+    assert "&lt;i&gt;" in found._repr_html_()

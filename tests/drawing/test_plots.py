@@ -1,6 +1,8 @@
+import base64
 import io
 import math
 import os
+import re
 import subprocess
 import sys
 from itertools import combinations
@@ -11,7 +13,7 @@ import numpy as np
 import pytest
 
 from lowcit import LowcitWarning
-from lowcit.drawing import plot_convergence, plot_difference, plot_graph
+from lowcit.drawing import plot_convergence, plot_difference, plot_graph, to_html
 
 ARC = nx.DiGraph(["ab"])
 
@@ -35,7 +37,7 @@ def painted(ax, gid):
     return next(collection for collection in ax.collections if collection.get_gid() == gid)
 
 
-def key(ax):
+def legend(ax):
     return [label.get_text() for label in ax.get_legend().get_texts()]
 
 
@@ -113,21 +115,122 @@ def test_strength_sets_width():
     assert 0 < zero < nine == infinite
     dotted = [dashes is not None for _, dashes in painted(ax, "edges").get_linestyle()]
     assert dotted == [False, False, False, True, True]
-    assert key(ax) == ["strength 0", "strength 9", "strength inf", "not measured"]
+    assert legend(ax) == ["strength 0", "strength 9", "strength inf", "not measured"]
+
+
+def test_the_legend_names_the_strength_literally():
+    ax = plot_graph(ARC, strength={("a", "b"): 0.5}, strength_name="_$share^$")
+    ax.figure.canvas.draw()
+    assert legend(ax) == ["_$share^$ 0.5"]
+
+
+def test_doubtful_edges_are_pale_and_unlikely_ones_dashed():
+    probability = {("a", "b"): 0.9, ("c", "b"): 0.89, ("c", "d"): 0.4, ("d", "e"): math.nan}
+    ax = plot_graph(nx.path_graph("abcde", nx.DiGraph), edge_probability=probability)
+    lines = painted(ax, "edges")
+    sure, doubtful, unlikely, unknown = lines.get_color()[:, :3].mean(axis=1)
+    assert sure == unknown < doubtful - 0.3 == unlikely - 0.3
+    assert [dashes is None for _, dashes in lines.get_linestyle()] == [True, True, False, True]
+    assert legend(ax) == ["edge probability < 0.9", "edge probability < 0.5"]
+
+
+def test_a_doubtful_direction_has_a_hollow_head():
+    graph = nx.DiGraph(["ab", "bc", "cd", "de", "ed"])
+    probability = {("a", "b"): 0.6, ("b", "c"): 0.95, ("d", "c"): 0.02, ("d", "e"): 0.5}
+    for ax in (
+        plot_graph(graph, direction_probability=probability),
+        plot_difference(graph, graph, direction_probability=probability),
+    ):
+        white = (painted(ax, "arrows").get_facecolor() == 1).all(axis=1)
+        assert white.tolist() == [True, False, False]
+        assert legend(ax)[-1] == "direction probability < 0.9"
+
+
+def test_what_is_certain_adds_nothing_to_the_legend():
+    sure = {("a", "b"): 1}
+    ax = plot_graph(ARC, edge_probability=sure, direction_probability=sure, sign={("a", "b"): 0})
+    assert ax.get_legend() is None
+
+
+def test_signs_are_colours():
+    sign = {("a", "b"): 1, ("c", "b"): np.int8(-1), ("c", "d"): 0}
+    ax = plot_graph(nx.path_graph("abcde", nx.DiGraph), sign=sign)
+    positive, negative, zero, unknown = map(tuple, painted(ax, "edges").get_color())
+    assert positive[2] > positive[0] and negative[0] > negative[2]
+    assert positive != zero == unknown
+    assert legend(ax) == ["positive", "negative"]
+
+
+@pytest.mark.parametrize("graph", [ARC, ARC.reverse(), nx.DiGraph(["ab", "ba"])])
+@pytest.mark.parametrize("at_a", ["tail", "arrow", "circle"])
+@pytest.mark.parametrize("at_b", ["tail", "arrow", "circle"])
+def test_each_mark_is_at_its_end(graph, at_a, at_b):
+    ax = plot_graph(graph, marks={("a", "b"): at_b, ("b", "a"): at_a})
+    drawn = {"a": "tail", "b": "tail"}
+    for path in painted(ax, "arrows").get_paths():
+        centre = path.vertices.mean(axis=0)
+        nearest = min(ax.texts, key=lambda label: math.dist(centre, label.get_position()))
+        drawn[nearest.get_text()] = "arrow" if len(path.vertices) == 4 else "circle"
+    assert drawn == {"a": at_a, "b": at_b}
+
+
+def test_a_difference_compares_marks_and_counts_doubtful_edges_too():
+    graph, circle = nx.DiGraph(["ab", "bc"]), {("b", "a"): "circle"}
+    ax = plot_difference(graph, graph, marks=circle, edge_probability={("b", "c"): 0.2})
+    assert legend(ax)[:2] == ["same (1)", "directed differently, shown as in learned (1)"]
+    assert legend(ax)[4:] == ["edge probability < 0.9", "head or tail unknown"]
+    assert (
+        legend(plot_difference(graph, graph, marks=circle, reference_marks=circle))[0] == "same (2)"
+    )
+
+
+def test_tiers_and_the_fullest_legend_fit_at_full_size():
+    graph = nx.path_graph("abcdef", nx.DiGraph)
+    arcs = list(graph.edges)
+    ax = plot_graph(
+        graph,
+        strength=dict(zip(arcs, [1, 2, 3, 4], strict=False)),
+        strength_name="conditional mutual information",
+        edge_probability={arcs[0]: 0.8, arcs[1]: 0.1},
+        direction_probability={arcs[0]: 0.6},
+        sign={arcs[0]: 1, arcs[1]: -1},
+        marks={("d", "c"): "arrow", ("e", "d"): "circle"},
+        tiers=[["b"], [], {"a", "c"}],
+        hidden=["f"],
+    )
+    assert [label.get_text() for label in ax.texts[6:]] == ["tier 1", "tier 3"]
+    assert len(legend(ax)) == 13
+    assert_labels_apart(ax, 8)
+    assert min(label.get_fontsize() for label in ax.texts) > 9.9
+
+
+def test_html_holds_an_opaque_image_and_no_user_text():
+    with plt.rc_context({"figure.facecolor": "none"}):
+        html = to_html(nx.DiGraph([('"><script>', "b")]), title="<b>", sign={})
+    assert not plt.get_fignums()
+    assert html.count("<") == 1
+    image = plt.imread(io.BytesIO(base64.b64decode(re.search('base64,(.*)"', html)[1])))
+    assert (image[0, 0] == 1).all()
+    assert image[..., :3].min() < 0.2
+
+
+@pytest.mark.parametrize("graph", [nx.empty_graph(101), nx.complete_graph(21)])
+def test_html_declines_a_large_graph(graph):
+    assert "too large to show" in to_html(graph.to_directed())
 
 
 def test_hidden_nodes_look_different():
     ax = plot_graph(ARC, hidden=["b"])
     assert [label.get_style() for label in ax.texts] == ["normal", "italic"]
     assert [dashes is None for _, dashes in painted(ax, "nodes").get_linestyle()] == [True, False]
-    assert key(ax) == ["hidden"]
+    assert legend(ax) == ["hidden"]
 
 
 def test_difference_counts_and_styles():
     learned = nx.DiGraph(["ab", "cb", "cd", "dc", "de", "ef", "ag"])
     reference = nx.DiGraph(["ab", "bc", "cd", "de", "ed", "ah", "ha"])
     ax = plot_difference(learned, reference, names=("mine", "true"))
-    assert key(ax) == [
+    assert legend(ax) == [
         "same (1)",
         "directed differently, shown as in mine (3)",
         "extra: only in mine (2)",
@@ -149,7 +252,7 @@ def test_convergence():
     ax = plot_convergence([-9, -4, -2, -2], label=r"$\score$")
     ax.figure.canvas.draw()
     assert ax.lines[0].get_xydata().tolist() == [[0, -9], [1, -4], [2, -2], [3, -2]]
-    assert key(ax) == ["-2 from generation 2"]
+    assert legend(ax) == ["-2 from generation 2"]
     assert ax.get_ylabel() == r"$\score$"
 
 
@@ -158,6 +261,8 @@ def test_another_process_draws_the_same_and_imports_lazily():
     script = (
         "import sys, networkx, lowcit.drawing\n"
         "assert not {'matplotlib', 'pgmpy', 'causallearn'} & set(sys.modules)\n"
+        "lowcit.drawing.to_html(networkx.DiGraph(['ab']), strength={('a', 'b'): 1})\n"
+        "assert 'matplotlib.pyplot' not in sys.modules\n"
         f"ax = lowcit.drawing.plot_graph(networkx.DiGraph({arcs[::-1]!a}))\n"
         "print([label.get_position() for label in ax.texts])"
     )
@@ -185,6 +290,13 @@ def long_edges():
         (lambda: plot_graph(ARC, strength={"a": 1}), TypeError, "pairs"),
         (lambda: plot_graph(ARC, strength={("a", "b"): "1"}), TypeError, "number"),
         (lambda: plot_graph(ARC, strength={("a", "b"): -1}), ValueError, "negative"),
+        (lambda: plot_graph(ARC, edge_probability={("a", "b"): 80}), ValueError, "0 to 1"),
+        (lambda: plot_graph(ARC, direction_probability={("a", "b"): -1}), ValueError, "0 to 1"),
+        (lambda: plot_graph(ARC, sign={("a", "b"): 0.3}), ValueError, "1, -1 or 0"),
+        (lambda: plot_graph(ARC, marks={("a", "b"): "o"}), ValueError, "'circle'"),
+        (lambda: plot_graph(ARC, tiers=["a", "b"]), TypeError, "collection"),
+        (lambda: plot_graph(ARC, tiers=[["z"]]), ValueError, "'z'"),
+        (lambda: plot_graph(ARC, tiers=[["a"], ["a"]]), ValueError, "more than one tier"),
         (lambda: plot_graph(ARC, ax=[]), TypeError, "Axes"),
         (lambda: plot_difference(ARC, None), TypeError, "reference"),
         (lambda: plot_difference(ARC, ARC, names="ab"), ValueError, "pair"),
