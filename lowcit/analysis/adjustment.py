@@ -75,7 +75,7 @@ def find_adjustment_set(
         back_door,
         outcomes,
         treatments,
-        restricted=eligible - _with_descendants(dag, causal),
+        restricted=eligible - _reached_from(dag, causal),
         weight=weight,
     )
     return found if _is_amenable(mpdag, treatments, outcomes) else None
@@ -119,41 +119,28 @@ def _member_and_class(pdag: nx.DiGraph) -> tuple[nx.DiGraph, nx.DiGraph]:
     return dag, class_of(dag, is_directed)
 
 
-def _with_descendants(dag: nx.DiGraph, nodes: set[Hashable]) -> set[Hashable]:
-    return {node for layer in nx.bfs_layers(dag, list(nodes)) for node in layer}
+def _reached_from(graph: nx.DiGraph, nodes: set[Hashable]) -> set[Hashable]:
+    return {node for layer in nx.bfs_layers(graph, list(nodes)) for node in layer}
 
 
 def _causal_nodes(dag: nx.DiGraph, treatments: set[Any], outcomes: set[Any]) -> set[Hashable]:
     """The nodes of the directed paths from a treatment to an outcome that pass no treatment."""
     rest = nx.restricted_view(dag, treatments, [])
     children = {child for _, child in dag.out_edges(treatments)} - treatments
-    return _with_descendants(rest, children) & _with_descendants(nx.reverse_view(rest), outcomes)
+    return _reached_from(rest, children) & _reached_from(nx.reverse_view(rest), outcomes)
 
 
 def _is_amenable(mpdag: nx.DiGraph, treatments: set[Any], outcomes: set[Any]) -> bool:
-    """Whether no path that may be causal leaves a treatment by an undirected edge."""
+    """Whether no path that may be causal leaves a treatment by an undirected edge.
+
+    With knowledge, a path may follow no arrow backwards and still be causal in no DAG, because a
+    later node points at an earlier one. On a shortest path, Meek's rules make that node a parent
+    of the treatment, so it is enough to avoid those.
+    """
     for treatment in treatments:
         undirected = set(mpdag.pred[treatment]) & set(mpdag.succ[treatment])
-        # A path through one of its parents would close a cycle.
         barred = treatments | (set(mpdag.pred[treatment]) - undirected)
-        if outcomes & _possible_descendants(mpdag, undirected - barred, barred):
+        rest = nx.restricted_view(mpdag, barred, [])
+        if outcomes & _reached_from(rest, undirected - barred):
             return False
     return True
-
-
-def _possible_descendants(mpdag: nx.DiGraph, starts: set[Any], barred: set[Any]) -> set[Hashable]:
-    """The starts, and what they reach in some DAG of the class without passing a barred node.
-
-    With knowledge, a path may follow no arrow backwards and still be causal in no DAG. One with
-    no shielded triple is causal in some, and every causal path can be shortened to such a one.
-    """
-    steps = {arc for arc in mpdag.out_edges(starts) if arc[1] not in barred}
-    waiting = list(steps)
-    while waiting:
-        before, node = waiting.pop()
-        for after in mpdag.succ[node]:
-            shielded = after == before or after in mpdag.succ[before] or after in mpdag.pred[before]
-            if not shielded and after not in barred and (node, after) not in steps:
-                steps.add((node, after))
-                waiting.append((node, after))
-    return starts | {node for _, node in steps}
