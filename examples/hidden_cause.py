@@ -33,5 +33,5 @@ print(f"With {best} states: {latent.check(models[best], answers)}")
 
 # What are the states?
 fitted = ranking["fit"].iloc[0]
-profiles = pd.DataFrame({question: fitted.table(question)["yes"] for question in answers})
-print("\n", profiles.assign(share=fitted.table("H").iloc[0].to_numpy()).round(2))
+print("\n", fitted.profile().xs("yes", level="state").round(2))
+print("Shares:", fitted.class_shares().round(2).tolist())

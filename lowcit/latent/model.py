@@ -20,9 +20,11 @@ class LatentModel:
 
     Parameters
     ----------
-    graph : a DAG of networkx, pgmpy or causal-learn, or a list of (parent, child) pairs
-    cardinalities : mapping from each node to its number of states
-        A pgmpy network supplies those of the nodes that have a CPD; any given here prevail.
+    graph : DAG or list of (parent, child) pairs
+        A DAG of networkx, pgmpy or causal-learn.
+    cardinalities : mapping
+        Each node's number of states. A pgmpy network supplies those of the nodes that have a
+        CPD; any given here prevail.
     hidden : node or collection of nodes
         The default is the `latents` of a pgmpy graph, and otherwise none.
 
@@ -67,8 +69,19 @@ class LatentModel:
     def naive_bayes(cls, classes: int, features: Any, hidden: Hashable = None) -> "LatentModel":
         """The latent class model: one hidden node, the only parent of every feature.
 
-        `features` maps each column to its number of states, as ``data.nunique()`` does. The
-        hidden node is called "H", with underscores added if a feature has that name.
+        Parameters
+        ----------
+        classes : int
+            The states of the hidden node.
+        features : mapping
+            Each column's number of states, as from ``data.nunique()``.
+        hidden : label, optional
+            The hidden node's name: by default "H", with underscores added if a feature has it.
+
+        Returns
+        -------
+        LatentModel
+            The model.
         """
         sizes = as_mapping(features, "features")
         if hidden is None:
@@ -93,20 +106,34 @@ class LatentModel:
 
     @property
     def cardinalities(self) -> dict[Hashable, int]:
+        """Each node's number of states."""
         return dict(zip(self.nodes, self.sizes, strict=True))
 
     @property
     def is_naive_bayes(self) -> bool:
+        """Whether this is a latent class model."""
         if len(self.hidden) != 1:
             return False
         root = self.position[self.hidden[0]]
         return all(self.parents[node] == (root,) for node in self.visible)
 
     def with_cardinalities(self, changes: Mapping[Hashable, int]) -> "LatentModel":
-        """The same graph, with other numbers of states for some nodes."""
+        """The same graph, with other numbers of states for some nodes.
+
+        Parameters
+        ----------
+        changes : mapping
+            The new number of states, by node.
+
+        Returns
+        -------
+        LatentModel
+            A changed copy.
+        """
         return LatentModel(self.graph, self.cardinalities | dict(changes), self.hidden)
 
     def labels(self, nodes: Iterable[int]) -> tuple[Hashable, ...]:
+        """The labels of the nodes at these positions."""
         return tuple(self.nodes[node] for node in nodes)
 
     def family(self, node: int) -> tuple[int, ...]:
@@ -114,12 +141,15 @@ class LatentModel:
         return (*self.parents[node], node)
 
     def shape(self, nodes: Iterable[int]) -> tuple[int, ...]:
+        """The cardinalities of the nodes at these positions."""
         return tuple(self.sizes[node] for node in nodes)
 
     def cells(self, nodes: Iterable[int]) -> int:
+        """The joint states of the nodes at these positions."""
         return math.prod(self.shape(nodes))
 
     def free_parameters(self, nodes: Iterable[int]) -> int:
+        """The free parameters in the tables of the nodes at these positions."""
         return sum((self.sizes[node] - 1) * self.cells(self.parents[node]) for node in nodes)
 
     def ancestors(self, nodes: Iterable[int]) -> list[int]:

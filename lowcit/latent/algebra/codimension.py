@@ -20,10 +20,18 @@ _MAX_AXES = 32
 
 @dataclass(frozen=True)
 class Coverage:
+    """How much of what a model imposes its constraints state.
+
+    Attributes
+    ----------
+    codimension : int
+        How many independent equations the model imposes.
+    explained : int or None
+        How many of them the constraints account for; None if the table is too large to tell.
+    """
+
     codimension: int
-    """How many independent equations the model imposes."""
     explained: int | None
-    """How many of them the constraints account for; None if the table is too large to tell."""
 
     def __str__(self) -> str:
         if self.codimension == 0:
@@ -41,6 +49,18 @@ def coverage(model: Any, constraints: Sequence[Constraint] | None = None) -> Cov
     """Compare the codimension with the exact rank of the constraints' gradients on the model.
 
     The default is all of `latent.constraints(model)`. Tables of up to 1,024 cells are computed.
+
+    Parameters
+    ----------
+    model : LatentModel or pgmpy network
+        Of a network, the structure and cardinalities are used.
+    constraints : sequence of constraints, optional
+        Some of the model's own.
+
+    Returns
+    -------
+    Coverage
+        The codimension, and how much of it the constraints explain.
 
     Examples
     --------

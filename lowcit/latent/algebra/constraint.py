@@ -21,6 +21,21 @@ class RankConstraint:
 
     With `fixed` variables this holds of the table in which they are set at random, which the
     observed table determines. A bound of 1 is an independence or, after fixing, a Verma constraint.
+
+    Attributes
+    ----------
+    model : LatentModel
+        The model that implies it.
+    left, right : tuple of labels
+        The variables of the table's rows, and of its columns.
+    given : tuple of labels
+        The observed variables that are conditioned on.
+    hidden : tuple of labels
+        The hidden nodes that complete the separation; their joint states are the bound.
+    auxiliary : tuple of labels
+        Further variables that the fixings need.
+    fixings : tuple of Fixing
+        In order, with axes that index `variables`.
     """
 
     model: LatentModel
@@ -28,18 +43,17 @@ class RankConstraint:
     right: Labels
     given: Labels = ()
     hidden: Labels = ()
-    """The hidden nodes that complete the separation; their joint states are the bound."""
     auxiliary: Labels = ()
-    """Further variables that the fixings need."""
     fixings: tuple[Fixing, ...] = ()
-    """In order, with axes that index `variables`."""
 
     @property
     def kind(self) -> str:
+        """One of "independence", "verma" and "rank"."""
         return "rank" if self.bound > 1 else "verma" if self.fixings else "independence"
 
     @property
     def bound(self) -> int:
+        """The greatest rank that the model allows."""
         return math.prod(sizes_of(self.model, self.hidden))
 
     @property
@@ -49,16 +63,23 @@ class RankConstraint:
 
     @property
     def fixed(self) -> Labels:
+        """The variables that are fixed, in order."""
         return tuple(self.variables[fixing.axis] for fixing in self.fixings)
 
     def slices(self, table: np.ndarray) -> np.ndarray:
-        """A table over `variables` as a stack of matrices, the auxiliary variables summed out."""
+        """A table over `variables` as a stack of matrices, the auxiliary variables summed out.
+
+        :meta private:
+        """
         ends = itertools.accumulate(map(len, (self.given, self.left, self.right)), initial=0)
         shape = [math.prod(table.shape[start:end]) for start, end in itertools.pairwise(ends)]
         return table.reshape(*shape, -1).sum(axis=-1)
 
     def unslice(self, matrices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """Several stacks of matrices as tables of this shape, constant in the auxiliary axes."""
+        """Several stacks of matrices as tables of this shape, constant in the auxiliary axes.
+
+        :meta private:
+        """
         kept = shape[: len(shape) - len(self.auxiliary)]
         tables = matrices.reshape(-1, *kept, *[1] * len(self.auxiliary))
         return np.broadcast_to(tables, (len(tables), *shape))
@@ -66,8 +87,15 @@ class RankConstraint:
     def polynomials(self, *, margin: bool = False) -> list[Any]:
         """Polynomials that vanish on a positive table exactly when it meets the constraint.
 
-        They are python-flint polynomials in the cells of the observed table, in C order with the
-        axes of `model.observed`; with `margin`, in the cells of the table of `variables`.
+        Parameters
+        ----------
+        margin : bool
+            Whether the cells are those of the table of `variables`, not of the whole observed one.
+
+        Returns
+        -------
+        list of python-flint polynomials
+            In the cells, in C order with the axes of `model.observed` or of `variables`.
         """
         table = algebra.symbolic_table(self.model, self.variables, margin)
         if not self.fixings:
@@ -102,6 +130,17 @@ class InstrumentalInequality:
 
     It holds, for each state of `given`, whenever the instrument can reach the outcome only
     through the treatment, however many states the hidden nodes have.
+
+    Attributes
+    ----------
+    model : LatentModel
+        The model that implies it.
+    instrument, treatment, outcome : label
+        The variables z, x and y.
+    given : tuple of labels
+        The observed variables that are conditioned on.
+    kind : str
+        Always "inequality".
     """
 
     model: LatentModel
@@ -114,14 +153,37 @@ class InstrumentalInequality:
 
     @property
     def variables(self) -> Labels:
+        """The observed variables of the margin that the inequality concerns."""
         return *self.given, self.instrument, self.treatment, self.outcome
 
     def polynomials(self, *, margin: bool = False) -> list[Any]:
-        """None vanish because of an inequality; see `inequalities`."""
+        """None vanish because of an inequality; see `inequalities`.
+
+        Parameters
+        ----------
+        margin : bool
+            Whether the cells are those of the table of `variables`, not of the whole observed one.
+
+        Returns
+        -------
+        list of python-flint polynomials
+            Always empty.
+        """
         return []
 
     def inequalities(self, *, margin: bool = False) -> list[Any]:
-        """Polynomials that are never negative on the model, in the form of `polynomials`."""
+        """Polynomials that are never negative on the model, in the cells of a table.
+
+        Parameters
+        ----------
+        margin : bool
+            Whether the cells are those of the table of `variables`, not of the whole observed one.
+
+        Returns
+        -------
+        list of python-flint polynomials
+            In the cells, in C order with the axes of `model.observed` or of `variables`.
+        """
         table = algebra.symbolic_table(self.model, self.variables, margin)
         return algebra.instrumental(table.reshape(-1, *table.shape[-3:]))
 

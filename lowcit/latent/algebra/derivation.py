@@ -38,6 +38,18 @@ def constraints(model: Any, *, max_constraints: int = MAX_CONSTRAINTS) -> list[C
     nearest first, and the other kinds on small groups within each district, up to
     `max_constraints` in all.
 
+    Parameters
+    ----------
+    model : LatentModel or pgmpy network
+        Of a network, the structure and cardinalities are used.
+    max_constraints : int
+        The most that are derived.
+
+    Returns
+    -------
+    list of RankConstraint and InstrumentalInequality
+        The equations first.
+
     Examples
     --------
     >>> constraints(LatentModel.naive_bayes(2, {"A": 3, "B": 3}))

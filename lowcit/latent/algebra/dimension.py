@@ -21,21 +21,31 @@ _SPARE_ROWS = 2
 
 @dataclass(frozen=True)
 class Dimensions:
-    """A model's dimensions. None counts the direction in which probabilities sum to one."""
+    """A model's dimensions. None counts the direction in which probabilities sum to one.
+
+    Attributes
+    ----------
+    standard : int
+        The free parameters of the conditional tables.
+    complete : int
+        The cells of the observed table, less one.
+    effective : int
+        The dimension of the set of observed distributions that the model allows.
+    closed_form : named tuple or None
+        The ``name`` and ``dimension`` of the formula in Garcia (2004) that applies, if one does.
+    flattening_bound : int or None
+        The paper's upper bound dp, for a latent class model.
+    """
 
     standard: int
-    """The free parameters of the conditional tables."""
     complete: int
-    """The cells of the observed table, less one."""
     effective: int
-    """The dimension of the set of observed distributions that the model allows."""
     closed_form: ClosedForm | None
-    """The `name` and `dimension` of the formula in Garcia (2004) that applies, if one does."""
     flattening_bound: int | None
-    """The paper's upper bound dp, for a latent class model."""
 
     @property
     def expected(self) -> int:
+        """The smaller of the standard and the complete dimension."""
         return min(self.standard, self.complete)
 
     @property
@@ -45,6 +55,7 @@ class Dimensions:
 
     @property
     def defective(self) -> bool:
+        """Whether the effective dimension is less than the expected one."""
         return self.effective < self.expected
 
     @property
@@ -69,6 +80,16 @@ class Dimensions:
 def dimensions(model: Any) -> Dimensions:
     """The standard, complete, expected and effective dimensions of a model.
 
+    Parameters
+    ----------
+    model : LatentModel or pgmpy network
+        Of a network, the structure and cardinalities are used.
+
+    Returns
+    -------
+    Dimensions
+        It prints as a sentence.
+
     Examples
     --------
     >>> found = dimensions(LatentModel.naive_bayes(3, dict.fromkeys("ABCD", 2)))
@@ -91,6 +112,16 @@ def effective_dimension(model: Any) -> int:
     It is found exactly, modulo a prime, for each district, at a cost that follows the district's
     treewidth and the cube of its parameters. Past 1,000 parameters a closed form is used if one
     applies.
+
+    Parameters
+    ----------
+    model : LatentModel or pgmpy network
+        Of a network, the structure and cardinalities are used.
+
+    Returns
+    -------
+    int
+        The dimension of the set of observed distributions that the model allows.
 
     Examples
     --------

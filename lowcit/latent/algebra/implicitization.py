@@ -36,6 +36,15 @@ def implicitize(model: Any, degree: int, *, show_progress: bool = True) -> list[
     whole coefficients and checked modulo a second prime. Nothing shows that no generator has a
     higher degree.
 
+    Parameters
+    ----------
+    model : LatentModel or pgmpy network
+        Of a network, the structure and cardinalities are used.
+    degree : int
+        The highest degree searched.
+    show_progress : bool
+        Whether long work shows a progress bar.
+
     Returns
     -------
     list of python-flint polynomials

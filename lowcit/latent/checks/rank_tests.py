@@ -21,17 +21,20 @@ _PSEUDO_CASES = 0.5
 _MIN_VARIANCE = 1e-2
 
 
-def rank_test(constraint: RankConstraint, margin: Observations) -> Finding:
-    """The test of a constraint with no fixings, on complete rows of its variables."""
+def rank_test(constraint: RankConstraint, margin: Observations, floor: float = 0.0) -> Finding:
+    """The test of a constraint with no fixings, on complete rows of its variables.
+
+    Above rank 1, each cell is taken to vary as if at least `floor` cases were expected in it.
+    """
     statistic, df, sizes = 0.0, 0, []
     for table in _pooled_slices(constraint, margin):
-        value, count = slice_statistic(table, constraint.bound)
+        value, count = slice_statistic(table, constraint.bound, floor)
         statistic, df = statistic + value, df + count
         sizes.append(table.sum())
     return chi_squared_finding(statistic, df, margin.size, sizes)
 
 
-def slice_statistic(table: np.ndarray, rank: int) -> tuple[float, int]:
+def slice_statistic(table: np.ndarray, rank: int, floor: float = 0.0) -> tuple[float, int]:
     """The statistic and its degrees of freedom, for counts with no empty row or column."""
     size = table.sum()
     shares = table / size
@@ -42,7 +45,8 @@ def slice_statistic(table: np.ndarray, rank: int) -> tuple[float, int]:
     else:
         truncated, contrasts = split_at_rank(shares, rank, noise=shares)
         fitted = as_distribution(truncated, shares, size)
-        whitened = whitener(covariance(contrasts, fitted.ravel())) @ contrasts @ shares.ravel()
+        law = fitted.ravel().clip(floor / size)
+        whitened = whitener(covariance(contrasts, law)) @ contrasts @ shares.ravel()
         value, df = whitened @ whitened, len(whitened)
     # One case in a cell where none is expected inflates the statistic, but not the deviance.
     deviance = 2 * size * xlogy(shares, shares / fitted).sum()

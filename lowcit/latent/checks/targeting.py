@@ -31,6 +31,9 @@ from lowcit.latent.observations import Observations, merge_rows, number_rows
 MAX_TARGETS = 50
 _MAX_COMPANIONS = 8
 _MIN_COMPLETE_SHARE = 0.7
+# Two sides that agree on the class leave many cells nearly empty, where one case would weigh too
+# much for the chi-squared tail.
+_MIN_EXPECTED = 0.1
 _MAX_FITTED_ROWS = 20_000
 _MAX_PRODUCTS = 2**33
 _ROUGH = Effort(restarts=16, max_iter=300, tolerance=1e-3)
@@ -75,7 +78,8 @@ def targeted_tests(
                 continue
             if margin.size:
                 test = f"aimed at {model.nodes[x]} and {model.nodes[y]}: {constraint}"
-                targets.append(Target(test, constraint.kind, rank_test(constraint, margin)))
+                finding = rank_test(constraint, margin, _MIN_EXPECTED)
+                targets.append(Target(test, constraint.kind, finding))
     except TooLargeError:
         return [], 0
     return targets, len(pairs) - len(targets)

@@ -1,15 +1,20 @@
 """Standard errors of fitted tables, by the observed information or the sandwich.
 
-The parameters are the logits of every probability that is not zero. Each is scaled by the root of
-its expected count, so that an eigenvalue of the information is the share that is left of what
-complete data would give: 1 with nothing hidden, and 0 along a ridge of the likelihood.
+The parameters are the logits of the probabilities that are not zero, against the largest of their
+distribution. Each is scaled by the root of its expected count, so that an eigenvalue of the
+information is about the share left of what complete data would give: 0 along a ridge.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from lowcit.latent.algebra.dimension import MAX_DISTRICT_PARAMETERS, unidentifiable
+from lowcit.latent.algebra.dimension import (
+    MAX_DISTRICT_PARAMETERS,
+    effective_dimension,
+    has_dimension,
+    unidentifiable,
+)
 from lowcit.latent.circuit import Layout, TooLargeError
 from lowcit.latent.estimation.em import Tables
 from lowcit.latent.estimation.inference import Inference, as_evidence
@@ -43,11 +48,14 @@ def district_errors(
     counts = district.expected_counts(problem, theta)
     free = counts > _NO_CASES
     alternatives = layout.spread_totals(free.astype(int))
-    free &= alternatives > 1
-    if free.sum() > 2 * MAX_DISTRICT_PARAMETERS or free.sum() * district.products > max_products:
+    interior = free & (alternatives > 1)
+    by_size = np.lexsort((-counts, np.arange(len(layout.widths)).repeat(layout.widths)))
+    free[by_size[layout.bounds[:-1]]] = False
+    size = int(free.sum())
+    if size > MAX_DISTRICT_PARAMETERS or size * district.products + size**3 / 8 > max_products:
         raise TooLargeError(
             f"The model is too large for standard errors: {listed(model.labels(nodes))} share "
-            f"{free.sum():,} probabilities. Use fewer states, parents or children there."
+            f"{size:,} parameters. Use fewer states, parents or children there."
         )
 
     scale = np.sqrt(counts[free])
@@ -62,13 +70,13 @@ def district_errors(
     variances = (moves[curved] ** 2 / shares[curved, None]).sum(axis=0)
 
     constant = layout.widths.repeat(layout.widths) == 1
-    undetermined = (alternatives == 0) | free & (on_ridge | (variances > _MAX_SPREAD**2))
+    undetermined = (alternatives == 0) | interior & (on_ridge | (variances > _MAX_SPREAD**2))
     undetermined = (undetermined | _never_identifiable(layout)) & ~constant
     if rows.survey is not None:
         influence = (directions[:, curved] / shares[curved] / scale[:, None]) @ moves[curved]
         spread = _score_covariance(Inference(model, tables, nodes), theta, free, rows)
         variances = (influence * (spread @ influence)).sum(axis=0).clip(0)
-    boundary = ~(free | undetermined | constant)
+    boundary = ~(interior | undetermined | constant)
     values = np.where(boundary | undetermined, np.nan, np.sqrt(variances))
     parts = [layout.tables(part) for part in (values, boundary, undetermined)]
     return {node: Errors(*(part[node] for part in parts)) for node in nodes}
@@ -110,6 +118,8 @@ def _score_covariance(
 def _never_identifiable(layout: Layout) -> np.ndarray:
     """Found exactly, since a fit on the boundary can hide a ridge from the information."""
     model, masks = layout.model, Tables()
+    if has_dimension(model) and effective_dimension(model) == model.free_parameters(model.order):
+        return np.zeros(layout.size, np.bool_)
     for district in model.districts():
         if district[0] in layout.start:
             masks |= unidentifiable(model, district)
