@@ -177,6 +177,14 @@ def test_standard_errors_agree_with_a_bootstrap(weights):
     assert fitted.standard_errors("q0").axes[0].equals(fitted.table("q0").axes[0])
 
 
+def test_errors_hold_for_a_model_that_is_not_true():
+    data = items(1500)
+    data.loc[:899, "q1"] = data.q0
+    draws = [fit(data.sample(frac=1, replace=True, random_state=seed)) for seed in range(100)]
+    spread = np.std([draw.table("q0") for draw in draws], axis=0)
+    assert fit(data).standard_errors("q0").to_numpy() == pytest.approx(spread, rel=0.2)
+
+
 def test_a_probability_on_the_boundary_has_no_error():
     data = items(flip=0.1)
     fitted = fit(data.assign(q0=data.q0 * (data.iloc[:, 1:].sum(axis=1) > 2)))

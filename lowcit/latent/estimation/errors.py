@@ -1,4 +1,7 @@
-"""Standard errors of fitted tables, by the observed information or the sandwich.
+"""Standard errors of fitted tables, by the sandwich.
+
+The inverse of the information alone would hold only if the model were true and the cases were
+unweighted. On real questionnaires it is often a quarter too small.
 
 The parameters are the logits of the probabilities that are not zero, against the largest of their
 distribution. Each is scaled by the root of its expected count, so that an eigenvalue of the
@@ -52,11 +55,14 @@ def district_errors(
     by_size = np.lexsort((-counts, np.arange(len(layout.widths)).repeat(layout.widths)))
     free[by_size[layout.bounds[:-1]]] = False
     size = int(free.sum())
-    if size > MAX_DISTRICT_PARAMETERS or size * district.products + size**3 / 8 > max_products:
+    work = size * district.products + size**2 * (size + len(rows.weights) / 8) / 8
+    if size > MAX_DISTRICT_PARAMETERS or work > max_products:
         raise TooLargeError(
             f"The model is too large for standard errors: {listed(model.labels(nodes))} share "
             f"{size:,} parameters. Use fewer states, parents or children there."
         )
+    inference = Inference(model, tables, nodes)
+    inference.refuse_excess(len(rows.weights), max_products)
 
     scale = np.sqrt(counts[free])
     information = _information(district, problem, theta, free) / np.outer(scale, scale)
@@ -67,15 +73,14 @@ def district_errors(
     moves[:, free] = directions.T * (theta[free] / scale)
     moves -= theta * layout.spread_totals(moves)
     on_ridge = (moves[~curved] ** 2).sum(axis=0) > _MIN_SHARE_ON_RIDGE * (moves**2).sum(axis=0)
-    variances = (moves[curved] ** 2 / shares[curved, None]).sum(axis=0)
+    vague = (moves[curved] ** 2 / shares[curved, None]).sum(axis=0) > _MAX_SPREAD**2
 
     constant = layout.widths.repeat(layout.widths) == 1
-    undetermined = (alternatives == 0) | interior & (on_ridge | (variances > _MAX_SPREAD**2))
+    undetermined = (alternatives == 0) | interior & (on_ridge | vague)
     undetermined = (undetermined | _never_identifiable(layout)) & ~constant
-    if rows.survey is not None:
-        influence = (directions[:, curved] / shares[curved] / scale[:, None]) @ moves[curved]
-        spread = _score_covariance(Inference(model, tables, nodes), theta, free, rows)
-        variances = (influence * (spread @ influence)).sum(axis=0).clip(0)
+    influence = (directions[:, curved] / shares[curved] / scale[:, None]) @ moves[curved]
+    spread = _score_covariance(inference, theta, free, rows)
+    variances = (influence * (spread @ influence)).sum(axis=0).clip(0)
     boundary = ~(interior | undetermined | constant)
     values = np.where(boundary | undetermined, np.nan, np.sqrt(variances))
     parts = [layout.tables(part) for part in (values, boundary, undetermined)]

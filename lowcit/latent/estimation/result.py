@@ -195,11 +195,11 @@ class Fit:
         return self._labelled(node, self.tables[self._position(node)])
 
     def standard_errors(self, node: Hashable) -> pd.DataFrame:
-        """The standard errors of `table`, from the observed information.
+        """The standard errors of `table`, by the sandwich estimator.
 
-        With survey weights they are sandwich errors, for cases drawn independently. A probability
-        on the boundary (0 or 1) or not identifiable has none: it gets NaN, and a warning says
-        which. The others are found with those on the boundary held fixed.
+        They allow for survey weights and for a model that is not exactly true, but not for
+        clusters of cases. A probability on the boundary (0 or 1) or not identifiable has none: it
+        gets NaN, and a warning says which. The others are found with the boundary held fixed.
 
         Parameters
         ----------
