@@ -21,6 +21,7 @@ SELF_CONTAINED = {
     "pictures",
     "comparing",
     "causal-questions",
+    "hidden-variables",
     "suggestions",
 }
 
