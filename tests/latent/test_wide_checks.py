@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lowcit import latent
+from lowcit import LowcitWarning, latent
 from lowcit.latent import LatentModel
 from lowcit.latent.checks import targeting
 from lowcit.latent.checks.checking import adjust
@@ -94,3 +94,9 @@ def test_weights_undo_an_uneven_survey_and_keep_the_level():
     assert latent.check(model, data.assign(w=3.3), weights="w").table.equals(
         latent.check(model, data).table
     )
+
+
+def test_one_overwhelming_weight_does_not_pass_a_model_in_silence():
+    data = answers(500, 14, 2, np.random.default_rng(0)).assign(w=[1e9] + [1] * 499)
+    with pytest.warns(LowcitWarning, match="only 1 of the 500 cases"):
+        assert latent.check(classes(2, *[2] * 14), data, weights="w").verdict == "untestable"

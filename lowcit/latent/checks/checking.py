@@ -20,6 +20,9 @@ from lowcit.latent.model import LatentModel, as_model
 from lowcit.latent.observations import Observations, read_for_model
 from lowcit.support.arguments import RandomState, check_alpha, check_count
 from lowcit.support.progress import progress
+from lowcit.support.warnings import warn
+
+_MIN_KEPT_SHARE = 0.1
 
 
 def check(
@@ -105,6 +108,11 @@ def check_observations(
     """As `check`, on rows already encoded, whose columns are `model.observed` in that order."""
     sample, observations = observations, observations.unweighted(np.random.default_rng([seed, 2]))
     subsample = None if sample.survey is None else (observations.size, sample.cases)
+    if observations.size < _MIN_KEPT_SHARE * sample.cases:
+        warn(
+            f"The weights are so uneven that the tests can use only {observations.size:,} of the "
+            f"{sample.cases:,} cases, and have little power. Consider trimming the largest weights."
+        )
     cells = on_states_seen(model, observations).cells(model.visible)
     if not bootstrap:
         whole = Finding(note="bootstrap=False")
