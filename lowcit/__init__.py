@@ -8,13 +8,15 @@ from typing import Any
 
 from lowcit.analysis import Stability, compare, find_adjustment_set, stability
 from lowcit.graphs import Knowledge, find_minimum_d_separator, to_cpdag
-from lowcit.search import Ordering, Result, learn, search_order
+from lowcit.learning import Ordering, Result, learn, search_order
+from lowcit.scores.protocol import LocalScore
 from lowcit.support.warnings import LowcitWarning
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Knowledge",
+    "LocalScore",
     "LowcitWarning",
     "Ordering",
     "Result",

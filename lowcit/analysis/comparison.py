@@ -9,16 +9,15 @@ import pandas as pd
 
 from lowcit.analysis.learners import Training, run
 from lowcit.analysis.measures import Scorer, agreement, as_dag, summarize
-from lowcit.data import as_frame, label_key
+from lowcit.data import as_frame, label_key, read_dataset
 from lowcit.data.columns import Column, read_columns
+from lowcit.data.design import Rows
 from lowcit.fitting import Schema
-from lowcit.fitting.design import Rows
-from lowcit.fitting.schema import KINDS
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import class_of
-from lowcit.support.arguments import RandomState, check_alpha, check_choice, generator
+from lowcit.support.arguments import RandomState, check_alpha, generator
 from lowcit.support.progress import progress
-from lowcit.support.warnings import listed
+from lowcit.support.warnings import listed, silenced
 
 _AGAINST_TRUTH = ["shd", "precision", "recall", "arrow_precision", "arrow_recall"]
 _HELD_OUT = ["log_likelihood", "standard_error", "paired_error"]
@@ -76,8 +75,12 @@ def compare(
     if not isinstance(learners, Mapping) or not learners:
         raise TypeError("learners must map names to learners, such as {'lowcit': lowcit.learn}.")
     frame, holdout = as_frame(data, least_rows=2), check_alpha(holdout, "holdout")
-    kinds, columns = _check_kinds(kinds, frame), {c.label: c for c in read_columns(frame)}
-    schema = Schema.of(frame, columns.values(), kinds, counts=counts, weights=weights)
+    with silenced():  # the learners give their own warnings
+        dataset = read_dataset(frame, kinds=kinds, counts=counts, weights=weights)
+    schema, columns = Schema.of(dataset), {column.label: column for column in read_columns(frame)}
+    kinds = dict(kinds or {})
+    if truth is None:  # a fold keeps the kinds of the whole table
+        kinds |= {dataset.labels[node]: dataset.kinds[node] for node in dataset.active.nonzero()[0]}
     rows, scorer = schema.rows_of(frame, interventions), Scorer(schema, columns, binned)
     if truth is None:
         held = _hold_out(
@@ -118,15 +121,6 @@ def compare(
         index=pd.Index(list(learners), name="learner", tupleize_cols=False),
         columns=["edges", "parameters", *figures, "seconds", "tests", "tests_by_order", "error"],
     )
-
-
-def _check_kinds(kinds: Any, frame: pd.DataFrame) -> dict[Hashable, str]:
-    if not isinstance(kinds, Mapping | None):
-        raise TypeError(f"kinds must map columns to kinds, not be a {type(kinds).__name__}.")
-    kinds = dict(kinds or {})
-    if unknown := [label for label in kinds if label not in frame.columns]:
-        raise ValueError(f"kinds names columns that data lacks: {listed(unknown)}.")
-    return {label: check_choice(kinds[label], f"kinds[{label!r}]", KINDS) for label in kinds}
 
 
 def _hold_out(
@@ -181,8 +175,4 @@ def _class(graph: nx.DiGraph, rows: Rows) -> nx.DiGraph:
     if not nx.is_directed_acyclic_graph(graph):
         return graph
 
-    def is_known(*ends: Hashable) -> bool:
-        tail, head = (rows.is_set.get(end, False) for end in ends)
-        return bool(np.any(tail != head))
-
-    return class_of(graph, is_known)
+    return class_of(graph, rows.set_apart)

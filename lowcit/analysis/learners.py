@@ -14,7 +14,7 @@ import pandas as pd
 from lowcit.data.columns import read_columns
 from lowcit.fitting import Schema
 from lowcit.fitting.networks import measurements
-from lowcit.search import Result, learn
+from lowcit.learning import Result, learn
 from lowcit.support.hosts import adapter, host_of
 from lowcit.support.warnings import silenced
 

@@ -7,8 +7,8 @@ import networkx as nx
 import numpy as np
 
 from lowcit.data.columns import Column
+from lowcit.data.design import Rows
 from lowcit.fitting import Schema
-from lowcit.fitting.design import Rows
 from lowcit.fitting.discrete import fit_discrete
 from lowcit.fitting.gaussian import fit_gaussian
 from lowcit.fitting.networks import measurements, on_nodes

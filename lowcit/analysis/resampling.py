@@ -13,19 +13,20 @@ import numpy as np
 import pandas as pd
 
 from lowcit import drawing
-from lowcit.analysis.rows import rows_by_content
-from lowcit.data import as_frame, label_key, read_table
+from lowcit.data import Dataset, label_key
 from lowcit.graphs.equivalence import to_dag
-from lowcit.graphs.knowledge import list_order, make_rules, read_knowledge
-from lowcit.independence.choice import choose_test
-from lowcit.search import learn
+from lowcit.graphs.knowledge import make_rules, read_knowledge
+from lowcit.graphs.orderings import Genetics
+from lowcit.learning.evidence import Evidence
+from lowcit.learning.options import Options
+from lowcit.learning.recipes import solve
 from lowcit.support.arguments import RandomState, check_alpha, check_count, check_jobs, generator
 from lowcit.support.progress import progress
-from lowcit.support.warnings import listed, silenced
+from lowcit.support.warnings import listed
 from lowcit.support.workers import Workers
 
 _TASKS_PER_WORKER = 8
-_MOST_PRINTED = 20
+_MAX_PRINTED = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,7 +65,7 @@ class Stability:
         return f"{drawing.to_html(self._drawn, **self._widths)}<pre>{html.escape(repr(self))}</pre>"
 
     def __repr__(self) -> str:
-        table = self.edges.to_string(max_rows=_MOST_PRINTED, float_format="{:.2f}".format)
+        table = self.edges.to_string(max_rows=_MAX_PRINTED, float_format="{:.2f}".format)
         return (
             f"Stability over {self.resamples} half-samples: {self.consensus.number_of_edges()} "
             f"of {len(self.edges)} edges recur in more than {self.threshold:.0%}\n{table}"
@@ -100,62 +101,72 @@ def stability(
 
     Parameters
     ----------
+    data : DataFrame or 2-D array
+        As in `learn`. It is read once, so every resample has the same kinds.
     resamples : int
+        The number of half-samples.
     threshold : float
         The consensus holds the pairs that are joined in more than this share of resamples.
+    random_state : int, Generator or None
+        Seeds the resamples.
     n_jobs : int, optional
         joblib's workers; None follows its current setting, such as a Dask cluster. The result
         does not depend on it.
+    show_progress : bool
+        Whether a run that lasts over a second shows a bar.
     **options
-        Those of `learn`: `alpha`, `test`, `variant`, `order`, `knowledge`, `max_order`.
+        Those of `learn`, such as `alpha`, `knowledge`, `kinds`, `counts` or `interventions`.
+
+    Returns
+    -------
+    Stability
+        The frequencies, and a consensus graph.
     """
-    if unknown := options.keys() - inspect.signature(learn).parameters.keys():
+    if unknown := options.keys() - inspect.signature(Options.of).parameters.keys():
         raise TypeError(f"stability got the unknown keyword {listed(sorted(unknown))}.")
     resamples, threshold = check_count(resamples, "resamples"), check_alpha(threshold, "threshold")
     workers, rng = Workers(check_jobs(n_jobs), show_progress), generator(random_state)
-    frame, choice = as_frame(data, least_rows=4), choose_test(options.get("test"))
-    if choice.kind == "unread":
+    checked = Options.of(**options, n_jobs=1, show_progress=False)
+    if checked.test.reading is None or (checked.score and not checked.score.follows_rows):
+        name = checked.test.name if checked.test.reading is None else options["score"]
         raise ValueError(
-            f"The test {choice.name} does not read the table, so it cannot be resampled. "
-            "Pass the name or the class of a test."
+            f"{name} does not read the table that it is given, so it cannot be resampled. "
+            "Pass the name of a test or a score, or the class of a test."
         )
     # What each column is gets settled, and reported, once for the whole table.
-    table = read_table(frame, choice.kind)
-    if choice.kind == "auto" and table.sample is not None:
-        choice = replace(choice, kind="discrete" if table.sample.discrete else "continuous")
-    frame = frame.iloc[rows_by_content(table)].copy()
-    for index in table.set_aside:
-        frame.isetitem(table.positions[index], 0)
-    knowledge = read_knowledge(options.get("knowledge"), list(frame.columns))
-    order = None if options.get("order") is None else list_order(options["order"])
-    make_rules(knowledge, order, table.labels)
-    options |= {"test": choice, "knowledge": knowledge, "order": order}
+    dataset = checked.read(data)
+    if (cases := int(dataset.cases.sum())) < 4:
+        raise ValueError(f"data has only {cases} rows; at least 4 are needed.")
+    columns = dataset.source.frame.columns.tolist()
+    knowledge = read_knowledge(checked.knowledge, columns)
+    make_rules(knowledge, checked.order, dataset.labels)
+    checked = replace(checked, knowledge=knowledge)
 
     seeds = rng.integers(2**31, size=resamples)
     jobs = joblib.effective_n_jobs(workers.n_jobs)
     tasks = resamples if jobs == 1 else min(resamples, _TASKS_PER_WORKER * jobs)
-    calls = [(frame, part.tolist(), options) for part in np.array_split(seeds, tasks)]
+    calls = [(dataset, part.tolist(), checked) for part in np.array_split(seeds, tasks)]
     arcs: Counter[tuple[Hashable, Hashable, bool]] = Counter()
     done = workers.spread(_count_arcs, calls)
     for counted in progress(done, label="Resampling", show=show_progress, total=tasks):
         arcs.update(counted)
     edges = _tabulate(arcs, resamples)
-    consensus = _consensus(edges[edges.frequency > threshold], list(frame.columns), options)
+    consensus = _consensus(edges[edges.frequency > threshold], columns, checked)
     return Stability(edges, consensus, resamples, threshold)
 
 
 def _count_arcs(
-    frame: pd.DataFrame, seeds: list[int], options: dict[str, Any]
+    dataset: Dataset, seeds: list[int], options: Options
 ) -> Counter[tuple[Hashable, Hashable, bool]]:
     """How often each (source, target, compelled) occurs in these half-samples."""
     arcs: Counter[tuple[Hashable, Hashable, bool]] = Counter()
     for seed in seeds:
-        rows = np.random.default_rng(seed).permutation(len(frame))[: len(frame) // 2]
-        with silenced():
-            result = learn(
-                frame.iloc[rows], **options, random_state=seed, n_jobs=1, show_progress=False
-            )
-        arcs.update((a, b, not result.cpdag.has_edge(b, a)) for a, b in result.dag.edges)
+        rng = np.random.default_rng(seed)
+        half = dataset.sampled(int(dataset.cases.sum()) // 2, rng)
+        evidence = Evidence.of(solve(half, options, rng, Genetics()), set())
+        cpdag, labels = evidence.equivalence_class(), dataset.labels
+        ends = ((labels[tail], labels[head]) for tail, head in evidence.arrows)
+        arcs.update((a, b, not cpdag.has_edge(b, a)) for a, b in ends)
     return arcs
 
 
@@ -172,15 +183,15 @@ def _tabulate(arcs: Counter[tuple[Hashable, Hashable, bool]], resamples: int) ->
     return pd.DataFrame(rows, columns=["source", "target", *shares], dtype=object).astype(shares)
 
 
-def _consensus(edges: pd.DataFrame, labels: list[Hashable], options: dict[str, Any]) -> nx.DiGraph:
+def _consensus(edges: pd.DataFrame, labels: list[Hashable], options: Options) -> nx.DiGraph:
     """Direct an edge as most of its resamples do, the surest first, and the rest consistently."""
-    allowed = make_rules(options["knowledge"], None, labels).allowed
+    allowed = make_rules(options.knowledge, None, labels).allowed
     index = {label: at for at, label in enumerate(labels)}
-    directed, undirected = nx.DiGraph(list(options["knowledge"].required)), []
+    directed, undirected = nx.DiGraph(list(options.knowledge.required)), []
     directed.add_nodes_from(labels)
     for edge in edges.sort_values("forward", ascending=False, kind="stable").itertuples():
         a, b = edge.source, edge.target
-        settled = options["order"] is not None or 2 * edge.forward > edge.frequency
+        settled = options.order is not None or 2 * edge.forward > edge.frequency
         if settled and not nx.has_path(directed, b, a):
             directed.add_edge(a, b)
         elif allowed[index[b], index[a]]:

@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 from causallearn.utils import cit
 
-from lowcit.data import Kind, Table
+from lowcit.data import Dataset, Reading
 from lowcit.independence.choice import TestChoice, choose_test
+from lowcit.independence.outside import Answer, Ask, ask_on_cases, holds_all_rows, judged
 from lowcit.support.hosts import host_of
 from lowcit.support.warnings import listed, warn
 
@@ -28,22 +29,22 @@ REGISTERED = {
 }
 """The names under which `register_tests` offers the compiled tests."""
 
-_COMPILED = REGISTERED | {"mv_fisherz": "fisherz"}
+_COMPILED = REGISTERED | {"mv_fisherz": "fisherz", "mc_fisherz": "fisherz"}
 _OPTIONS = {
     "kci": "kernelX kernelY kernelZ null_ss approx use_gp est_width polyd kwidthx kwidthy kwidthz",
     "fastkci": "K J alpha use_gp",
     "rcit": "approx num_f num_f2 rcit",
     "d_separation": "true_dag",
 }
-_KINDS: dict[type, Kind] = {
-    cit.Chisq_or_Gsq: "discrete",
+_READINGS: dict[type, Reading] = {
+    cit.Chisq_or_Gsq: "nominal",
     cit.FisherZ: "continuous",
     cit.MV_FisherZ: "continuous",
-    cit.KCI: "any",
-    cit.FastKCI: "any",
-    cit.RCIT: "any",
+    cit.KCI: "auto",
+    cit.FastKCI: "auto",
+    cit.RCIT: "auto",
 }
-"""Any other class may be an oracle, so the table is left unread for it."""
+"""Any other class may be an oracle."""
 
 _GLOBAL_GENERATOR = threading.Lock()
 
@@ -55,22 +56,21 @@ def names() -> list[str]:
 def choose(test: Any, **options: Any) -> TestChoice:
     """A test by its name and options, its class, or an object."""
     if isinstance(test, cit.MC_FisherZ):
-        raise ValueError(
-            "mc_fisherz works only inside MVPC. Use 'fisherz', which allows missing cells."
-        )
+        return choose_test("fisherz")  # the object answers only inside MVPC
     if isinstance(test, type) and issubclass(test, cit.CIT_Base):
-        return _built(test.__name__, _kind_of(test), partial(test, **options))
+        return _built(test.__name__, _reading_of(test), partial(test, **options))
     name = test if isinstance(test, str) else None
     if name in cit._custom_ci_tests and name not in REGISTERED:
         return choose(cit._custom_ci_tests[name], **options)
     if unknown := [key for key in options if key not in _OPTIONS.get(name or "", "").split()]:
         raise TypeError(f"Unknown keyword {listed(unknown)}: not an option of the test {test!r}.")
     if name == "d_separation":
-        return TestChoice(name, "unread", partial(_oracle, options.get("true_dag")))
+        return TestChoice(name, None, partial(_oracle, options.get("true_dag")), is_oracle=True)
     if name in _OPTIONS:
-        return _built(name, "any", partial(cit.CIT, method=name, **options))
+        return _built(name, "auto", partial(cit.CIT, method=name, **options))
     if isinstance(test, cit.CIT_Base):
-        return TestChoice(type(test).__name__, _kind_of(type(test)), partial(_bound, test))
+        name, is_oracle = type(test).__name__, isinstance(test, cit.D_Separation)
+        return TestChoice(name, _reading_of(type(test)), partial(_bound, test), is_oracle)
     if host_of(test) == "causallearn":
         raise TypeError(f"causal-learn's {test!r} is not an independence test.")
     return choose_test(_COMPILED.get(name or "", test))
@@ -92,20 +92,20 @@ def count_tests(learned: Any) -> dict[int, int] | None:
 
 
 @dataclass(frozen=True)
-class _Question:
+class _Ask:
     """A causal-learn test, which numbers the columns as the user's table has them."""
 
     test: Any
     positions: list[int]
     alpha: float
 
-    def __call__(self, x: int, y: int, given: list[int]) -> tuple[float, bool]:
+    def __call__(self, x: int, y: int, given: list[int]) -> Answer:
         query = self.positions[x], self.positions[y], [self.positions[node] for node in given]
         if isinstance(self.test, cit.KCI | cit.FastKCI | cit.RCIT):
             p_value = _run_seeded(self.test, query, zlib.crc32(repr((x, y, given)).encode()))
         else:
             p_value = float(self.test(*query))
-        return p_value, p_value > self.alpha
+        return judged(p_value, self.alpha)
 
 
 def _run_seeded(test: Any, query: tuple[Any, ...], seed: int) -> float:
@@ -123,56 +123,47 @@ def _run_seeded(test: Any, query: tuple[Any, ...], seed: int) -> float:
             np.random.set_state(state)  # noqa: NPY002
 
 
-@dataclass(frozen=True)
-class _CompleteRowsQuestion:
-    """Builds the test anew for each query, on the rows that are complete for it."""
-
-    build: Callable[[np.ndarray], Any]
-    values: np.ndarray
-    alpha: float
-
-    def __call__(self, x: int, y: int, given: list[int]) -> tuple[float, bool]:
-        values = self.values[:, [x, y, *given]]
-        complete = values[~np.isnan(values).any(axis=1)]
-        if len(complete) <= values.shape[1] + 1:
-            return 1.0, True
-        positions = list(range(values.shape[1]))
-        return _Question(self.build(complete), positions, self.alpha)(0, 1, positions[2:])
+def _reading_of(test_class: type) -> Reading | None:
+    return next((own for base, own in _READINGS.items() if issubclass(test_class, base)), None)
 
 
-def _kind_of(test_class: type) -> Kind:
-    return next((kind for base, kind in _KINDS.items() if issubclass(test_class, base)), "unread")
+def _built(name: str, reading: Reading | None, build: Callable[[np.ndarray], Any]) -> TestChoice:
+    return TestChoice(name, reading, partial(_make_ask, build))
 
 
-def _built(name: str, kind: Kind, build: Callable[[np.ndarray], Any]) -> TestChoice:
-    return TestChoice(name, kind, partial(_build_question, build))
-
-
-def _build_question(build: Callable[[np.ndarray], Any], table: Table, alpha: float) -> Any:
-    if not table.columns:
-        return _Question(build(table.frame.to_numpy()), table.positions.tolist(), alpha)
+def _make_ask(build: Callable[[np.ndarray], Any], dataset: Dataset, alpha: float) -> Ask:
+    if not len(dataset.cases):
+        return _Ask(
+            build(dataset.source.frame.to_numpy()), dataset.source.positions.tolist(), alpha
+        )
     # In the order of the labels, since a test such as KCI is not quite symmetric.
-    values = np.zeros((len(table.frame), len(table.labels)))
-    for index in np.flatnonzero(table.active):
-        values[:, index] = table.columns[index].as_numbers()
-    if table.missing_share:
-        return _CompleteRowsQuestion(build, values, alpha)
-    return _Question(build(values), list(range(len(table.labels))), alpha)
+    return ask_on_cases(partial(_ask_of_values, build, alpha), dataset)
 
 
-def _bound(test: Any, table: Table, alpha: float) -> Any:
+def _ask_of_values(
+    build: Callable[..., Any], alpha: float, values: np.ndarray, nodes: list[int]
+) -> Ask:
+    return _Ask(build(values), list(range(len(nodes))), alpha)
+
+
+def _bound(test: Any, dataset: Dataset, alpha: float) -> Ask:
     """The user's own object if it holds this table; else the same test on this table."""
+    source = dataset.source
     if isinstance(test, cit.D_Separation):
-        _check_oracle(test.true_dag, len(table.labels))
-        return _Question(test, table.positions.tolist(), alpha)
-    needs_care = table.tidied or (table.missing_share and not isinstance(test, cit.MV_FisherZ))
-    if not needs_care and _holds(test, table.frame):
-        return _Question(test, table.positions.tolist(), alpha)
+        _check_oracle(test.true_dag, len(source.labels))
+        return _Ask(test, source.positions.tolist(), alpha)
+    complete = not source.missing_share or isinstance(test, cit.MV_FisherZ)
+    if (
+        (not len(dataset.cases) or holds_all_rows(dataset))
+        and complete
+        and _holds(test, source.frame)
+    ):
+        return _Ask(test, source.positions.tolist(), alpha)
     if type(test) in (cit.Chisq_or_Gsq, cit.FisherZ, cit.MV_FisherZ):
-        return _build_question(partial(cit.CIT, method=test.method), table, alpha)
+        return _make_ask(partial(cit.CIT, method=test.method), dataset, alpha)
     raise ValueError(
-        f"The {type(test).__name__} object is bound to other data than this table, or to blank "
-        "or missing cells that it cannot allow for. Pass the test's name or class instead."
+        f"The {type(test).__name__} object is bound to other data than this table, or to blank, "
+        "missing or repeated rows that it cannot allow for. Pass the test's name or class instead."
     )
 
 
@@ -193,15 +184,15 @@ def _factorize(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return pd.factorize(cells.astype(cells.dtype.newbyteorder("="), copy=False))
 
 
-def _oracle(true_dag: Any, table: Table, alpha: float) -> _Question:
-    columns = list(table.frame.columns)
+def _oracle(true_dag: Any, dataset: Dataset, alpha: float) -> Ask:
+    columns = list(dataset.source.frame.columns)
     if isinstance(true_dag, nx.DiGraph) and all(label in true_dag for label in columns):
         others = [node for node in true_dag if node not in columns]
         numbers = {node: at for at, node in enumerate(columns + others)}
         true_dag = nx.relabel_nodes(nx.DiGraph(true_dag), numbers)
     _check_oracle(true_dag, len(columns))
     test = cit.D_Separation(np.zeros((1, len(columns))), true_dag=true_dag)
-    return _Question(test, table.positions.tolist(), alpha)
+    return _Ask(test, dataset.source.positions.tolist(), alpha)
 
 
 def _check_oracle(true_dag: Any, columns: int) -> None:

@@ -9,19 +9,17 @@ import pandas as pd
 from causallearn.utils.cit import NO_SPECIFIED_PARAMETERS_MSG, CIT_Base, register_ci_test
 
 from lowcit.causallearn.independence import REGISTERED, warn_of_cache_path
-from lowcit.data import Table, as_frame, read_table
-from lowcit.independence.choice import choose_test
-from lowcit.independence.protocol import INDEPENDENT, P_VALUE, IndependenceTest
+from lowcit.data import as_frame
+from lowcit.independence.protocol import INDEPENDENT, P_VALUE, CITest
+from lowcit.learning.options import Options
 from lowcit.support.workers import Workers
 
 
 class AdaptedTest(CIT_Base):
     """Any test that the learner accepts, as a causal-learn test on column positions."""
 
-    def __init__(
-        self, data: Any, name: str, test: Any, alpha: float = 0.05, variant: str = "robust"
-    ) -> None:
-        self._frame, self._recipe = as_frame(data, least_rows=0), (test, alpha, variant)
+    def __init__(self, data: Any, name: str, options: Options) -> None:
+        self._frame, self._options = as_frame(data, least_rows=0), options
         super().__init__(np.empty((0, 0)))  # which would print the data in order to hash them
         self.sample_size, self.num_features = self._frame.shape
         del self.data
@@ -32,13 +30,14 @@ class AdaptedTest(CIT_Base):
         return self._frame.to_numpy()
 
     @cached_property
-    def _table(self) -> Table:
-        return read_table(self._frame, choose_test(self._recipe[0]).kind)
-
-    @cached_property
-    def _built(self) -> tuple[IndependenceTest, np.ndarray]:
-        test, alpha, variant = self._recipe
-        return choose_test(test).build(self._table, alpha, variant), self._table.positions.argsort()
+    def _built(self) -> tuple[CITest, np.ndarray]:
+        options = self._options
+        if options.test.reading is None:
+            dataset = options.leave_unread(self._frame)
+        else:
+            dataset = options.read(self._frame)
+        test = options.test.build(dataset, options.alpha, options.paper)
+        return test, dataset.source.positions.argsort()
 
     def __call__(self, X: int, Y: int, condition_set: Iterable[int] | None = None) -> float:
         first, second, given, key = self.get_formatted_XYZ_and_cachekey(X, Y, condition_set)
@@ -55,16 +54,16 @@ class _RegisteredTest(AdaptedTest):
 
     def __init__(self, data: np.ndarray | pd.DataFrame, cache_path: str | None = None) -> None:
         warn_of_cache_path(cache_path)
-        super().__init__(data, self.name, REGISTERED[self.name])
+        super().__init__(data, self.name, Options.of(test=REGISTERED[self.name]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return AdaptedTest, (self._frame, self.name, REGISTERED[self.name])
+        return AdaptedTest, (self._frame, self.name, self._options)
 
 
 def register_tests() -> list[str]:
     """Offer the compiled tests to `pc`, `fci` and `CIT`, and return their names.
 
-    "lowcit" is the default test of `lowcit.learn`. "lowcit_gsq", "lowcit_chisq" and
+    "lowcit" is the default test of `lowcit.learn`, for any mix of kinds. "lowcit_gsq", "lowcit_chisq" and
     "lowcit_fisherz" give the p-values of causal-learn's tests of those names, which stay as
     they are. All of them allow for missing cells.
     """

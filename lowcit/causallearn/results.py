@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from causallearn.graph.GraphClass import CausalGraph
 
 from lowcit.causallearn import graphs
-from lowcit.search import Result
+from lowcit.learning import Result
 
 
 def to_causal_graph(result: Result, names: Sequence[str] | None = None) -> CausalGraph:

@@ -1,9 +1,10 @@
 """The learner as a function that stands where `pc` stood."""
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from causallearn.graph.GraphClass import CausalGraph
 from causallearn.utils.cit import CIT_Base
@@ -12,8 +13,11 @@ from lowcit.causallearn import graphs, independence, results
 from lowcit.causallearn.registry import AdaptedTest
 from lowcit.data import as_frame
 from lowcit.graphs.knowledge import list_order, read_knowledge
-from lowcit.search import learn
-from lowcit.support.arguments import RandomState, check_count
+from lowcit.graphs.orderings import Genetics
+from lowcit.learning.learning import describe
+from lowcit.learning.options import Options
+from lowcit.learning.oracles import learn_structure
+from lowcit.support.arguments import RandomState, check_count, generator
 from lowcit.support.warnings import warn
 
 
@@ -34,6 +38,12 @@ def lowcit_search(
     *,
     order: Iterable[Hashable] | None = None,
     variant: str = "robust",
+    kinds: Mapping[Hashable, str] | None = None,
+    score: Any = "auto",
+    penalty: float = 1.0,
+    counts: Hashable = None,
+    weights: Hashable = None,
+    interventions: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
     cache_path: str | None = None,
@@ -46,6 +56,8 @@ def lowcit_search(
     data : array or DataFrame
     alpha, indep_test, variant, random_state, n_jobs, show_progress
         As `alpha`, `test` and the rest in `lowcit.learn`.
+    kinds, score, penalty, counts, weights, interventions
+        As in `lowcit.learn`, with columns named as in `order`. The mask may be an array.
     order : list of column positions or node names, optional
         On a DataFrame with integer labels, an integer is a label.
     background_knowledge : BackgroundKnowledge, Knowledge or ExpertKnowledge, optional
@@ -57,8 +69,8 @@ def lowcit_search(
         Print each edge and its reason.
     stable, uc_rule, uc_priority, mvpc, correction_name
         `pc`'s own. The result never depends on the order of the columns, and arrows are directed
-        by an ordering, so `stable=False` or another rule for colliders only warns. `mvpc=True`
-        is refused.
+        by an ordering, so `stable=False` or another rule for colliders only warns. Cells that
+        are missing at random are always allowed for, so `mvpc` changes nothing.
     cache_path : str, optional
         A path only warns: no p-value is read from a file or written to one.
     **test_options
@@ -70,11 +82,6 @@ def lowcit_search(
         With `G`, `sepset`, `test` and `PC_elapsed`, and the whole `lowcit.Result` as `result`.
     """
     started = time.perf_counter()
-    if mvpc or correction_name != "MV_Crtn_Fisher_Z":
-        raise ValueError(
-            "mvpc and correction_name cannot be honoured: each test uses the rows complete for "
-            "it, with no correction for why cells are missing. Leave them out."
-        )
     changed = {"stable": not stable, "uc_rule": uc_rule != 0, "uc_priority": uc_priority != 2}
     if ignored := [name for name in changed if changed[name]]:
         warn(f"{', '.join(ignored)} cannot be honoured: lowcit has no such step as PC's.")
@@ -84,20 +91,35 @@ def lowcit_search(
         max_order = check_count(max_k, "max_k", least=0)
 
     frame, aliases = _named_frame(data, node_names)
-    columns = list(frame.columns)
-    choice = independence.choose(indep_test, **test_options)
-    result = learn(
-        frame,
-        order=None if order is None else [aliases.get(item, item) for item in list_order(order)],
+
+    def label_of(name: Any) -> Hashable:
+        return aliases.get(name, name) if isinstance(name, Hashable) else name
+
+    counts, weights = label_of(counts), label_of(weights)
+    columns = [label for label in frame.columns if label not in (counts, weights)]
+    if isinstance(interventions, np.ndarray):
+        interventions = pd.DataFrame(interventions)
+    if isinstance(interventions, pd.DataFrame):
+        interventions = interventions.rename(columns=label_of)
+    options = Options.of(
+        order=None if order is None else list(map(label_of, list_order(order))),
         alpha=alpha,
-        test=choice,
+        test=independence.choose(indep_test, **test_options),
         variant=variant,
         knowledge=read_knowledge(background_knowledge, columns).relabelled(aliases),
+        kinds={label_of(name): kinds[name] for name in kinds}
+        if isinstance(kinds, Mapping)
+        else kinds,
+        score=score,
+        penalty=penalty,
+        counts=counts,
+        weights=weights,
+        interventions=interventions,
         max_order=max_order,
-        random_state=random_state,
         n_jobs=n_jobs,
         show_progress=show_progress,
     )
+    result = describe(learn_structure(frame, options, generator(random_state), Genetics()))
     learned = results.to_causal_graph(
         result, None if node_names is None else list(map(str, columns))
     )
@@ -105,7 +127,7 @@ def lowcit_search(
         learned.test = indep_test
     else:
         name = indep_test if isinstance(indep_test, str) and indep_test != "auto" else result.test
-        learned.test = AdaptedTest(frame.copy(deep=False), name, choice, alpha, variant)
+        learned.test = AdaptedTest(frame.copy(deep=False), name, options)
     learned.result, learned.PC_elapsed = result, time.perf_counter() - started
     if verbose:
         for edge in result.edges.itertuples():

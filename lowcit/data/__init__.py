@@ -1,18 +1,8 @@
-"""A table checked and encoded once, and the counting of its cells."""
+"""A table checked and encoded once, with its counts and its moments."""
 
-from lowcit.data.columns import encode_columns, is_continuous
+from lowcit.data.dataset import Dataset
 from lowcit.data.frames import as_frame, label_key
-from lowcit.data.sample import Sample, Scratch
-from lowcit.data.table import Kind, Table, read_table
+from lowcit.data.kinds import Reading
+from lowcit.data.reading import read_dataset
 
-__all__ = [
-    "Kind",
-    "Sample",
-    "Scratch",
-    "Table",
-    "as_frame",
-    "encode_columns",
-    "is_continuous",
-    "label_key",
-    "read_table",
-]
+__all__ = ["Dataset", "Reading", "as_frame", "label_key", "read_dataset"]

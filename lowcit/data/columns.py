@@ -1,29 +1,33 @@
 """Reading one column: its states, its missing cells and what kind of variable it is."""
 
+import contextlib
+import datetime
 import math
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lowcit.data._kernels import count_codes
+from lowcit.data._count_kernels import count_codes
 from lowcit.data.frames import label_key
-from lowcit.support.warnings import abridged, listed, warn
 
 FEW_VALUES = 20
 _SMALL_CODES = 256
-_NEARLY_ALL = 0.9
-_LEAST_IDENTIFIER_ROWS = 50
+NEARLY_ALL = 0.9
+_MAX_MARKERS = 3
+_MAX_CELLS_COPIED = 10**7
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
-_WRITTEN_FRACTION = re.compile(r"\D{0,3}\d[\d.,' ]*[.,]\d+([eE][+-]?\d+)?\D{0,3}")
+_SIGN = re.compile(r"[*?.]+|#N/A|#NULL!")
+_WORD = re.compile(r"\D+")
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?)?")
+_ISO_DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?\d+ days")
 
 
 @dataclass(frozen=True)
@@ -38,57 +42,56 @@ class Column:
     categorical: bool
     tidied: bool
     """Whether blanks or spellings were merged, so that the raw cells say something else."""
+    ordered: bool = False
+    """Whether a categorical declares an order."""
+    markers: tuple[str, ...] = ()
+    """Text among numbers, such as "?", that was read as a missing cell."""
 
     @cached_property
     def present(self) -> int:
         return int(self.counts.sum())
 
-    @property
-    def entropy(self) -> float:
-        shares = self.counts / max(self.present, 1)
-        return -float(shares @ np.log(shares))
+    @cached_property
+    def unit(self) -> str:
+        """Whether the column holds a "date", a "duration" or anything else, as "number"."""
+        if self.states.dtype != object:
+            return {"M": "date", "m": "duration"}.get(self.states.dtype.kind, "number")
+        for unit, types in (("date", datetime.date | pd.Period), ("duration", datetime.timedelta)):
+            if len(self.states) and all(isinstance(state, types) for state in self.states):
+                return unit
+        return "number"
 
     @cached_property
     def numbers(self) -> np.ndarray | None:
-        """The states as floats, unless one is not a number."""
+        """The states as floats, unless one is not a number. Times are in seconds."""
+        if self.unit != "number":
+            return in_seconds(self.states, self.unit)
         if self.states.dtype != object:
-            return self.states.astype(float)
+            return self.states.astype(float, copy=False)
         parsed = []
         for state in self.states:
-            if (number := _as_number(state)) is None:
+            if (number := as_number(state)) is None:
                 return None
             parsed.append(number)
         return np.array(parsed, dtype=float)
 
     @property
     def continuous(self) -> bool:
-        """Fractional values, and either many of them or hardly any repeats."""
+        """Times; or fractional values, and either many of them or hardly any repeats."""
         if self.categorical or self.states.dtype.kind in "iub":
             return False
-        if len(self.states) <= FEW_VALUES and len(self.states) <= _NEARLY_ALL * self.present:
+        if self.unit != "number":
+            return True
+        if len(self.states) <= FEW_VALUES and len(self.states) <= NEARLY_ALL * self.present:
             return False
         numbers = self.numbers
-        return numbers is not None and bool((numbers % 1).any())
+        return numbers is not None and bool((numbers != np.floor(numbers)).any())
 
     @property
     def measurement(self) -> bool:
         """Continuous, or numbers of so many values that they may be a measurement such as age."""
         many = len(self.states) > FEW_VALUES and not self.categorical
         return self.continuous or (many and self.numbers is not None)
-
-    @property
-    def identifier(self) -> bool:
-        """Whether nearly every row of a discrete column has a value of its own."""
-        if self.categorical or len(self.states) <= _NEARLY_ALL * _LEAST_IDENTIFIER_ROWS:
-            return False
-        rows = self.present
-        return rows >= _LEAST_IDENTIFIER_ROWS and len(self.states) > _NEARLY_ALL * rows
-
-    def codes_by_frequency(self, missing: int = -1, dtype: type = np.int32) -> np.ndarray:
-        """Codes with the commonest state first, which do not depend on what states are called."""
-        recode: np.ndarray = np.full(len(self.counts) + 1, missing, dtype)
-        recode[(-self.counts).argsort(kind="stable")] = np.arange(len(self.counts))
-        return recode.take(self.codes, mode="wrap")
 
     def as_numbers(self) -> np.ndarray:
         """The cells as floats, NaN where missing; text becomes its codes."""
@@ -99,7 +102,7 @@ class Column:
     def values(self) -> np.ndarray:
         """The cells as floats, NaN where missing."""
         if (numbers := self.numbers) is None:
-            text = next(state for state in self.states if _as_number(state) is None)
+            text = next(state for state in self.states if as_number(state) is None)
             raise ValueError(
                 f"This test needs numbers, but column {self.label!r} holds {text!r}. Convert "
                 "the column, or choose a test for discrete data."
@@ -120,7 +123,10 @@ def read_column(label: Hashable, cells: pd.Series | np.ndarray) -> Column:
                 ranks = np.append((counts > 0).cumsum() - 1, -1).astype(np.int32)
                 codes = ranks.take(codes, mode="wrap")
             return Column(label, codes, seen.astype(numbers.dtype), counts[seen], False, False)
-    column = _read_by_hashing(label, pd.Series(cells, copy=False))
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iufmM":
+        column = _read_by_sorting(label, np.asarray(cells))
+    else:
+        column = _read_by_hashing(label, pd.Series(cells, copy=False))
     _refuse_infinities(column)
     return column
 
@@ -132,11 +138,18 @@ def _read_only(numbers: np.ndarray, dtype: type) -> np.ndarray:
     return view
 
 
+def _read_by_sorting(label: Hashable, cells: np.ndarray) -> Column:
+    present = (cells == cells).nonzero()[0]
+    values = cells[present].astype(cells.dtype.newbyteorder("="), copy=False)
+    states, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    codes = np.full(len(cells), -1, np.int32)
+    codes[present] = inverse
+    return Column(label, codes, states, counts, False, False)
+
+
 def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
     if cells.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {label!r} is complex.")
-    if isinstance(cells.dtype, np.dtype) and not cells.dtype.isnative:
-        cells = cells.astype(cells.dtype.newbyteorder("="))  # as from a FITS or netCDF file
     try:
         codes, distinct = cells.array.factorize()
     except (TypeError, NotImplementedError):
@@ -146,6 +159,7 @@ def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
         ) from None
     raw = np.asarray(distinct)
     categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+    markers: tuple[str, ...] = ()
     if raw.dtype.kind in "iubf":
         known = raw == raw  # an Arrow column can hold NaN beside its nulls
         rank = (distinct.codes if categorical else raw).argsort()[: known.sum()]
@@ -154,32 +168,43 @@ def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
     else:
         originals = list(distinct)
         tidy = _tidy(originals)
+        if not categorical:
+            markers = _find_markers(tidy)
+            tidy = _as_times([None if value in markers else value for value in tidy])
         declared = [tidy[at] for at in distinct.codes.argsort()] if categorical else tidy
         kept = [value for value in dict.fromkeys(declared) if value is not None]
         if not categorical:
-            kept.sort(key=None if all(isinstance(value, str) for value in kept) else label_key)
+            alike = all(isinstance(value, str) for value in kept) or _are_times(kept)
+            kept.sort(key=None if alike else label_key)
         states = np.fromiter(kept, dtype=object, count=len(kept))
         position = {state: code for code, state in enumerate(kept)}
         recode = np.array([position.get(value, -1) for value in tidy], dtype=int)
         tidied = tidy != originals
     recoded = np.append(recode, -1).astype(np.int32)[codes]
     counts = np.bincount(recoded + 1, minlength=1)[1:]
-    return Column(label, recoded, states, counts, categorical, tidied)
+    ordered = categorical and bool(cells.dtype.ordered)
+    return Column(label, recoded, states, counts, categorical, tidied, ordered, markers)
 
 
 def read_columns(frame: pd.DataFrame) -> list[Column]:
-    dtypes = set(frame.dtypes)
+    return list(map(read_column, frame.columns.tolist(), cells_of(frame)))
+
+
+def cells_of(frame: pd.DataFrame) -> Sequence[Any]:
+    """Each column's cells. Making a Series of a short column takes longer than encoding it."""
+    dtypes = set(frame.dtypes.tolist()) if frame.size <= _MAX_CELLS_COPIED else set()
     if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf":
-        # Making a Series of each column would take longer than encoding it.
-        return list(map(read_column, frame.columns.tolist(), frame.to_numpy().T))
-    return [read_column(label, cells) for label, cells in frame.items()]
+        return frame.to_numpy().T
+    return [cells for _, cells in frame.items()]
 
 
-def encode_columns(frame: pd.DataFrame) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
-    """Codes indexed [column, row], -1 where missing, and each column's sorted states."""
-    columns = read_columns(frame)
-    warn_of_twins(columns)
-    return np.array([c.codes for c in columns]), [tuple(c.states.tolist()) for c in columns]
+def in_seconds(times: np.ndarray, unit: str) -> np.ndarray:
+    """Dates as seconds since 1970 (UTC), or durations as seconds."""
+    index = pd.Index(times)
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    if unit == "date":
+        index = pd.to_datetime(index, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
+    return np.asarray(pd.to_timedelta(index) / pd.Timedelta(seconds=1).as_unit("s"))
 
 
 def is_continuous(cells: pd.Series) -> bool:
@@ -187,37 +212,35 @@ def is_continuous(cells: pd.Series) -> bool:
     return read_column(cells.name, cells).continuous
 
 
-def warn_of_twins(columns: Iterable[Column]) -> None:
-    """Point out states that differ only by case, or by how a number is written."""
-    found = []
-    for column in columns:
-        if column.categorical or column.states.dtype != object:
-            continue
-        spellings = defaultdict(list)
-        for state in column.states:
-            number = _as_number(state)
-            spellings[str(state).casefold() if number is None else number].append(state)
-        if twins := next((same for same in spellings.values() if len(same) > 1), None):
-            found.append(f"{column.label!r} ({listed(twins)})")
-    if found:
-        warn(
-            f"States that differ only by case or spelling are kept apart in {abridged(found)}. "
-            "If they mean the same, unify them; if not, make the column categorical."
-        )
+def _find_markers(values: list[Any]) -> tuple[str, ...]:
+    """The text that stands for missing cells among numbers: a sign, or a word among many."""
+    odd: list[str] = []
+    for value in values:
+        if value is not None and as_number(value) is None:
+            if len(odd) == _MAX_MARKERS or not isinstance(value, str):
+                return ()
+            odd.append(value)
+    numbers = sum(value is not None for value in values) - len(odd)
+    pattern = _WORD if numbers > FEW_VALUES else _SIGN
+    return tuple(sorted(odd)) if numbers > 1 and all(map(pattern.fullmatch, odd)) else ()
 
 
-def refuse_unreadable_numbers(column: Column) -> None:
-    """Refuse measurements that arrived as text, which would pass for hundreds of states."""
-    if column.categorical or column.states.dtype != object or len(column.states) <= FEW_VALUES:
-        return
-    written = sum(bool(_WRITTEN_FRACTION.fullmatch(str(state))) for state in column.states)
-    if written > len(column.states) / 2 and column.numbers is None:
-        unread = [state for state in column.states if _as_number(state) is None]
-        raise ValueError(
-            f"Column {column.label!r} looks like measurements, but {listed(unread[:3])} cannot be "
-            "read as a number. Convert it (see decimal=, thousands= and na_values= of "
-            "pandas.read_csv), or make it categorical if these are labels."
-        )
+def _as_times(values: list[Any]) -> list[Any]:
+    """Many dates or durations in ISO form, as a CSV file holds them, as what they stand for."""
+    for pattern, parse in (
+        (_ISO_DATE, partial(pd.to_datetime, format="ISO8601", utc=True)),
+        (_ISO_DURATION, pd.to_timedelta),
+    ):
+        written = (isinstance(v, str) and pattern.fullmatch(v) for v in values if v is not None)
+        if len(values) > FEW_VALUES and all(written):
+            with contextlib.suppress(ValueError):
+                return [None if time is pd.NaT else time for time in parse(values)]
+    return values
+
+
+def _are_times(values: list[Any]) -> bool:
+    one_type = len(set(map(type, values))) == 1
+    return one_type and isinstance(values[0], datetime.date | datetime.timedelta | pd.Period)
 
 
 def _tidy(values: list[Any]) -> list[Any]:
@@ -228,11 +251,12 @@ def _tidy(values: list[Any]) -> list[Any]:
     ]
     if any(isinstance(value, Real) for value in tidy):
         held: dict[Any, Any] = {value: value for value in tidy if isinstance(value, Real)}
-        return [held.get(_as_number(value), value) for value in tidy]
+        return [held.get(as_number(value), value) for value in tidy]
     return tidy
 
 
-def _as_number(value: Any) -> float | None:
+def as_number(value: Any) -> float | None:
+    """The number that a cell holds or spells, if any."""
     if isinstance(value, str):
         return float(value) if _NUMBER.fullmatch(value) else None
     return float(value) if isinstance(value, Real | Decimal | np.bool_) else None

@@ -12,7 +12,7 @@ from lowcit.support.warnings import listed
 MAX_COLUMNS = 5_000
 MAX_ROWS = 100_000_000
 MAX_CELLS = 2_000_000_000
-_MOST_TITLE_ROWS = 10
+_MAX_TITLE_ROWS = 10
 _NOT_A_HEADER = re.compile(r"Unnamed: [1-9]|sep=|```")
 _DIGITS = re.compile(r"(\d{1,18})")
 
@@ -34,10 +34,12 @@ def label_key(label: Any) -> tuple[int, Any]:
 
 def as_frame(data: Any, least_rows: int = 1) -> pd.DataFrame:
     """The data as a DataFrame of usable shape; an array's columns are labelled 0..n-1."""
+    if hasattr(data, "to_pandas") and not isinstance(data, pd.DataFrame):
+        data = data.to_pandas()
     if not isinstance(data, pd.DataFrame | np.ndarray | list | tuple):
         raise TypeError(
             f"data must be a pandas DataFrame or a 2-D NumPy array, not {type(data).__name__}. "
-            "Load a file with pandas.read_csv, or convert another table with its to_pandas()."
+            "Load a file with pandas.read_csv."
         )
     if isinstance(data, list | tuple):
         data = np.array(data, dtype=object)
@@ -67,16 +69,21 @@ def _refuse_misread(frame: pd.DataFrame) -> None:
     """Refuse the shapes that `read_csv` gives to a file with another separator or a title."""
     names = [label for label in frame.columns.tolist() if isinstance(label, str)]
     if frame.shape[1] == len(names) == 1 and len(frame):
-        for separator in ";\t|,":
-            if separator in names[0] and separator in str(frame.iat[0, 0]):
+        # A line with more commas than the header has its first parts put into the index.
+        line = f"{frame.index[0]}{frame.iat[0, 0]}".strip()
+        for separator in ";\t|, ":
+            parts = len(names[0].split(separator.strip() or None))
+            split = separator != " " or parts == len(line.split())
+            if separator in names[0] and separator in line and split:
                 raise ValueError(
                     f"data has the single column {names[0]!r}, which looks like several that were "
-                    f"not split. Read the file with sep={separator!r}."
+                    f"not split. Read the file with sep={separator!r}"
+                    + (" and decimal=','." if frame.index.dtype != int else ".")
                 )
     if not (odd := [name for name in names if _NOT_A_HEADER.match(name)]):
         return
-    filled = frame.head(_MOST_TITLE_ROWS).dropna()
-    first = filled.iloc[0].tolist() if len(filled) and len(frame) > _MOST_TITLE_ROWS else []
+    filled = frame.head(_MAX_TITLE_ROWS).dropna()
+    first = filled.iloc[0].tolist() if len(filled) and len(frame) > _MAX_TITLE_ROWS else []
     unique = (
         isinstance(c, str) and (frame.iloc[:, at] == c).sum() == 1 for at, c in enumerate(first)
     )
@@ -85,6 +92,20 @@ def _refuse_misread(frame: pd.DataFrame) -> None:
             f"The column names, such as {odd[0]!r}, seem to come from a line above the real "
             f"header, which holds {listed(first)}. Read the file with skiprows= or header=."
         )
+
+
+def refuse_covariances(frame: pd.DataFrame) -> None:
+    """Refuse a symmetric matrix with a positive diagonal, perhaps beside a column of its names."""
+    size = len(frame)
+    if size > 2 and frame.shape[1] in (size, size + 1):
+        square = frame.iloc[:, -size:].to_numpy()
+        if square.dtype.kind == "f" and (square.diagonal() > 0).all():
+            mirrored = np.isclose(square, square.T) | np.isnan(square + square.T)
+            if mirrored.all() and np.isfinite(square).sum() > size:
+                raise ValueError(
+                    "data looks like a correlation or covariance matrix. lowcit needs the rows "
+                    "that it was computed from, one for each case."
+                )
 
 
 def _check_size(rows: int, columns: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lowcit.data import label_key
 from lowcit.data.columns import Column
-from lowcit.fitting.design import Rows
+from lowcit.data.design import Rows
 from lowcit.fitting.inference import Inference
 from lowcit.fitting.schema import Coding
 from lowcit.fitting.smoothing import choose_chains, information, smooth

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 
-from lowcit.fitting.design import Rows
+from lowcit.data.design import Rows
 from lowcit.fitting.discrete import (
     MAX_ITERATIONS,
     number_families,

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 from scipy import stats
 
-from lowcit.fitting.design import Rows
+from lowcit.data.design import Rows
 
 _ALPHA = 0.001
 """The chance of naming any arrow of a network that is linear."""

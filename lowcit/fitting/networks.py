@@ -7,8 +7,8 @@ import networkx as nx
 import numpy as np
 
 from lowcit.data import as_frame
+from lowcit.data.bins import Bins, measure
 from lowcit.data.columns import Column, read_columns
-from lowcit.fitting.bins import Bins, measure
 from lowcit.fitting.discrete import DiscreteFit, fit_discrete
 from lowcit.fitting.gaussian import GaussianFit, fit_gaussian
 from lowcit.fitting.linearity import nonlinear_arrows

@@ -1,7 +1,7 @@
 """What a result remembers of its table, so that rows are always put into the same states."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,25 +9,17 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from lowcit.data import as_frame, label_key
+from lowcit.data import Dataset, as_frame, label_key
+from lowcit.data.bins import Bins, Sketch
 from lowcit.data.columns import Column, read_column, read_columns
-from lowcit.fitting.bins import Bins, Sketch, unit_of
-from lowcit.fitting.design import Experiments, Rows, read_rows
+from lowcit.data.design import Rows, read_rows
+from lowcit.data.kinds import UNDECIDED, classify
+from lowcit.fitting.experiments import Experiments
 from lowcit.support.warnings import abridged, listed, warn
 
-KINDS = ("nominal", "ordinal", "continuous", "ignored")
 MAX_BINS = 8
 _BIN_BUDGETS = ((2**16, 3), (2**20, 2))
 """While a table has more cells than the first number, its columns lose bins, down to the second."""
-
-
-def infer_kind(column: Column) -> str:
-    """The kind of a column for which none was given."""
-    if unit_of(column) != "number" and not column.categorical:
-        return "continuous"
-    if column.identifier and not column.continuous:
-        return "ignored"
-    return "continuous" if column.measurement else "nominal"
 
 
 @dataclass(frozen=True)
@@ -59,11 +51,8 @@ class Variable:
     """Where a continuous column that is not constant may be cut."""
 
     @classmethod
-    def of(cls, column: Column, dtype: Any, kind: str, mass: np.ndarray | None) -> "Variable":
-        if kind == "continuous" and len(column.states) > 1:
-            totals = column.counts if mass is None else np.bincount(column.codes + 1, mass)[1:]
-            if len((sketch := Sketch.of(column, totals)).shares):
-                return cls(np.empty(0), None, sketch)
+    def of(cls, column: Column, dtype: Any) -> "Variable":
+        """A column that keeps its states."""
         return cls(column.states, getattr(dtype, "categories", None), None)
 
     @property
@@ -87,30 +76,27 @@ class Schema:
     counts: Hashable
     weights: Hashable
     experiments: Experiments | None
+    repeats: tuple[int, float] = (0, 1.0)
+    """The length of the learned table, and how many times it held each case."""
 
     @classmethod
-    def of(
-        cls,
-        frame: pd.DataFrame,
-        columns: Iterable[Column],
-        kinds: Mapping[Hashable, str],
-        *,
-        counts: Hashable = None,
-        weights: Hashable = None,
-        interventions: Any = None,
-    ) -> "Schema":
-        """Describe `columns`, which were read from `frame`. A kind not given is inferred."""
-        rows = read_rows(frame, counts, weights, interventions)
-        dtypes = dict(zip(frame.columns, frame.dtypes, strict=True))
-        design = [label for label in (counts, weights) if label is not None]
-        mass, variables = rows.mass if design else None, {}
-        for column in columns:
-            kind = kinds.get(column.label) or infer_kind(column)
-            if kind != "ignored" and column.label not in design:
-                variables[column.label] = Variable.of(column, dtypes[column.label], kind, mass)
-        in_order = {label: variables[label] for label in dtypes if label in variables}
-        experiments = Experiments.of(frame, rows.is_set) if rows.is_set else None
-        return cls(in_order, float(rows.mass.sum()), counts, weights, experiments)
+    def of(cls, dataset: Dataset) -> "Schema":
+        source, variables = dataset.source, {}
+        for node in np.argsort(source.positions).tolist():
+            if (sketch := source.sketches.get(node)) is not None:
+                variables[source.labels[node]] = Variable(np.empty(0), None, sketch)
+            elif dataset.kinds[node] != "ignored" and (column := source.columns.get(node)):
+                dtype = (
+                    source.frame.dtypes.iloc[source.positions[node]] if column.categorical else None
+                )
+                variables[column.label] = Variable.of(column, dtype)
+            elif dataset.kinds[node] != "ignored":
+                variables[source.labels[node]] = Variable(np.empty(0), None, None)
+        is_set, size = source.rows.is_set, float(source.rows.mass.sum() / dataset.repeats)
+        experiments = Experiments.of(source.frame, is_set) if is_set else None
+        return cls(
+            variables, size, *source.design, experiments, (len(source.frame), dataset.repeats)
+        )
 
     @property
     def continuous(self) -> bool:
@@ -123,7 +109,9 @@ class Schema:
         if interventions is None and self.experiments is not None:
             interventions = self.experiments.mask_for(frame)
         mask = None if interventions is False else interventions
-        return read_rows(frame, self.counts, self.weights, mask)
+        rows = read_rows(frame, self.counts, self.weights, mask)
+        length, times = self.repeats
+        return rows._replace(weights=rows.weights / times) if len(frame) == length else rows
 
     def widened(self, frame: pd.DataFrame, columns: Iterable[Column]) -> "Schema":
         """With room for the states that another table holds or declares, and this one lacked."""
@@ -133,13 +121,14 @@ class Schema:
             if known.sketch is not None:
                 continue
             if not known.varies and known.declared is None and len(column.states) > 1:
-                if (kind := infer_kind(column)) == "ignored":
+                if (kind := classify(column)[0]) == "ignored":
                     del variables[column.label]
                     continue
-                if kind == "continuous":
-                    variables[column.label] = Variable.of(column, dtype, kind, None)
+                if kind == "continuous" or (kind == UNDECIDED and column.measurement):
+                    sketch = Sketch.of(column, column.counts)
+                    variables[column.label] = Variable(np.empty(0), None, sketch)
                     continue
-            states, other = known.states(), Variable.of(column, dtype, "nominal", None)
+            states, other = known.states(), Variable.of(column, dtype)
             if known.declared is None and set(states) <= set(other.states()):
                 variables[column.label] = other
             elif new := _plain(column.states[States(states).place(column) < 0]):

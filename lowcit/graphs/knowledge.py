@@ -29,6 +29,8 @@ class Knowledge:
         Arrows that are not. The opposite arrow stays possible unless it is forbidden too.
     tiers : sequence of collections of labels, the earliest first
         No arrow runs from a later tier to an earlier one. Columns in no tier are free.
+    exogenous : collection of labels
+        Columns that nothing points into, such as a site, a batch, a regime, a date or sex.
 
     Examples
     --------
@@ -39,9 +41,14 @@ class Knowledge:
     required: tuple[Arrow, ...]
     forbidden: tuple[Arrow, ...]
     tiers: tuple[tuple[Hashable, ...], ...]
+    exogenous: tuple[Hashable, ...]
 
     def __init__(
-        self, required: Iterable[Any] = (), forbidden: Iterable[Any] = (), tiers: Iterable[Any] = ()
+        self,
+        required: Iterable[Any] = (),
+        forbidden: Iterable[Any] = (),
+        tiers: Iterable[Any] = (),
+        exogenous: Any = (),
     ) -> None:
         if not _is_collection(tiers) or isinstance(tiers, AbstractSet | Mapping):
             raise TypeError(f"tiers must be a list of tiers, the earliest first, not {tiers!r}.")
@@ -49,6 +56,8 @@ class Knowledge:
         object.__setattr__(self, "required", _arrows(required, "required"))
         object.__setattr__(self, "forbidden", _arrows(forbidden, "forbidden"))
         object.__setattr__(self, "tiers", layers)
+        sources = tuple(exogenous) if _is_collection(exogenous) else (exogenous,)
+        object.__setattr__(self, "exogenous", sources)
 
     def relabelled(self, names: Mapping[Any, Hashable]) -> "Knowledge":
         """The same knowledge under other labels; a label not in `names` is kept."""
@@ -56,7 +65,8 @@ class Knowledge:
         def renamed(groups: Iterable[Iterable[Hashable]]) -> list[list[Hashable]]:
             return [[names.get(label, label) for label in group] for group in groups]
 
-        return Knowledge(renamed(self.required), renamed(self.forbidden), renamed(self.tiers))
+        groups = self.required, self.forbidden, self.tiers
+        return Knowledge(*map(renamed, groups), *renamed([self.exogenous]))  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,7 @@ class Rules:
     """Each node's required parents."""
     tier: np.ndarray
     """Each node's tier, or -1."""
+    exogenous: np.ndarray
     order: list[int] | None
 
     @property
@@ -83,6 +94,8 @@ class Rules:
         It cannot where a path leads from a late tier to an early one through a free column.
         """
         nodes, kept = np.asarray(order).tolist(), [*self.required_arrows, *arrows]
+        if not kept and self.tier.max() < 0:
+            return nodes
         # A gate after each tier waits for its members, and the next tier waits for the gate.
         gates = [len(nodes) + level for level in range(self.tier.max() + 1)]
         tiered = [(node, level) for node, level in enumerate(self.tier.tolist()) if level >= 0]
@@ -107,7 +120,7 @@ def read_knowledge(knowledge: Any, columns: Sequence[Hashable]) -> Knowledge:
 def make_rules(knowledge: Knowledge, order: Any, labels: Sequence[Hashable]) -> Rules:
     """Number the knowledge and the ordering, refusing any clash."""
     index = {label: at for at, label in enumerate(labels)}
-    groups = (*knowledge.required, *knowledge.forbidden, *knowledge.tiers)
+    groups = (*knowledge.required, *knowledge.forbidden, *knowledge.tiers, knowledge.exogenous)
     if unknown := dict.fromkeys(n for group in groups for n in group if n not in index):
         raise ValueError(f"The knowledge names unknown columns: {listed(unknown)}.")
     tier = np.full(len(labels), -1)
@@ -126,10 +139,14 @@ def make_rules(knowledge: Knowledge, order: Any, labels: Sequence[Hashable]) -> 
             arrows = abridged(f"{a!r} -> {b!r}" for a, b in found)
             raise ValueError(f"The required arrow {arrows} {cause}. Drop one of the two.")
 
-    if cycle := find_cycle_text(nx.DiGraph(list(knowledge.required))):
+    if cycle := knowledge.required and find_cycle_text(nx.DiGraph(list(knowledge.required))):
         raise ValueError(f"The required arrows form a cycle: {cycle}. Drop one of them.")
     refuse_required(banned, "is also forbidden")
     refuse_required(backward, "runs against the tiers")
+    exogenous = np.zeros(len(labels), bool)
+    exogenous[[index[label] for label in knowledge.exogenous]] = True
+    banned |= exogenous
+    refuse_required(banned, "points into an exogenous column")
     numbered = None if order is None else _number_order(order, index)
     if numbered is not None:
         place = places_of(numbered)
@@ -140,7 +157,8 @@ def make_rules(knowledge: Knowledge, order: Any, labels: Sequence[Hashable]) -> 
     required: list[list[int]] = [[] for _ in labels]
     for tail_at, head_at in sorted({(index[a], index[b]) for a, b in knowledge.required}):
         required[head_at].append(tail_at)
-    return Rules(~(banned | backward | np.eye(len(labels), dtype=bool)), required, tier, numbered)
+    allowed = ~(banned | backward | np.eye(len(labels), dtype=bool))
+    return Rules(allowed, required, tier, exogenous, numbered)
 
 
 def list_order(order: Any) -> list[Hashable]:

@@ -4,15 +4,20 @@ import math
 
 import numpy as np
 
-from lowcit.data._kernels import STATE_BITS, STATE_MASK, factor_correlation, n_log_n, tabulate
-from lowcit.data.sample import UNIT, Sample, Scratch
-from lowcit.support.jit import lean_kernel
+from lowcit.data._count_kernels import STATE_BITS, STATE_MASK, n_log_n, tabulate
+from lowcit.data._layout import MAX_FEATURES, Counts, Moments, Scratch
+from lowcit.data._moment_kernels import RIDGE, factor, gather, layer_of
+from lowcit.independence._effect_kernels import chance_information, stratum_trend
+from lowcit.support.jit import inner_kernel, lean_kernel
 
 G_FULL, G_ADJUSTED, PEARSON, CALIBRATED, FISHER_Z = range(5)
 _SKEW_OF_ONE_DEGREE = math.sqrt(8)
+_SPANNED = 10 * RIDGE
+_CLEAR_TURN = 3.0
+"""The z-score of a step against the trend that shows an effect not to be monotone."""
 
 
-@lean_kernel
+@inner_kernel
 def gamma_tail(shape: float, x: float) -> float:
     """The regularised upper incomplete gamma function: a chi-squared tail at half its values."""
     if x <= 0:
@@ -40,14 +45,14 @@ def gamma_tail(shape: float, x: float) -> float:
     return scale * fraction
 
 
-@lean_kernel
+@inner_kernel
 def _skewed_tail(z: float, skew: float) -> float:
     """The chance that a standardised gamma variable of this skewness exceeds z."""
     shape = 4 / max(skew, 1e-6) ** 2
     return gamma_tail(shape, shape + z * math.sqrt(shape))
 
 
-@lean_kernel
+@inner_kernel
 def _centred_powers(margin: np.ndarray, seen: np.ndarray, rows: int) -> tuple[float, ...]:
     """What the permutation moments need to know of one variable's margin in one stratum.
 
@@ -73,21 +78,21 @@ def _centred_powers(margin: np.ndarray, seen: np.ndarray, rows: int) -> tuple[fl
             cubed_trace -= (m - 1) * same**3
     squares += alone * (2 * shared * one_alone**2 + (alone - 1) * both_alone**2)
     cubes += alone * (2 * shared * one_alone**3 + (alone - 1) * both_alone**3)
-    # Contrasts between groups and between lone rows are eigenvectors; zero trace gives the last.
+    # Contrasts between groups and between singletons are eigenvectors; zero trace gives the last.
     between, lone = max(groups - 1, 0.0), max(alone - 1, 0.0)
     trace += between * (1 - apart) - lone * both_alone
     cubed_trace += between * (1 - apart) ** 3 - lone * both_alone**3 - trace**3
     return shared, squares, cubes, cubed_trace
 
 
-@lean_kernel
+@inner_kernel
 def _permutation_cumulants(
     scratch: Scratch, start: int, stop: int, seen_x: int, seen_y: int, rows: int
 ) -> tuple[float, float, float]:
     """One stratum's centred Pearson statistic, with its exact variance and third moment.
 
     The statistic leaves out each row's pairing with itself, which is what makes Pearson's
-    erratic on thin tables. Over all permutations of one variable its mean is exactly zero.
+    erratic on sparse tables. Over all permutations of one variable its mean is exactly zero.
     """
     margin_x, margin_y = scratch.margins[0], scratch.margins[1]
     shared_x, squares_x, u, t = _centred_powers(margin_x, scratch.margins[2, :seen_x], rows)
@@ -118,15 +123,20 @@ def _permutation_cumulants(
     return n * statistic, 2 * squares_x * squares_y * n / (n - 3), n**3 * third
 
 
-@lean_kernel
-def _discrete_test(
-    sample: Sample, scratch: Scratch, statistic: int, query: np.ndarray
-) -> tuple[float, float, int, bool]:
-    cells = tabulate(sample, scratch, query)
-    keys, counts, logs = scratch.keys, scratch.counts, sample.n_log_n
+@inner_kernel
+def _test_counts(
+    counts: Counts, scratch: Scratch, statistic: int, full: bool, query: np.ndarray, out: np.ndarray
+) -> None:
+    cells = tabulate(counts, scratch, query)
+    keys, sizes, logs = scratch.keys, scratch.counts, counts.n_log_n
     margin_x, margin_y = scratch.margins[0], scratch.margins[1]
     states_x, states_y = scratch.margins[2], scratch.margins[3]
-    information = total = start = 0
+    levels_x, levels_y = counts.levels[query[-2]], counts.levels[query[-1]]
+    ordered = full and levels_x[0] >= 0 and levels_y[0] >= 0
+    if statistic == CALIBRATED and counts.unit != 1:
+        statistic = PEARSON  # weighted rows cannot be permuted
+    total = start = 0
+    joint = entropy_x = entropy_y = chance = slope = spread = rise = fall = 0.0
     freedom = pearson = centred = variance = third = 0.0
     while start < cells:
         stop, rows, seen_x, seen_y = start, 0, 0, 0
@@ -135,33 +145,41 @@ def _discrete_test(
             states_x[seen_x], states_y[seen_y] = x, y
             seen_x += margin_x[x] == 0
             seen_y += margin_y[y] == 0
-            margin_x[x] += counts[stop]
-            margin_y[y] += counts[stop]
-            rows += counts[stop]
-            information += n_log_n(logs, counts[stop])
+            margin_x[x] += sizes[stop]
+            margin_y[y] += sizes[stop]
+            rows += sizes[stop]
+            joint -= n_log_n(logs, sizes[stop])
             stop += 1
         freedom += (seen_x - 1) * (seen_y - 1)
-        if statistic == PEARSON:
-            for cell in range(start, stop):
-                x, y = keys[cell] >> STATE_BITS & STATE_MASK, keys[cell] & STATE_MASK
-                pearson += float(counts[cell]) ** 2 * rows / (float(margin_x[x]) * margin_y[y])
-            pearson -= rows
-        elif statistic == CALIBRATED and rows > 3 and seen_x > 1 and seen_y > 1:
-            terms = _permutation_cumulants(scratch, start, stop, seen_x, seen_y, rows)
-            centred, variance, third = centred + terms[0], variance + terms[1], third + terms[2]
+        if seen_x > 1 and seen_y > 1:
+            if statistic == PEARSON:
+                for cell in range(start, stop):
+                    x, y = keys[cell] >> STATE_BITS & STATE_MASK, keys[cell] & STATE_MASK
+                    pearson += float(sizes[cell]) ** 2 * rows / (float(margin_x[x]) * margin_y[y])
+                pearson -= rows
+            elif statistic == CALIBRATED and rows > 3:
+                terms = _permutation_cumulants(scratch, start, stop, seen_x, seen_y, rows)
+                centred, variance, third = centred + terms[0], variance + terms[1], third + terms[2]
+            if full:
+                chance += chance_information(scratch, seen_x, seen_y, rows, counts.unit)
+            if ordered:
+                trend = stratum_trend(scratch, start, stop, levels_x, levels_y, counts.unit)
+                slope, spread = slope + trend[0], spread + trend[1]
+                rise, fall = max(rise, trend[2]), max(fall, trend[3])
         for state in states_x[:seen_x]:
-            information -= n_log_n(logs, margin_x[state])
+            entropy_x -= n_log_n(logs, margin_x[state])
             margin_x[state] = 0
         for state in states_y[:seen_y]:
-            information -= n_log_n(logs, margin_y[state])
+            entropy_y -= n_log_n(logs, margin_y[state])
             margin_y[state] = 0
-        information += n_log_n(logs, rows)
+        whole = n_log_n(logs, rows)
+        joint, entropy_x, entropy_y = joint + whole, entropy_x + whole, entropy_y + whole
         total, start = total + rows, stop
-    half_g, determined = max(information, 0) / UNIT, freedom == 0
+    half_g, determined = max(entropy_x + entropy_y - joint, 0.0) * counts.unit, freedom == 0
     if statistic == G_FULL:
-        freedom = (sample.states[query[-1]] - 1.0) * (sample.states[query[-2]] - 1.0)
+        freedom = (counts.states[query[-1]] - 1.0) * (counts.states[query[-2]] - 1.0)
         for variable in query[:-2]:
-            freedom *= sample.states[variable]
+            freedom *= counts.states[variable]
     if determined or (statistic == CALIBRATED and variance == 0):
         p_value = 1.0
     elif statistic == CALIBRATED:
@@ -172,37 +190,117 @@ def _discrete_test(
         if skew > _SKEW_OF_ONE_DEGREE:
             p_value = max(p_value, _skewed_tail(z, _SKEW_OF_ONE_DEGREE))
     else:
-        p_value = gamma_tail(freedom / 2, pearson / 2 if statistic == PEARSON else half_g)
-    return p_value, half_g / max(total, 1), total, determined
+        half = pearson / 2 * counts.unit if statistic == PEARSON else half_g
+        p_value = gamma_tail(freedom / 2, half)
+    # Adjusted for chance as by Vinh et al. (2010): 0 for unrelated columns, and whole for a copy.
+    cases, most = total * counts.unit, min(entropy_x, entropy_y) * counts.unit
+    adjusted = max(half_g - chance, 0.0) * most / max(most - chance, 1e-9)
+    monotone = slope**2 > 4 * spread and (fall if slope > 0 else rise) < _CLEAR_TURN
+    out[0], out[1], out[2], out[3] = p_value, adjusted / max(cases, 1.0), cases, determined
+    out[4] = math.copysign(1.0, slope) if monotone else 0.0
 
 
-@lean_kernel
-def _fisher_z(
-    sample: Sample, scratch: Scratch, query: np.ndarray
-) -> tuple[float, float, int, bool]:
-    rows = factor_correlation(sample, scratch, query)
-    last = len(query) - 1
-    shared, own = scratch.matrix[last, last - 1], scratch.matrix[last, last]
-    determined = scratch.matrix[last - 1, last - 1] == 0 or shared == own == 0
-    spare_rows = rows - (len(query) - 2) - 3
-    if determined or spare_rows <= 0:
-        return 1.0, 0.0, rows, determined
-    correlation = min(abs(shared) / math.hypot(shared, own), 1 - 1e-16)
-    p_value = math.erfc(math.atanh(correlation) * math.sqrt(spare_rows / 2))
-    return p_value, -0.5 * math.log1p(-(correlation**2)), rows, False
+@inner_kernel
+def _test_moments(
+    moments: Moments,
+    scratch: Scratch,
+    statistic: int,
+    layer: int,
+    query: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Wilks's test of two blocks of features: all of them, and then those that the score uses."""
+    features, matrix, x, y = scratch.lists[4], scratch.matrix, query[-2], query[-1]
+    cases = moments.cases[layer] * (moments.observed[x, y] if len(moments.observed) else 1.0)
+    out[0], out[1], out[2], out[3], out[4] = 1.0, 0.0, cases, False, 0.0
+    size = 0
+    for member in query:
+        size += moments.starts[member + 1] - moments.starts[member]
+    for scored in range(2 if size > MAX_FEATURES else 1 + (size > len(query))):
+        size = at_x = at_y = 0
+        for member in query:
+            at_x, at_y = at_y, size
+            whole = moments.starts[member + 1] - moments.starts[member]
+            for feature in range(moments.scored[member] if scored else whole):
+                features[min(size, MAX_FEATURES)] = moments.starts[member] + feature
+                size += 1
+        if size > MAX_FEATURES or at_x == at_y or at_y == size:
+            out[3] = True
+            continue
+        gather(moments.covariance[layer], features[:size], matrix)
+        given_x, free_x, free_y = factor(matrix, size, at_y), 0, 0
+        slope = matrix[at_y, at_x]
+        for at in range(at_x, at_y):
+            free_x += matrix[at, at] ** 2 > _SPANNED
+        # What is left of y given the rest alone is the product of its rows of the factor.
+        for i in range(size - 1, at_y - 1, -1):
+            for j in range(i, at_y - 1, -1):
+                rest = 0.0
+                for k in range(at_x, j + 1):
+                    rest += matrix[i, k] * matrix[j, k]
+                matrix[j - at_y, i - at_y + 1] = rest
+        for i in range(size - at_y):
+            for j in range(i + 1):
+                matrix[i, j] = matrix[j, i + 1] - RIDGE * (i == j)
+        information = max(factor(matrix, size - at_y, 0) - given_x, 0.0) / 2
+        for at in range(size - at_y):
+            free_y += matrix[at, at] ** 2 > _SPANNED
+        spare = cases - at_x - (3 if statistic == FISHER_Z else (free_x + free_y + 3) / 2)
+        out[3] = free_x * free_y == 0
+        if out[3] or spare <= 0:
+            continue
+        if statistic == FISHER_Z:
+            correlation = math.sqrt(-math.expm1(-2 * information))
+            out[0] = math.erfc(math.atanh(correlation) * math.sqrt(spare / 2))
+        else:
+            out[0] = min(out[0], gamma_tail(free_x * free_y / 2, spare * information) * 2)
+        out[1] = max(information - free_x * free_y / (2 * spare), 0.0)
+        out[4] = math.copysign(1.0, slope)
 
 
 @lean_kernel
 def run_tests(
-    sample: Sample, scratch: Scratch, statistic: int, queries: np.ndarray, out: np.ndarray
+    counts: Counts,
+    moments: Moments,
+    scratch: Scratch,
+    statistic: int,
+    full: bool,
+    queries: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """For each query: the p-value, the information in nats, the rows, and whether it is void.
+    """The first five fields of each query's `Outcome`.
 
-    A test is void where the conditioning set leaves one of the two variables nothing to vary.
+    Unless `full`, a table of counts gets no sign, and its information is not adjusted for chance.
+    """
+    query = scratch.lists[2]
+    for at in range(len(queries)):
+        query[0] = row_filter = counts.filter_of[queries[at, -1]]
+        size, counted = 1, False
+        for member in queries[at]:
+            if member >= 0:
+                query[size] = member
+                size, counted = size + 1, counted or moments.counted[member]
+        if counted and statistic != FISHER_Z:
+            members = query[int(row_filter < 0) : size]
+            _test_counts(counts, scratch, statistic, full, members, out[at])
+        else:
+            layer = layer_of(moments, row_filter)
+            _test_moments(moments, scratch, statistic, layer, query[1:size], out[at])
+
+
+@lean_kernel
+def choose_next_given(strength: np.ndarray, share: float, queries: np.ndarray) -> None:
+    """Replace the node in each query (given, x, y) by the next likeliest to separate x from y.
+
+    A separator carries about as much information on each of the two as they do on each other,
+    or more, so nodes are ranked by their weaker tie. -1 stands for none, before and after.
     """
     for at in range(len(queries)):
-        if statistic == FISHER_Z:
-            found = _fisher_z(sample, scratch, queries[at])
-        else:
-            found = _discrete_test(sample, scratch, statistic, queries[at])
-        out[at, 0], out[at, 1], out[at, 2], out[at, 3] = found
+        tried, of_x, of_y = queries[at, 0], strength[queries[at, 1]], strength[queries[at, 2]]
+        ceiling = np.inf if tried < 0 else min(of_x[tried], of_y[tried])
+        best, best_tie = -1, share * of_x[queries[at, 2]]
+        for node in range(len(strength)):
+            tie = min(of_x[node], of_y[node])
+            if tie > best_tie and (tie < ceiling or (tie == ceiling and node > tried)):
+                best, best_tie = node, tie
+        queries[at, 0] = best

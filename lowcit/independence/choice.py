@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from lowcit.data import Kind, Table
-from lowcit.independence.called import CallableQuestion, CalledTest, Question
+from lowcit.data import Dataset, Reading
 from lowcit.independence.compiled import STATISTICS, CompiledTest
-from lowcit.independence.protocol import IndependenceTest
+from lowcit.independence.outside import Ask, AskCallable, OutsideTest
+from lowcit.independence.protocol import CITest
 from lowcit.support.hosts import HOSTS, adapter, host_of
 from lowcit.support.warnings import listed
+
+_READINGS: dict[str, Reading] = {"auto": "auto", "mixed": "auto", "fisherz": "continuous"}
 
 
 @dataclass(frozen=True)
@@ -20,20 +22,28 @@ class TestChoice:
     __test__ = False  # not one of pytest's
 
     name: str
-    kind: Kind
-    """How the table must be read for it."""
-    make_question: Callable[[Table, float], Question] | None = None
+    reading: Reading | None
+    """How the table must be read for it; None if it is not known to look at the table at all."""
+    make_ask: Callable[[Dataset, float], Ask] | None = None
     """None for a compiled test."""
+    is_oracle: bool = False
 
-    def build(self, table: Table, alpha: float, variant: str) -> IndependenceTest:
-        if self.make_question is not None:
-            return CalledTest(self.make_question(table, alpha), table.sample, alpha)
-        assert table.sample is not None  # every compiled test asks for a kind that has one
-        if self.name != "auto":
-            return CompiledTest(table.sample, self.name, alpha)
-        if variant == "paper" and table.sample.discrete:
-            return CompiledTest(table.sample, "g_paper", alpha)
-        return CompiledTest.default(table.sample, alpha)
+    def build(self, dataset: Dataset, alpha: float, paper: bool = False) -> CITest:
+        if self.make_ask is not None:
+            builtin = default_test(dataset, alpha) if len(dataset.cases) else None
+            return OutsideTest(self.name, self.make_ask(dataset, alpha), builtin)
+        if self.name == "auto":
+            return default_test(dataset, alpha, paper)
+        return CompiledTest(dataset, self.name, alpha)
+
+
+def default_test(dataset: Dataset, alpha: float, paper: bool = False) -> CompiledTest:
+    measurements = dataset.measurements.values()
+    if measurements and not any(own.curved for own in measurements):
+        return CompiledTest(dataset, "fisherz", alpha)
+    if dataset.binned.any() or not dataset.counted[dataset.active].all():
+        return CompiledTest(dataset, "mixed", alpha)
+    return CompiledTest(dataset, "g_paper" if paper else "calibrated", alpha)
 
 
 def choose_test(test: Any) -> TestChoice:
@@ -46,7 +56,7 @@ def choose_test(test: Any) -> TestChoice:
         return adapter(host, "independence").choose(test)
     if callable(test):
         name = getattr(test, "__name__", type(test).__name__)
-        return TestChoice(name, "unread", partial(CallableQuestion.of, test))
+        return TestChoice(name, None, partial(AskCallable.of, test))
     raise TypeError(
         "The test must be a name, a test of causal-learn or pgmpy, or a callable, "
         f"not {type(test).__name__}."
@@ -54,11 +64,9 @@ def choose_test(test: Any) -> TestChoice:
 
 
 def _choose_by_name(name: str) -> TestChoice:
-    if name == "auto":
-        return TestChoice(name, "auto")
-    if name in STATISTICS:
-        return TestChoice(name, "continuous" if name == "fisherz" else "discrete")
     known = ["auto", *STATISTICS]
+    if name in known:
+        return TestChoice(name, _READINGS.get(name, "nominal"))
     for host in HOSTS:
         tests = adapter(host, "independence")
         if name in (names := tests.names()):

@@ -1,8 +1,8 @@
-"""The one question that the learner asks, and the record of the answers."""
+"""The one question that the learner asks, and the cache of the answers."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,100 +16,89 @@ class Outcome(NamedTuple):
     strength: float
     """The conditional mutual information, in nats."""
     rows: float
-    void: bool
-    """The conditioning set determines one of the two, so the test says nothing."""
+    degenerate: bool
+    """The test says nothing, as where the conditioning set determines one of the two."""
+    sign: float
     independent: bool
 
 
-P_VALUE, STRENGTH, ROWS, VOID, INDEPENDENT = range(len(Outcome._fields))
-_Batch = tuple[np.ndarray, np.ndarray]
+P_VALUE, STRENGTH, ROWS, DEGENERATE, SIGN, INDEPENDENT = range(len(Outcome._fields))
+Query = tuple[int, ...]
+"""Numbered columns (given..., x, y). Rows in which an experimenter set y do not count."""
 
 
-class IndependenceTest(Protocol):
-    def run(self, queries: np.ndarray, workers: Workers) -> np.ndarray:
-        """A row of `Outcome`'s fields for each query (given..., x, y) of numbered columns."""
+class CITest(Protocol):
+    name: str
+    compiled: bool
+
+    def run(self, queries: np.ndarray, workers: Workers, screening: bool = False) -> np.ndarray:
+        """A row of `Outcome`'s fields for each query. Shorter queries start with -1s.
+
+        A screening may be quicker and rougher, but accepts only what the full test accepts.
+        """
 
 
-class Ledger:
+class TestCache:
     """Puts queries to a test, never the same one twice, and counts them by order.
 
-    With `heed_void`, a void test does not count as an independence: where z determines x, the
-    test of x and y given z accepts whatever y is.
+    With `heed_degenerate`, a degenerate test does not count as an independence: where z
+    determines x, the test of x and y given z accepts whatever y is.
     """
 
+    __test__ = False  # not one of pytest's
+
     def __init__(
-        self, test: IndependenceTest, nodes: int, workers: Workers, heed_void: bool
+        self, test: CITest, workers: Workers, heed_degenerate: bool = True, directed: bool = False
     ) -> None:
-        self.test, self.nodes, self.workers, self.heed_void = test, nodes, workers, heed_void
+        self.test, self.workers = test, workers
+        self.heed_degenerate, self.directed = heed_degenerate, directed
         self.tests_by_order: Counter[int] = Counter()
-        self.tabled_order = -1
-        """Tests up to this order were counted with the table, which keeps only decisions."""
-        # Both are by conditioning set. Batches that mix the sets of order 0 or 1 are under None.
-        self._singles: dict[tuple[int, ...], dict[int, Outcome]] = defaultdict(dict)
-        self._batches: dict[tuple[int, ...] | None, list[_Batch]] = defaultdict(list)
+        self.counted_order = -1
+        """All tests up to this order were counted when they were screened."""
+        self._outcomes: dict[Query, Outcome] = {}
 
     def ask(self, x: int, y: int, given: Iterable[int]) -> Outcome:
-        shared, x, y = tuple(sorted(given)), min(x, y), max(x, y)
-        singles, key = self._singles[shared], self._key(x, y, *shared[: len(shared) == 1])
-        if key not in singles:
-            for keys, outcomes in self._batches_of(shared):
-                if keys[at := keys[:-1].searchsorted(key)] == key:
-                    found = outcomes[at]
-                    break
-            else:
-                found = self.run(np.array([(*shared, x, y)]))[0]
-            p_value, strength, rows, void, independent = found.tolist()
-            singles[key] = Outcome(p_value, strength, rows, bool(void), bool(independent))
-        return singles[key]
+        return self.ask_all([(*given, x, y)])[0]
 
-    def ask_each(self, others: np.ndarray, node: int, given: Iterable[int]) -> np.ndarray:
-        """The outcomes for one node against each of the others, all given the same set."""
-        shared = tuple(sorted(given))
-        queries = np.empty((len(others), len(shared) + 2), np.int64)
-        queries[:, :-2] = shared
-        queries[:, -2], queries[:, -1] = np.minimum(others, node), np.maximum(others, node)
-        outcomes = np.empty((len(others), len(Outcome._fields)))
-        keys, new = self._keys(queries), np.ones(len(others), bool)
-        for kept_keys, kept in self._batches_of(shared):
-            at = kept_keys[:-1].searchsorted(keys)
-            known = kept_keys[at] == keys
-            outcomes[known], new[known] = kept[at[known]], False
-        if singles := self._singles[shared]:
-            for row, key in enumerate(keys.tolist()):
-                if key in singles:
-                    outcomes[row], new[row] = singles[key], False
-        if len(fresh := queries[new]):
-            outcomes[new] = answers = self.run(fresh)
-            self.keep(fresh, answers, shared)
-        return outcomes
+    def ask_all(self, queries: Iterable[Sequence[int]]) -> list[Outcome]:
+        keys = [
+            (*sorted(given), x, y) if x < y or self.directed else (*sorted(given), y, x)
+            for *given, x, y in queries
+        ]
+        if new := [key for key in dict.fromkeys(keys) if key not in self._outcomes]:
+            found = self._run(as_array(new), screening=False).tolist()
+            for key, (p_value, strength, rows, degenerate, sign, independent) in zip(
+                new, found, strict=True
+            ):
+                self._outcomes[key] = Outcome(
+                    p_value, strength, rows, degenerate > 0, sign, independent > 0
+                )
+        return [self._outcomes[key] for key in keys]
 
-    def run(self, queries: np.ndarray) -> np.ndarray:
-        """Run queries of one order that are known to be new, without keeping the outcomes."""
-        outcomes = self.test.run(queries, self.workers)
-        if self.heed_void and queries.shape[1] > 2:
-            outcomes[outcomes[:, VOID] > 0, INDEPENDENT] = False
-        self.count(queries.shape[1] - 2, len(queries))
-        return outcomes
+    def screen(self, queries: np.ndarray) -> np.ndarray:
+        """Outcomes for many queries. A compiled test's cost less to repeat than to keep."""
+        if self.test.compiled:
+            return self._run(queries, screening=True)
+        asked = self.ask_all([node for node in query if node >= 0] for query in queries.tolist())
+        return np.array(asked, float).reshape(-1, len(Outcome._fields))
 
     def count(self, order: int, tests: int) -> None:
-        if tests and order > self.tabled_order:
+        if tests and order > self.counted_order:
             self.tests_by_order[order] += tests
 
-    def keep(
-        self, queries: np.ndarray, outcomes: np.ndarray, given: tuple[int, ...] | None = None
-    ) -> None:
-        """Remember queries that share `given`, or any of order 0 or 1, as compact arrays."""
-        if len(queries):
-            keys = self._keys(queries)
-            by_key = keys.argsort(kind="stable")
-            self._batches[given].append((keys[by_key], outcomes[by_key]))
+    def _run(self, queries: np.ndarray, screening: bool) -> np.ndarray:
+        outcomes = self.test.run(queries, self.workers, screening)
+        if self.heed_degenerate and queries.shape[1] > 2:
+            outcomes[(outcomes[:, DEGENERATE] > 0) & (queries[:, -3] >= 0), INDEPENDENT] = False
+        if queries.shape[1] == 2 or queries[:, 0].min(initial=0) >= 0:
+            self.count(queries.shape[1] - 2, len(queries))
+        else:
+            for order, tests in enumerate(np.bincount((queries[:, :-2] >= 0).sum(axis=1)).tolist()):
+                self.count(order, tests)
+        return outcomes
 
-    def _batches_of(self, given: tuple[int, ...]) -> list[_Batch]:
-        return self._batches[given] + self._batches[None] * (len(given) < 2)
 
-    def _key(self, x: Any, y: Any, given: Any = -1) -> Any:
-        return (x * self.nodes + y) * (self.nodes + 1) + given + 1
-
-    def _keys(self, queries: np.ndarray) -> np.ndarray:
-        given = queries[:, 0] if queries.shape[1] == 3 else -1
-        return self._key(queries[:, -2], queries[:, -1], given)
+def as_array(queries: Sequence[Query]) -> np.ndarray:
+    width = max(map(len, queries), default=2)
+    padded = [(-1,) * (width - len(query)) + query for query in queries]
+    return np.array(padded, np.int64).reshape(-1, width)

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lowcit.data import as_frame, encode_columns, is_continuous
+from lowcit.data import as_frame
+from lowcit.data.columns import is_continuous, read_columns
+from lowcit.data.diagnostics import warn_of_twins
 from lowcit.latent.model import LatentModel
 from lowcit.support.warnings import listed, silenced, warn
 
@@ -274,3 +276,10 @@ def _warn_of_frequencies(unused: Iterable[Hashable]) -> None:
                 f"No row of data repeats, and column {label!r} is not in the model. Each row "
                 f"was taken for one case; if that column holds frequencies, pass counts={label!r}."
             )
+
+
+def encode_columns(frame: pd.DataFrame) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
+    """Codes indexed [column, row], -1 where missing, and each column's sorted states."""
+    columns = read_columns(frame)
+    warn_of_twins(columns)
+    return np.array([c.codes for c in columns]), [tuple(c.states.tolist()) for c in columns]

@@ -1,9 +1,10 @@
 """The learner as a pgmpy causal-discovery estimator."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 from pgmpy import config
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -11,10 +12,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from lowcit.data import as_frame
 from lowcit.graphs import Knowledge
 from lowcit.graphs.knowledge import list_order, read_knowledge
+from lowcit.learning import learn
 from lowcit.pgmpy._compat import BaseCausalDiscovery
 from lowcit.pgmpy.graphs import to_pdag
 from lowcit.pgmpy.scoring import find_metric, score_on_data
-from lowcit.search import learn
 from lowcit.support.arguments import RandomState, check_alpha, check_choice, check_count
 from lowcit.support.hosts import host_of
 
@@ -27,7 +28,7 @@ class LowCIT(BaseCausalDiscovery):
     Parameters
     ----------
     ci_test : name, test of either host, callable or None
-        None is lowcit's compiled test. Unlike in pgmpy's `PC`, integer columns are discrete.
+        None is lowcit's compiled test. It takes any mix of kinds.
         A test object that holds other data, as in cross-validation, is rebuilt on the data
         being fitted.
     significance_level : float
@@ -38,8 +39,10 @@ class LowCIT(BaseCausalDiscovery):
     return_type : "dag", "pdag" or "cpdag"
     max_cond_vars : int, optional
         The largest conditioning set.
-    random_state, n_jobs, show_progress
+    random_state, n_jobs, show_progress, kinds, penalty, counts, weights
         As in `lowcit.learn`.
+    scoring_method : name, LocalScore, score of pgmpy, or None
+        `score` in `lowcit.learn`, under the name that pgmpy gives it.
 
     Attributes
     ----------
@@ -64,6 +67,11 @@ class LowCIT(BaseCausalDiscovery):
         random_state: RandomState = 0,
         n_jobs: int | None = None,
         show_progress: bool = True,
+        kinds: Mapping[Hashable, str] | None = None,
+        scoring_method: Any = "auto",
+        penalty: float = 1.0,
+        counts: Hashable = None,
+        weights: Hashable = None,
     ) -> None:
         self.ci_test = ci_test
         self.significance_level = significance_level
@@ -75,13 +83,18 @@ class LowCIT(BaseCausalDiscovery):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.show_progress = show_progress
+        self.kinds = kinds
+        self.scoring_method = scoring_method
+        self.penalty = penalty
+        self.counts = counts
+        self.weights = weights
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> "LowCIT":
+    def fit(self, X: Any, y: Any = None, *, interventions: Any = None) -> "LowCIT":
         """Learn the structure of a table.
 
         Parameters
@@ -90,6 +103,9 @@ class LowCIT(BaseCausalDiscovery):
             An array's columns are named x0, x1 and so on.
         y : None
             Unused; scikit-learn passes it.
+        interventions : boolean DataFrame or array, optional
+            Row for row, the cells of `X` that an experimenter set. Cross-validation splits it
+            along with `X`.
 
         Returns
         -------
@@ -105,6 +121,11 @@ class LowCIT(BaseCausalDiscovery):
             {} if isinstance(X, pd.DataFrame) else dict(enumerate(frame.columns))
         )
         order = None if self.order is None else list_order(self.order)
+        kinds = self.kinds
+        if by_position and isinstance(kinds, Mapping):
+            kinds = {by_position.get(label, label): kinds[label] for label in kinds}
+        if isinstance(interventions, np.ndarray):
+            interventions = pd.DataFrame(interventions, columns=frame.columns)
         self.result_ = result = learn(
             frame,
             order=None if order is None else [by_position.get(label, label) for label in order],
@@ -112,6 +133,12 @@ class LowCIT(BaseCausalDiscovery):
             test=self.ci_test,
             variant=self.variant,
             knowledge=self._knowledge(frame, by_position),
+            kinds=kinds,
+            score=self.scoring_method,
+            penalty=self.penalty,
+            counts=by_position.get(self.counts, self.counts) if by_position else self.counts,
+            weights=by_position.get(self.weights, self.weights) if by_position else self.weights,
+            interventions=interventions,
             max_order=self.max_cond_vars,
             random_state=self.random_state,
             n_jobs=self.n_jobs,
@@ -120,7 +147,8 @@ class LowCIT(BaseCausalDiscovery):
         graph = result.dag if return_type == "dag" else result.cpdag
         self.causal_graph_ = result.to_pgmpy() if return_type == "dag" else to_pdag(graph)
         arcs = nx.to_numpy_array(graph, dtype=int, weight=None)
-        self.adjacency_matrix_ = pd.DataFrame(arcs, index=frame.columns, columns=frame.columns)
+        nodes = frame.columns[[label in result.kinds for label in frame.columns]]
+        self.adjacency_matrix_ = pd.DataFrame(arcs, index=nodes, columns=nodes)
         self.skeleton_ = result.dag.to_undirected()
         self.n_features_in_ = frame.shape[1]
         self.feature_names_in_ = frame.columns.to_numpy(object)

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from pgmpy import ci_tests
 
-from lowcit.data import Kind, Table
+from lowcit.data import Dataset, Reading
 from lowcit.independence.choice import TestChoice
+from lowcit.independence.outside import Answer, Ask, ask_on_cases, holds_all_rows
 from lowcit.pgmpy._compat import BaseCITest
 
 _EXPORTED: list[Any] = [item for item in vars(ci_tests).values() if isinstance(item, type)]
@@ -39,8 +40,8 @@ def choose(test: Any) -> TestChoice:
     test_class = test if isinstance(test, type) else type(test)
     if not issubclass(test_class, BaseCITest):
         raise TypeError(f"pgmpy's {test_class.__name__} is not an independence test.")
-    make = partial(_build_question, test_class, {}) if test is test_class else partial(_bound, test)
-    return TestChoice(test_class.__name__, _kind_of(test_class), make)
+    make = partial(_make_ask, test_class, {}) if test is test_class else partial(_bound, test)
+    return TestChoice(test_class.__name__, _reading_of(test_class), make)
 
 
 def count_tests(estimator: Any) -> dict[int, int] | None:
@@ -50,74 +51,70 @@ def count_tests(estimator: Any) -> dict[int, int] | None:
 
 
 @dataclass(frozen=True)
-class _Question:
+class _Ask:
     test: Any
     names: Sequence[Hashable]
     alpha: float
 
-    def __call__(self, x: int, y: int, given: list[int]) -> tuple[float, bool]:
+    def __call__(self, x: int, y: int, given: list[int]) -> Answer:
         query = self.names[x], self.names[y], [self.names[node] for node in given]
-        independent = self.test(*query, significance_level=self.alpha)
-        p_value = getattr(self.test, "p_value_", None)
+        independent = bool(self.test(*query, significance_level=self.alpha))
+        if (p_value := getattr(self.test, "p_value_", None)) is None:
+            return math.nan, independent
+        if math.isnan(p_value):
+            return math.nan, None
         # An equivalence test's p-value runs the other way, and cannot be read as the others are.
-        usual = p_value is not None and bool(p_value >= self.alpha) == bool(independent)
-        return float(p_value) if usual else math.nan, bool(independent)  # type: ignore[arg-type]
+        return float(p_value) if (p_value >= self.alpha) == independent else math.nan, independent
 
 
-@dataclass(frozen=True)
-class _CompleteRowsQuestion:
-    """Builds the test anew for each query, on the rows that are complete for it."""
-
-    build: Callable[..., Any]
-    frame: pd.DataFrame
-    alpha: float
-
-    def __call__(self, x: int, y: int, given: list[int]) -> tuple[float, bool]:
-        complete = self.frame.iloc[:, [x, y, *given]].dropna()
-        if len(complete) <= complete.shape[1] + 1:
-            return 1.0, True
-        question = _Question(self.build(data=complete), list(complete.columns), self.alpha)
-        return question(0, 1, list(range(2, complete.shape[1])))
+def typed_frame(values: np.ndarray, discrete: Sequence[bool]) -> pd.DataFrame:
+    """Cells [case, column] under the names x0, x1, ..., in the types by which pgmpy knows kinds."""
+    typed = {}
+    for at, (cells, as_states) in enumerate(zip(values.T, discrete, strict=True)):
+        states, codes = np.unique(cells, return_inverse=True)
+        names = list(map(str, range(len(states)))) if as_states else []
+        typed[f"x{at}"] = pd.Categorical.from_codes(codes, names) if as_states else cells
+    return pd.DataFrame(typed)
 
 
-def _kind_of(test_class: Any) -> Kind:
+def _reading_of(test_class: Any) -> Reading | None:
     if not issubclass(test_class, tuple(_CLASSES.values())):
-        return "unread"  # it may be an oracle
+        return None  # it may be an oracle
     if issubclass(test_class, ci_tests.Pearsonr):
         return "continuous"
-    return "discrete" if tuple(test_class.get_class_tag("data_types")) == ("discrete",) else "any"
+    return "nominal" if tuple(test_class.get_class_tag("data_types")) == ("discrete",) else "auto"
 
 
-def _build_question(test_class: Any, options: dict[str, Any], table: Table, alpha: float) -> Any:
+def _make_ask(test_class: Any, options: dict[str, Any], dataset: Dataset, alpha: float) -> Ask:
     build = partial(test_class, **options)
-    if not table.columns:
-        return _Question(build(data=table.frame), table.labels, alpha)
+    if not len(dataset.cases):
+        return _Ask(build(data=dataset.source.frame), dataset.labels, alpha)
     takes_states = "discrete" in test_class.get_class_tag("data_types")
-    all_states = table.sample is not None and table.sample.discrete
-    cleaned = {}
-    for index, column in enumerate(table.columns):
-        if index in table.set_aside:
-            cleaned[f"x{index}"] = np.zeros(len(table.frame))
-        elif takes_states and (all_states or not column.measurement):
-            states = [str(code) for code in range(len(column.states))]
-            cleaned[f"x{index}"] = pd.Categorical.from_codes(column.codes, states)
-        else:
-            cleaned[f"x{index}"] = column.values()
-    frame = pd.DataFrame(cleaned)
-    if table.missing_share:
-        return _CompleteRowsQuestion(build, frame, alpha)
-    return _Question(build(data=frame), list(frame.columns), alpha)
+    discrete = [takes_states and kind != "continuous" for kind in dataset.kinds]
+    return ask_on_cases(partial(_ask_of_values, build, discrete, alpha), dataset)
 
 
-def _bound(test: Any, table: Table, alpha: float) -> Any:
+def _ask_of_values(
+    build: Callable[..., Any],
+    discrete: list[bool],
+    alpha: float,
+    values: np.ndarray,
+    nodes: list[int],
+) -> Ask:
+    frame = typed_frame(values, [discrete[node] for node in nodes])
+    return _Ask(build(data=frame), list(frame.columns), alpha)
+
+
+def _bound(test: Any, dataset: Dataset, alpha: float) -> Ask:
     """The user's own object if it holds this table; else the same test on this table."""
-    bound = getattr(test, "data", None)
+    bound, source = getattr(test, "data", None), dataset.source
     if not isinstance(bound, pd.DataFrame):
-        return _Question(test, table.labels, alpha)
-    if not table.tidied and not table.missing_share and _holds(bound, table.frame):
-        return _Question(test, table.labels, alpha)
+        return _Ask(test, source.labels, alpha)
+    as_given = not len(dataset.cases) or (holds_all_rows(dataset) and not source.missing_share)
+    if as_given and _holds(bound, source.frame):
+        return _Ask(test, source.labels, alpha)
     options = {key: value for key, value in test.get_params(deep=False).items() if key != "data"}
-    return _build_question(type(test), options, table, alpha)
+    return _make_ask(type(test), options, dataset, alpha)
 
 
 def _holds(bound: pd.DataFrame, frame: pd.DataFrame) -> bool:

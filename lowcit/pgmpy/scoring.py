@@ -14,8 +14,8 @@ from pgmpy import ci_tests, metrics, structure_score
 from scipy import stats
 from sklearn.metrics import accuracy_score
 
-from lowcit.data.columns import Column, read_columns
-from lowcit.search import Result
+from lowcit.data.columns import read_columns
+from lowcit.learning import Result
 from lowcit.support.warnings import listed
 
 
@@ -45,7 +45,7 @@ def score_on_data(metric: Any, frame: pd.DataFrame, graph: Any, result: Result) 
         raise ValueError(f"X lacks the columns {listed(absent)} of the learned graph.")
     typed, ignored = frame.copy(deep=False), []
     for column in read_columns(frame[list(graph)]):
-        kind = _kind_of(column, result)
+        kind = result.kinds[column.label]
         if kind == "ignored":
             ignored.append(column.label)
         elif kind == "continuous":
@@ -64,14 +64,6 @@ def score_on_data(metric: Any, frame: pd.DataFrame, graph: Any, result: Result) 
         if typed.isna().any(axis=None):
             return _score_complete_rows(metric.scoring_method, typed, graph)
     return metric.evaluate(typed, graph)
-
-
-def _kind_of(column: Column, result: Result) -> str:
-    """How `fit` read the column: "continuous", "ignored", or any other word for discrete."""
-    if kinds := getattr(result, "kinds", None):
-        return kinds[column.label]
-    continuous = result.reasons.continuous
-    return "continuous" if (column.measurement if continuous is None else continuous) else "nominal"
 
 
 def _is_unbound(metric: Any, parameter: str) -> bool:

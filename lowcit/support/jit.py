@@ -7,13 +7,14 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from lowcit.support.kernel_cache import fingerprint, open_cache
+from lowcit.support.kernel_cache import open_cache
+
+LEAN = {"error_model": "numpy", "_nrt": False}
+"""Options for code that allocates nothing, and so is spared reference counting on every array."""
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile at the first call, keep the result on disk, and run without the GIL."""
-    # The name is also that of the cache file.
-    function.__qualname__ += f"_{fingerprint(function.__module__)}"
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
         function
     )
@@ -24,6 +25,11 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that allocates nothing, and so is spared reference counting on every array."""
     return kernel(function, _nrt=False)
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A lean kernel for other kernels alone to call. An entry from Python is slow to compile."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **LEAN)(function)
 
 
 @intrinsic
@@ -47,10 +53,16 @@ def new_seed(rng: np.random.Generator) -> np.ndarray:
     return rng.integers(2**63, size=1, dtype=np.uint64)
 
 
-@lean_kernel
+@inner_kernel
+def scramble(z: np.uint64) -> np.uint64:
+    """The hash of SplitMix64."""
+    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return z ^ z >> np.uint64(31)
+
+
+@inner_kernel
 def draw_below(seed: np.ndarray, bound: int) -> int:
     """A random integer from 0 to bound - 1 (at most 2 ** 32), by SplitMix64."""
     seed[0] += np.uint64(0x9E3779B97F4A7C15)
-    z = (seed[0] ^ seed[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return numba.int64((z >> np.uint64(32)) * np.uint64(bound) >> np.uint64(32))
+    return numba.int64((scramble(seed[0]) >> np.uint64(32)) * np.uint64(bound) >> np.uint64(32))

@@ -55,6 +55,8 @@ def imported_by(module: str) -> set[str]:
 
 def open_cache(function: Callable[..., Any]) -> Any:
     """The kernel's cache on disk, or none if numba finds no writable folder."""
+    # The name is also that of the cache file.
+    function.__qualname__ += f"_{fingerprint(function.__module__)}"
     try:
         return _DiskCache(function)
     except (RuntimeError, OSError):

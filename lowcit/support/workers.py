@@ -4,10 +4,12 @@ Kernels release the GIL, so plain threads run them side by side. Python regains 
 each task, which is what lets Ctrl-C and the progress bar through.
 """
 
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -25,7 +27,7 @@ class Workers:
     n_jobs: int | None = 1
     show_progress: bool = False
 
-    @property
+    @cached_property
     def threads(self) -> int:
         if self.n_jobs is not None and self.n_jobs > 0:
             return self.n_jobs
@@ -35,7 +37,7 @@ class Workers:
         self, work: Callable[[Task], Outcome], tasks: Sequence[Task], label: str
     ) -> list[Outcome]:
         """The outcomes of the tasks, in their order."""
-        if len(tasks) < 2:
+        if len(tasks) < 2 or (self.threads == 1 and not self.show_progress):
             return [work(task) for task in tasks]
         shown = partial(progress, label=label, show=self.show_progress, total=len(tasks))
         if self.threads == 1:
@@ -45,6 +47,19 @@ class Workers:
             return list(shown(pool.map(work, tasks)))
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def drive(self, tasks: Sequence[Iterator[Any]]) -> None:
+        """Run generators to their ends, side by side. Ctrl-C stops each at its next step."""
+        if self.threads == 1 or len(tasks) < 2:
+            for task in tasks:
+                deque(task, maxlen=0)
+            return
+        stopped = threading.Event()
+        with ThreadPoolExecutor(self.threads) as pool:
+            try:
+                deque(pool.map(lambda task: any(stopped.is_set() for _ in task), tasks), maxlen=0)
+            finally:
+                stopped.set()
 
     def spread(
         self, work: Callable[..., Outcome], calls: Iterable[Sequence[Any]]

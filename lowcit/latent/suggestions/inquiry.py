@@ -12,7 +12,7 @@ from lowcit.latent.suggestions.completion import complete
 from lowcit.latent.suggestions.hypotheses import LEAST_CHILDREN, Hypothesis
 from lowcit.latent.suggestions.rivals import Lead, judge
 from lowcit.latent.suggestions.search import Search
-from lowcit.search import Result
+from lowcit.learning import Result
 from lowcit.support.progress import progress
 from lowcit.support.warnings import warn
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data import as_frame, label_key
-from lowcit.data.columns import FEW_VALUES, read_columns, refuse_unreadable_numbers
-from lowcit.data.table import refuse_too_many_states
+from lowcit.data.columns import FEW_VALUES, read_columns
+from lowcit.data.kinds import classify
 from lowcit.graphs.dags import find_cycle_text, read_graph_on
 from lowcit.latent.observations import Observations, merge_rows, read_observations
-from lowcit.search import Result, learn
+from lowcit.learning import Result, learn
 from lowcit.support.warnings import listed, silenced, warn
 
 _MOST_LEARNER_ROWS = 200_000
@@ -26,11 +26,9 @@ def read_usable(data: Any, counts: Hashable) -> tuple[Observations | None, list[
     columns = [column for column in read_columns(frame) if column.label != counts]
     labels = [column.label for column in columns]
     columns.sort(key=lambda column: label_key(column.label))
-    for column in columns:
-        refuse_unreadable_numbers(column)
     if idle := [c.label for c in columns if len(c.states) < 2]:
         warn(f"Constant or all-missing columns say nothing and are left out: {listed(idle)}.")
-    if keys := [c.label for c in columns if c.identifier and not c.continuous]:
+    if keys := [c.label for c in columns if classify(c)[0] == "ignored"]:
         warn(
             "Columns with a new value in nearly every row look like identifiers and are left "
             f"out: {listed(keys)}. To use one, bin it or make it categorical."
@@ -39,7 +37,8 @@ def read_usable(data: Any, counts: Hashable) -> tuple[Observations | None, list[
     if not (used := [column for column in columns if column.label not in left_out]):
         return None, labels
     observations = read_observations(frame, [column.label for column in used], counts)
-    refuse_too_many_states(used)
+    for column in used:
+        classify(column, "nominal")
     if counts is None and len(observations.weights) == len(frame):
         for label in labels:
             if isinstance(label, str) and label.casefold() in ("count", "counts", "freq"):

@@ -1,0 +1,233 @@
+"""Counting cells.
+
+A count leaves its non-empty cells in `scratch.keys` and `scratch.counts`, in lexicographic
+order. A key holds the last variable's state in its low 16 bits, the state of the one before in
+the next 16, and above them a number for the joint state of the rest.
+"""
+
+import math
+
+import numba
+import numpy as np
+
+from lowcit.data._layout import MAX_PLANED_STATES, MISSING, Counts, Scratch
+from lowcit.support.jit import inner_kernel, lean_kernel, popcount
+
+# Past about this many cells, one pass over the rows beats an AND and a popcount for each.
+_MAX_CELLS_BY_PLANES = 400
+STATE_BITS = 16
+STATE_MASK = 2**STATE_BITS - 1
+
+
+@lean_kernel
+def count_codes(numbers: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> bool:
+    """Copy and count a column of small whole numbers, NaN as -1; False if it holds any other."""
+    for row in range(len(numbers)):
+        number = numbers[row]
+        if number != number:
+            codes[row] = -1
+        elif 0 <= number < len(counts) and number == int(number):
+            codes[row] = int(number)
+            counts[np.uint64(number)] += 1
+        else:
+            return False
+    return True
+
+
+@lean_kernel
+def pack_planes(
+    codes: np.ndarray,
+    states: np.ndarray,
+    first_plane: np.ndarray,
+    rows: np.ndarray,
+    start: int,
+    gathered: np.ndarray,
+    planes: np.ndarray,
+) -> None:
+    """Write these rows into the planes from word `start` on. `gathered` is working memory."""
+    for at in range(len(rows), len(gathered)):
+        gathered[at] = MISSING
+    for column in range(len(states)):
+        if first_plane[column] < 0:
+            continue
+        own = codes[column]
+        for at in range(len(rows)):
+            gathered[at] = own[np.uint64(rows[at])]
+        for state in range(states[column]):
+            for word in range(len(gathered) // 64):
+                bits, part = np.uint64(0), gathered[64 * word :]
+                for bit in range(64):
+                    bits |= np.uint64(part[bit] == state) << np.uint64(bit)
+                planes[first_plane[column] + state, start + word] = bits
+
+
+@inner_kernel
+def n_log_n(table: np.ndarray, n: int) -> float:
+    return table[np.uint64(n)] if n < len(table) else n * math.log(n)
+
+
+@inner_kernel
+def count_both(first: np.ndarray, second: np.ndarray, doublings: np.ndarray) -> int:
+    """The rows that lie in both bit sets."""
+    total = 0
+    if len(doublings):
+        for word in range(len(first)):
+            total += popcount(first[word] & second[word]) << doublings[word]
+    else:
+        for word in range(len(first)):
+            total += popcount(first[word] & second[word])
+    return total
+
+
+@inner_kernel
+def tabulate(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
+    """Count the rows complete for `variables` by the cheapest means; return the cells found."""
+    cells, planed = 1.0, len(variables) <= MAX_PLANED_STATES
+    for variable in variables:
+        cells *= counts.states[variable]
+        planed &= counts.first_plane[variable] >= 0
+    if planed and cells * counts.planes.shape[1] * 64 <= _MAX_CELLS_BY_PLANES * len(counts.weights):
+        return _by_planes(counts, scratch, variables)
+    found = _by_rows(counts, scratch, variables)
+    return found if found >= 0 else _by_sorting(counts, scratch, variables)
+
+
+@inner_kernel
+def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
+    """Walk the tree of joint states depth first, skipping whatever has no rows left."""
+    state, unseen = scratch.lists[0], scratch.lists[1]
+    planes, masks = counts.planes, scratch.masks
+    last = len(variables) - 1
+    found = stratum = level = 0
+    state[0], unseen[0] = -1, counts.total
+    while level >= 0:
+        variable = variables[level]
+        state[level] += 1
+        if state[level] == counts.states[variable] or unseen[level] == 0:
+            level -= 1
+            if level == last - 2:
+                stratum += 1
+            continue
+        plane = planes[counts.first_plane[variable] + state[level]]
+        if level == 0:
+            above = plane
+        elif level == 1:
+            above = planes[counts.first_plane[variables[0]] + state[0]]
+        else:
+            above = masks[level - 1]
+        if state[level] == counts.states[variable] - 1 and not counts.incomplete[variable]:
+            count = unseen[level]
+        else:
+            count = count_both(above, plane, counts.doublings)
+        if count == 0:
+            continue
+        unseen[level] -= count
+        if level == last:
+            before = state[level - 1] if level else 0
+            scratch.keys[found] = (stratum << STATE_BITS | before) << STATE_BITS | state[level]
+            scratch.counts[found] = count
+            found += 1
+        else:
+            if level:
+                mask = masks[level]
+                for word in range(len(mask)):
+                    mask[word] = above[word] & plane[word]
+            level += 1
+            state[level], unseen[level] = -1, count
+    return found
+
+
+@inner_kernel
+def _by_rows(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
+    """Fill a dense table, which is never much larger than a column; -1 if that cannot be done.
+
+    Before the table outgrows its space, the strata that occur are numbered afresh.
+    """
+    cell_of, dense = scratch.row_lists[0], scratch.dense
+    cells, last = 1, len(variables) - 1
+    for row in range(len(cell_of)):
+        cell_of[row] = 0
+    for level in range(last + 2):
+        states = counts.states[variables[level]] if level <= last else 1
+        ahead = states * counts.states[variables[last]] if level == last - 1 else states
+        crowded = level < last and cells * ahead >= len(dense)
+        if crowded or level > last:
+            for variable in variables[:level]:
+                if counts.incomplete[variable]:
+                    codes = counts.codes[variable]
+                    for row in range(len(cell_of)):
+                        cell_of[row] = cells if codes[row] == MISSING else cell_of[row]
+            for row in range(len(cell_of)):
+                dense[np.uint32(cell_of[row])] += counts.weights[row]
+            dense[cells] = 0
+        if crowded:
+            occurring = 0
+            for cell in range(cells):
+                dense[cell], occurring = occurring, occurring + (dense[cell] > 0)
+            for row in range(len(cell_of)):
+                cell_of[row] = dense[np.uint32(cell_of[row])]
+            for cell in range(cells):
+                dense[cell] = 0
+            cells = max(occurring, 1)
+        if level <= last:
+            cells *= states
+            if cells >= len(dense):
+                return -1
+            codes, radix = counts.codes[variables[level]], np.int32(states)
+            for row in range(len(cell_of)):
+                cell_of[row] = cell_of[row] * radix + codes[row]
+    last_states = counts.states[variables[-1]]
+    before_states = counts.states[variables[-2]] if len(variables) > 1 else 1
+    found = at = np.uint64(0)
+    for stratum in range(cells // (last_states * before_states)):
+        for before in range(before_states):
+            for state in range(last_states):
+                scratch.keys[found] = (stratum << STATE_BITS | before) << STATE_BITS | state
+                scratch.counts[found] = dense[at]
+                found += np.uint64(dense[at] > 0)
+                dense[at] = 0
+                at += np.uint64(1)
+    return numba.int64(found)
+
+
+@inner_kernel
+def _by_sorting(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
+    """Radix-sort the rows and measure the runs, for tables with more cells than rows."""
+    listed, spare, starts = scratch.row_lists[0], scratch.row_lists[1], scratch.margins[3]
+    rows = len(listed)
+    for row in range(rows):
+        listed[row] = row
+    for level in range(len(variables) - 1, -1, -1):
+        codes, states = counts.codes[variables[level]], counts.states[variables[level]]
+        for state in range(states + 1):
+            starts[state] = 0
+        for at in range(rows):
+            code = codes[np.uint32(listed[at])]
+            if code != MISSING:
+                starts[code + 1] += 1
+        for state in range(states):
+            starts[state + 1] += starts[state]
+        for at in range(rows):
+            code = codes[np.uint32(listed[at])]
+            if code != MISSING:
+                spare[np.uint64(starts[code])] = listed[at]
+                starts[code] += 1
+        rows = starts[states]
+        listed, spare = spare, listed
+    found = stratum = 0
+    for at in range(rows):
+        row = listed[at]
+        for level in range(len(variables) - 2 if at else 0):
+            if (
+                counts.codes[variables[level], row]
+                != counts.codes[variables[level], listed[at - 1]]
+            ):
+                stratum += 1
+                break
+        before = np.int64(counts.codes[variables[-2], row]) if len(variables) > 1 else 0
+        key = (stratum << STATE_BITS | before) << STATE_BITS | counts.codes[variables[-1], row]
+        if found == 0 or key != scratch.keys[found - 1]:
+            scratch.keys[found], scratch.counts[found] = key, 0
+            found += 1
+        scratch.counts[found - 1] += counts.weights[row]
+    return found

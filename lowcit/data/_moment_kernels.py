@@ -1,0 +1,50 @@
+"""Factoring the covariance of a few columns' features."""
+
+import math
+
+import numpy as np
+
+from lowcit.data._layout import Moments
+from lowcit.support.jit import inner_kernel
+
+RIDGE = 1e-9
+"""Added to every variance, so that a feature which others determine has a finite likelihood."""
+
+
+@inner_kernel
+def layer_of(moments: Moments, row_filter: int) -> int:
+    """The layer of the covariance that holds a filter's rows."""
+    return 0 if row_filter < 0 else row_filter - len(moments.counted) + 1
+
+
+@inner_kernel
+def gather(covariance: np.ndarray, features: np.ndarray, matrix: np.ndarray) -> None:
+    """Copy these features' covariances into the lower triangle of `matrix`."""
+    for i in range(len(features)):
+        row = covariance[np.uint64(features[i])]
+        for j in range(i + 1):
+            matrix[i, j] = row[np.uint64(features[j])]
+
+
+@inner_kernel
+def factor(matrix: np.ndarray, size: int, start: int) -> float:
+    """Replace a covariance by its Cholesky factor.
+
+    Returns the log-determinant of the features from `start` on, given the earlier ones.
+    """
+    total, product = 0.0, 1.0
+    for i in range(size):
+        row = matrix[i]
+        for j in range(i + 1):
+            rest, other = row[j], matrix[j]
+            for k in range(j):
+                rest -= row[k] * other[k]
+            if j < i:
+                row[j] = rest / other[j]
+            else:
+                rest = max(rest, 0.0) + RIDGE
+                row[i] = math.sqrt(rest)
+                product *= rest if i >= start else 1.0
+        if product < 1e-200:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)

@@ -1,0 +1,61 @@
+"""Preparing columns for counting."""
+
+from functools import cache
+
+import numpy as np
+
+from lowcit.data._count_kernels import pack_planes
+from lowcit.data._layout import MAX_LEVELS, MAX_PLANED_STATES, MISSING, Counts
+
+
+def prepare_counts(
+    codes: np.ndarray,
+    states: np.ndarray,
+    weights: np.ndarray,
+    unit: float = 1.0,
+    *,
+    filter_of: np.ndarray | None = None,
+    levels: np.ndarray | None = None,
+    planed: bool = True,
+) -> Counts:
+    """`codes` is uint16, indexed [column, row] and MISSING where absent; `weights` is int64.
+
+    Bit planes repay their making only where there is much counting to do.
+    """
+    sizes = np.where(states <= MAX_PLANED_STATES * planed, states, 0)
+    first_plane = np.where(sizes > 0, sizes.cumsum() - sizes, -1)
+    # A run of whole words for each binary digit of the weights holds the rows that have it.
+    digits = int(weights.max(initial=1)).bit_length() if sizes.any() else 0
+    runs = [(weights >> digit & 1).nonzero()[0] for digit in range(digits)]
+    words = [-(-len(run) // 64) for run in runs]
+    planes, start = np.zeros((sizes.sum(), sum(words)), np.uint64), 0
+    for run, length in zip(runs, words, strict=True):
+        pack_planes(
+            codes, states, first_plane, run, start, np.empty(64 * length, np.uint16), planes
+        )
+        start += length
+    return Counts(
+        states=states,
+        codes=codes,
+        incomplete=codes.max(axis=1, initial=0) == MISSING,
+        weights=weights,
+        total=int(weights.sum()),
+        unit=float(unit),
+        filter_of=np.full(len(states), -1) if filter_of is None else filter_of,
+        levels=np.full((len(states), MAX_LEVELS), -1) if levels is None else levels,
+        planes=planes,
+        first_plane=first_plane,
+        doublings=np.arange(digits if digits > 1 else 0).repeat(words if digits > 1 else 0),
+        n_log_n=_n_log_n(),
+    )
+
+
+def seconds_per_count(counts: Counts) -> float:
+    """A rough cost of one small count, for sizing tasks."""
+    return 3e-7 + 3e-10 * counts.codes.shape[1]
+
+
+@cache
+def _n_log_n() -> np.ndarray:
+    n = np.arange(2**14)
+    return n * np.log(np.maximum(n, 1))

@@ -1,0 +1,110 @@
+"""The few numbers that stand for a cell wherever a column is not counted.
+
+A category has an indicator for each state but its commonest. An ordered column has its normal
+score or its own value, and the Legendre polynomials of degree 2 and 3 of its rank.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from lowcit.data._layout import MISSING
+from lowcit.data.columns import Column
+
+CURVES = 3
+MAX_INDICATORS = 63
+_TAIL = 0.05
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """An ordered column, row for row, NaN where missing."""
+
+    values: np.ndarray
+    """Centred and scaled; later the first feature, which may be the normal scores."""
+    ranks: np.ndarray
+    """Mid-ranks, from -1 to 1."""
+    tame: tuple[float, float]
+    """The range of the values that lie near the rest."""
+    distinct: int
+    curved: bool = True
+
+    @classmethod
+    def of(cls, column: Column, mass: np.ndarray, curved: bool = True) -> "Measurement":
+        """`mass` is the weight of each of the column's states."""
+        numbers, codes = column.numbers, column.codes
+        if numbers is None or (column.ordered and curved):
+            numbers = np.arange(len(mass), dtype=float)
+        elif column.states.dtype == object or column.categorical:
+            numbers, place = np.unique(numbers, return_inverse=True)
+            mass, codes = np.bincount(place, mass), np.append(place, -1)[codes]
+        below = mass.cumsum() / (mass.sum() or 1)
+        ranks = np.clip(2 * below - np.diff(below, prepend=0) - 1, -1 + 1e-7, 1 - 1e-7)
+        low, middle, high = np.minimum(below.searchsorted([_TAIL, 0.5, 1 - _TAIL]), len(mass) - 1)
+        scaled = numbers - numbers[middle]
+        scaled /= (scaled[high] - scaled[low]) or abs(scaled).max() or 1
+        # A value is wild beyond a gap as wide as the middle nine tenths of the column.
+        gaps = (np.diff(scaled) > 1).nonzero()[0] if high - low > 1 else np.empty(0, int)
+        first = gaps[gaps < low].max(initial=-1) + 1
+        last = gaps[gaps >= high].min(initial=len(mass) - 1)
+        values = np.append(scaled.clip(-1e15, 1e15), np.nan).astype(np.float32 if curved else float)
+        tame = float(values[first]), float(values[last])
+        by_row = np.append(ranks, np.nan).astype(np.float32).take(codes, mode="wrap")
+        return cls(values.take(codes, mode="wrap"), by_row, tame, len(mass), curved)
+
+    @property
+    def width(self) -> int:
+        return min(CURVES, self.distinct - 1) if self.curved else 1
+
+    def on(self, rows: np.ndarray | slice) -> "Measurement":
+        return replace(self, values=self.values[rows], ranks=self.ranks[rows])
+
+    def tamed(self) -> np.ndarray:
+        return self.values.clip(*self.tame)
+
+    def normal_scores(self) -> np.ndarray:
+        return ndtri((self.ranks + 1) / 2).clip(-5.2, 5.2)
+
+    def bins(self, count: int) -> np.ndarray:
+        """Codes of about equally full bins, some of which ties may leave empty."""
+        codes = np.fmin((self.ranks + 1) * (count / 2), MISSING).astype(np.uint16)
+        return np.where(codes == count, np.uint16(count - 1), codes)
+
+    def features(self, rows: np.ndarray | slice, dtype: type = float) -> np.ndarray:
+        block: np.ndarray = np.empty((self.width, len(values := self.values[rows])), dtype)
+        block[0] = values
+        if self.width > 1:
+            ranks = self.ranks[rows]
+            squares = ranks * ranks
+            block[1] = 1.5 * squares - 0.5
+            block[2:] = (2.5 * squares - 1.5) * ranks
+        return block
+
+
+def indicators(codes: np.ndarray, width: int, dtype: type = float) -> np.ndarray:
+    """For states 1 to `width`. Any rarer ones share the last."""
+    block: np.ndarray = (np.minimum(codes, width) == np.arange(1, width + 1)[:, None]).astype(dtype)
+    block[:, codes == MISSING] = np.nan
+    return block
+
+
+def count_indicators(cases: np.ndarray, least: int) -> int:
+    """How many a column needs, given the cases in each state, if states below `least` merge."""
+    common = int((cases >= least).sum())
+    return max(1, min(common - (cases[common:].sum() < least), MAX_INDICATORS))
+
+
+def whitened(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Centred features, scaled by the roots of the rows' shares and made orthonormal in order.
+
+    A missing cell is put at the mean, and a feature that the earlier ones span becomes zero.
+    """
+    roots, present = np.sqrt(shares), np.isfinite(block[0])
+    block = np.where(present, block, 0)
+    block -= (block @ shares / (present @ shares or 1))[:, None]
+    block *= roots * present
+    gram = block @ block.T
+    scale = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    factor = np.linalg.cholesky(gram / scale / scale[:, None] + 1e-10 * np.eye(len(gram)))
+    return np.linalg.inv(factor) / scale * (factor.diagonal() > 1e-4)[:, None] @ block

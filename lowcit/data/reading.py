@@ -1,0 +1,347 @@
+"""From a user's table to a `Dataset`."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowcit.data import diagnostics
+from lowcit.data._layout import MAX_LEVELS, MISSING
+from lowcit.data.bins import Sketch
+from lowcit.data.columns import FEW_VALUES, Column, cells_of, read_column
+from lowcit.data.dataset import Dataset, Source, blank_dataset
+from lowcit.data.design import read_rows
+from lowcit.data.features import Measurement, count_indicators
+from lowcit.data.frames import as_frame, label_key, refuse_covariances
+from lowcit.data.kinds import MIN_ROWS_PER_STATE, UNDECIDED, Reading, check_kinds, classify
+from lowcit.data.repeats import undo_repeats
+from lowcit.data.representation import Pilot, find_linear_relations
+from lowcit.support.warnings import warn
+
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_ROWS_IN_ORDER = 3_000
+"""How many of the first rows are searched for signs of a time series."""
+
+
+def read_dataset(
+    data: Any,
+    reading: Reading = "auto",
+    *,
+    kinds: Any = None,
+    counts: Hashable = None,
+    weights: Hashable = None,
+    interventions: Any = None,
+    plain: bool = False,
+) -> Dataset:
+    """Check and encode a table, with one warning for each cause of doubt.
+
+    With `plain`, a table with no measurements is read as states alone, and one with nothing else as
+    linear.
+    """
+    frame = as_frame(data, least_rows=2 if counts is None else 1)
+    refuse_covariances(frame)
+    named = check_kinds(kinds, frame)
+    reader = _Reader(read_source(frame, counts, weights, interventions), reading)
+    cells = cells_of(reader.source.frame)
+    if plain and not named:
+        columns = (read_column(None, own) for own in cells)
+        continuous = {own.measurement for own in columns if not classify(own)[1]}
+        reader.plain = (
+            "auto" if len(continuous) > 1 else "continuous" if True in continuous else "nominal"
+        )
+    for node, at in enumerate(reader.source.positions.tolist()):
+        label = reader.source.labels[node]
+        reader.add(node, read_column(label, cells[at]), named.get(label))
+    return reader.finish()
+
+
+def read_source(
+    frame: pd.DataFrame,
+    counts: Hashable = None,
+    weights: Hashable = None,
+    interventions: Any = None,
+) -> Source:
+    """Number the columns, and take out those that describe the rows."""
+    rows = read_rows(frame, counts, weights, interventions)
+    if design := [label for label in (counts, weights) if label is not None]:
+        frame = as_frame(frame.drop(columns=design))
+    given = frame.columns.tolist()
+    positions = sorted(range(len(given)), key=lambda at: label_key(given[at]))
+    labels = [given[at] for at in positions]
+    return Source(frame, labels, np.array(positions), rows, (counts, weights))
+
+
+class _Reader:
+    """Takes one column at a time, so that a large continuous one need not be kept whole."""
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self.source, self.reading = source, reading
+        self.plain: Reading = reading
+        """The reading of the columns that `reading` does not set aside."""
+        width, rows = len(source.labels), len(source.frame)
+        self.blank = blank_dataset(source)
+        self.kinds, self.set_aside = self.blank.kinds, self.blank.set_aside
+        self.states, self.levels = self.blank.states, self.blank.levels
+        self.widths, self.binned = self.blank.widths, self.blank.binned
+        self.codes = np.zeros((width, rows), np.uint16)
+        self.measurements: dict[int, Measurement] = {}
+        self.digest, self.tidied = np.zeros(rows, np.uint64), False
+        self.mass = None if source.design == (None, None) else source.rows.mass
+        self.size = rows if self.mass is None else float(self.mass.sum())
+        self.bins = min(max(round(math.log(max(self.size, 1)) / 2), 2), 6)
+        self.absent: dict[Hashable, float] = {}
+        self.markers: dict[Hashable, tuple[str, ...]] = {}
+        self.far_codes: dict[Hashable, list[int]] = {}
+
+    def add(self, node: int, column: Column, named: str | None) -> None:
+        if self.mass is not None:
+            column = _without_unseen(column, self.mass)
+        cases = column if self.source.design[0] is None else self._as_cases(column)
+        kind, cause = classify(cases, self.reading, named)
+        kind = kind if cause or self.plain == "auto" else named or self.plain
+        self.kinds[node], self.tidied = kind, self.tidied or column.tidied
+        if kind != "continuous" or cause:
+            self.source.columns[node] = column
+        if cause:
+            self.set_aside[node] = cause
+            return
+        mass = self._mass_of(column)
+        self.absent[column.label] = max(self.size - mass.sum(), 0) * (
+            column.present < len(column.codes)
+        )
+        self.markers[column.label] = column.markers
+        if kind != "nominal":
+            self.far_codes[column.label] = diagnostics.find_codes_for_missing(column)
+        if kind == "continuous":
+            self.source.sketches[node] = Sketch.of(column, mass)
+        if kind == "continuous" or (kind == "ordinal" and len(mass) > MAX_LEVELS):
+            self.measurements[node] = Measurement.of(column, mass, self.plain == "auto")
+        if node in self.measurements and len(mass) > (self.bins if kind == "continuous" else 0):
+            self._bin(node)
+            fine = column.codes
+        else:
+            fine = self._code(node, column, mass)
+        self.digest *= _MULTIPLIER
+        np.add(self.digest, fine, out=self.digest, casting="unsafe", dtype=np.uint64)
+
+    def finish(self) -> Dataset:
+        source, used = self.source, self.blank.active.nonzero()[0].tolist()
+        diagnostics.warn_of_set_aside(source.labels, self.set_aside)
+        kept = [source.columns[node] for node in used if node in source.columns]
+        diagnostics.warn_of_twins(c for c in kept if not c.measurement)
+        diagnostics.warn_of_markers(self.markers)
+        diagnostics.warn_of_codes_for_missing(self.far_codes)
+        share = diagnostics.warn_of_missing(self.absent, self.size)
+        if source.design[0] is None and len(kept) == len(used):
+            diagnostics.warn_of_frequencies(kept)
+
+        filter_of, filters = self._filters()
+        examples, cases, survey = self._merge_rows(used, filters)
+        in_order = self.codes[:, :_ROWS_IN_ORDER].copy()
+        ranks = {node: own.ranks[:_ROWS_IN_ORDER].copy() for node, own in self.measurements.items()}
+        self.codes = np.vstack([self.codes, *filters]) if filters else self.codes
+        self.codes = self.codes.take(examples, axis=1)
+        for node, own in self.measurements.items():
+            self.measurements[node] = own.on(examples)
+        dataset = replace(
+            self.blank,
+            source=replace(source, missing_share=share, tidied=self.tidied),
+            examples=examples,
+            cases=cases,
+            survey=survey,
+            codes=self.codes,
+            states=np.append(self.states, np.ones(len(filters), np.int64)),
+            filter_of=filter_of,
+            measurements=self.measurements,
+        )
+        if used and len(cases):
+            if source.design[0] is None:
+                dataset = self._without_repeats(dataset, used)
+            dataset = self._represent(dataset, used)
+            if source.design[0] is None and dataset.repeats == 1:
+                self._check_order(dataset, used, in_order, ranks)
+        return dataset
+
+    def _mass_of(self, column: Column) -> np.ndarray:
+        return column.counts if self.mass is None else np.bincount(column.codes + 1, self.mass)[1:]
+
+    def _as_cases(self, column: Column) -> Column:
+        counts = np.bincount(column.codes + 1, self.source.rows.counts)[1:]
+        return replace(column, counts=counts.astype(np.int64))
+
+    def _code(self, node: int, column: Column, mass: np.ndarray) -> np.ndarray:
+        """Put the commonest state first, so that nothing depends on what states are called."""
+        by_frequency = (-mass).argsort(kind="stable")
+        recode = np.full(len(mass) + 1, MISSING, np.uint16)
+        recode[by_frequency] = np.arange(len(mass))
+        self.states[node] = len(mass)
+        self.widths[node] = (
+            1 if len(mass) == 2 else count_indicators(mass[by_frequency], MIN_ROWS_PER_STATE)
+        )
+        if len(mass) == 2 or (self.kinds[node] != "nominal" and len(mass) <= MAX_LEVELS):
+            numbered = column.states.dtype == object and not column.categorical
+            numbers = column.numbers if numbered else None
+            places = by_frequency if numbers is None else numbers.argsort().argsort()[by_frequency]
+            self.levels[node, : len(mass)] = places
+        return recode.take(column.codes, mode="wrap", out=self.codes[node])
+
+    def _bin(self, node: int) -> None:
+        self.codes[node] = self.measurements[node].bins(self.bins)
+        self.states[node], self.binned[node] = self.bins, True
+        self.levels[node] = -1
+        self.levels[node, : self.bins] = range(self.bins)
+
+    def _filters(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """One filter for each distinct set of rows in which some column was set."""
+        labels, filter_of, numbers = self.source.labels, self.blank.filter_of, {}
+        for node, label in enumerate(labels):
+            if (is_set := self.source.rows.is_set.get(label)) is not None:
+                filter_of[node] = numbers.setdefault(is_set.tobytes(), len(labels) + len(numbers))
+        return filter_of, [np.frombuffer(rows, bool) * np.uint16(MISSING) for rows in numbers]
+
+    def _merge_rows(
+        self, used: list[int], filters: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """An example of each distinct row, its cases and its survey weights."""
+        rows, digest = self.source.rows, self.digest
+        for own in filters:
+            digest = digest * _MULTIPLIER + own
+        digest = (digest + np.uint64(1)) * _MULTIPLIER
+        order = ((digest ^ digest >> np.uint64(32)) * _MULTIPLIER).argsort()
+        if self.mass is not None:
+            order = order[self.mass[order] > 0]
+        if used and all(self.absent.values()):
+            order = order[(self.codes[used] != MISSING).any(axis=0)[order]]
+        digest = digest[order]
+        starts = np.append(True, digest[1:] != digest[:-1]).nonzero()[0]
+        cases = np.add.reduceat(rows.counts[order], starts)
+        survey = None
+        if self.source.design[1] is not None and np.ptp(weights := rows.weights[order]) > 0:
+            sums = rows.counts[order] * np.array([weights, weights**2])
+            survey = np.add.reduceat(sums, starts, axis=1) / cases
+        return order[starts], cases.astype(np.int64), survey
+
+    def _without_repeats(self, dataset: Dataset, used: list[int]) -> Dataset:
+        fineness = np.ones(len(self.states))
+        for node, own in self.measurements.items():
+            fineness[node] = max(own.distinct / self.states[node], 1)
+        codes = dataset.codes if len(used) == len(dataset.codes) else dataset.codes[used]
+        cases = undo_repeats(codes, self.states[used], fineness[used], dataset.cases)
+        if cases is None:
+            return dataset
+        warn(
+            f"Rows are repeated far beyond chance, as in a doubled file, a bootstrap or a bad join, "
+            f"so the {dataset.cases.sum():,} rows count as {cases.sum():,}. If each repeat is a "
+            "case of its own, add a column of ones and name it as counts=."
+        )
+        return replace(dataset, cases=cases, repeats=float(dataset.cases.sum() / cases.sum()))
+
+    def _represent(self, dataset: Dataset, used: list[int]) -> Dataset:
+        """Settle the kinds of whole numbers, which columns are counted, and the first features."""
+        kinds, measurements, states = self.kinds, self.measurements, self.states
+        undecided = [node for node in used if kinds[node] == UNDECIDED]
+        ordered = [node for node in used if kinds[node] != "nominal"]
+        # The order of three states is no help in a table of categories, and is seldom any in a few
+        # columns of four.
+        wide = [node for node in ordered if states[node] > 3]
+        categories = not measurements and 4 * len(wide) < len(used)
+        if categories:
+            doubtful = [node for node in undecided if states[node] > 4]
+            categories = all(states[node] <= FEW_VALUES for node in doubtful)
+        if categories:
+            for node in set(undecided) - set(doubtful):
+                self._make_nominal(node)
+            ordered = undecided = doubtful
+        if not ordered:
+            return dataset
+        for node in ordered:
+            if node not in measurements:
+                column = self.source.columns[node]
+                measurements[node] = Measurement.of(column, self._mass_of(column)).on(
+                    dataset.examples
+                )
+        indicators = self.widths.copy()
+        for node in ordered:
+            self.widths[node] = measurements[node].width
+        counted = np.full(len(kinds), categories)
+        pilot = None
+        if self.plain == "auto":
+            pilot = Pilot(dataset.codes, self.widths, measurements, dataset.mass)
+            codes = [node for node in undecided if pilot.are_codes(node)]
+            for node in undecided:
+                if node in codes:
+                    self._make_nominal(node)
+                    self.widths[node] = indicators[node]
+                    del measurements[node]
+                elif states[node] > FEW_VALUES:
+                    kinds[node], column = "continuous", self.source.columns[node]
+                    self.source.sketches[node] = Sketch.of(column, self._mass_of(column))
+                    self._bin(node)
+                else:
+                    kinds[node] = "ordinal"
+            if not categories:
+                if measurements:
+                    stale = codes or any(kinds[node] == "continuous" for node in undecided)
+                    if stale:
+                        pilot = Pilot(dataset.codes, self.widths, measurements, dataset.mass)
+                    counted[pilot.choose_counted()] = True
+                else:
+                    counted[:] = True
+        relations = [] if categories else find_linear_relations(self._numbers(dataset, used))
+        summed = {node for relation in relations for node in relation}
+        for node, own in measurements.items() if pilot else ():
+            as_it_is = not categories and (node in summed or pilot.is_linear_as_it_is(node))
+            measurements[node] = replace(
+                own, values=own.tamed() if as_it_is else own.normal_scores()
+            )
+        dataset.states[: len(states)] = states
+        return replace(dataset, counted=counted, linear_relations=relations)
+
+    def _make_nominal(self, node: int) -> None:
+        self.kinds[node], self.levels[node] = "nominal", -1
+
+    def _numbers(self, dataset: Dataset, used: list[int]) -> dict[int, np.ndarray]:
+        """The columns that could be terms of a sum, NaN where missing or wild."""
+        numbers = {}
+        for node in used:
+            if own := self.measurements.get(node):
+                wild = own.tame[0] > np.nanmin(own.values) or own.tame[1] < np.nanmax(own.values)
+                numbers[node] = (
+                    np.where(own.tamed() == own.values, own.values, np.nan) if wild else own.values
+                )
+            elif self.states[node] == 2:
+                places = np.append(self.levels[node, :2], np.nan).astype(np.float32)
+                numbers[node] = places.take(dataset.codes[node], mode="clip")
+        return numbers
+
+    def _check_order(
+        self, dataset: Dataset, used: list[int], codes: np.ndarray, ranks: dict[int, np.ndarray]
+    ) -> None:
+        # Most tables are cleared by how seldom a cell equals the one above.
+        same = (codes[:, 1:] == codes[:, :-1]).sum(axis=1)
+        half = codes.shape[1] // 2
+        chance = 2 * (codes[:, half : 2 * half] == codes[:, :half][:, ::-1]).sum(axis=1)
+        if (codes.shape[1] - same < 0.85 * (codes.shape[1] - chance) - 15).sum() < 2:
+            return
+        labels, series = self.source.labels, {}
+        for node in used:
+            if node in self.measurements and node not in ranks:
+                column = self.source.columns[node]
+                ranks[node] = Measurement.of(column, column.counts).ranks[:_ROWS_IN_ORDER]
+            series[labels[node]] = ranks.get(node, codes[node])
+        diagnostics.warn_of_time_order(series, {labels[node] for node in ranks})
+
+
+def _without_unseen(column: Column, mass: np.ndarray) -> Column:
+    """The column as if the rows that stand for no case were not there."""
+    if mass.all():
+        return column
+    counts = np.bincount(column.codes[mass > 0] + 1, minlength=len(column.states) + 1)[1:]
+    recode = np.append(np.where(counts > 0, (counts > 0).cumsum() - 1, -1), -1).astype(np.int32)
+    seen = counts > 0
+    return replace(
+        column, codes=recode[column.codes], states=column.states[seen], counts=counts[seen]
+    )

@@ -1,0 +1,80 @@
+"""Telling rows that were copied, as by a doubled file or a bootstrap, from those alike by chance.
+
+A table with few possible rows repeats them, and each repeat is evidence. But the rows that a model
+of the table finds least likely should stand alone.
+"""
+
+import numpy as np
+import pandas as pd
+
+from lowcit.data._layout import MISSING
+
+_UNLIKELY = 0.02
+"""The expected number of cases below which a row should have one."""
+_MIN_UNLIKELY_ROWS = 20
+_MIN_REPEATED_SHARE = 0.2
+_FIRST_LOOK = 400
+_MAX_KEY = 60
+
+
+def undo_repeats(
+    codes: np.ndarray, states: np.ndarray, fineness: np.ndarray, cases: np.ndarray
+) -> np.ndarray | None:
+    """The cases of each distinct row before the table was repeated; None if it was not.
+
+    `fineness` is the number of values that each state of a column stands for, which is 1 unless
+    the states are bins.
+    """
+    # The rarest rows are some of all the rows, so at least this many of all must be repeated.
+    if (cases > 1).sum() < _MIN_REPEATED_SHARE * _MIN_UNLIKELY_ROWS or (cases > 1).mean() < 0.05:
+        return None
+    if np.log(states * fineness).sum() < np.log(cases.sum() / _UNLIKELY) / 2:
+        return None
+    rarity = (codes[:, :_FIRST_LOOK] > 0).sum(axis=0)
+    rarest = cases[:_FIRST_LOOK][rarity.argsort(kind="stable")[-len(rarity) // 4 :]]
+    if (rarest > 1).mean() < _MIN_REPEATED_SHARE / 2 and fineness.max() == 1:
+        return None
+    expected = cases.sum() * np.exp(_log_chances(codes, states, fineness, cases))
+    unlikely = expected < _UNLIKELY
+    judged = cases[unlikely & (expected <= np.quantile(expected, 0.25))]
+    if len(judged) < _MIN_UNLIKELY_ROWS:
+        judged = cases[unlikely]
+    if (
+        len(judged) < _MIN_UNLIKELY_ROWS
+        or (judged > 1).mean() < _MIN_REPEATED_SHARE + 1 / len(judged) ** 0.5
+    ):
+        return None
+    if (judged == (divisor := np.gcd.reduce(cases))).mean() > 1 - _MIN_REPEATED_SHARE:
+        return cases // divisor
+    likely = np.maximum(np.rint(cases / judged.mean()), 1).astype(np.int64)
+    return np.where(expected < 10 * _UNLIKELY, 1, likely)
+
+
+def _log_chances(
+    codes: np.ndarray, states: np.ndarray, fineness: np.ndarray, cases: np.ndarray
+) -> np.ndarray:
+    """Each row's log-probability if each column depends on the best of the earlier ones.
+
+    A column that the earlier ones determine is left out, however it does so. That also ends the
+    work once the columns tell all rows apart, where the chances are small enough already.
+    """
+    total, pattern, patterns = np.zeros(len(cases)), np.zeros(len(cases), np.int64), 1
+    key: list[np.ndarray] = []
+    for node in np.argsort(-fineness, kind="stable"):
+        own = np.where(codes[node] == MISSING, states[node], codes[node]).astype(np.int64)
+        pattern, seen = pd.factorize(pattern * (states[node] + 1) + own)
+        if len(seen) == patterns and fineness[node] == 1:
+            continue
+        options = []
+        for given in [np.zeros_like(own), *key[-_MAX_KEY:]]:
+            cell = pd.factorize(given * (states[node] + 1) + own)[0]
+            options.append(
+                np.log(np.bincount(cell, cases)[cell] / np.bincount(given, cases)[given])
+            )
+        total += max(options, key=lambda chances: chances @ cases)
+        total -= np.log(fineness[node]) * (codes[node] != MISSING)
+        patterns = len(seen)
+        key.append(own)
+        if total.max() + np.log(cases.sum()) < np.log(_UNLIKELY):
+            break
+    return total

@@ -1,0 +1,40 @@
+"""Remembering which cells of the learned table an experimenter set."""
+
+import zlib
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lowcit.data.columns import read_columns
+
+
+@dataclass(frozen=True)
+class Experiments:
+    """The interventions that a graph was learned with, and a checksum to know their table by."""
+
+    packed: dict[Hashable, np.ndarray]
+    checksum: int
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, is_set: dict[Hashable, np.ndarray]) -> "Experiments":
+        packed = {label: np.packbits(rows) for label, rows in is_set.items()}
+        return cls(packed, _checksum(frame, list(packed)))
+
+    def mask_for(self, frame: pd.DataFrame) -> pd.DataFrame:
+        labels = list(self.packed)
+        if not set(labels) <= set(frame.columns) or _checksum(frame, labels) != self.checksum:
+            raise ValueError(
+                "The graph was learned with interventions, but from other rows than these. Pass "
+                "interventions= for these cells, or interventions=False if none was set."
+            )
+        unpacked = [np.unpackbits(bits, count=len(frame)) for bits in self.packed.values()]
+        return pd.DataFrame(np.array(unpacked, bool).T, columns=frame[labels].columns)
+
+
+def _checksum(frame: pd.DataFrame, labels: list[Hashable]) -> int:
+    checksum = 0
+    for column in read_columns(frame[labels]):
+        checksum = zlib.crc32(column.codes.tobytes(), checksum)
+    return checksum

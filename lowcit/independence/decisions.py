@@ -1,0 +1,38 @@
+"""Why a pair is, or is not, adjacent."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from lowcit.independence.protocol import Outcome
+
+
+class Reason(Enum):
+    REQUIRED = auto()
+    DEPENDENT = auto()
+    """Proposition 4, or the test of an arrow that the score proposed."""
+    RECOVERED = auto()
+    """Dependent, although a test of order 0 or 1 had separated the pair."""
+    DERIVED = auto()
+    """The head is a copy or a recoding of its parents."""
+    FIXED = auto()
+    """Proposition 3."""
+    TOO_HIGH = auto()
+    """Its test would exceed `max_order`."""
+    INDEPENDENT = auto()
+    REMOVED = auto()
+    """Proposition 2."""
+    TOO_WEAK = auto()
+    """No test found them independent, but the dependence does not pay for an arrow."""
+
+
+class Decision(NamedTuple):
+    reason: Reason
+    given: tuple[int, ...]
+    """A set that separates the two in the rest of the graph."""
+    outcome: Outcome | None = None
+    witness: tuple[int, ...] | None = None
+    """For Propositions 2 and 3, the query (given..., x, y) whose outcome this is."""
+
+
+def pair(a: int, b: int) -> tuple[int, int]:
+    return (a, b) if a < b else (b, a)

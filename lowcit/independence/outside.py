@@ -1,0 +1,169 @@
+"""Tests that run in Python: the hosts' own, and the user's callables."""
+
+import inspect
+import math
+import time
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import joblib
+import numpy as np
+
+from lowcit.data import Dataset
+from lowcit.data.frames import MAX_CELLS
+from lowcit.independence.compiled import CompiledTest
+from lowcit.independence.protocol import DEGENERATE, INDEPENDENT, P_VALUE, Outcome
+from lowcit.support.progress import progress
+from lowcit.support.workers import Workers
+
+Answer = tuple[float, bool | None]
+"""A p-value or NaN, and whether the two are independent: None if the test could not say."""
+Ask = Callable[[int, int, list[int]], Answer]
+"""Answers for the numbered columns x and y, given some others."""
+
+_SECONDS_WORTH_SPREADING = 0.2
+
+
+class OutsideTest:
+    """Asks one query at a time, and spreads a slow batch through joblib.
+
+    Where the table was read, the built-in test supplies what a p-value does not: the information,
+    the sign, the rows, and whether the test is degenerate.
+    """
+
+    compiled = False
+
+    def __init__(self, name: str, ask: Ask, builtin: CompiledTest | None) -> None:
+        self.name, self.ask, self.builtin = name, ask, builtin
+        self._answers: dict[tuple[int, ...], Answer] = {}
+
+    def run(self, queries: np.ndarray, workers: Workers, screening: bool = False) -> np.ndarray:
+        if self.builtin is None:
+            outcomes = np.full((len(queries), len(Outcome._fields)), np.nan)
+            outcomes[:, DEGENERATE] = False
+        else:
+            outcomes = self.builtin.run(queries, workers, screening)
+        asked = [tuple(node for node in query if node >= 0) for query in queries.tolist()]
+        if new := [query for query in asked if query not in self._answers]:
+            self._answers.update(zip(new, self._answer(new, workers), strict=True))
+        for outcome, (p_value, independent) in zip(
+            outcomes, map(self._answers.get, asked), strict=True
+        ):  # type: ignore[misc]
+            outcome[P_VALUE], outcome[INDEPENDENT] = p_value, bool(independent)
+            outcome[DEGENERATE] = outcome[DEGENERATE] or independent is None
+        return outcomes
+
+    def _answer(self, queries: list[tuple[int, ...]], workers: Workers) -> list[Answer]:
+        started = time.perf_counter()
+        answers = _answer_all(self.ask, queries[:1])
+        if len(queries) == 1:
+            return answers
+        expected = (time.perf_counter() - started) * len(queries)
+        jobs = joblib.effective_n_jobs(workers.n_jobs) if expected > _SECONDS_WORTH_SPREADING else 1
+        # Each task carries the data with it, so tasks last about a second, or share out the rest.
+        size = 1 if jobs == 1 else math.ceil(len(queries) / max(2 * jobs, expected))
+        tasks = [queries[start : start + size] for start in range(1, len(queries), size)]
+        parts: Iterable[list[Answer]]
+        if jobs == 1:
+            parts = (_answer_all(self.ask, task) for task in tasks)
+        else:
+            parts = workers.spread(_answer_all, [(self.ask, task) for task in tasks])
+        for part in progress(parts, label="Testing", show=workers.show_progress, total=len(tasks)):
+            answers += part
+        return answers
+
+
+def _answer_all(ask: Ask, queries: list[tuple[int, ...]]) -> list[Answer]:
+    return [ask(x, y, given) for *given, x, y in queries]
+
+
+def judged(p_value: float, alpha: float) -> Answer:
+    return p_value, None if math.isnan(p_value) else p_value > alpha
+
+
+def holds_all_rows(dataset: Dataset) -> bool:
+    """Whether a test that was made on the table as given sees just what was read."""
+    source = dataset.source
+    plain = source.design == (None, None) and not source.rows.is_set and dataset.repeats == 1
+    return plain and not source.tidied and dataset.cases.sum() == len(source.frame)
+
+
+def ask_on_cases(build: Callable[[np.ndarray, list[int]], Ask], dataset: Dataset) -> Ask:
+    """A host's test on the cases of the table.
+
+    `build` makes one from the cells [case, column] of the numbered columns that it is also given.
+    The cells are numbers, or codes for text, and none is missing.
+    """
+    if dataset.survey is not None:
+        raise ValueError("The hosts' tests cannot allow for weights=. Use a built-in test.")
+    if dataset.cases.sum() * len(dataset.labels) > MAX_CELLS:
+        raise ValueError(
+            "The counts stand for too many rows for a host's test. Use a built-in one."
+        )
+    distinct = np.arange(len(dataset.cases)).repeat(dataset.cases)
+    rows, values = dataset.examples[distinct], np.zeros((len(distinct), len(dataset.labels)))
+    for node in dataset.active.nonzero()[0]:
+        values[:, node] = dataset.source.column(node).as_numbers()[rows]
+    unset = {
+        node: dataset.codes[own, distinct] == 0
+        for node, own in enumerate(dataset.filter_of)
+        if own >= 0
+    }
+    if unset or np.isnan(values).any():
+        return _OnUsableRows(build, values, unset)
+    return build(values, list(range(len(dataset.labels))))
+
+
+@dataclass(frozen=True)
+class _OnUsableRows:
+    """Builds the test anew for each query, on the rows that are complete and were not set."""
+
+    build: Callable[[np.ndarray, list[int]], Ask]
+    values: np.ndarray
+    unset: dict[int, np.ndarray]
+
+    def __call__(self, x: int, y: int, given: list[int]) -> Answer:
+        values = self.values[:, [x, y, *given]]
+        usable = values[~np.isnan(values).any(axis=1) & self.unset.get(y, True)]
+        if len(usable) <= values.shape[1] + 1:
+            return 1.0, True
+        return self.build(usable, [x, y, *given])(0, 1, list(range(2, values.shape[1])))
+
+
+@dataclass(frozen=True)
+class AskCallable:
+    """A function of (x, y, given) by label, which returns a p-value, or True for independence."""
+
+    function: Callable[..., Any]
+    labels: Sequence[Hashable]
+    alpha: float
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], dataset: Dataset, alpha: float) -> "AskCallable":
+        """pgmpy passes `significance_level` to a callable, so one that takes it gets it."""
+        signature = inspect.signature(function)
+        for options in ({"significance_level": alpha}, {}):
+            try:
+                signature.bind("x", "y", [], **options)
+            except TypeError:
+                continue
+            return cls(function, dataset.labels, alpha, options)
+        raise TypeError(
+            "A callable test must take (x, y, given), and may take significance_level; "
+            f"this one takes {signature}."
+        )
+
+    def __call__(self, x: int, y: int, given: list[int]) -> Answer:
+        named = self.labels[x], self.labels[y], [self.labels[node] for node in given]
+        answer = self.function(*named, **self.options)
+        if isinstance(answer, bool | np.bool_):
+            return math.nan, bool(answer)
+        if not isinstance(answer, Real) or answer < 0 or float(answer) > 1:
+            raise ValueError(
+                f"The test must return a p-value, or True for independence, but for {named!r} "
+                f"it returned {answer!r}."
+            )
+        return judged(float(answer), self.alpha)

@@ -1,0 +1,258 @@
+"""Tests that go back to the rows, and use those that are complete for the query."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, entr, gammaincc
+
+from lowcit.data import Dataset
+from lowcit.data._layout import MISSING
+
+_ROWS_AT_ONCE = 8_192
+_ROWS_PER_TERM, _MAX_TERMS = 12, 90
+_MAX_EXACT_PRODUCTS = 64
+"""The pairs of features up to which the covariance of their products is estimated whole."""
+_MAX_FALL = 0.15
+"""A curve that falls by less than this share of its rise counts as rising."""
+
+Finding = tuple[float, float, float, bool, float]
+"""The first five fields of an `Outcome`."""
+
+
+def fisher_z(dataset: Dataset, x: int, y: int, given: list[int]) -> Finding:
+    rows = _usable_rows(dataset, [*given, x, y])
+    mass = dataset.mass[rows]
+    if (spare := mass.sum() - len(given) - 3) <= 0:
+        return 1.0, 0.0, mass.sum(), False, 0
+    values = np.vstack([dataset.features(node, rows) for node in (*given, x, y)])
+    values -= (values @ mass / mass.sum())[:, None]
+    gram = (values * mass) @ values.T
+    rest = gram[-2:, -2:] - gram[-2:, :-2] @ np.linalg.lstsq(gram[:-2, :-2], gram[:-2, -2:])[0]
+    if (rest.diagonal() <= 1e-8 * gram.diagonal()[-2:] + 1e-20).any():
+        return 1.0, 0.0, mass.sum(), True, 0
+    r = float(np.clip(rest[0, 1] / math.sqrt(rest[0, 0] * rest[1, 1]), 1e-16 - 1, 1 - 1e-16))
+    strength = max(-0.5 * math.log1p(-(r**2)) - 0.5 / spare, 0)
+    return (
+        math.erfc(math.atanh(abs(r)) * math.sqrt(spare / 2)),
+        strength,
+        mass.sum(),
+        False,
+        np.sign(r),
+    )
+
+
+def covariance_test(dataset: Dataset, x: int, y: int, given: list[int]) -> Finding:
+    """Whether the features of x and of y still covary once both are regressed on the given ones.
+
+    It is the generalised covariance measure of Shah and Peters (2020) for blocks of features. The
+    regression has curves and interactions, and the statistic's law is estimated from the rows'
+    own products, so it holds under unequal variances and survey weights.
+    """
+    rows = _usable_rows(dataset, [*given, x, y])
+    mass, squares = dataset.mass[rows], dataset.squares[rows]
+    cases = float(mass.sum() ** 2 / squares.sum()) if len(mass) else 0.0
+    if cases < 4:
+        return 1.0, 0.0, cases, False, 0
+    ends, leverage, terms = _residuals(dataset, x, y, given, rows, mass, cases)
+    first = int(dataset.widths[x])
+    a, b = _orthonormal(ends[:first], mass), _orthonormal(ends[first:], mass)
+    if not len(a) or not len(b):
+        return 1.0, 0.0, cases, True, 0
+    cross = (a * mass) @ b.T
+    own = squares / np.maximum(1 - leverage, 0.1)
+    p_value = _tail(a, b, cross, own)
+    # A line has more power alone than among curves, so each gets half of the level.
+    lead_a, lead_b = (1 if node in dataset.measurements else None for node in (x, y))
+    if (lead := cross[:lead_a, :lead_b]).size < cross.size:
+        p_value = min(1.0, 2 * min(p_value, _tail(a[:lead_a], b[:lead_b], lead, own)))
+    spare = max(cases - terms, 1)
+    ordered = dataset.is_ordered(x) and dataset.is_ordered(y)
+    sign = _sign(dataset, (x, y), (a, b), cross, rows, spare) if ordered else 0
+    return p_value, _information(dataset, x, y, cross, spare), cases, False, sign
+
+
+def _usable_rows(dataset: Dataset, query: list[int]) -> np.ndarray | slice:
+    counts = dataset.counts
+    lacking = [node for node in query if counts.incomplete[node]]
+    lacking += [own] if (own := counts.filter_of[query[-1]]) >= 0 else []
+    return (counts.codes[lacking] != MISSING).all(axis=0).nonzero()[0] if lacking else slice(None)
+
+
+class _Design(NamedTuple):
+    """A regression's terms: the means of some strata, columns' features, and their products."""
+
+    strata: np.ndarray
+    columns: list[int]
+    products: list[tuple[int, int]]
+    rich: bool
+    """Whether the rows suffice for more curves than a column's own features."""
+
+
+def _plan(dataset: Dataset, given: list[int], rows: np.ndarray | slice, cases: float) -> _Design:
+    """As many interactions as the rows can bear, those of categories first."""
+    strata, size, columns = np.zeros(len(dataset.mass[rows]), np.int64), 1, []
+    for node in sorted(given, key=lambda node: (-dataset.states[node], node)):
+        if dataset.binned[node] or (node in dataset.measurements and not dataset.counted[node]):
+            columns.append(node)
+            continue
+        joint, seen = pd.factorize(strata * dataset.states[node] + dataset.codes[node, rows])
+        if size == 1 or dataset.counted[node] or len(seen) * _ROWS_PER_TERM <= cases:
+            strata, size = joint, len(seen)
+        else:
+            columns.append(node)
+    room = min((cases - size) / _ROWS_PER_TERM, _MAX_TERMS) - dataset.widths[columns].sum()
+    ordered = [node for node in columns if node in dataset.measurements]
+    pairs = list(itertools.combinations(ordered, 2))
+    pairs += [(other, node) for other in given if other not in ordered for node in ordered]
+    products = []
+    for pair in pairs:
+        if (cost := 1 if pair[0] in ordered else dataset.widths[pair[0]]) <= room:
+            products.append(pair)
+            room -= cost
+    return _Design(strata, columns, products, room >= 3 * len(ordered) + 2 * len(products))
+
+
+def _terms(dataset: Dataset, design: _Design, rows: np.ndarray | slice) -> Iterator[np.ndarray]:
+    involved = {*design.columns, *itertools.chain(*design.products)}
+    features = {node: dataset.features(node, rows) for node in involved}
+    for node in design.columns:
+        yield features[node]
+        if design.rich and (own := dataset.measurements.get(node)) and own.distinct > 4:
+            ranks, (first, square, cube) = own.ranks[rows], features[node]
+            yield np.array(
+                [ranks, square * square, square * cube, first * first][: own.distinct - 4]
+            )
+    for a, b in design.products:
+        lead = features[a][:1] if a in design.columns and a in dataset.measurements else features[a]
+        yield lead * features[b][0]
+        if design.rich and len(lead) == 1:
+            yield lead * features[b][1:2]
+            yield features[a][1:2] * features[b][0]
+
+
+def _residuals(
+    dataset: Dataset,
+    x: int,
+    y: int,
+    given: list[int],
+    rows: np.ndarray | slice,
+    mass: np.ndarray,
+    cases: float,
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The standardised features of x and y less their fit, each case's leverage, and the terms."""
+    design = _plan(dataset, given, rows, cases)
+    strata, totals = design.strata, np.bincount(design.strata, mass)
+    ends = np.vstack([dataset.features(x, rows), dataset.features(y, rows)])
+    ends -= (ends @ mass / mass.sum())[:, None]
+    ends /= np.sqrt(np.maximum(ends**2 @ mass, 1e-20))[:, None]
+    if len(totals) > 1:
+        ends -= np.array([np.bincount(strata, mass * own) / totals for own in ends]).take(strata, 1)
+    weight = dataset.squares[rows] / mass
+    if not design.columns:
+        return ends, weight / totals[strata], len(totals)
+
+    places = [slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(mass), _ROWS_AT_ONCE)]
+
+    def terms_at(place: slice) -> np.ndarray:
+        return np.vstack(
+            list(_terms(dataset, design, place if isinstance(rows, slice) else rows[place]))
+        )
+
+    gram, across, sums = 0, 0, 0
+    for place in places:
+        terms = terms_at(place)
+        weighted = terms * mass[place]
+        gram, across = gram + weighted @ terms.T, across + weighted @ ends[:, place].T
+        if len(totals) == 1:
+            sums = sums + weighted.sum(axis=1, keepdims=True)
+        else:
+            sums = sums + np.array([np.bincount(strata[place], w, len(totals)) for w in weighted])
+    means = sums / totals
+    scale = 1 / np.sqrt(np.maximum(np.diagonal(gram), 1e-20))
+    variances, axes = np.linalg.eigh((gram - means @ np.transpose(sums)) * scale * scale[:, None])
+    kept = variances > 1e-10
+    basis = (axes[:, kept] / np.sqrt(variances[kept])).T * scale
+    slopes, leverage = (basis @ across).T, 1 / totals[strata]
+    for place in places:
+        terms = terms if len(places) == 1 else terms_at(place)
+        directions = basis @ (terms - (means if len(totals) == 1 else means[:, strata[place]]))
+        ends[:, place] -= slopes @ directions
+        leverage[place] += np.einsum("ij,ij->j", directions, directions)
+    return ends, weight * leverage, len(totals) + int(kept.sum())
+
+
+def _orthonormal(residuals: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """In order, and without the features that the regression or the earlier ones determine."""
+    gram = (residuals * mass) @ residuals.T
+    factor = np.linalg.cholesky(gram + 1e-12 * np.eye(len(gram)))
+    return np.linalg.inv(factor)[factor.diagonal() > 1e-4] @ residuals
+
+
+def _tail(a: np.ndarray, b: np.ndarray, cross: np.ndarray, own: np.ndarray) -> float:
+    """The p-value of the squared covariances, less each case's pairing with itself.
+
+    That leaves a sum over pairs of cases with mean zero, whose variance and third moment follow
+    from the covariance of the products of a's and b's features.
+    """
+    alone = own * np.einsum("ij,ij->j", a, a) * np.einsum("ij,ij->j", b, b)
+    statistic = (cross**2).sum() - alone.sum()
+    if cross.size <= _MAX_EXACT_PRODUCTS:
+        covariance = np.zeros((cross.size,) * 2)
+        for at in range(0, len(own), _ROWS_AT_ONCE):
+            part = slice(at, at + _ROWS_AT_ONCE)
+            products = (a[:, None, part] * (b[:, part] * np.sqrt(own[part]))).reshape(
+                cross.size, -1
+            )
+            covariance += products @ products.T
+        spectrum = np.linalg.eigvalsh(covariance)
+    else:
+        margins = ((p * (own * np.einsum("ij,ij->j", q, q))) @ p.T for p, q in ((a, b), (b, a)))
+        spectrum = np.outer(*map(np.linalg.eigvalsh, margins)).ravel() / alone.sum()
+    variance, third = 2 * (spectrum**2).sum(), 8 * (spectrum**3).sum()
+    if not variance > 0:
+        return 1.0
+    shape = 4 * variance**3 / third**2
+    return float(gammaincc(shape, max(shape + statistic * math.sqrt(shape / variance), 0)))
+
+
+def _information(dataset: Dataset, x: int, y: int, cross: np.ndarray, spare: float) -> float:
+    """The mutual information that the canonical correlations imply, less its mean by chance."""
+    squares = np.linalg.svd(cross, compute_uv=False) ** 2
+    categories = [node for node in (x, y) if node not in dataset.measurements]
+    if len(categories) < 2:  # an ordered column's further pairs only echo the first
+        squares = squares[:1]
+    information = -0.5 * np.log1p(-np.minimum(squares, 1 - 1e-12)).sum() - cross.size / (2 * spare)
+    for node in categories:
+        shares = np.bincount(dataset.codes[node], dataset.mass)[: dataset.states[node]]
+        information = min(information, entr(shares / shares.sum()).sum())
+    return max(float(information), 0.0)
+
+
+def _sign(
+    dataset: Dataset,
+    nodes: tuple[int, int],
+    residuals: tuple[np.ndarray, np.ndarray],
+    cross: np.ndarray,
+    rows: np.ndarray | slice,
+    spare: float,
+) -> float:
+    """The direction of the slope, unless the mean of either end turns back along the other."""
+    if spare * cross[0, 0] ** 2 < 4:
+        return 0
+    sign = np.sign(cross[0, 0])
+    for node, own, slopes in zip(nodes, residuals, (cross[:, 0], cross[0]), strict=True):
+        if node not in dataset.measurements:
+            sign *= 1 if dataset.levels[node, 1] else -1  # the indicator is of the rarer state
+        elif len(slopes) > 1 and chdtrc(len(slopes) - 1, spare * (slopes[1:] ** 2).sum()) < 1e-3:
+            some = np.arange(len(dataset.mass))[rows][:_ROWS_AT_ONCE]
+            features, own = dataset.features(node, some), own[:, : len(some)]
+            curve = np.linalg.lstsq(own @ features.T, own @ own.T @ slopes)[0] @ features
+            steps = np.diff(curve[features[0].argsort()][len(some) // 20 : -len(some) // 20])
+            rise, fall = np.maximum(steps, 0).sum(), np.maximum(-steps, 0).sum()
+            if min(rise, fall) > _MAX_FALL * max(rise, fall):
+                return 0
+    return sign

@@ -1,0 +1,116 @@
+"""Why each pair of columns is adjacent or separated, in the user's words."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from lowcit.independence.decisions import Decision, Reason, pair
+from lowcit.independence.low_order import MARGINAL, UNTESTED
+from lowcit.learning.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Explanations:
+    evidence: Evidence
+
+    def of_arrow(self, tail: int, head: int) -> str:
+        decision = self.evidence.decisions[pair(tail, head)]
+        reason, outcome = decision.reason, decision.outcome
+        if reason == Reason.DERIVED:
+            return self._derivation(head)
+        if reason == Reason.TOO_HIGH:
+            return f"kept untested, since a test {self._given(decision.given)} exceeds max_order"
+        if reason == Reason.FIXED:
+            return f"without this arrow {self._witness(decision, 'separated, but are dependent')}"
+        if outcome is None:
+            return "required, and not tested"
+        if outcome.degenerate and not outcome.independent:
+            kept = "required" if reason == Reason.REQUIRED else "kept"
+            return f"{kept}; the test {self._given(decision.given)} is degenerate"
+        finding = self._finding(outcome.independent, outcome.p_value, decision.given)
+        if reason == Reason.REQUIRED:
+            return f"required, {'without support:' if outcome.independent else 'and'} {finding}"
+        if reason == Reason.RECOVERED and self.evidence.separator[tail, head] > UNTESTED:
+            return f"recovered: {finding}, though they look {self._low_order(tail, head)}"
+        return finding
+
+    def of_absence(self, a: int, b: int) -> str:
+        evidence = self.evidence
+        for node in (a, b):
+            if node in evidence.set_aside:
+                return f"{evidence.labels[node]} is {evidence.set_aside[node]}, and takes no arrows"
+            if node in evidence.derived:
+                return f"{self._derivation(node)}, and takes no other arrows"
+        if not (evidence.rules.allowed[a, b] or evidence.rules.allowed[b, a]):
+            return "forbidden in both directions"
+        sparse = pair(a, b) in evidence.sparse
+        return self._separating_test(a, b) + ", but on too few rows to tell" * sparse
+
+    def of_copies(self, tail: int, head: int) -> str:
+        """A sentence on the copies that could as well hold this arrow, if there are any."""
+        derived = self.evidence.derived
+        copies = [node for node, own in derived.items() if own in ([tail], [head])]
+        if head in derived or not copies:
+            return ""
+        return f" It may as well belong to the copy {self._named(copies)}."
+
+    def _derivation(self, node: int) -> str:
+        sources = self.evidence.derived[node]
+        relation = "a copy" if len(sources) == 1 else "a function"
+        return f"{self.evidence.labels[node]} is {relation} of {self._named(sources)}"
+
+    def _separating_test(self, a: int, b: int) -> str:
+        evidence = self.evidence
+        if evidence.separator[a, b] > UNTESTED:
+            return self._low_order(a, b)
+        decision = evidence.decisions.get(pair(a, b))
+        earlier, later = sorted((a, b), key=evidence.order.index)
+        outcome = None if decision is None else decision.outcome
+        if not (outcome and outcome.independent) and not evidence.rules.allowed[earlier, later]:
+            return (
+                f"{evidence.labels[earlier]} -> {evidence.labels[later]} is forbidden, and "
+                "the ordering rules out the opposite arrow"
+            )
+        if decision is None or outcome is None:
+            return "the score did not propose an arrow, and a test would exceed max_order"
+        if decision.reason == Reason.REMOVED:
+            return f"without an arrow {self._witness(decision, 'separated, and are independent')}"
+        if outcome.degenerate:
+            return (
+                f"no arrow was proposed, and the test {self._given(decision.given)} is degenerate"
+            )
+        if decision.reason == Reason.TOO_WEAK:
+            return (
+                f"some dependence may remain {self._given(decision.given)}, but too little to pay "
+                "for an arrow"
+            )
+        return self._finding(True, outcome.p_value, decision.given)
+
+    def _given(self, given: Iterable[int]) -> str:
+        return f"given {self._named(given) or 'nothing'}"
+
+    def _finding(self, independent: bool, p_value: float, given: tuple[int, ...]) -> str:
+        relation = "independent" if independent else "dependent"
+        return f"{relation}{' ' + self._given(given) if given else ''}{_p(p_value)}"
+
+    def _low_order(self, a: int, b: int) -> str:
+        given = int(self.evidence.separator[a, b])
+        return self._finding(
+            True, self.evidence.p_value[a, b], (given,) if given > MARGINAL else ()
+        )
+
+    def _witness(self, decision: Decision, relation: str) -> str:
+        assert decision.witness is not None and decision.outcome is not None
+        *given, x, y = decision.witness
+        condition = f"{self._given(given)} " if given else ""
+        return f"{condition}{self._named((x, y))} would be {relation}{_p(decision.outcome.p_value)}"
+
+    def _named(self, nodes: Iterable[int]) -> str:
+        *most, last = [str(self.evidence.labels[node]) for node in nodes] or [""]
+        return f"{', '.join(most)} and {last}" if most else last
+
+
+def _p(p_value: float) -> str:
+    if math.isnan(p_value):
+        return ""
+    return ", p < 1e-300" if p_value < 1e-300 else f", p = {p_value:.2g}"

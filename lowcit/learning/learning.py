@@ -1,0 +1,139 @@
+"""`learn`: a table goes in, a network structure comes out."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lowcit.fitting import Schema
+from lowcit.graphs.orderings import Genetics
+from lowcit.learning.diagnostics import report_functions, report_sparse_pairs
+from lowcit.learning.evidence import Evidence
+from lowcit.learning.options import Options
+from lowcit.learning.oracles import learn_structure
+from lowcit.learning.orders import describe_order
+from lowcit.learning.recipes import Structure
+from lowcit.learning.result import Result
+from lowcit.support.arguments import RandomState, generator
+
+
+def learn(
+    data: Any,
+    *,
+    order: Iterable[Hashable] | None = None,
+    alpha: float = 0.01,
+    test: Any = "auto",
+    variant: str = "robust",
+    knowledge: Any = None,
+    kinds: Mapping[Hashable, str] | None = None,
+    score: Any = "auto",
+    penalty: float = 1.0,
+    counts: Hashable = None,
+    weights: Hashable = None,
+    interventions: Any = None,
+    max_order: int | None = None,
+    choose_next: bool = True,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    show_progress: bool = True,
+) -> Result:
+    """Learn the structure of a Bayesian network from a table with columns of any kinds.
+
+    By default, independence tests of order 0 and 1 screen the pairs, a score orders the columns
+    and proposes each one's parents, and tests confirm the arrows. ``variant="paper"`` is the
+    algorithm of de Campos and Huete (2000), which uses tests alone. With correct tests and a true
+    ordering of a faithful distribution, either returns the true DAG.
+
+    Parameters
+    ----------
+    data : DataFrame or 2-D array
+        A row for each case. An array's columns are labelled 0..n-1. Cells may be missing.
+    order : list of labels, optional
+        Every column, causes before effects. Without it, an ordering is searched for.
+    alpha : float
+        The significance level of the tests.
+    test : name, test of causal-learn or pgmpy, or callable
+        "auto" is a compiled test that keeps its level for any mix of kinds. A callable takes
+        ``(x, y, given)`` by label and returns a p-value, or True for independence.
+    variant : "robust" or "paper"
+        The default, or the published algorithm.
+    knowledge : Knowledge, BackgroundKnowledge or ExpertKnowledge, optional
+        Arrows that are required or forbidden, tiers, and exogenous columns.
+    kinds : mapping from label to "nominal", "ordinal", "continuous" or "ignored", optional
+        The kinds of the other columns are inferred.
+    score : name, LocalScore, score of pgmpy, or None
+        "auto" is a penalised likelihood for any mix of kinds. "multinomial" reads every column as
+        states, and "gaussian" as linear. None uses tests alone.
+    penalty : float
+        Multiplies the score's penalty. Larger gives fewer arrows.
+    counts : label, optional
+        A column that says how many cases each row stands for.
+    weights : label, optional
+        A column of survey weights. Their scale means nothing.
+    interventions : boolean DataFrame, optional
+        Row for row, the cells that an experimenter set. A column that it lacks was never set.
+    max_order : int, optional
+        The largest conditioning set. An arrow that needs a larger one is kept untested.
+    choose_next : bool
+        In the paper's variant, whether its rule chooses the next parent to test.
+    random_state : int, Generator or None
+        Seeds the search for an ordering.
+    n_jobs : int, optional
+        Threads for compiled work (None: every core), or joblib workers for slow tests (None:
+        joblib's current setting). The graph does not depend on it.
+    show_progress : bool
+        Whether stages that last over a second show a bar.
+
+    Returns
+    -------
+    Result
+        The graph, with the evidence for each pair.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> a, b = rng.integers(2, size=(2, 1000))
+    >>> table = np.column_stack([a, b, a + b + rng.normal(size=1000)])
+    >>> sorted(learn(table).cpdag.edges)
+    [(0, 2), (1, 2)]
+    """
+    options = Options.of(
+        order=order,
+        alpha=alpha,
+        test=test,
+        variant=variant,
+        knowledge=knowledge,
+        kinds=kinds,
+        score=score,
+        penalty=penalty,
+        counts=counts,
+        weights=weights,
+        interventions=interventions,
+        max_order=max_order,
+        choose_next=choose_next,
+        n_jobs=n_jobs,
+        show_progress=show_progress,
+    )
+    return describe(learn_structure(data, options, generator(random_state), Genetics()))
+
+
+def describe(structure: Structure) -> Result:
+    """The result under the user's labels, after any warnings about it."""
+    problem = structure.problem
+    dataset, options, source = problem.dataset, problem.options, problem.dataset.source
+    by_position = np.argsort(source.positions).tolist()
+    return Result(
+        kinds={source.labels[node]: dataset.kinds[node] for node in by_position},
+        tests_by_order=dict(sorted(problem.tests.tests_by_order.items())),
+        variant="paper" if options.paper else "robust",
+        test=problem.tests.test.name,
+        score=structure.score,
+        alpha=options.alpha,
+        rows=int(source.rows.counts.sum()),
+        missing_share=source.missing_share,
+        functions=report_functions(structure),
+        ordering=describe_order(structure) if options.order is None else None,
+        knowledge=problem.knowledge,
+        evidence=Evidence.of(structure, report_sparse_pairs(structure)),
+        schema=Schema.of(dataset),
+    )

@@ -1,0 +1,71 @@
+"""A table with its test and its knowledge, after the tests of order 0 and 1."""
+
+import math
+
+import numpy as np
+
+from lowcit.data import Dataset
+from lowcit.graphs.knowledge import make_rules, read_knowledge
+from lowcit.independence.low_order import run_likely_tests, run_marginal_tests
+from lowcit.independence.protocol import CITest, TestCache
+from lowcit.independence.refinement import Setting, separator_costs
+from lowcit.learning.options import Options
+from lowcit.paper.table import run_whole_table
+from lowcit.search.derived import find_derived
+
+MAX_TABLE_COLUMNS = 2_000
+MAX_OUTSIDE_TABLE_COLUMNS = 300
+MAX_REQUIRED_PARENTS = 50
+
+
+class Problem:
+    """All that is known before an ordering is, on numbered columns.
+
+    With `whole_table`, every test of order 1 is run; else only those likely to separate a pair.
+    """
+
+    def __init__(
+        self, dataset: Dataset, options: Options, whole_table: bool, test: CITest | None = None
+    ) -> None:
+        self.dataset, self.options, labels = dataset, options, dataset.labels
+        self.knowledge = read_knowledge(options.knowledge, dataset.source.frame.columns.tolist())
+        self.rules = make_rules(self.knowledge, options.order, labels)
+        self._check_limits(whole_table)
+        test = test or options.test.build(dataset, options.alpha, options.paper)
+        set_share = np.zeros(len(labels))
+        for node in (dataset.filter_of >= 0).nonzero()[0]:
+            set_share[node] = dataset.mass @ (dataset.codes[dataset.filter_of[node]] > 0)
+        self.tests = TestCache(test, options.workers, not options.paper, bool(set_share.any()))
+        self.active = active = dataset.active
+        wanted = active & active[:, None]
+        if not whole_table:
+            wanted &= self.rules.allowed | self.rules.allowed.T
+        self.low_order = found = run_marginal_tests(self.tests, wanted, set_share)
+        read = len(dataset.cases) and not options.paper
+        self.derived = find_derived(dataset, found, self.rules) if read else {}
+        for node, sources in self.derived.items():
+            active[node] = False
+            found.leave_out(node, keeping=sources)
+        if whole_table:
+            run_whole_table(self.tests, found, active, int(min(options.max_order, 1)))
+        elif options.max_order > 0:
+            run_likely_tests(self.tests, found, active, set_share)
+        cost = separator_costs(dataset.states[: len(labels)])
+        known = self.tests, found, self.rules, active, cost
+        self.setting = Setting(*known, options.alpha, options.max_order)
+
+    def _check_limits(self, whole_table: bool) -> None:
+        labels, outside = self.dataset.labels, self.options.test.make_ask is not None
+        limit = MAX_OUTSIDE_TABLE_COLUMNS if outside else MAX_TABLE_COLUMNS
+        if whole_table and len(labels) > limit:
+            raise ValueError(
+                f"This job needs every test of order 1, {3 * math.comb(len(labels), 3):,} for "
+                f"{len(labels):,} columns, and its limit is {limit:,} columns. Use the robust "
+                "variant with a built-in test or an ordering, or select fewer columns."
+            )
+        for node, parents in enumerate(self.rules.required):
+            if len(parents) > MAX_REQUIRED_PARENTS:
+                raise ValueError(
+                    f"The knowledge requires {len(parents)} arrows into {labels[node]!r}, and "
+                    f"the limit is {MAX_REQUIRED_PARENTS}. Require fewer."
+                )

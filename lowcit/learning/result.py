@@ -1,0 +1,424 @@
+"""What `learn` returns."""
+
+import html
+import itertools
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from lowcit import drawing
+from lowcit.data.kinds import KINDS
+from lowcit.fitting import Schema
+from lowcit.graphs import Knowledge
+from lowcit.graphs.dags import read_graph_on
+from lowcit.graphs.equivalence import to_cpdag
+from lowcit.independence.decisions import pair
+from lowcit.independence.low_order import ADJACENT
+from lowcit.learning.evidence import Evidence
+from lowcit.learning.explanations import Explanations
+from lowcit.learning.orders import Ordering
+from lowcit.support.arguments import check_choice
+from lowcit.support.hosts import HOSTS, adapter
+from lowcit.support.warnings import abridged
+
+_EDGE_COLUMNS = {
+    "source": object,
+    "target": object,
+    "compelled": bool,
+    "p_value": float,
+    "strength": float,
+    "reason": str,
+    "edge_probability": float,
+    "direction_probability": float,
+    "sign": int,
+}
+_MAX_PRINTED, _MAX_IN_HTML = 20, 100
+_SURE = 0.95
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """A learned structure, with the evidence for it.
+
+    The graphs are `dag` and `cpdag`, and `edges` has a row for each arrow.
+
+    Attributes
+    ----------
+    kinds : dict
+        How each column was read: "nominal", "ordinal", "continuous" or "ignored".
+    tests_by_order : dict
+        The number of tests carried out, by the size of their conditioning set.
+    variant : str
+        "robust" or "paper".
+    test : str
+        The name of the test.
+    score : str or None
+        The name of the score; None if tests alone decided.
+    alpha : float
+        The level of the tests.
+    rows : int
+        The rows of the table, or the cases that its counts stand for.
+    missing_share : float
+        The share of the cells that are missing.
+    functions : dict
+        The columns that others determine exactly, with those others.
+    ordering : Ordering or None
+        The search for the ordering, unless one was given.
+    knowledge : Knowledge
+        The background knowledge, in lowcit's form.
+    evidence : object
+        The record behind `edges` and `explain`. Its layout is not public.
+    schema : object
+        The states and quantiles behind `to_pgmpy` and `discretize`. Its layout is not public.
+    """
+
+    kinds: dict[Hashable, str]
+    tests_by_order: dict[int, int]
+    variant: str
+    test: str
+    score: str | None
+    alpha: float
+    rows: int
+    missing_share: float
+    functions: dict[Hashable, list[Hashable]]
+    ordering: Ordering | None
+    knowledge: Knowledge
+    evidence: Evidence
+    schema: Schema
+
+    @cached_property
+    def dag(self) -> nx.DiGraph:
+        """The acyclic graph on all the columns. Its arrows carry the columns of `edges`."""
+        dag, names = nx.empty_graph(self.kinds, nx.DiGraph), list(_EDGE_COLUMNS)[2:]
+        dag.add_edges_from(
+            (a, b, dict(zip(names, rest, strict=True))) for a, b, *rest in self._rows
+        )
+        return dag
+
+    @cached_property
+    def cpdag(self) -> nx.DiGraph:
+        """The DAG's equivalence class, narrowed by knowledge and experiments.
+
+        An undirected edge is both arcs.
+        """
+        return self.evidence.equivalence_class()
+
+    @cached_property
+    def order(self) -> list[Hashable]:
+        """The ordering, given or found."""
+        return [self.evidence.labels[node] for node in self.evidence.order]
+
+    @cached_property
+    def prior_graph(self) -> nx.Graph:
+        """The pairs that no test of order 0 or 1 separated."""
+        graph, labels = nx.empty_graph(self.kinds), self.evidence.labels
+        pairs = np.argwhere(np.triu(self.evidence.separator == ADJACENT)).tolist()
+        graph.add_edges_from((labels[a], labels[b]) for a, b in pairs)
+        return graph
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        """A row for each arrow of `dag`, from `source` to `target`.
+
+        `edge_probability` is the chance that the two are adjacent, and `direction_probability` the
+        chance that the arrow then points this way; both are NaN without a score. `compelled` is
+        False where the equivalence class leaves the direction open. `sign` is 1 or -1 for a
+        monotone effect between ordered or binary columns, else 0. `strength` is the conditional
+        mutual information in nats, less its bias. `p_value` is that of the test named in `reason`;
+        it follows selection, so it overstates the evidence.
+        """
+        position = {label: at for at, label in enumerate(self.kinds)}
+        rows = sorted(self._rows, key=lambda row: position[row[0]])
+        return pd.DataFrame(rows, columns=list(_EDGE_COLUMNS), dtype=object).astype(_EDGE_COLUMNS)
+
+    def explain(self, a: Hashable, b: Hashable) -> str:
+        """Say why a pair is adjacent or separated, and what directs its arrow.
+
+        Parameters
+        ----------
+        a, b : label
+            Two columns, in either order.
+
+        Returns
+        -------
+        str
+        """
+        for label in (a, b):
+            if label not in self.kinds:
+                raise ValueError(f"There is no column {label!r}.")
+        if a == b:
+            raise ValueError(f"explain needs two different columns, not {a!r} twice.")
+        source, target = (b, a) if self.dag.has_edge(b, a) else (a, b)
+        ends, words = (
+            (self.evidence.index[source], self.evidence.index[target]),
+            Explanations(self.evidence),
+        )
+        if not self.dag.has_edge(source, target):
+            return f"separated: {words.of_absence(*ends)}"
+        edge = self.dag.edges[source, target]
+        chance = (
+            ""
+            if self.score is None
+            else f" The edge has probability {_chance(edge['edge_probability'])}."
+        )
+        return (
+            f"adjacent: {edge['reason']}.{chance}{words.of_copies(*ends)} "
+            f"The direction {source} -> {target} {self._direction(source, target)}."
+        )
+
+    def separating_sets(self) -> dict[frozenset[Hashable], tuple[Hashable, ...]]:
+        """List the sets given which the test accepts that a pair is independent.
+
+        Returns
+        -------
+        dict from a frozenset of two labels to a tuple of labels
+            A pair with no arrow is absent if it was never tested, or if some dependence remains
+            that is too weak for an arrow.
+        """
+        evidence, labels, sets = self.evidence, self.evidence.labels, {}
+        for a, b in itertools.combinations(range(len(labels)), 2):
+            if not evidence.adjacent(a, b) and (given := evidence.separating_set(a, b)) is not None:
+                sets[frozenset((labels[a], labels[b]))] = tuple(labels[node] for node in given)
+        return sets
+
+    def search_space(self, host: str = "pgmpy", *, recovered: bool = False) -> Any:
+        """Give the prior graph as knowledge that forbids every other pair, for a host's own search.
+
+        Parameters
+        ----------
+        host : "pgmpy" or "causallearn"
+        recovered : bool
+            Whether to allow also the arrows of `dag` that the prior graph lost.
+
+        Returns
+        -------
+        ExpertKnowledge or BackgroundKnowledge
+        """
+        graph = nx.Graph(self.prior_graph)
+        graph.add_edges_from(self.dag.edges if recovered else ())
+        return adapter(check_choice(host, "host", HOSTS), "knowledge").to_search_space(graph)
+
+    def to_causallearn(self) -> Any:
+        """Convert the equivalence class for causal-learn.
+
+        Returns
+        -------
+        CausalGraph
+            With `G` and `sepset`.
+        """
+        return adapter("causallearn", "results").to_causal_graph(self)
+
+    def to_pgmpy(
+        self,
+        data: Any = None,
+        *,
+        prior: str | None = "auto",
+        binned: bool = False,
+        interventions: Any = None,
+    ) -> Any:
+        """The DAG as a pgmpy `DAG`; with data, as a fitted network.
+
+        Missing cells are handled by EM. Isolated nodes stay. Identifiers and ignored columns are
+        left out of a fitted network, as are constants from a Gaussian one.
+
+        Parameters
+        ----------
+        data : DataFrame or 2-D array, optional
+            The rows to fit, with any column that `learn` was given as `counts` or `weights`.
+        prior : "auto" or None
+            "auto" smooths each table towards simpler ones where its rows are few, so that no row
+            is impossible. None is maximum likelihood, which a Gaussian network always uses.
+        binned : bool
+            Whether a table of continuous columns alone also gives a discrete network.
+        interventions : boolean DataFrame or False, optional
+            The cells of `data` that an experimenter set, or False for none. By default, those
+            that `learn` was given; if there were any, other rows are then refused.
+
+        Returns
+        -------
+        DAG, DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
+            Linear Gaussian if every column is continuous, with a warning that names any arrow
+            that a line cannot represent. Else discrete, over the states of `discretize`. Each
+            arrow has the columns of `edges` as attributes.
+        """
+        options = {"prior": prior, "binned": binned, "interventions": interventions}
+        return adapter("pgmpy", "fitted").to_network(self.dag, self.schema, data, **options)
+
+    def discretize(self, data: Any) -> pd.DataFrame:
+        """Rows in the states of the discrete network that `to_pgmpy` fits.
+
+        Parameters
+        ----------
+        data : DataFrame or 2-D array
+            Any rows, with all or some of the network's columns.
+
+        Returns
+        -------
+        DataFrame
+            Those columns as categoricals, on the same index. Continuous ones are binned, a value
+            beyond the learned range into the outer bin. Missing cells stay missing, and a state
+            that the learned table neither held nor declared becomes so, with a warning.
+        """
+        return self.schema.discretize(self.dag, data)
+
+    def to_dot(self) -> str:
+        """Write the equivalence class in Graphviz's language, in the style of `plot`.
+
+        Returns
+        -------
+        str
+        """
+        return drawing.to_dot(self.cpdag, **self._style("strength", "sign"))
+
+    def plot(self, ax: Any = None, *, against: Any = None, title: str | None = None) -> Any:
+        """Draw the equivalence class, with doubtful edges and directions marked as such.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        against : Result, or graph of networkx, pgmpy or causal-learn, optional
+            Draw the difference from this one's equivalence class.
+        title : str, optional
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        if against is None:
+            return drawing.plot_graph(
+                self.cpdag, **self._style("strength", "sign"), title=title, ax=ax
+            )
+        if isinstance(against, Result):
+            other = against.cpdag
+        else:
+            other = to_cpdag(read_graph_on(against, list(self.kinds), "against"))
+        return drawing.plot_difference(self.cpdag, other, **self._style(), title=title, ax=ax)
+
+    def plot_convergence(self, ax: Any = None) -> Any:
+        """Draw the best fitness of each generation of the search for the ordering.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        if self.ordering is None:
+            raise ValueError("The ordering was given, so there was no search to plot.")
+        return self.ordering.plot(ax)
+
+    def __repr__(self) -> str:
+        edges = list(self._strongest.head(_MAX_PRINTED).itertuples())
+        names = [f"{edge.source} {_line(edge)} {edge.target}" for edge in edges]
+        width = min(max(map(len, names), default=0), 50)
+        lines = (
+            [f"  {'':{width}}  sign  strength  P(edge)  P(direction)"]
+            if edges and self.score
+            else []
+        )
+        for name, edge in zip(names, edges, strict=True):
+            figures = (
+                f"{' +-'[edge.sign]:^4}  {edge.strength:8.3f}  {_chance(edge.edge_probability):>7}"
+            )
+            shown = (
+                f"{figures}  {_chance(edge.direction_probability):>12}"
+                if self.score
+                else edge.reason
+            )
+            lines.append(f"  {name:{width}}  {shown}")
+        if (rest := len(self.edges) - len(edges)) > 0:
+            lines.append(f"  ... and {rest} weaker edges; see .edges")
+        return "\n".join([*self._summary(), *lines])
+
+    def _repr_html_(self) -> str:
+        table = self._strongest.to_html(
+            index=False, max_rows=_MAX_IN_HTML, float_format="{:.3g}".format, escape=True
+        )
+        summary = "<br>".join(map(html.escape, self._summary()))
+        picture = drawing.to_html(self.cpdag, **self._style("strength", "sign"))
+        # These classes keep a notebook from reading dollar signs in labels as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{summary}</p>{picture}{table}</div>'
+
+    def _summary(self) -> list[str]:
+        compelled, edges = int(self.edges.compelled.sum()), len(self.edges)
+        doubtful = int((self.edges.compelled & (self.edges.direction_probability < _SURE)).sum())
+        directed = f"{compelled - doubtful} directed, " + f"{doubtful} doubtfully so, " * bool(
+            doubtful
+        )
+        missing = f", {self.missing_share:.1%} of cells missing" if self.missing_share else ""
+        tests = ", ".join(f"{order}: {count:,}" for order, count in self.tests_by_order.items())
+        score = f"score {self.score}, " if self.score else ""
+        by_kind = {kind: [str(c) for c in self.kinds if self.kinds[c] == kind] for kind in KINDS}
+        return [
+            f"lowcit result: {_counted(len(self.kinds), 'node')}, {_counted(edges, 'edge')} "
+            f"({directed}{edges - compelled} either way)",
+            f"{self.variant} variant, {score}test {self.test} at alpha {self.alpha:g}, "
+            f"{self.rows:,} rows{missing}; tests by order {{{tests}}}",
+            *(f"{kind}: {abridged(labels)}" for kind, labels in by_kind.items() if labels),
+        ]
+
+    def _direction(self, source: Hashable, target: Hashable) -> str:
+        evidence, edge = self.evidence, self.dag.edges[source, target]
+        ends = evidence.index[source], evidence.index[target]
+        if evidence.by_knowledge(*ends):
+            return "follows from the knowledge"
+        if ends[1] in evidence.derived:
+            return "is a convention, since the rows cannot tell a derived column from its source"
+        if not edge["compelled"]:
+            return f"{'was chosen freely' if self.ordering else 'follows the given order'}; the data fit either"
+        chance = edge["direction_probability"]
+        doubt = "" if math.isnan(chance) else f", with probability {_chance(chance)}"
+        if evidence.by_experiment(*ends) or evidence.equivalence_class(experiments=False).has_edge(
+            target, source
+        ):
+            return f"is decided by an experiment{doubt}"
+        if evidence.equivalence_class(knowledge=False, experiments=False).has_edge(target, source):
+            return f"follows from the knowledge{doubt}"
+        if not self.ordering:
+            return "is compelled in this graph, under the given order"
+        return f"is {'doubtful: the data favour it' if chance < _SURE else 'compelled by the data'}{doubt}"
+
+    @cached_property
+    def _rows(self) -> list[tuple[Any, ...]]:
+        evidence, words, rows = self.evidence, Explanations(self.evidence), []
+        for tail, head in evidence.arrows:
+            source, target = evidence.labels[tail], evidence.labels[head]
+            outcome = evidence.decisions[pair(tail, head)].outcome
+            figures = (math.nan,) * 2 if outcome is None else (outcome.p_value, outcome.strength)
+            sign = 0 if outcome is None or math.isnan(outcome.sign) else int(outcome.sign)
+            compelled = not self.cpdag.has_edge(target, source)
+            chances = evidence.probabilities(tail, head, compelled)
+            rows.append(
+                (source, target, compelled, *figures, words.of_arrow(tail, head), *chances, sign)
+            )
+        return rows
+
+    @property
+    def _strongest(self) -> pd.DataFrame:
+        return self.edges.sort_values("strength", ascending=False, kind="stable")
+
+    def _style(self, *names: str) -> dict[str, Any]:
+        names += ("edge_probability", "direction_probability") if self.score else ()
+        figures = {name: nx.get_edge_attributes(self.dag, name) for name in names}
+        return {**figures, "tiers": self.knowledge.tiers or None}
+
+
+def _line(edge: Any) -> str:
+    return "--" if not edge.compelled else "?>" if edge.direction_probability < _SURE else "->"
+
+
+def _chance(probability: float) -> str:
+    """Never rounded up to a certainty."""
+    return ">0.99" if probability > 0.99 else f"{probability:.2f}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

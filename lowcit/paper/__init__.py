@@ -1,0 +1,1 @@
+"""The published algorithm of de Campos and Huete (2000)."""

@@ -1,0 +1,39 @@
+"""The built-in score."""
+
+import math
+import os
+import threading
+
+from lowcit.data._layout import Counts, Moments, Scratch
+from lowcit.data.counts import seconds_per_count
+from lowcit.scores._kernels import Context, score_family
+from lowcit.scores.calls import NAT, bind, new_cache
+from lowcit.scores.protocol import Score
+
+CELL_COST = float(os.environ.get("CELL", 1.5))
+"""In nats. AIC's 1 would pay only for a cell's noise; the rest guards against choosing by it."""
+
+
+class Likelihood(Score):
+    """A penalised likelihood: multinomial for counted columns, Gaussian for the others' features.
+
+    An arrow also costs the logarithm of the number of columns, which is what naming its tail takes.
+    """
+
+    def __init__(self, counts: Counts, moments: Moments, penalty: float = 1.0) -> None:
+        nodes, counted = len(moments.counted), bool((moments.scored == 0).all())
+        self.name = "multinomial" if counted else "mixed"
+        self.seconds = seconds_per_count(counts) * 3 if moments.counted.any() else 1e-6
+        arrow_cost = round(
+            NAT * penalty * (math.log(nodes) + float(os.environ.get("ARROW", 1)) * counted)
+        )
+        self._shared = counts, moments, new_cache(nodes), float(penalty), CELL_COST, arrow_cost
+        self._local = threading.local()
+
+    def bind(self) -> tuple[int, int]:
+        if not hasattr(self._local, "bound"):
+            counts, moments, *rest = self._shared
+            context = Context(counts, moments, Scratch.of(counts), *rest)
+            self._local.bound = *bind(score_family, context), context
+        address, memory, _ = self._local.bound
+        return address, memory.ctypes.data

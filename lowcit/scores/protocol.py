@@ -1,0 +1,63 @@
+"""What a score must offer: to a user who writes one, and to the search."""
+
+from collections.abc import Hashable, Sequence
+from typing import Protocol
+
+
+class LocalScore(Protocol):
+    """A score that is a sum over families, for ``learn(data, score=...)``.
+
+    Any object with a method `score` will do. It may also have a method `gains`, which is then
+    used wherever many parents are tried for one family.
+    """
+
+    def score(self, node: Hashable, parents: tuple[Hashable, ...]) -> float:
+        """Score one family.
+
+        Parameters
+        ----------
+        node : label
+        parents : tuple of labels
+
+        Returns
+        -------
+        float
+            In nats, its penalty included. Higher is better, and -inf rules the family out.
+        """
+
+    def gains(
+        self, node: Hashable, parents: tuple[Hashable, ...], candidates: Sequence[Hashable]
+    ) -> Sequence[float]:
+        """Find what each of several further parents would add to a family's score.
+
+        Parameters
+        ----------
+        node : label
+        parents : tuple of labels
+        candidates : sequence of labels
+
+        Returns
+        -------
+        sequence of float
+            One gain for each candidate.
+        """
+
+
+class Score:
+    """A `LocalScore` on numbered columns, which compiled code can call."""
+
+    name: str
+    seconds: float
+    """A rough cost of one family, for sizing tasks."""
+    threadsafe = True
+
+    def bind(self) -> tuple[int, int]:
+        """The addresses of the function and of its context, for this thread."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Raise whatever went wrong in a call from compiled code."""
+
+    def gains(self, node: int, parents: list[int], candidates: list[int]) -> list[float] | None:
+        """As in `LocalScore`, if the score has a way that beats asking for each family."""
+        return None

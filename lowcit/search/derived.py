@@ -1,0 +1,178 @@
+"""Columns that other columns determine."""
+
+import itertools
+import math
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from lowcit.data import Dataset
+from lowcit.data._layout import MISSING
+from lowcit.data.columns import FEW_VALUES
+from lowcit.data.kinds import MIN_ROWS_PER_STATE
+from lowcit.graphs.dags import nearest_order, places_of
+from lowcit.graphs.knowledge import Rules
+from lowcit.independence.low_order import LowOrder
+
+_MAX_PARTS = 12
+_NEARLY_DETERMINED = 2.0
+"""The information, in nats, of two features that correlate by 0.99."""
+
+
+def is_function(dataset: Dataset, sources: list[int], node: int) -> bool:
+    """Whether the sources' states determine the node's, on rows enough for that to mean something."""
+    if dataset.binned[[*sources, node]].any():
+        return False
+    codes = dataset.codes[[*sources, node]]
+    complete = (codes != MISSING).all(axis=0)
+    cells, sizes = np.zeros(complete.sum(), np.int64), []
+    for member, own in zip([*sources, node], codes[:, complete], strict=True):
+        cells, seen = pd.factorize(cells * dataset.states[member] + own)
+        sizes.append(len(seen))
+    enough = dataset.mass @ complete >= MIN_ROWS_PER_STATE * sizes[-1]
+    return bool(enough and sizes[-1] == sizes[-2] > 1)
+
+
+def find_derived(dataset: Dataset, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
+    """The copies, the codes for each combination of a few columns, and the exact sums.
+
+    No test or score can tell such a column from its sources, and it would take some of their
+    arrows at random. So it hangs from them as a leaf, unless the knowledge treats it otherwise.
+    """
+    finder = _Finder(dataset, low_order, rules)
+    finder.add_recodings()
+    finder.add_sums()
+    return finder.derived
+
+
+class _Finder:
+    def __init__(self, dataset: Dataset, low_order: LowOrder, rules: Rules) -> None:
+        self.dataset, self.low_order, self.rules = dataset, low_order, rules
+        self.derived: dict[int, list[int]] = {}
+        self.place = None if rules.order is None else places_of(rules.order)
+        self.in_required = set(itertools.chain.from_iterable(rules.required_arrows))
+
+    def add_recodings(self) -> None:
+        may_determine, states = self._may_determine(), self.dataset.states
+        suspects = may_determine.any(axis=1).nonzero()[0].tolist()
+        for node in sorted(suspects, key=lambda node: (states[node], self._seniority(node))):
+            parts = [p for p in may_determine[node].nonzero()[0].tolist() if p not in self.derived]
+            parts = sorted(parts, key=self._seniority)[:_MAX_PARTS]
+            choices = (list(c) for size in (1, 2, 3) for c in itertools.combinations(parts, size))
+            if found := next((own for own in choices if self._recodes(node, own)), None):
+                self.derived[node] = found
+
+    def add_sums(self) -> None:
+        for relation in self.dataset.linear_relations:
+            copies = {node: own[0] for node, own in self.derived.items() if len(own) == 1}
+            terms = {copies.get(node, node): weight for node, weight in relation.items()}
+            positive = sum(weight > 0 for weight in terms.values())
+            alone = [n for n in terms if (positive if terms[n] > 0 else len(terms) - positive) == 1]
+            juniors = sorted(terms, key=self._seniority, reverse=True)
+            # A total is the one term whose sign differs from all the others'.
+            for node in [*alone, *juniors] if self.place is None else juniors[:1]:
+                sources = sorted(terms.keys() - {node})
+                if len(sources) > 1 and node not in self.derived and self._may_hang(node, sources):
+                    families = self.derived | {node: sources}
+                    arrows = [(source, head) for head in families for source in families[head]]
+                    if nearest_order(range(len(self.dataset.kinds)), arrows):
+                        self.derived[node] = sources
+                        break
+
+    def _may_determine(self) -> np.ndarray:
+        """[a, b]: whether a says about as much of b as there is to say."""
+        dataset, found = self.dataset, self.low_order
+        needed = np.full(len(dataset.kinds), _NEARLY_DETERMINED)
+        for node in (dataset.counted & dataset.active).nonzero()[0]:
+            if (column := dataset.source.columns.get(node)) is None or dataset.source.design != (
+                None,
+                None,
+            ):
+                shares = np.bincount(dataset.codes[node], dataset.mass)[: dataset.states[node]]
+            else:
+                shares = column.counts
+            needed[node] = entr(shares / shares.sum()).sum()
+        # Missing cells and repeats leave the two estimates on different rows.
+        rough = (
+            dataset.counts.incomplete[: len(needed)]
+            | (dataset.repeats > 1)
+            | (dataset.survey is not None)
+        )
+        return found.adjacent & (
+            found.strength >= np.where(rough[:, None] | rough, 0.7, 0.999) * needed
+        )
+
+    def _seniority(self, node: int) -> tuple[Hashable, ...]:
+        """Which of two copies is the source: the earlier in a given ordering; else the one that
+        knowledge names, that has fewer missing cells or more values, or the shorter label."""
+        if self.place is not None:
+            return (self.place[node],)
+        rules, dataset = self.rules, self.dataset
+        known = node not in self.in_required, rules.tier[node] if (rules.tier >= 0).all() else 0
+        absent = dataset.cases @ (dataset.codes[node] == MISSING)
+        values = (
+            dataset.measurements[node].distinct if dataset.binned[node] else dataset.states[node]
+        )
+        return (
+            *known,
+            not rules.exogenous[node],
+            absent,
+            -values,
+            len(str(dataset.labels[node])),
+            node,
+        )
+
+    def _may_hang(self, node: int, sources: list[int]) -> bool:
+        """Whether the knowledge lets the sources take over every arrow that the node could have."""
+        allowed, outside = self.rules.allowed, np.ones(len(self.rules.allowed), bool)
+        outside[[node, *sources]] = False
+        return (
+            node not in self.in_required
+            and self.dataset.filter_of[node] < 0
+            and bool(allowed[sources, node].all())
+            and bool((allowed[sources] >= allowed[node])[:, outside].all())
+            and bool(
+                (allowed[:, node] <= allowed[:, sources].T)[~self.rules.exogenous[sources]][
+                    :, outside
+                ].all()
+            )
+        )
+
+    def _recodes(self, node: int, sources: list[int]) -> bool:
+        dataset = self.dataset
+        binned = dataset.binned[[node, *sources]]
+        if binned.any() and not (len(sources) == 1 and binned.all()):
+            return False
+        if not binned.any() and math.prod(dataset.states[sources].tolist()) != dataset.states[node]:
+            return False
+        if (len(sources) == 1 or self.place is not None) and any(
+            self._seniority(source) > self._seniority(node) for source in sources
+        ):
+            return False
+        present = dataset.mass @ (dataset.codes[node] != MISSING)
+        if (
+            not self._may_hang(node, sources)
+            or (2 * self.low_order.rows[sources, node] < present).any()
+        ):
+            return False
+        if binned.any():
+            return self._is_monotone(*sources, node)
+        determines = all(is_function(dataset, [node], source) for source in sources)
+        return determines and is_function(dataset, sources, node)
+
+    def _is_monotone(self, source: int, node: int) -> bool:
+        """Whether one measurement is the other in other units, however curved or rounded."""
+        first, second = self.dataset.measurements[source], self.dataset.measurements[node]
+        shared = ~np.isnan(first.ranks + second.ranks)
+        if (
+            min(shared.sum(), second.distinct) < min(FEW_VALUES, first.distinct)
+            or shared.sum() < FEW_VALUES
+        ):
+            return False
+        ranks = first.ranks[shared], second.ranks[shared]
+        steps, theirs = (np.diff(own[ranks[0].argsort()]) for own in ranks)
+        return bool(
+            (theirs[steps == 0] == 0).all() and ((theirs >= 0).all() or (theirs <= 0).all())
+        )

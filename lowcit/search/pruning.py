@@ -1,0 +1,130 @@
+"""Testing the arrows that the score, or else the prior graph, proposes."""
+
+import math
+
+import numpy as np
+
+from lowcit.independence.decisions import Decision, Reason, pair
+from lowcit.independence.low_order import ADJACENT
+from lowcit.independence.outside import OutsideTest
+from lowcit.independence.protocol import INDEPENDENT, Outcome, as_array
+from lowcit.independence.refinement import Refiner
+
+
+class Pruner(Refiner):
+    def run(self, proposals: list[list[int]] | None, repair: bool) -> "Pruner":
+        """Test the proposed parents, or else those of the prior graph.
+
+        With `repair`, significance alone then recovers parents that neither had.
+        """
+        quick = proposals is not None and self.setting.tests.test.compiled
+        confirmed = self._confirm_at_once(proposals) if quick and proposals else set()
+        for place, node in self._nodes():
+            proposed = self._prior_parents(place) if proposals is None else proposals[node]
+            undecided = self._start(node, proposed)
+            if node not in confirmed:
+                self._confirm(node, undecided, proposals is not None)
+            if repair and self.setting.active[node] and self._repair(node, place):
+                self._drop_redundant(node)
+                self._confirm(node, self._optional(node), True)
+            self._finish(node)
+        return self
+
+    def explain_absent(self) -> None:
+        """Screen the prior graph's other pairs given the parents of the later one."""
+        setting, place = self.setting, {node: at for at, node in enumerate(self.order)}
+        usable = setting.low_order.adjacent & setting.active & setting.active[:, None]
+        ends = (
+            (a, b) if place[a] < place[b] else (b, a)
+            for a, b in zip(*(own.tolist() for own in np.triu(usable).nonzero()), strict=True)
+            if (a, b) not in self.decisions
+        )
+        given = [self._others(-1, node) for node in range(len(self.order))]
+        queries = [(*given[b], a, b) for a, b in ends if len(given[b]) <= setting.max_order]
+        outcomes = setting.tests.screen(as_array(queries)).tolist() if queries else []
+        for (*_, a, b), fields in zip(queries, outcomes, strict=True):
+            reason = Reason.INDEPENDENT if fields[INDEPENDENT] else Reason.TOO_WEAK
+            self.decisions[pair(a, b)] = Decision(reason, given[b], Outcome(*fields))
+
+    def _confirm_at_once(self, proposals: list[list[int]]) -> set[int]:
+        """The nodes whose every parent is dependent on them given all the others."""
+        setting, queries = self.setting, []
+        active = setting.active.tolist()
+        for node, family in enumerate(proposals):
+            if active[node] and len(family) - 1 <= setting.max_order:
+                given = [parent for parent in family if active[parent]]
+                queries += [
+                    (*given[:at], *given[at + 1 :], given[at], node) for at in range(len(given))
+                ]
+        confirmed = {query[-1] for query in queries}
+        for (*others, parent, node), outcome in zip(
+            queries, setting.tests.ask_all(queries), strict=True
+        ):
+            if outcome.independent or outcome.degenerate:
+                confirmed.discard(node)
+            lost = setting.low_order.separator[parent, node] != ADJACENT
+            reason = Reason.RECOVERED if lost else Reason.DEPENDENT
+            self.decisions[pair(parent, node)] = Decision(reason, tuple(others), outcome)
+        return confirmed
+
+    def _confirm(self, node: int, undecided: list[int], proposed: bool) -> None:
+        """Test each parent given a minimum separator, the smallest first.
+
+        A proposed parent gets a second test, given all the others: its effect may show only
+        beside theirs. Removals only add separations, so an earlier decision stays valid.
+        """
+        while undecided:
+            separators = {parent: self._separator(parent, node) for parent in undecided}
+            for parent in sorted(undecided, key=lambda parent: len(separators[parent])):
+                undecided.remove(parent)
+                second = [self._others(parent, node)] if proposed else []
+                if not self._test(parent, node, [separators[parent], *second]):
+                    break
+
+    def _repair(self, node: int, place: int) -> bool:
+        """Add the predecessor most dependent given the parents, while one is; whether any was.
+
+        The level is alpha over the number of predecessors. A searched ordering says little about
+        the direction of a new arrow, so there it is alpha over the number of all pairs.
+        """
+        setting, before = self.setting, len(self.parents[node])
+        eligible = np.zeros(len(self.order), bool)
+        eligible[self.order[:place]] = True
+        eligible &= setting.active & setting.rules.allowed[:, node]
+        choices = math.comb(len(self.order), 2) if setting.rules.order is None else eligible.sum()
+        level = setting.alpha / max(choices, 1)
+        eligible[self.parents[node]] = False
+        while len(given := self._others(-1, node)) <= setting.max_order:
+            others = self._worth_testing(np.flatnonzero(eligible), node, given).tolist()
+            outcomes = setting.tests.ask_all((*given, other, node) for other in others)
+            dependent = [
+                (outcome.p_value, -np.nan_to_num(outcome.strength), other)
+                for other, outcome in zip(others, outcomes, strict=True)
+                if outcome.p_value <= level and not outcome.independent
+            ]
+            if not dependent:
+                break
+            self.parents[node].append(strongest := min(dependent)[-1])
+            eligible[strongest] = False
+        return len(self.parents[node]) > before
+
+    def _worth_testing(self, others: np.ndarray, node: int, given: tuple[int, ...]) -> np.ndarray:
+        """A slow test is spared the outsiders that the built-in test finds plainly independent."""
+        test = self.setting.tests.test
+        if not len(others) or not isinstance(test, OutsideTest) or test.builtin is None:
+            return others
+        queries = np.array([(*given, other, node) for other in others])
+        suspect = test.builtin.run(queries, self.setting.tests.workers, True)[:, INDEPENDENT] == 0
+        return others[suspect | (self.setting.low_order.separator[others, node] == ADJACENT)]
+
+    def _drop_redundant(self, node: int) -> None:
+        """Drop, the weakest first, the parents that the recovered ones have made independent."""
+        while len(self.parents[node]) - 1 <= self.setting.max_order:
+            tested = {
+                parent: self.setting.tests.ask(parent, node, self._others(parent, node))
+                for parent in self._optional(node)
+            }
+            if not (spare := [parent for parent in tested if tested[parent].independent]):
+                return
+            weakest = max(spare, key=lambda parent: tested[parent].p_value)
+            self._test(weakest, node, [self._others(weakest, node)])
