@@ -1,6 +1,9 @@
 """Random networks, and the tables drawn from them."""
 
 import itertools
+import zlib
+from collections.abc import Callable
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -42,3 +45,142 @@ def linear_gaussian(
         drawn[node] = sum(itertools.chain(terms, [rng.normal(size=rows)]))
     frame = pd.DataFrame(drawn)[sorted(drawn)]
     return dag, frame / frame.std()
+
+
+def mixed_table(
+    family: str, rows: int, seed: int, nodes: int = 20, degree: float = 3.0
+) -> tuple[nx.DiGraph, pd.DataFrame]:
+    """A DAG and a table of one of `FAMILIES`. The DAG and its mechanisms do not depend on `rows`.
+
+    A column is standardised before it acts on its children and rescaled at random afterwards, so
+    neither the variances nor the order of the columns give the ordering away.
+    """
+    rng = np.random.default_rng([zlib.crc32(family.encode()), seed, nodes])
+    names = [f"v{number:03}" for number in rng.permutation(nodes)]
+    joined = np.triu(rng.random((nodes, nodes)) < degree / (nodes - 1), 1)
+    dag, acting, recorded = nx.empty_graph(names, nx.DiGraph), {}, {}
+    dag.add_edges_from((names[tail], names[head]) for tail, head in np.argwhere(joined))
+    for node, own in zip(names, rng.spawn(nodes), strict=True):
+        mechanism = _Mechanism([acting[parent] for parent in dag.pred[node]], rows, *own.spawn(2))
+        values, recorded[node] = FAMILIES[family](mechanism)
+        acting[node] = values if _is_nominal(values) else _standardised(values)
+    return dag, pd.DataFrame(recorded)[sorted(names)]
+
+
+Drawn = tuple[np.ndarray, np.ndarray]
+"""A column as it acts on its children (integers for a category), and as it is recorded."""
+
+
+def _is_nominal(values: np.ndarray) -> bool:
+    return values.dtype.kind == "i"
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / (values.std() or 1)
+
+
+class _Mechanism:
+    """Draws one column from its causes. `shape` picks the parameters, and `noise` the rows."""
+
+    def __init__(
+        self,
+        causes: list[np.ndarray],
+        rows: int,
+        shape: np.random.Generator,
+        noise: np.random.Generator,
+    ) -> None:
+        self.causes, self.rows, self.shape, self.noise = causes, rows, shape, noise
+
+    def linear(self) -> Drawn:
+        """Linear, with skewed, flat, normal or heavy-tailed noise."""
+        noise, pull = self.noise, self._pull()
+        laws = noise.exponential, noise.uniform, noise.normal, partial(noise.standard_t, 4)
+        return self._measured(pull + _standardised(laws[self.shape.integers(4)](size=self.rows)))
+
+    def skewed(self) -> Drawn:
+        """Linear Gaussian, recorded through an increasing curve or as whole numbers."""
+        x = _standardised(self._pull() + self._normal())
+        curves = [x, np.exp(x), np.sinh(1.5 * x), 100 / (1 + np.exp(-x)), np.exp(4 + x)]
+        if (curve := self.shape.integers(5)) > 2:
+            return x, curves[curve].round().astype(int)
+        return x, curves[curve] * 10 ** self.shape.uniform(-1, 2)
+
+    def additive(self) -> Drawn:
+        """A sum of curves, some of them not monotone."""
+        curves = np.positive, np.tanh, np.abs, lambda x: np.sin(1.5 * x), partial(np.maximum, 0)
+        x = self._normal()
+        for cause in self.causes:
+            slope, curve = self._slope(), curves[self.shape.integers(5)]
+            x += slope * _standardised(curve(cause + self.shape.uniform(-0.5, 0.5)))
+        return self._measured(x)
+
+    def interacting(self) -> Drawn:
+        """A small random neural network, with the noise as one more input."""
+        x = self._normal()
+        if self.causes:
+            inputs = np.array([*self.causes, x])
+            units = np.tanh(self._slope((6, len(inputs))) @ inputs + self.shape.normal(size=(6, 1)))
+            x = _standardised(self.shape.normal(size=6) @ units) + 0.5 * self._normal()
+        return self._measured(x)
+
+    def conditional(self) -> Drawn:
+        """A category, or a measurement whose mean and slopes depend on the categories."""
+        if self.shape.random() < 0.5:
+            return self._category(max_states=4)
+        x = self._pull() + self._normal()
+        for group in filter(_is_nominal, self.causes):
+            for amount in itertools.filterfalse(_is_nominal, self.causes):
+                x += self.shape.normal(0, 0.3, 8)[group] * amount
+        return self._measured(x)
+
+    def survey(self) -> Drawn:
+        """Yes or no, a rating, a count, an age, an income or a category."""
+        shape, kinds = self.shape, ["yes", "rating", "count", "age", "income", "category"]
+        if (kind := shape.choice(kinds, p=[0.25] * 2 + [0.125] * 4)) == "category":
+            return self._category(max_states=6)
+        pull = self._pull()
+        x = _standardised(pull + self._normal())
+        if kind == "income":
+            return x, np.exp(10.3 + 0.7 * x).round(-2).astype(int)
+        if kind == "yes":
+            yes = x > shape.uniform(-1, 1)
+            return yes.astype(float), np.where(yes, "yes", "no")
+        if kind == "rating":
+            cuts = np.linspace(-1.3, 1.3, shape.choice([4, 6, 10])) + shape.uniform(-0.5, 0.5)
+            whole = 1 + np.digitize(x, cuts)
+        elif kind == "count":
+            whole = self.noise.poisson(np.exp(shape.uniform(0, 1.5) + 0.5 * pull.clip(-4, 4)))
+        else:
+            whole = (47 + 14 * x).round().clip(18, 90).astype(int)
+        return whole.astype(float), whole
+
+    def _normal(self) -> np.ndarray:
+        return self.noise.normal(size=self.rows)
+
+    def _slope(self, size: tuple[int, int] | None = None) -> np.ndarray:
+        return self.shape.uniform(0.3, 0.9, size) * self.shape.choice([-1, 1], size)
+
+    def _pull(self) -> np.ndarray:
+        """A random linear function of the causes, in which each state has an effect of its own."""
+        total = np.zeros(self.rows)
+        for cause in self.causes:
+            slope, nominal = self._slope(), _is_nominal(cause)
+            total += slope * (_standardised(self.shape.normal(size=8)[cause]) if nominal else cause)
+        return total
+
+    def _measured(self, x: np.ndarray) -> Drawn:
+        return x, (_standardised(x) + self.shape.normal(0, 3)) * 10 ** self.shape.uniform(-1, 2)
+
+    def _category(self, max_states: int) -> Drawn:
+        """A multinomial logit, recorded as letters in no meaningful order."""
+        states = self.shape.integers(2, max_states + 1)
+        logits = np.array([1.3 * self._pull() + self.shape.normal(0, 0.4) for _ in range(states)])
+        logits[0] = 0
+        codes = (logits + self.noise.gumbel(size=logits.shape)).argmax(axis=0)
+        return codes, self.shape.permutation(list("abcdefgh"))[codes]
+
+
+FAMILIES: dict[str, Callable[[_Mechanism], Drawn]] = {
+    name: getattr(_Mechanism, name)
+    for name in "linear skewed additive interacting conditional survey".split()
+}
