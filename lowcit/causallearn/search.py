@@ -4,15 +4,12 @@ import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from causallearn.graph.GraphClass import CausalGraph
 from causallearn.utils.cit import CIT_Base
 
-from lowcit.causallearn import graphs, independence, results
+from lowcit.causallearn import independence, results
+from lowcit.causallearn.columns import NamedTable
 from lowcit.causallearn.registry import AdaptedTest
-from lowcit.data import as_frame
-from lowcit.graphs.knowledge import list_order, read_knowledge
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning.learning import describe
 from lowcit.learning.options import Options
@@ -90,44 +87,26 @@ def lowcit_search(
     if max_k is not None:
         max_order = check_count(max_k, "max_k", least=0)
 
-    frame, aliases = _named_frame(data, node_names)
-
-    def label_of(name: Any) -> Hashable:
-        return aliases.get(name, name) if isinstance(name, Hashable) else name
-
-    counts, weights = label_of(counts), label_of(weights)
-    columns = [label for label in frame.columns if label not in (counts, weights)]
-    if isinstance(interventions, np.ndarray):
-        interventions = pd.DataFrame(interventions)
-    if isinstance(interventions, pd.DataFrame):
-        interventions = interventions.rename(columns=label_of)
+    table = NamedTable(data, node_names)
     options = Options.of(
-        order=None if order is None else list(map(label_of, list_order(order))),
         alpha=alpha,
         test=independence.choose(indep_test, **test_options),
         variant=variant,
-        knowledge=read_knowledge(background_knowledge, columns).relabelled(aliases),
-        kinds={label_of(name): kinds[name] for name in kinds}
-        if isinstance(kinds, Mapping)
-        else kinds,
         score=score,
         penalty=penalty,
-        counts=counts,
-        weights=weights,
-        interventions=interventions,
         max_order=max_order,
         n_jobs=n_jobs,
         show_progress=show_progress,
+        **table.on_labels(order, background_knowledge, kinds, counts, weights, interventions),
     )
-    result = describe(learn_structure(frame, options, generator(random_state), Genetics()))
-    learned = results.to_causal_graph(
-        result, None if node_names is None else list(map(str, columns))
-    )
+    result = describe(learn_structure(table.frame, options, generator(random_state), Genetics()))
+    columns = list(result.kinds)
+    learned = results.to_causal_graph(result, table.node_names(columns))
     if isinstance(indep_test, CIT_Base) and indep_test.data.shape[1] == len(columns):
         learned.test = indep_test
     else:
         name = indep_test if isinstance(indep_test, str) and indep_test != "auto" else result.test
-        learned.test = AdaptedTest(frame.copy(deep=False), name, options)
+        learned.test = AdaptedTest(table.frame.copy(deep=False), name, options)
     learned.result, learned.PC_elapsed = result, time.perf_counter() - started
     if verbose:
         for edge in result.edges.itertuples():
@@ -135,19 +114,3 @@ def lowcit_search(
                 f"{edge.source} {'-->' if edge.compelled else '---'} {edge.target}: {edge.reason}"
             )
     return learned
-
-
-def _named_frame(data: Any, names: Any) -> tuple[pd.DataFrame, dict[Any, Hashable]]:
-    """The table under its node names, and the other ways to call each column."""
-    frame = as_frame(data, least_rows=0)
-    given = list(frame.columns)
-    if names is not None:
-        if isinstance(names, str) or not len(names) == len(set(names)) == len(given):
-            raise ValueError(f"node_names must be {len(given)} different names, not {names!r}.")
-        frame = frame.set_axis(pd.Index(list(names), tupleize_cols=False), axis="columns")
-    columns = list(frame.columns)
-    positions = () if any(isinstance(label, int) for label in given) else range(len(given))
-    aliases: dict[Any, Hashable] = {}
-    for others in (positions, graphs.node_names(columns), given, columns):
-        aliases.update(zip(others, columns, strict=False))
-    return frame, aliases
