@@ -287,7 +287,7 @@ class _Reader:
                     stale = codes or any(kinds[node] == "continuous" for node in undecided)
                     if stale:
                         pilot = Pilot(dataset.codes, self.widths, measurements, dataset.mass)
-                    counted[pilot.choose_counted()] = True
+                    counted[pilot.choose_counted(self.binned, states)] = True
                 else:
                     counted[:] = True
         relations = [] if categories else find_linear_relations(self._numbers(dataset, used))

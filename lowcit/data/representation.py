@@ -20,7 +20,8 @@ from lowcit.data.features import Measurement, indicators, whitened
 _MAX_ROWS, _MAX_WORK = 5_000, 5e10
 _NEIGHBOURS = 6
 _CLEAR_Z = 4.0
-_CLEAR_GAIN = 3.0
+_QUANTILE_STEPS = 20
+_MAX_BINNED_SHARE = 0.75
 _MIN_GROUP = 5
 """Fewer columns than this, cut off from the rest, may only seem so, and are treated like them."""
 
@@ -86,7 +87,10 @@ class Pilot:
         return bool(rough > max(_CLEAR_Z * math.sqrt(2 * freedom) + 8, share * excess[top].sum()))
 
     def is_linear_as_it_is(self, node: int) -> bool:
-        """Whether the neighbours explain the column's values clearly better than its scores."""
+        """Whether the neighbours explain the column's values at least as well as its scores.
+
+        The two likelihoods are on one scale once the scores' has the Jacobian, as in Box and Cox.
+        """
         near = self.neighbours[node]
         given = [
             *(f for n in near for f in self.spans[n]),
@@ -97,17 +101,27 @@ class Pilot:
         raw, scores = np.maximum(
             1 - self._explained([self.raw[node], self.spans[node][0]], given), 1e-6
         )
-        return self.cases / 2 * math.log(scores / raw) > _CLEAR_GAIN
+        gain = math.log(scores / raw) / 2 - self._log_jacobian(node)
+        # Noise alone adds half a nat to the Jacobian for each step between quantiles.
+        return self.cases * gain > -_QUANTILE_STEPS / 2
 
-    def choose_counted(self) -> list[int]:
+    def choose_counted(self, binned: np.ndarray, states: np.ndarray) -> list[int]:
         """The columns to count. Those that depend on each other must all be treated alike."""
+        ordered = np.array([node in self.measurements for node in self.nodes])
+        binned, categories = binned[self.nodes], ~ordered & (states[self.nodes] > 2)
+        if binned.mean() > _MAX_BINNED_SHARE:
+            return []
+        if not binned.any() and categories.sum() >= ordered.sum():
+            return self.nodes
         votes = np.array([self._vote(node) for node in self.nodes])
+        if not binned.any():
+            return self.nodes if votes.sum() > 0 else []
         # The largest z among so many independent pairs of one degree of freedom, and some more.
         chance = 2 * math.sqrt(2) * math.log(len(self.nodes) + 1) + 2 * _CLEAR_Z
         _, group = connected_components(self.ties > chance, directed=False)
-        ordered = np.array([node in self.measurements for node in self.nodes])
         totals, sizes = np.bincount(group, votes), np.bincount(group)
-        counted = np.where(np.bincount(group, ordered) > 0, totals > 0, True)
+        counted = (totals > 0) & (np.bincount(group, binned) <= _MAX_BINNED_SHARE * sizes)
+        counted |= np.bincount(group, categories) >= np.where(np.bincount(group, binned), np.inf, np.bincount(group, ordered))
         if (large := sizes >= _MIN_GROUP).any():
             counted[~large] = counted[sizes.argmax()]
         else:
@@ -135,6 +149,15 @@ class Pilot:
         if self.measurements.keys().isdisjoint([node, *near]):
             gain = max(gain, 0)  # categories alone lose little by being counted
         return math.copysign(math.sqrt(abs(gain)), gain)
+
+    def _log_jacobian(self, node: int) -> float:
+        """The mean log-slope of the normal scores against the values, between some quantiles."""
+        present = np.isfinite(self.measurements[node].ranks)
+        order = self.measurements[node].ranks[present].argsort()
+        knots = present.nonzero()[0][order[np.linspace(0, len(order) - 1, _QUANTILE_STEPS + 1).astype(int)]]
+        steps = np.diff(self.features[[self.spans[node][0], self.raw[node]]][:, knots] / np.sqrt(self.shares[knots]))
+        apart = (steps > 0).all(axis=0)
+        return max(float(np.log(steps[0, apart] / steps[1, apart]).mean()), 0.0) if apart.any() else 0.0
 
     def _lead(self, node: int) -> np.ndarray:
         return self.spans[node][:1] if node in self.measurements else self.spans[node]

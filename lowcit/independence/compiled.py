@@ -67,8 +67,9 @@ class CompiledTest:
             rows = counts.incomplete[queries] & (queries >= 0)
             self._on_rows(queries, outcomes, rows.any(axis=1), workers, regression.fisher_z)
         if not screening:
-            doubtful = self._binned[queries[:, :-2]].any(axis=1) | (self.dataset.survey is not None)
+            doubtful = np.full(len(queries), self.dataset.survey is not None)
             if statistic != _kernels.FISHER_Z:
+                doubtful |= self._binned[queries[:, :-2]].any(axis=1)
                 doubtful |= self._featured[queries].any(axis=1)
             if doubtful.any():
                 first = outcomes[doubtful]

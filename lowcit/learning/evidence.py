@@ -17,7 +17,8 @@ from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import MARGINAL
 from lowcit.learning.recipes import Structure
 
-TEMPERATURE = 1.0
+TEMPERATURE = 2.0
+"""Divides each loss. The best rival graph stands for many, so the plain odds are too sure."""
 
 
 @dataclass(frozen=True, repr=False)
