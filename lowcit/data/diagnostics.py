@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping
 import numpy as np
 
 from lowcit.data import kinds
+from lowcit.data._layout import MISSING
 from lowcit.data.columns import Column, as_number
 from lowcit.support.warnings import abridged, listed, warn
 
@@ -135,17 +136,19 @@ def warn_of_time_order(series: Mapping[Hashable, np.ndarray], smooth: set[Hashab
     rows = min(map(len, series.values()), default=0)
     if rows < 30 or len(series) < 2:
         return
-    least = max(_MIN_AUTOCORRELATION, 4 / math.sqrt(rows))
     cells = np.array(list(series.values()), np.float32)
     is_smooth = np.array([label in smooth for label in series])[:, None]
 
     def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.where(is_smooth, np.nan_to_num(a - b) ** 2, a != b)
+        """NaN where a cell is missing, since a run of missing cells says nothing of the values."""
+        return np.where(is_smooth, (a - b) ** 2, np.where(np.fmax(a, b) == MISSING, np.nan, a != b))
 
     near = distances(cells[:, 1:], cells[:, :-1])
     shuffled = cells[:, np.arange(rows) * 7_919 % rows if rows % 7_919 else slice(None, None, -1)]
-    chance = distances(cells, np.roll(shuffled, rows // 2, axis=1)).mean(axis=1)
-    alike = (near.mean(axis=1) < (1 - least) * chance) & (chance * rows > 30)
+    chance = distances(cells, np.roll(shuffled, rows // 2, axis=1))
+    pairs = np.isfinite(near).sum(axis=1)
+    least = np.maximum(_MIN_AUTOCORRELATION, 4 / np.sqrt(pairs + 1))
+    alike = (_mean(near) < (1 - least) * _mean(chance)) & (_mean(chance) * pairs > 30)
     if alike.sum() < 2:
         return
     tied, keys, by_measurement = np.ones(rows - 1, bool), [], False
@@ -153,15 +156,16 @@ def warn_of_time_order(series: Mapping[Hashable, np.ndarray], smooth: set[Hashab
         keys.append(key)
         by_measurement = bool(is_smooth[key, 0]) and (near[key][tied] > 0).mean() > 0.02
         if not by_measurement:
-            tied &= near[key] == 0
+            tied &= np.nan_to_num(np.diff(cells[key])) == 0
     alike[keys] = False
     if keys:
         # Sorting gives each row a mean that moves slowly or in steps, about which the rows are
         # independent. So a row two places away is then no more different than the next one.
         within = tied[1:] & tied[:-1]
-        one = (near[:, 1:] + near[:, :-1])[:, within].sum(axis=1) / 2
-        two = distances(cells[:, 2:], cells[:, :-2])[:, within].sum(axis=1)
-        alike &= two > one * (1 + max(_MIN_AUTOCORRELATION, 5 / math.sqrt(within.sum() + 1)))
+        steps = (near[:, 1:] + near[:, :-1])[:, within] / 2
+        one, triples = np.nansum(steps, axis=1), np.isfinite(steps).sum(axis=1)
+        two = np.nansum(distances(cells[:, 2:], cells[:, :-2])[:, within] + 0 * steps, axis=1)
+        alike &= two > one * (1 + np.maximum(_MIN_AUTOCORRELATION, 5 / np.sqrt(triples + 1)))
         alike &= is_smooth[:, 0] | (one > 30)
     if alike.sum() > 1:
         named = listed(label for label, own in zip(series, alike, strict=True) if own)
@@ -189,6 +193,11 @@ def _sorted_by(
         if in_order:
             found.append((changes, node))
     return min(found)[1] if found else None
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    """Of each row's numbers; 0 if it has none."""
+    return np.asarray(np.nansum(values, axis=1) / np.maximum(np.isfinite(values).sum(axis=1), 1))
 
 
 def _percent(share: float) -> str:

@@ -82,16 +82,19 @@ class Schema:
     @classmethod
     def of(cls, dataset: Dataset) -> "Schema":
         source, variables = dataset.source, {}
+        dtypes = source.frame.dtypes.tolist()
         for node in np.argsort(source.positions).tolist():
-            if (sketch := source.sketches.get(node)) is not None:
-                variables[source.labels[node]] = Variable(np.empty(0), None, sketch)
-            elif dataset.kinds[node] != "ignored" and (column := source.columns.get(node)):
-                dtype = (
-                    source.frame.dtypes.iloc[source.positions[node]] if column.categorical else None
-                )
-                variables[column.label] = Variable.of(column, dtype)
+            label, dtype = source.labels[node], dtypes[source.positions[node]]
+            sketch = source.sketches.get(node)
+            # A test such as Fisher's z reads categories as numbers, but they are fitted as states.
+            if sketch and isinstance(dtype, pd.CategoricalDtype):
+                sketch = sketch if dataset.measurements[node].curved else None
+            if sketch is not None:
+                variables[label] = Variable(np.empty(0), None, sketch)
+            elif dataset.kinds[node] != "ignored" and len(dataset.cases):
+                variables[label] = Variable.of(source.column(node), dtype)
             elif dataset.kinds[node] != "ignored":
-                variables[source.labels[node]] = Variable(np.empty(0), None, None)
+                variables[label] = Variable(np.empty(0), None, None)
         is_set, size = source.rows.is_set, float(source.rows.mass.sum() / dataset.repeats)
         experiments = Experiments.of(source.frame, is_set) if is_set else None
         return cls(

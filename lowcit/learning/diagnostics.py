@@ -71,7 +71,7 @@ def report_sparse_pairs(structure: Structure) -> set[tuple[int, int]]:
         return set()
     rows = np.where(found.separator >= MARGINAL, found.rows, np.inf)
     for (a, b), decision in refiner.decisions.items():
-        if decision.reason == Reason.INDEPENDENT and decision.outcome is not None:
+        if decision.reason in (Reason.INDEPENDENT, Reason.TOO_WEAK) and decision.outcome:
             rows[a, b] = rows[b, a] = min(rows[a, b], decision.outcome.rows)
     for node, family in enumerate(refiner.parents):
         rows[node, family] = rows[family, node] = np.inf
