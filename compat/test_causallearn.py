@@ -22,13 +22,12 @@ from causallearn.utils.PDAG2DAG import pdag2dag
 
 import lowcit
 from lowcit.causallearn import lowcit_search, register_tests
-from lowcit.causallearn.independence import _Question
+from lowcit.causallearn.independence import _Ask
 from lowcit.pgmpy import LowCIT, standard_network
 from tests.cases import (
     BASE_ARROWS,
     base_table,
     gaussian_table,
-    outside_table,
     random_dag,
     with_gaps,
 )
@@ -87,8 +86,7 @@ def test_it_takes_every_keyword_of_pc(capsys):
     assert "C --> D: " in capsys.readouterr().out
     with pytest.warns(lowcit.LowcitWarning, match="uc_rule"):
         lowcit_search(BASE, uc_rule=1)
-    with pytest.raises(ValueError, match="mvpc"):
-        lowcit_search(BASE, mvpc=True)
+    assert set(lowcit_search(BASE, mvpc=True).result.dag.edges) == BASE_ARROWS
     with pytest.raises(TypeError, match="'max_kk'"):
         lowcit_search(BASE, max_kk=1)
     with pytest.raises(ValueError, match="node_names"):
@@ -184,7 +182,7 @@ def test_a_kernel_test_finds_what_a_linear_one_cannot():
     rng = np.random.default_rng(0)
     x = rng.normal(size=200)
     data = np.column_stack([x, np.cos(2 * x) + 0.1 * rng.normal(size=200), rng.normal(size=200)])
-    assert lowcit_search(data).G.get_num_edges() == 0
+    assert lowcit_search(data, 0.01, "fisherz").G.get_num_edges() == 0
     assert lowcit_search(data, 0.01, "kci", kernelX="Gaussian").G.get_num_edges() == 1
 
 
@@ -194,8 +192,8 @@ def test_random_tests_repeat_on_threads_and_spare_the_global_generator(name, opt
     queries = [(0, 1, []), (0, 2, [1]), (1, 3, [0]), (2, 3, []), (0, 3, [2]), (1, 2, [3])]
 
     def p_values(n_jobs):
-        question = _Question(CIT(data, name, **options), list(range(4)), 0.05)
-        calls = (joblib.delayed(question)(*query) for query in queries)
+        ask = _Ask(CIT(data, name, **options), list(range(4)), 0.05)
+        calls = (joblib.delayed(ask)(*query) for query in queries)
         return joblib.Parallel(n_jobs, backend="threading")(calls)
 
     before = pickle.dumps(np.random.get_state())  # noqa: NPY002
@@ -266,9 +264,9 @@ def test_separators_on_the_hosts_graphs():
         lowcit.find_minimum_d_separator(lowcit_search(BASE[["C", "D", "E"]]), "C", "E")
 
 
-@pytest.mark.parametrize("source", ["simulated", "array", "sachs.csv"])
+@pytest.mark.parametrize("source", ["simulated", "array"])
 def test_the_three_entry_points_give_one_graph(source):
-    data = outside_table(source) if "." in source else standard_network("child").sample(500)
+    data = standard_network("child").sample(500)
     data = data.to_numpy() if source == "array" else data
     arcs = nx.to_numpy_array(lowcit.learn(data).cpdag)
     assert arcs.sum() > 10

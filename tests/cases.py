@@ -1,12 +1,10 @@
 """Graphs, tables and oracles that several tests share."""
 
 import itertools
-from pathlib import Path
 
 import networkx as nx
 import numpy as np
 import pandas as pd
-import pytest
 
 BASE_ARROWS = {("A", "C"), ("B", "C"), ("C", "D"), ("D", "E")}
 
@@ -63,10 +61,3 @@ def blank(dag):
 
 def shd(first, second):
     return len({frozenset(arc) for arc in set(first.edges) ^ set(second.edges)})
-
-
-def outside_table(name):
-    path = Path(__file__).parents[2] / "shared" / "data" / name
-    if not path.exists():
-        pytest.skip(f"the outside data set {name} is not beside this checkout")
-    return pd.read_csv(path, keep_default_na=False)

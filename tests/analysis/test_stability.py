@@ -6,6 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import lowcit
+from lowcit.independence import outside
 from lowcit.pgmpy import standard_network
 from tests.cases import BASE_ARROWS, base_table, gaussian_table
 
@@ -59,8 +60,9 @@ def test_row_and_column_order_do_not_matter():
     assert first.consensus.edges == second.consensus.edges
 
 
-def test_a_cluster_gives_identical_results():
-    discrete, continuous = standard_network("sachs").sample(300), gaussian_table(250)
+def test_a_cluster_gives_identical_results(monkeypatch):
+    monkeypatch.setattr(outside, "_SECONDS_WORTH_SPREADING", 0)  # however quick the machine
+    discrete, continuous = standard_network("sachs").sample(300), gaussian_table(100)
 
     def run():
         return lowcit.stability(discrete, resamples=8).edges, lowcit.learn(

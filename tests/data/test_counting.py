@@ -1,20 +1,32 @@
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 
-from lowcit.data import Scratch, _kernels
-from lowcit.data.sample import MISSING, discrete_sample
+from lowcit.data import read_dataset
+from lowcit.data._count_kernels import _by_sorting, tabulate
+from lowcit.data._layout import MISSING, Scratch
+from lowcit.data.counts import prepare_counts
 
 
-def sample_of(rows, states, gaps, skew, seed=0):
+@numba.njit
+def count(counts, scratch, variables, by_sorting):
+    """Only compiled code can call these two."""
+    if by_sorting:
+        return _by_sorting(counts, scratch, variables)
+    return tabulate(counts, scratch, variables)
+
+
+def counts_of(rows, states, missing, skew, seed=0):
     rng = np.random.default_rng(seed)
     codes = np.array([(rng.random(rows) ** skew * k).astype(np.uint16) for k in states])
-    codes[rng.random(codes.shape) < gaps] = MISSING
-    return codes, discrete_sample(codes, np.array(states))
+    codes[rng.random(codes.shape) < missing] = MISSING
+    distinct, cases = np.unique(codes, axis=1, return_counts=True)
+    return codes, prepare_counts(np.ascontiguousarray(distinct), np.array(states), cases)
 
 
 @pytest.mark.parametrize("rows", [63, 64, 65, 3000])
-@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("missing", [0, 0.1])
 @pytest.mark.parametrize(
     ("states", "skew"),
     [
@@ -28,14 +40,14 @@ def sample_of(rows, states, gaps, skew, seed=0):
         ([2] * 70, 3),
     ],
 )
-def test_every_way_of_counting_agrees_with_pandas(rows, gaps, states, skew):
-    codes, sample = sample_of(rows, states, gaps, skew)
+def test_every_way_of_counting_agrees_with_pandas(rows, missing, states, skew):
+    codes, counts = counts_of(rows, states, missing, skew)
     frame = pd.DataFrame(codes.T).replace(MISSING, np.nan).dropna()
     expected = frame.value_counts().sort_index()
     cells = np.array(expected.index.tolist(), int).reshape(len(expected), len(states))
-    scratch, variables = Scratch.of(sample), np.arange(len(states))
-    for count in (_kernels.tabulate, _kernels._by_sorting, _kernels.tabulate):
-        found = count(sample, scratch, variables)
+    scratch, variables = Scratch.of(counts), np.arange(len(states))
+    for by_sorting in (False, True, False):
+        found = count(counts, scratch, variables, by_sorting)
         keys = scratch.keys[:found]
         assert scratch.counts[:found].tolist() == expected.tolist()
         assert (keys & 0xFFFF).tolist() == cells[:, -1].tolist()
@@ -46,6 +58,6 @@ def test_every_way_of_counting_agrees_with_pandas(rows, gaps, states, skew):
 
 
 def test_repeated_rows_are_merged():
-    _, sample = sample_of(100_000, [2, 3, 2], gaps=0, skew=1)
-    assert len(sample.weights) == 12
-    assert sample.weights.sum() == sample.rows == 100_000
+    counts = read_dataset(np.random.default_rng(0).integers([2, 3, 2], size=(100_000, 3))).counts
+    assert len(counts.weights) == 12
+    assert counts.weights.sum() == counts.total == 100_000

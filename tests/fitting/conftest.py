@@ -1,9 +1,10 @@
 import networkx as nx
 import pytest
 
-from lowcit.data.columns import read_columns
+from lowcit.data import read_dataset
 from lowcit.fitting import Schema
 from lowcit.pgmpy.fitted import to_network
+from lowcit.support.warnings import silenced
 
 
 @pytest.fixture
@@ -11,9 +12,10 @@ def fitted():
     """Fit given arrows, with no learner in between."""
 
     def fit(frame, arrows, kinds=None, counts=None, weights=None, **options):
-        dag = nx.empty_graph(frame.columns, nx.DiGraph)
+        dag = nx.empty_graph(frame.columns.drop([counts, weights], errors="ignore"), nx.DiGraph)
         dag.add_edges_from(map(tuple, arrows))
-        schema = Schema.of(frame, read_columns(frame), kinds or {}, counts=counts, weights=weights)
+        with silenced():
+            schema = Schema.of(read_dataset(frame, kinds=kinds, counts=counts, weights=weights))
         return to_network(dag, schema, frame, **options)
 
     return fit

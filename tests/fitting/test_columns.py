@@ -13,7 +13,7 @@ from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 from scipy import stats
 
 import lowcit
-from lowcit.data.columns import read_columns
+from lowcit.data import read_dataset
 from lowcit.fitting import Schema
 from tests.cases import base_table, gaussian_table
 
@@ -23,7 +23,7 @@ DAYS = pd.to_timedelta(np.arange(2000) % 700, unit="D")
 
 def discretize(cells, new=None):
     frame = pd.DataFrame({"x": cells})
-    schema = Schema.of(frame, read_columns(frame), {"x": "continuous"})
+    schema = Schema.of(read_dataset(frame, kinds={"x": "continuous"}))
     return schema.discretize(nx.DiGraph(), frame if new is None else pd.DataFrame({"x": new})).x
 
 

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import rel_entr, softmax
 
 import lowcit
-from lowcit.data.columns import read_columns
+from lowcit.data import read_dataset
 from lowcit.fitting import Schema, discrete, fit_network
 from lowcit.fitting.smoothing import choose_chains, smooth
 from lowcit.support.warnings import silenced
@@ -76,10 +76,10 @@ def test_a_table_too_large_loses_its_weakest_parent(fitted, monkeypatch):
 @pytest.mark.parametrize("missing", [0, 0.2])
 def test_counts_equal_repeated_rows(fitted, table, missing):
     frame = with_gaps(table(300), missing).assign(n=np.arange(300) % 4)
-    expanded = frame.loc[frame.index.repeat(frame.n)].drop(columns="n")
+    expanded = frame.loc[frame.index.repeat(frame.n)].assign(n=1)
     network = fitted(frame, BASE_ARROWS, counts="n")
     assert "n" not in network
-    assert numbers(network) == pytest.approx(numbers(fitted(expanded, BASE_ARROWS)))
+    assert numbers(network) == pytest.approx(numbers(fitted(expanded, BASE_ARROWS, counts="n")))
 
 
 @BOTH_KINDS
@@ -96,8 +96,8 @@ def test_weights_undo_oversampling_whatever_their_scale(fitted, table):
 
 
 def test_weights_add_up_to_kishs_size():
-    frame = base_table(4).assign(w=[10, 10, 10, 30])
-    assert Schema.of(frame, [], {}, weights="w").size == pytest.approx(60**2 / 1200)
+    frame = pd.DataFrame({"x": [0, 1, 0, 1], "w": [10, 10, 10, 30]})
+    assert Schema.of(read_dataset(frame, weights="w")).size == pytest.approx(60**2 / 1200)
 
 
 @pytest.mark.parametrize("amounts", [[1, -1, 1], [1, None, 1], [0, 0, 0], ["1", "many", "2"]])
@@ -127,7 +127,7 @@ def test_a_set_cell_counts_as_a_parent_only(fitted, table):
 
 def test_the_interventions_of_the_learning_serve_its_own_rows_only():
     (frame, mask), dag = experiment(base_table), nx.DiGraph(sorted(BASE_ARROWS))
-    schema = Schema.of(frame, read_columns(frame), {}, interventions=mask)
+    schema = Schema.of(read_dataset(frame, interventions=mask))
     schema = pickle.loads(pickle.dumps(schema))
 
     def table(rows, **options):

@@ -1,12 +1,13 @@
 import itertools
 import math
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
 
-from lowcit.data import read_table
+from lowcit.data import read_dataset
 from lowcit.independence._kernels import gamma_tail
 from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.protocol import P_VALUE, Outcome
@@ -18,11 +19,16 @@ from tests.cases import base_table, gaussian_table, with_gaps
 QUERIES = [("A", "B", []), ("A", "E", ["D"]), ("A", "B", ["C"]), ("B", "E", ["A", "C", "D"])]
 
 
+@numba.njit
+def tail(shape, x):
+    return gamma_tail(shape, x)
+
+
 def outcome_of(frame, name, x, y, given):
     with silenced():
-        table = read_table(frame, "continuous" if name == "fisherz" else "discrete")
-    query = np.array([[table.labels.index(label) for label in (*given, x, y)]])
-    return Outcome(*CompiledTest(table.sample, name, 0.01).run(query, Workers())[0])
+        dataset = read_dataset(frame, "continuous" if name == "fisherz" else "nominal")
+    query = np.array([[dataset.labels.index(label) for label in (*given, x, y)]])
+    return Outcome(*CompiledTest(dataset, name, 0.01).run(query, Workers())[0])
 
 
 @pytest.mark.parametrize("share", [0, 0.2])
@@ -39,7 +45,9 @@ def test_discrete_statistics_equal_scipys(share, x, y, given):
         found = outcome_of(frame, name, x, y, given)
         statistic = sum(part.statistic for part in parts)
         assert found.p_value == pytest.approx(stats.chi2.sf(statistic, freedom), rel=1e-6)
-        assert found.strength == pytest.approx(naive.information(frame, x, y, given), abs=1e-9)
+        bias = sum(part.dof for part in parts) / (2 * found.rows)
+        unbiased = max(naive.information(frame, x, y, given) - bias, 0)
+        assert found.strength == pytest.approx(unbiased, abs=bias / 2)
         assert found.rows == len(frame[[x, y, *given]].dropna())
 
 
@@ -59,7 +67,7 @@ def test_fishers_z_equals_a_regression(share, x, y, given):
 def test_the_tail_equals_scipys(shape):
     for z in (-3, -0.5, 0, 1, 2.5, 8):
         x = max(shape + z * math.sqrt(shape), 1e-9)
-        assert gamma_tail(float(shape), x) == pytest.approx(special.gammaincc(shape, x), rel=1e-5)
+        assert tail(float(shape), x) == pytest.approx(special.gammaincc(shape, x), rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -79,17 +87,17 @@ def test_the_calibrated_test_uses_the_exact_permutation_moments(xs, ys):
 @pytest.mark.parametrize("rows", [200, 3000])
 @pytest.mark.parametrize("levels", [2, 10, 40, 200])
 @pytest.mark.parametrize("skew", [1, 4])
-def test_the_calibrated_test_holds_its_level_on_thin_tables(rows, levels, skew):
+def test_the_calibrated_test_holds_its_level_on_sparse_tables(rows, levels, skew):
     rng = np.random.default_rng(levels)
     frame = pd.DataFrame((rng.random((rows, 90)) ** skew * levels).astype(int))
-    test = CompiledTest(read_table(frame, "discrete").sample, "calibrated", 0.01)
+    test = CompiledTest(read_dataset(frame, "nominal"), "calibrated", 0.01)
     marginal = np.array(list(itertools.combinations(range(90), 2)))
-    assert 0.002 < (test.run(marginal, Workers())[:, P_VALUE] <= 0.01).mean() < 0.02
+    assert 0.002 < (test.run(marginal, Workers(), screening=True)[:, P_VALUE] <= 0.01).mean() < 0.02
     conditional = np.array([rng.permutation(90)[:3] for _ in range(2000)])
-    assert (test.run(conditional, Workers())[:, P_VALUE] <= 0.01).mean() < 0.02
+    assert (test.run(conditional, Workers(), screening=True)[:, P_VALUE] <= 0.01).mean() < 0.02
 
 
-def test_a_test_is_void_where_the_condition_determines_one_end():
+def test_a_test_is_degenerate_where_the_condition_determines_one_end():
     frame = base_table().assign(F=lambda table: table.C // 2)
-    assert outcome_of(frame, "calibrated", "F", "D", ["C"]).void
-    assert not outcome_of(frame, "calibrated", "C", "D", ["F"]).void
+    assert outcome_of(frame, "calibrated", "F", "D", ["C"]).degenerate
+    assert not outcome_of(frame, "calibrated", "C", "D", ["F"]).degenerate

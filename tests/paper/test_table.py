@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lowcit.data import read_table
-from lowcit.independence import low_order
+from lowcit.data import read_dataset
 from lowcit.independence.compiled import CompiledTest
-from lowcit.independence.protocol import INDEPENDENT, Ledger
+from lowcit.independence.low_order import run_marginal_tests
+from lowcit.independence.protocol import INDEPENDENT, TestCache
+from lowcit.paper.table import run_whole_table
 from lowcit.support.warnings import silenced
 from lowcit.support.workers import Workers
 
@@ -32,15 +33,15 @@ def chained(states, rows):
         (chained([2, 3] * 33 + [2], 300), 1),
         (chained([3] * 70, 3000), 3),
     ],
-    ids=["mixed states", "merged rows", "wide, constant and gappy", "two words", "threads"],
+    ids=["mixed states", "merged rows", "wide, constant and incomplete", "two words", "threads"],
 )
 def test_the_table_equals_the_tests_run_one_by_one(frame, threads):
     with silenced():
-        table = read_table(frame, "discrete")
-    test, used = CompiledTest(table.sample, "g_paper", 0.3), np.flatnonzero(table.active)
-    ledger = Ledger(test, len(table.labels), Workers(threads), heed_void=False)
-    found = low_order.run_marginal_tests(ledger, table.active)
-    low_order.run_whole_table(ledger, found, table.active, 1)
+        dataset = read_dataset(frame, "nominal")
+    test, used = CompiledTest(dataset, "g_paper", 0.3), np.flatnonzero(dataset.active)
+    tests, active = TestCache(test, Workers(threads), heed_degenerate=False), dataset.active
+    found = run_marginal_tests(tests, np.outer(active, active), np.zeros(len(active)))
+    run_whole_table(tests, found, active, 1)
 
     pairs = list(itertools.combinations(used, 2))
     queries = np.array([(z, x, y) for x, y in pairs for z in used if z not in (x, y)])
@@ -51,5 +52,5 @@ def test_the_table_equals_the_tests_run_one_by_one(frame, threads):
     assert (bits[z, x, y] == expected).all()
     assert (bits[z, y, x] == expected).all()
     assert bits[:-1].sum() == 2 * expected.sum()
-    assert ledger.tests_by_order == {0: len(pairs), 1: 3 * math.comb(len(used), 3)}
-    assert all(found.joined[a, b] != bits[:, a, b].any() for a, b in pairs)
+    assert tests.tests_by_order == {0: len(pairs), 1: 3 * math.comb(len(used), 3)}
+    assert all(found.adjacent[a, b] != bits[:, a, b].any() for a, b in pairs)

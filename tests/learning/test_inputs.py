@@ -58,7 +58,6 @@ CLEAN = {
     "punctuation": named('a,"b"', "<b>", "$x$"),
     "blanks around": sometimes(named("yes", "no", "é"), named(" yes", "no\u00a0", "e\u0301")),
     "numbers as text": sometimes(BASE, named("0", " 1", "2.0")),
-    "dates": named(*pd.date_range("2020-01-01", periods=3)),
     "tuples": named((0, 1), (1, "a"), ()),
     "categorical twins": named("Aa", "aa", "AA").astype("category"),
     "a repeated index": BASE.set_axis([0] * ROWS),
@@ -109,9 +108,11 @@ def test_blank_rows_change_nothing():
     pd.testing.assert_frame_equal(result.edges, lowcit.learn(BASE).edges)
 
 
-def test_many_whole_numbers_are_states_with_a_warning(learn):
+def test_many_whole_numbers_are_a_measurement(learn):
     frame = BASE.assign(age=20 + 15 * BASE.E + np.random.default_rng(5).integers(20, size=ROWS))
-    assert warns_once("'age'.*bin them", learn, frame).dag.has_edge("E", "age")
+    result = learn(frame)
+    assert result.kinds["age"] == "continuous"
+    assert set(result.cpdag.edges) == BASE_ARROWS | {("E", "age")}
 
 
 @pytest.mark.parametrize("frame", [BASE, gaussian_table(ROWS)], ids=["discrete", "continuous"])
@@ -165,10 +166,10 @@ def test_a_derived_column_leaves_the_other_arrows(learn, derived):
     assert "derived" in result.functions
 
 
-def test_continuous_columns_get_fishers_z_even_as_text(learn):
+def test_continuous_columns_get_the_mixed_test_even_as_text(learn):
     for frame in (gaussian_table(), gaussian_table().astype(str)):
         result = learn(frame)
-        assert (result.test, set(result.cpdag.edges)) == ("fisherz", BASE_ARROWS)
+        assert (result.test, set(result.cpdag.edges)) == ("mixed", BASE_ARROWS)
 
 
 def test_naming_a_test_or_a_categorical_overrides_the_guess(learn):
@@ -255,13 +256,8 @@ def test_labels_are_kept_as_they_are(learn, labels):
         ),
         (BASE.assign(F=[[1]] * ROWS), "'F' holds lists"),
         (BASE.assign(F=BASE.A * 1j), "'F' is complex"),
-        (BASE.assign(F=gaussian_table(ROWS).A), "continuous columns \\('F'\\).*Bin.*pillai"),
-        (gaussian_table().assign(F=lambda t: 2 * t.A - t.E + 1), "'A', 'E', 'F' are exactly coll"),
-        (with_gaps(gaussian_table()).assign(F=lambda t: t.A * 3), "'A', 'F' are exactly coll"),
         (gaussian_table().map(lambda v: f"{v:.4f}".replace(".", ",")), "'A' looks like meas"),
-        (gaussian_table().astype(object).mask(gaussian_table() > 2, "?"), "'A'.*'\\?' cannot"),
         (pd.DataFrame(np.zeros((2, 5001))), "5,001 columns and the limit is 5,000"),
-        (pd.DataFrame({"F": pd.Categorical(range(10_001))}), "10,000 states, but 'F' has 10,001"),
         (pd.read_csv(io.StringIO(BASE.to_csv(sep=";", index=False))), "sep=';'"),
         (pd.read_csv(io.StringIO(BASE.to_csv(sep="\t", index=False))), r"sep='\\t'"),
         (pd.read_csv(io.StringIO("Survey,,,,\n,,,,\n" + BASE.to_csv(index=False))), "skiprows"),
@@ -300,6 +296,7 @@ def test_an_unusable_table_is_refused_by_name(learn, data, message):
         ({"data": "table.csv"}, "read_csv"),
         ({"data": named("a", "b", "c"), "test": "fisherz"}, "'A' holds 'a'"),
         ({"data": np.broadcast_to(np.int8(0), (10**7, 300))}, "2,000,000,000 cells"),
+        ({"data": pd.DataFrame({"F": range(10_001)}), "test": "gsq"}, "10,000 states, but 'F' has"),
         ({"data": np.zeros((2, 2001)), "variant": "paper"}, "limit is 2,000 columns"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

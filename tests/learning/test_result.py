@@ -16,15 +16,20 @@ def result():
 
 
 def test_edges_has_a_row_for_each_arrow(result):
-    assert list(result.edges) == ["source", "target", "compelled", "p_value", "strength", "reason"]
+    assert list(result.edges) == [
+        *("source", "target", "compelled", "p_value", "strength", "reason"),
+        *("edge_probability", "direction_probability", "sign"),
+    ]
     assert set(zip(result.edges.source, result.edges.target, strict=True)) == BASE_ARROWS
     assert result.edges.compelled.all()
 
 
 def test_explain_speaks_the_users_words(result):
-    assert re.fullmatch(r"parted: independent given D, p = 0\.\d+", result.explain("E", "C"))
-    assert re.fullmatch(r"parted: independent, p = 0\.\d+", result.explain("A", "B"))
-    assert result.explain("C", "A").endswith("The direction A -> C is compelled by the data.")
+    assert re.fullmatch(r"separated: independent given D, p = 0\.\d+", result.explain("E", "C"))
+    assert re.fullmatch(r"separated: independent, p = 0\.\d+", result.explain("A", "B"))
+    assert re.search(
+        r"A -> C is compelled by the data, with probability >?0\.9\d\.$", result.explain("C", "A")
+    )
     with pytest.raises(ValueError, match="no column 'Z'"):
         result.explain("A", "Z")
 
@@ -39,7 +44,7 @@ def test_a_free_direction_is_called_free():
 def test_the_papers_propositions_are_named_in_words():
     dag = papers.FAN
     result = lowcit.learn(blank(dag), test=Oracle(dag), order=range(6), variant="paper")
-    assert result.explain(0, 4) == "parted: independent given 1, 2 and 3"
+    assert result.explain(0, 4) == "separated: independent given 1, 2 and 3"
 
 
 def test_it_pickles_without_its_test():
