@@ -1,166 +1,176 @@
-"""Accuracy and CPU time beside the peers, in one run, as tables and a plot.
+"""Errors on tables with a known graph, beside the peers, and what the probabilities are worth.
 
-    python benchmarks/accuracy.py [standard] [other] [gaussian] [--seeds 3] [--limit 20]
-
-SHD is the number of pairs on which the learned and the true CPDAG differ, averaged over the
-seeds. A peer that fails or exceeds the limit in a cell has no entry there, and after two such
-networks in a row it is tried on no larger one with that many rows.
+SHD is the number of pairs on which the learned and the true CPDAG differ.
 """
 
-import argparse
-import math
-from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
+import itertools
+from functools import cache, partial
 
-from timing import learn, timed  # isort: skip
+from timing import learn  # isort: skip
 
-import matplotlib.pyplot as plt
 import networkx as nx
+import numpy as np
 import pandas as pd
-import peers
-from generators import linear_gaussian, random_network
+import report
+from suites import SUITES
 
-from lowcit.analysis.measures import agreement
-from lowcit.graphs.equivalence import to_cpdag
-from lowcit.pgmpy import standard_network
-from lowcit.pgmpy.networks import Network
-
-STANDARD = "asia sachs child insurance water alarm hailfinder hepar2 win95pts andes pigs".split()
-Draw = Callable[[int], tuple[nx.DiGraph, pd.DataFrame]]
-OURS = ("lowcit", "lowcit paper")
-
-
-def _discrete(
-    make: Callable[[int], Network], rows: int, seed: int
-) -> tuple[nx.DiGraph, pd.DataFrame]:
-    network = make(seed)
-    return network.dag, network.sample(rows, seed)
+_TITLES = {
+    "blind": "Gaussian networks from papers (blind)",
+    "papers": "Discrete networks from papers",
+    "mixed": "Mixed tables",
+    "standard": "Standard networks",
+    "hard": "Networks with many states",
+}
+_OURS, _EMPTY, _BEST = "lowcit", "Empty graph", "Best peer on each table"
+_BANDS = [0, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1]
 
 
-def cells(group: str) -> Iterator[tuple[str, int, Draw]]:
-    """(network, rows, a function from a seed to the truth and a table), the smallest first."""
-    if group == "gaussian":
-        for nodes, degree in [(20, 2), (20, 4), (50, 2), (50, 4), (100, 2), (100, 4)]:
-            yield (
-                f"{nodes} nodes, degree {degree}",
-                1000,
-                partial(linear_gaussian, nodes, degree, 1000),
-            )
-        return
-    networks = {name: lambda _, name=name: standard_network(name) for name in STANDARD}
-    if group == "other":
-        networks = {
-            "random, 30 nodes of 2-4 states": partial(random_network, 30, (2, 4)),
-            "random, 20 nodes of 10-40 states": partial(random_network, 20, (10, 40), most=2),
-            "random, 80 nodes of 2-6 states": partial(random_network, 80, (2, 6)),
-            "mildew": lambda _: standard_network("mildew"),
-            "barley": lambda _: standard_network("barley"),
-            "pathfinder": lambda _: standard_network("pathfinder"),
-            "munin1": lambda _: standard_network("munin1"),
+@cache
+def measure(name: str) -> pd.DataFrame:
+    """SHD by (network, rows, seed) and learner; NaN where a peer has no graph."""
+    suite, rows = SUITES[name], {}
+    for case in suite.cases:
+        graphs = {peer: run.graph for peer, run in suite.peer_runs(case)}
+        theirs = {peer: case.shd(graph) for peer, graph in graphs.items() if graph is not None}
+        rows[case.network, len(case.frame), case.seed] = theirs | {
+            _OURS: case.shd(case.result.dag),
+            _EMPTY: case.shd(nx.DiGraph()),
+            _BEST: min(theirs.values(), default=np.nan),
         }
-    for name, make in networks.items():
-        for rows in (1_000, 10_000) if group == "standard" else (500, 5_000):
-            yield name, rows, partial(_discrete, make, rows)
+    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows)))
 
 
-def measure(group: str, seeds: int, limit: float) -> Iterator[dict[str, object]]:
-    rivals = peers.available(discrete=group != "gaussian")
-    failures: Counter[tuple[str, int]] = Counter()
-    for network, rows, draw in cells(group):
-        tables = [draw(seed) for seed in range(1, seeds + 1)]
-        truths = [to_cpdag(dag) for dag, _ in tables]
-        for name in [*OURS, *(rival for rival in rivals if failures[rival, rows] < 2)]:
-            runs = []
-            for _, frame in tables:
-                if name == "lowcit paper" and frame.shape[1] > 100:
-                    break  # its genetic search takes minutes there
-                if name in OURS:
-                    options = {"variant": "paper" if name == "lowcit paper" else "robust"}
-                    learn(frame.iloc[:50, :4], **options)
-                    result, seconds = timed(learn, frame, **options)
-                    runs.append((result.dag, seconds))
-                elif found := peers.run(rivals[name], frame, limit):
-                    runs.append(found)
-                else:
-                    break
-            finished = len(runs) == seeds
-            failures[name, rows] = 0 if finished else failures[name, rows] + 1
-            for (graph, seconds), truth in zip(runs if finished else [], truths, strict=False):
-                shd = agreement(to_cpdag(graph), truth)["shd"]
-                cell = {"group": group, "network": network, "rows": rows}
-                yield cell | {"learner": name, "shd": shd, "seconds": seconds}
+def _peers(shd: pd.DataFrame) -> pd.DataFrame:
+    return shd.drop(columns=[_OURS, _EMPTY, _BEST])
 
 
-def report(runs: pd.DataFrame) -> str:
-    means = runs.groupby(["network", "rows", "learner"], sort=False)[["shd", "seconds"]].mean()
-    shd, seconds = (means[figure].unstack(sort=False) for figure in means)
-    shd = shd[shd.drop(columns=list(OURS)).notna().any(axis=1)]  # cells that some peer finished
-    rivals, seconds = shd.drop(columns=list(OURS)), seconds.loc[shd.index]
-    lines = [
-        "| Network | Rows | lowcit | Paper's variant | causal-learn PC | Best peer | Which | "
-        "lowcit, s | That peer, s |",
-        "|---|--:|--:|--:|--:|--:|---|--:|--:|",
+def _best_throughout(shd: pd.DataFrame) -> str:
+    """The best of the peers that finished all of these tables."""
+    return _peers(shd).sum(skipna=False).idxmin()
+
+
+def _by_seed(shd: pd.Series) -> str:
+    return " / ".join(f"{total:,.0f}" for total in shd.groupby(level=2).sum())
+
+
+def summary() -> str:
+    rows = []
+    for name, title in _TITLES.items():
+        shd = measure(name)
+        best, behind = _best_throughout(shd), (shd[_OURS] > shd[_BEST]).sum()
+        sums = [_by_seed(shd[learner]) for learner in (_OURS, _BEST, best, _EMPTY)]
+        rows.append([title, *sums[:2], f"{sums[2]} ({best})", sums[3], f"{behind} of {len(shd)}"])
+    header = ["Summed SHD, by seed", _OURS, _BEST, "Best single peer", _EMPTY]
+    return report.markdown([*header, "Tables on which lowcit is behind"], rows)
+
+
+def by_peer() -> str:
+    """Each peer's summed SHD and lowcit's, over the tables that the peer finished."""
+    cells: dict[str, dict[str, str]] = {}
+    names = [name for name in _TITLES if name != "mixed"]
+    for name in names:
+        shd, suite = measure(name), SUITES[name]
+        runs = [pair for case in suite.cases for pair in suite.peer_runs(case)]
+        for peer in dict(runs):
+            own = [run for other, run in runs if other == peer]
+            done = shd[shd[peer].notna()] if peer in shd else None
+            notes = [f"{len(own)} tables"] * (len(own) < len(shd))
+            if cut_off := sum(run.cut_off for run in own):
+                notes.append(f"{cut_off} cut off at {suite.limit} s")
+            if failed := sum(run.graph is None for run in own) - cut_off:
+                notes.append(f"{failed} failed")
+            sums = "-" if done is None else f"{done[peer].sum():,.0f} : {done[_OURS].sum():,.0f}"
+            noted = f"{sums} ({', '.join(notes)})" if notes else sums
+            cells.setdefault(peer.removesuffix(" BIC"), {})[name] = noted
+    rows = [[peer, *map(cells[peer].get, names)] for peer in sorted(cells)]
+    return report.markdown(["Its SHD : lowcit's", *map(_TITLES.get, names)], rows)
+
+
+def mixed() -> str:
+    shd = measure("mixed")
+    sums = shd.groupby(level=0, sort=False).sum(min_count=len(shd) // len(SUITES["mixed"].draws))
+    learners = [_OURS, *_peers(sums).sum(skipna=False).sort_values().index, _EMPTY]
+    rows = [
+        [name, *(None if np.isnan(own) else int(own) for own in sums[name]), _by_seed(shd[name])]
+        for name in learners
     ]
-    for cell, row in shd.iterrows():
-        best = rivals.loc[cell].idxmin()
-        shown = [row[name] for name in (*OURS, "causal-learn PC", best)]
-        figures = ["-" if math.isnan(value) else f"{value:.1f}" for value in shown]
-        figures[0] += " (loss)" if row["lowcit"] > row[best] else ""
-        times = [f"{seconds.loc[cell, name]:.2f}" for name in ("lowcit", best)]
-        lines.append("| " + " | ".join([cell[0], f"{cell[1]:,}", *figures, best, *times]) + " |")
-    ours, theirs = shd["lowcit"], rivals.min(axis=1)
-    lines += [
-        f"\nSummed SHD {ours.sum():.0f}, against {theirs.sum():.0f} for the best peer in each cell "
-        f"(a ratio of {ours.sum() / theirs.sum():.2f}); level or ahead in {(ours <= theirs).sum()} "
-        f"of {len(ours)} cells.\n",
-        "| Learner | Cells finished | Its SHD there | lowcit's | Its time over lowcit's |",
-        "|---|--:|--:|--:|--:|",
-    ]
-    for name in shd.columns.drop("lowcit"):
-        done = shd[name].notna()
-        slower = 2 ** (seconds[name] / seconds["lowcit"])[done].map(math.log2).mean()
-        sums = f"{shd[name][done].sum():.0f} | {ours[done].sum():.0f}"
-        lines.append(f"| {name} | {done.sum()} | {sums} | {slower:,.1f} |")
-    return "\n".join(lines)
+    return report.markdown(["Summed SHD", *sums.index, "All, by seed"], rows)
 
 
-def plot(runs: pd.DataFrame, path: Path) -> None:
-    """Each learner against lowcit, over the cells that it finished."""
-    groups = runs.groupby("group", sort=False)
-    figure, axes = plt.subplots(
-        groups.ngroups, 2, figsize=(9, 2.9 * groups.ngroups), layout="constrained", squeeze=False
-    )
-    for (group, own), (errors, times) in zip(groups, axes, strict=True):
-        means = own.groupby(["network", "rows", "learner"])[["shd", "seconds"]].mean()
-        shd, seconds = (means[figure].unstack() for figure in means)
-        names = shd.columns.drop("lowcit")
-        worse = shd[names].sub(shd["lowcit"], axis=0).mean()
-        slower = 2 ** seconds[names].div(seconds["lowcit"], axis=0).map(math.log2).mean()
-        labels = [f"{name} ({shd[name].count()}/{len(shd)})" for name in names]
-        errors.bar_label(errors.barh(labels, worse), fmt="%+.1f", padding=2)
-        errors.set(title=f"{group}: mean SHD less lowcit's")
-        errors.margins(x=0.18)
-        bars = times.barh(labels, slower - 1, left=1)
-        times.bar_label(bars, [f"{ratio:,.1f}" for ratio in slower], padding=2)
-        times.set(xscale="log", title="CPU time over lowcit's", yticks=[])
-        times.set_xlim(min(slower.min(), 1), slower.max() ** 1.2)
-    figure.savefig(path, dpi=100)
+def by_network(name: str) -> str:
+    rows = []
+    for (network, size), shd in measure(name).groupby(level=[0, 1], sort=False):
+        best = _best_throughout(shd)
+        sums = (_by_seed(shd[learner]) for learner in (_OURS, best))
+        rows.append([network, size, *sums, best, int(shd[_EMPTY].mean())])
+    return report.markdown(["Network", "Rows", _OURS, "Best peer", "Which", _EMPTY], rows)
 
+
+def losses() -> str:
+    """The networks and sizes at which a peer or the empty graph is ahead by more than a tenth."""
+    rows = []
+    for name in _TITLES:
+        for (network, size), shd in measure(name).groupby(level=[0, 1], sort=False):
+            rivals = shd.drop(columns=[_OURS, _BEST])
+            leads = rivals.rsub(shd[_OURS], axis="index").mean()
+            ours = shd[_OURS][rivals[best := leads.idxmax()].notna()].mean()
+            if leads[best] >= max(3, ours / 10):
+                figures = (f"{own:g}" for own in (ours, rivals[best].mean(), shd[_EMPTY].mean()))
+                rows.append([network, size, *figures, best])
+    return report.markdown(["Network", "Rows", _OURS, "Best rival", _EMPTY, "Which rival"], rows)
+
+
+def _arrows(names: tuple[str, ...]) -> pd.DataFrame:
+    tables = []
+    for case in (case for name in names for case in SUITES[name].cases):
+        edges = case.result.edges
+        ends = list(zip(edges.source, edges.target, strict=True))
+        forward = np.array([case.dag.has_edge(a, b) for a, b in ends], bool)
+        backward = np.array([case.dag.has_edge(b, a) for a, b in ends], bool)
+        tables.append(edges.assign(edge=forward | backward, direction=forward))
+    return pd.concat(tables, ignore_index=True)
+
+
+def calibration() -> str:
+    """The share that is right in each band. A direction is judged where its edge is true."""
+    columns = {}
+    for title, name in (("discrete", "papers"), ("Gaussian", "blind"), ("mixed", "mixed")):
+        arrows = _arrows((name,))
+        for claim, judged in (("edge", arrows), ("direction", arrows[arrows.edge])):
+            bands = pd.cut(judged[f"{claim}_probability"], _BANDS, include_lowest=True)
+            columns[f"{claim.capitalize()}s, {title}"] = [
+                f"{right.mean():.1%} of {len(right):,}" if len(right) else None
+                for right in (judged[claim][bands == band] for band in bands.cat.categories)
+            ]
+    columns = dict(sorted(columns.items(), key=lambda item: item[0].startswith("Direction")))
+    bands = [f"{low} to {high}" for low, high in itertools.pairwise(_BANDS)]
+    return report.markdown(["Probability", *columns], zip(bands, *columns.values(), strict=True))
+
+
+def search_seeds() -> str:
+    """The same tables under other values of `random_state`."""
+    rows = []
+    for name in ("blind", "papers", "mixed", "standard"):
+        suite = SUITES[name]
+        cases = [case for case in suite.cases if case.seed == suite.seeds[0]]
+        shd = np.array(
+            [
+                [case.shd(case.result.dag)]
+                + [case.shd(learn(case.frame, random_state=state).dag) for state in (1, 2, 3)]
+                for case in cases
+            ]
+        )
+        spread, sums = np.ptp(shd, axis=1), " / ".join(map(str, shd.sum(axis=0)))
+        widest = cases[spread.argmax()].network, *np.sort(shd[spread.argmax()])[[0, -1]]
+        same = f"{(spread == 0).sum()} of {len(cases)}"
+        rows.append([_TITLES[name], sums, same, "{}: {} to {}".format(*widest)])
+    header = ["Tables", "Summed SHD, by `random_state`", "The same SHD on", "Widest spread"]
+    return report.markdown(header, rows)
+
+
+PARTS = report.by_name(summary, by_peer, mixed, losses, calibration, search_seeds) | {
+    name: partial(by_network, name) for name in _TITLES if name != "mixed"
+}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("groups", nargs="*", default=["standard", "other", "gaussian"])
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--limit", type=float, default=20, help="seconds for a peer's run")
-    parser.add_argument("--plot", type=Path, default=Path("accuracy.png"))
-    parser.add_argument("--save", type=Path, help="a CSV file for the single runs")
-    arguments = parser.parse_args()
-    tables = []
-    for chosen in arguments.groups:
-        tables.append(pd.DataFrame(measure(chosen, arguments.seeds, arguments.limit)))
-        if arguments.save:
-            pd.concat(tables).to_csv(arguments.save, index=False)
-        print(f"### {chosen}\n\n{report(tables[-1])}\n", flush=True)
-    plot(pd.concat(tables), arguments.plot)
+    report.main(PARTS, __doc__)

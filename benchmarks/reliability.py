@@ -13,8 +13,8 @@ from timing import learn  # isort: skip
 import networkx as nx
 import numpy as np
 import pandas as pd
-from accuracy import STANDARD
 from generators import random_dag
+from networks import STANDARD
 
 import lowcit
 from lowcit.analysis.measures import agreement

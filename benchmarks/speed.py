@@ -1,141 +1,301 @@
-"""Speed and memory beside the peers. Run it on a quiet machine.
+"""Speed and memory, each beside a peer or the first release. Run it on a quiet machine.
 
-    python benchmarks/speed.py [ordered] [table] [search] [gaps] [stability] [rows] [columns]
+Times are CPU seconds on one thread, after compiling, unless the row says otherwise. lowcit's
+include reading the table and making `result.dag`; a peer's are those of its search alone.
 
-Times are CPU seconds on one thread, after warm-up, unless the line says otherwise.
+The first release is unpacked from git, unless LOWCIT_RELEASED names a folder that holds it.
 """
 
+import atexit
+import functools
 import itertools
 import math
-import multiprocessing
+import os
+import pickle
+import shutil
 import statistics
+import subprocess
 import sys
-import time
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 from timing import learn, median_seconds, timed  # isort: skip
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import peers
-from causallearn.search.ConstraintBased.PC import pc
+import report
 from causallearn.utils.cit import CIT
-from generators import random_network
+from generators import linear_gaussian, mixed_table, random_network
+from networks import BNREP, discrete_network
+from report import figure
+from suites import SEEDS, Case, relabel
 
 import lowcit
-from lowcit.analysis.measures import agreement
-from lowcit.graphs.equivalence import to_cpdag
-from lowcit.pgmpy import standard_network
-from lowcit.search.pipeline import Pipeline
+from lowcit.learning.options import Options
+from lowcit.learning.problem import Problem
 
+RELEASE = "a045e4a"
 RACED = "child insurance water alarm hailfinder hepar2 win95pts andes".split()
+FASTEST = ["bnlearn mmhc", "pyAgrum hill climbing"]
+_PROJECT = Path(__file__).resolve().parents[1]
+Job = tuple[str, pd.DataFrame, dict[str, Any]]
+Rows = Iterator[tuple[str, str, str, str]]
 
 
 @cache
-def alarm(seed: int = 1) -> pd.DataFrame:
-    return standard_network("alarm").sample(10_000, seed)
+def _released() -> Path:
+    if folder := os.environ.get("LOWCIT_RELEASED"):
+        if not Path(folder, "lowcit").is_dir():
+            raise SystemExit(f"LOWCIT_RELEASED is {folder}, which has no folder lowcit.")
+        return Path(folder)
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp())
+    archive = ["git", "-C", str(_PROJECT), "archive", RELEASE, "lowcit"]
+    packed = subprocess.run(archive, stdout=subprocess.PIPE, check=True).stdout
+    subprocess.run(["tar", "-x", "-C", folder], input=packed, check=True)
+    return Path(folder)
 
 
-@cache
-def pc_seconds() -> float:
-    return median_seconds(partial(pc, alarm().to_numpy(), 0.01, "gsq", show_progress=False), 3)
+def _in_new_process(code: Path, jobs: list[Job], **variables: str) -> list[SimpleNamespace]:
+    with tempfile.NamedTemporaryFile() as file:
+        pickle.dump(jobs, file)
+        file.flush()
+        command = [sys.executable, str(Path(__file__).with_name("worker.py")), file.name]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(code)} | variables, check=True)
+        return [SimpleNamespace(**own) for own in pickle.loads(Path(file.name).read_bytes())]
 
 
-def ordered() -> None:
-    for variant in ("paper", "robust"):
-        run = partial(learn, alarm(), order=standard_network("alarm").order, variant=variant)
-        ours = median_seconds(run, 15)
-        print(
-            f"ALARM, 10,000 rows, ordering given, {variant}: {ours * 1000:.1f} ms; "
-            f"pc {pc_seconds():.2f} s; {pc_seconds() / ours:.0f} times faster"
+def _warm(code: Path, *jobs: Job) -> list[SimpleNamespace]:
+    """The jobs after a corner of the first has loaded the kernels; again, if any was compiled."""
+    corner = "learn", jobs[0][1].iloc[:10_000, :20].copy(), {}
+    found = _in_new_process(code, [corner, *jobs])
+    if any(own.compiled for own in found):
+        found = _in_new_process(code, [corner, *jobs])
+    return found[1:]
+
+
+def _seconds(frame: pd.DataFrame, runs: int = 3, **options: Any) -> float:
+    return median_seconds(lambda: learn(frame, **options).dag, runs)
+
+
+def _sample(name: str, rows: int = 10_000, seed: int = SEEDS[0]) -> pd.DataFrame:
+    network = discrete_network(name)
+    return relabel(network.dag, network.sample(rows, seed), seed)[1]
+
+
+def _sparse(nodes: int, rows: int = 10_000, states: tuple[int, int] = (2, 4)) -> Case:
+    network = random_network(nodes, states, SEEDS[0])
+    return Case("random", SEEDS[0], network.dag, network.sample(rows))
+
+
+def _peer_seconds(name: str, frame: pd.DataFrame) -> float:
+    run = peers.run("discrete", name, frame)
+    return math.nan if run.graph is None else run.seconds
+
+
+def _race(ours: float, theirs: float, whose: str, notes: Iterable[str] = ("", "")) -> tuple:
+    """The last three cells of a row."""
+    own, other = notes
+    ratio = f"{figure(theirs / ours)} times faster"
+    return f"{ours:.3g} s{own}", f"{whose}: {theirs:.3g} s{other}", ratio
+
+
+def _shd(case: Case, arcs: Iterable[tuple[str, str]]) -> str:
+    return f", SHD {case.shd(nx.DiGraph(list(arcs)))}"
+
+
+def _part(rows_of: Callable[..., Rows]) -> Callable[..., str]:
+    header = ["Job", "lowcit", "Beside it", "Ratio"]
+    return functools.wraps(rows_of)(lambda *sizes: report.markdown(header, rows_of(*sizes)))
+
+
+def networks() -> str:
+    times = pd.DataFrame(index=["lowcit", *FASTEST], columns=RACED, dtype=float)
+    for name in RACED:
+        frames = [_sample(name, seed=seed) for seed in SEEDS]
+        ways = [_seconds, *(partial(_peer_seconds, peer) for peer in FASTEST)]
+        times[name] = [statistics.mean(map(way, frames)) for way in ways]
+    ratios = times.loc[FASTEST].min() / times.loc["lowcit"]
+    rows = [
+        [name, *(f"{own:.3f}" for own in row), f"{statistics.geometric_mean(row):.3f}"]
+        for name, row in times.iterrows()
+    ]
+    last = ["The faster peer over lowcit", *ratios, statistics.geometric_mean(ratios)]
+    return report.markdown(["Seconds", *RACED, "Geometric mean"], [*rows, last])
+
+
+@_part
+def papers() -> Rows:
+    for size in (1_000, 10_000):
+        frames = [_sample(name, size) for name in BNREP]
+        ours = np.array([_seconds(frame) for frame in frames])
+        theirs = np.array([_peer_seconds(FASTEST[1], frame) for frame in frames])
+        mean = statistics.geometric_mean(theirs / ours)
+        *cells, ratio = _race(ours.sum(), theirs.sum(), FASTEST[1])
+        each = f"; geometric mean {figure(mean)}, ahead on {(ours < theirs).sum()}"
+        yield f"The {len(BNREP)} networks from papers, {size:,} rows, in all", *cells, ratio + each
+
+
+@_part
+def mixed(nodes: int = 100) -> Rows:
+    for family in ("survey", "conditional"):
+        case = Case(family, SEEDS[0], *mixed_table(family, 10_000, SEEDS[0], nodes))
+        tabu = peers.run("mixed", "bnlearn tabu", case.frame)
+        notes = (
+            _shd(case, case.result.dag.edges),
+            " (unfinished)" if tabu.graph is None else _shd(case, tabu.graph.edges),
+        )
+        cells = _race(_seconds(case.frame, 1), tabu.seconds, "bnlearn tabu", notes)
+        yield f"{nodes} mixed columns ({family})", *cells
+
+
+@_part
+def columns(nodes: int = 1_000) -> Rows:
+    case = _sparse(nodes)
+    (new,), (old,) = (_warm(code, ("learn", case.frame, {})) for code in (_PROJECT, _released()))
+    notes = (f", {own.gigabytes:.2f} GB{_shd(case, own.arcs)}" for own in (new, old))
+    yield f"{nodes:,} columns", *_race(new.seconds, old.seconds, "first release", notes)
+
+
+@_part
+def wide(nodes: int = 5_000) -> Rows:
+    case = _sparse(nodes)
+    (new,) = _warm(_PROJECT, ("learn", case.frame, {}))
+    ours = f"{new.seconds:.3g} s, {new.gigabytes:.2f} GB{_shd(case, new.arcs)}"
+    yield f"{nodes:,} columns", ours, f"empty graph: SHD {case.dag.number_of_edges():,}", "-"
+
+
+@_part
+def rows(size: int = 1_000_000) -> Rows:
+    case = _sparse(50, size, (2, 6))
+    job, tenth = ("learn", case.frame, {}), ("learn", case.frame.head(size // 10), {})
+    (small, new), (old,) = _warm(_PROJECT, tenth, job), _warm(_released(), job)
+    notes = (_shd(case, own.arcs) for own in (new, old))
+    title = f"{size:,} rows of 50 discrete columns"
+    yield title, *_race(new.seconds, old.seconds, "first release", notes)
+    growth = f"{figure(new.seconds / small.seconds)} times as long"
+    beside = f"a tenth of them: {small.seconds:.3g} s"
+    yield "The same, for growth with the rows", f"{new.seconds:.3g} s", beside, growth
+
+
+@_part
+def memory(size: int = 1_000_000) -> Rows:
+    frame = linear_gaussian(50, 3, size, SEEDS[0])[1]
+    (new,), (old,) = (_warm(code, ("learn", frame, {})) for code in (_PROJECT, _released()))
+    yield (
+        f"{size:,} rows of 50 continuous columns ({frame.size * 8 / 1e9:.1f} GB), peak memory",
+        f"{new.gigabytes:.2f} GB, {new.seconds:.3g} s",
+        f"first release: {old.gigabytes:.2f} GB, {old.seconds:.3g} s",
+        f"{new.gigabytes / old.gigabytes:.2f} of the memory",
+    )
+
+
+@_part
+def threads(nodes: int = 300) -> Rows:
+    frame = _sparse(nodes).frame
+    runs = _warm(_PROJECT, *(("learn", frame, {"n_jobs": jobs}) for jobs in (1, 2) * 3))
+    one, two = (statistics.median(run.wall for run in runs[at::2]) for at in (0, 1))
+    same = all(run.arcs == runs[0].arcs for run in runs)
+    notes = ", the same graph" if same else ", a different graph", ""
+    yield f"{nodes} columns on two threads, wall clock", *_race(two, one, "one thread", notes)
+
+
+@_part
+def compiling() -> Rows:
+    frame = _sample("alarm", 2_000)
+    jobs: list[Job] = [
+        ("learn", frame, {}),
+        ("learn", linear_gaussian(20, 3, 1_000, SEEDS[0])[1], {}),
+        ("learn", frame.mask(np.random.default_rng(0).random(frame.shape) < 0.1), {}),
+        ("learn", frame.iloc[:, :8], {"variant": "paper"}),
+    ]
+    waits = []
+    for code in (_PROJECT, _released()):
+        with tempfile.TemporaryDirectory() as empty:
+            found = _in_new_process(code, jobs * 2, NUMBA_CACHE_DIR=empty)
+        cold, warm = np.reshape([own.seconds for own in found], (2, -1))
+        waits.append(cold - warm)
+    new, old = waits
+    yield "Compiling before the first result", *_race(new[0], old[0], "first release")
+    later = "Compiling later, for continuous columns, missing cells and the paper's variant"
+    yield later, *_race(new[1:].sum(), old[1:].sum(), "first release")
+
+
+@_part
+def questionnaire(items: int = 50) -> Rows:
+    """One hidden trait drives every answer, so no test separates any pair."""
+    rng = np.random.default_rng(SEEDS[0])
+    pull = rng.normal(size=(10_000, 1)) * rng.uniform(0.7, 1.3, items)
+    answers = pd.DataFrame(np.digitize(pull + rng.normal(size=pull.shape), [-1.5, -0.5, 0.5, 1.5]))
+    sparse = _sparse(items, states=(5, 5)).frame
+    for form, convert in (("numbers", lambda frame: frame), ("words", _in_words)):
+        ours, theirs = (_seconds(convert(frame), 1) for frame in (answers, sparse))
+        yield (
+            f"A questionnaire of {items} five-point items under one trait, as {form}",
+            f"{ours:.3g} s",
+            f"a sparse table of that shape: {theirs:.3g} s",
+            f"{figure(ours / theirs)} times as long",
         )
 
 
-def table() -> None:
-    data = np.random.default_rng(0).integers(3, size=(10_000, 200))
-    tests = math.comb(200, 2) + 3 * math.comb(200, 3)
-    one, two = (
-        median_seconds(partial(Pipeline, data, variant="paper", n_jobs=n), 7, time.perf_counter)
-        for n in (1, 2)
-    )
-    host, queries = CIT(data, "gsq"), list(itertools.combinations(range(25), 3))
-    rate = len(queries) / timed(lambda: [host(x, y, [z]) for x, y, z in queries])[1]
-    print(
-        f"Table of 200 ternary columns, with encoding, wall clock: {tests / one:,.0f} tests a "
-        f"second; gsq {rate:,.0f}; {tests / one / rate:,.0f} times; "
-        f"two threads {one / two:.2f} times one"
-    )
+def _in_words(codes: pd.DataFrame) -> pd.DataFrame:
+    return codes.apply(lambda cells: pd.Categorical.from_codes(cells, list("abcde")))
 
 
-def search() -> None:
-    rivals, ratios = peers.available(discrete=True), []
-    names = [name for name in ("bnlearn mmhc", "pyAgrum hill climbing") if name in rivals]
-    for network in RACED if names else ():
-        frames = [standard_network(network).sample(10_000, seed) for seed in (1, 2, 3)]
-        ours = statistics.mean(median_seconds(partial(learn, frame), 1) for frame in frames)
-        theirs = {}
-        for name in names:
-            if all(runs := [peers.run(rivals[name], frame, 60) for frame in frames]):
-                theirs[name] = statistics.mean(seconds for _, seconds in runs)
-        ratios.append(min(theirs.values()) / ours)
-        listed = "; ".join(f"{name} {seconds:.3f}" for name, seconds in theirs.items())
-        print(f"{network}, 10,000 rows: lowcit {ours:.3f}; {listed}; {ratios[-1]:.1f} times faster")
-    print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}" if ratios else "No peer found")
+@_part
+def knowledge(blocks: int = 10, size: int = 30) -> Rows:
+    parts = [random_network(size, (2, 4), seed).sample(10_000, seed) for seed in range(blocks)]
+    parts = [part.add_prefix(f"{at}") for at, part in enumerate(parts)]
+    frame = pd.concat(parts, axis="columns")
+    across = itertools.starmap(itertools.product, itertools.permutations(parts, 2))
+    known = {"knowledge": lowcit.Knowledge(forbidden=list(itertools.chain.from_iterable(across)))}
+    ours, theirs = (_seconds(frame, **options) for options in (known, {}))
+    notes = (f", {learn(frame, **own).tests_by_order[0]:,} pairs tested" for own in (known, {}))
+    title = f"{frame.shape[1]} columns, with all pairs between {blocks} groups forbidden"
+    yield title, *_race(ours, theirs, "no knowledge", notes)
 
 
-def gaps() -> None:
-    truth, errors, ratios = to_cpdag(standard_network("alarm").dag), [], []
-    for seed in range(1, 11):
-        gappy = alarm(seed).mask(np.random.default_rng(seed).random(alarm(seed).shape) < 0.1)
-        errors.append(agreement(learn(gappy).cpdag, truth)["shd"])
-        slow, fast = (median_seconds(partial(learn, frame), 3) for frame in (gappy, alarm(seed)))
-        ratios.append(slow / fast)
-    print(
-        f"ALARM with 10% of cells missing, 10 seeds: SHD {np.mean(errors):.1f}, at most "
-        f"{max(errors)}; {np.mean(ratios):.1f} times the complete table's time, "
-        f"at most {max(ratios):.1f}"
-    )
+@_part
+def stability(resamples: int = 200) -> Rows:
+    job = "stability", _sample("alarm"), {"resamples": resamples}
+    (new,), (old,) = (_warm(code, job) for code in (_PROJECT, _released()))
+    title = f"`stability`, {resamples} resamples of ALARM"
+    yield title, *_race(new.seconds, old.seconds, "first release")
 
 
-def stability() -> None:
-    learn(alarm())
-    seconds = timed(lowcit.stability, alarm(), show_progress=False)[1]
-    print(f"200 resamples of ALARM: {seconds:.1f} s, or {seconds / pc_seconds():.1f} runs of pc")
-
-
-def rows() -> None:
-    network = standard_network("alarm")
-    small, large = (median_seconds(partial(learn, network.sample(n)), 3) for n in (10**5, 10**6))
-    print(
-        f"ALARM: {small:.2f} s at 100,000 rows and {large:.2f} s at 1,000,000, "
-        f"or {large / small:.1f} times as long"
+@_part
+def low_order(nodes: int = 200) -> Rows:
+    """The jobs of the paper: a graph from a given ordering, and the table of low-order tests."""
+    alarm = discrete_network("alarm")
+    frame = alarm.sample(10_000, SEEDS[0])
+    pc = _peer_seconds("causal-learn PC", frame)
+    for variant in ("robust", "paper"):
+        ours = _seconds(frame, 9, order=alarm.order, variant=variant)
+        title = f"ALARM with an ordering, {variant} variant"
+        yield title, *_race(ours, pc, "causal-learn PC, no ordering")
+    codes = np.random.default_rng(0).integers(3, size=(10_000, nodes))
+    options = Options.of(variant="paper", test="g_paper", n_jobs=1, show_progress=False)
+    seconds = median_seconds(lambda: Problem(options.read(codes), options, whole_table=True), 3)
+    ours = (math.comb(nodes, 2) + 3 * math.comb(nodes, 3)) / seconds
+    gsq, queries = CIT(codes, "gsq"), list(itertools.combinations(range(20), 3))
+    theirs = len(queries) / timed(lambda: [gsq(x, y, [z]) for x, y, z in queries])[1]
+    yield (
+        f"Every test of order 0 and 1 on {nodes} ternary columns",
+        f"{ours / 1e6:.1f} million a second",
+        f"causal-learn's `gsq`: {figure(theirs)}",
+        f"{figure(ours / theirs)} times faster",
     )
 
 
-def _learn_wide() -> tuple[float, float, float]:
-    network = random_network(1_000, (2, 4), seed=1)
-    frame = network.sample(10_000)
-    learn(frame.iloc[:100, :5])
-    result, seconds = timed(learn, frame)
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    peak = int(status["VmHWM"].split()[0]) * 1024 / 1e9
-    return seconds, peak, agreement(result.cpdag, to_cpdag(network.dag))["shd"]
-
-
-def columns() -> None:
-    with multiprocessing.get_context("spawn").Pool(1) as fresh:  # for a peak of its own (Linux)
-        seconds, peak, shd = fresh.apply(_learn_wide)
-    print(f"1,000 columns, 10,000 rows: {seconds:.1f} s, SHD {shd}, whole process {peak:.2f} GB")
-    network, mmhc = random_network(1_000, (2, 4), seed=1), peers.available(True).get("bnlearn mmhc")
-    if mmhc and (run := peers.run(mmhc, network.sample(10_000), 900)):
-        shd = agreement(to_cpdag(run[0]), to_cpdag(network.dag))["shd"]
-        print(f"  bnlearn mmhc: {run[1]:.1f} s, SHD {shd}")
-
+PARTS = report.by_name(
+    *(networks, papers, mixed, columns, wide, rows, memory, threads, compiling),
+    *(questionnaire, knowledge, stability, low_order),
+)
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (ordered, table, search, gaps, stability, rows, columns)
-    }
-    for chosen in sys.argv[1:] or parts:
-        parts[chosen]()
+    report.main(PARTS, __doc__)
