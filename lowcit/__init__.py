@@ -9,12 +9,14 @@ from typing import Any
 from lowcit.analysis import Stability, compare, find_adjustment_set, stability
 from lowcit.graphs import Knowledge, find_minimum_d_separator, to_cpdag
 from lowcit.learning import Ordering, Result, learn, search_order
+from lowcit.pag import PAG, learn_pag
 from lowcit.scores.protocol import LocalScore
 from lowcit.support.warnings import LowcitWarning
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "PAG",
     "Knowledge",
     "LocalScore",
     "LowcitWarning",
@@ -25,6 +27,7 @@ __all__ = [
     "find_adjustment_set",
     "find_minimum_d_separator",
     "learn",
+    "learn_pag",
     "search_order",
     "stability",
     "to_cpdag",

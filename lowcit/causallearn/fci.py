@@ -1,0 +1,134 @@
+"""The learner of partial ancestral graphs as a function that stands where `fci` stood."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+from causallearn.graph.Edge import Edge
+from causallearn.graph.Endpoint import Endpoint
+from causallearn.graph.GeneralGraph import GeneralGraph
+
+from lowcit.causallearn import graphs, independence
+from lowcit.causallearn.columns import NamedTable
+from lowcit.learning.options import Options
+from lowcit.pag import PAG
+from lowcit.pag.learning import find_pag
+from lowcit.support.arguments import RandomState, check_count, generator
+
+
+def lowcit_fci(
+    data: Any = None,
+    independence_test_method: Any = "auto",
+    alpha: float = 0.01,
+    depth: int = -1,
+    max_path_length: int = -1,
+    verbose: bool = False,
+    background_knowledge: Any = None,
+    show_progress: bool = True,
+    node_names: Sequence[str] | None = None,
+    *,
+    dataset: Any = None,
+    order: Iterable[Hashable] | None = None,
+    variant: str = "robust",
+    kinds: Mapping[Hashable, str] | None = None,
+    score: Any = "auto",
+    penalty: float = 1.0,
+    counts: Hashable = None,
+    weights: Hashable = None,
+    interventions: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    cache_path: str | None = None,
+    **test_options: Any,
+) -> tuple[GeneralGraph, list[Edge]]:
+    """Learn a PAG, with the arguments and the result of causal-learn's `fci`.
+
+    Parameters
+    ----------
+    data, dataset : array or DataFrame
+        The table. `dataset` is `fci`'s name for it.
+    independence_test_method, alpha, variant, random_state, n_jobs, show_progress
+        As `test`, `alpha` and the rest in `lowcit.learn_pag`.
+    depth : int
+        The largest conditioning set, or -1 for no limit.
+    max_path_length : int
+        The most edges in a discriminating path, or -1 for no limit.
+    verbose : bool
+        Print each edge and its reason.
+    background_knowledge : BackgroundKnowledge, Knowledge or ExpertKnowledge, optional
+    node_names : list of str, optional
+        The default is a DataFrame's labels, or X1..Xn.
+    order, kinds, score, penalty, counts, weights, interventions
+        As in `lowcit.learn_pag`, with columns called by position, label or node name.
+    cache_path : str, optional
+        A path only warns: no p-value is read from a file or written to one.
+    **test_options
+        The named test's own, such as `true_dag` or `kernelZ`.
+
+    Returns
+    -------
+    graph : GeneralGraph
+        With its nodes in the order of the columns, and the whole `lowcit.PAG` as `result`.
+    edges : list of Edge
+        Each ``-->`` has the property `dd` (definitely direct) or `pd` (possibly direct), and `nl`
+        (no latent confounder) or `pl` (possibly one).
+    """
+    if (data is None) == (dataset is None):
+        raise TypeError("lowcit_fci needs one table, as its first argument.")
+    independence.warn_of_cache_path(cache_path)
+    max_order = test_options.pop("max_order", None)
+    if depth != -1:
+        max_order = check_count(depth, "depth", least=0)
+    max_path = math.inf
+    if max_path_length != -1:
+        max_path = check_count(max_path_length, "max_path_length", least=0)
+    table = NamedTable(dataset if data is None else data, node_names)
+    options = Options.of(
+        alpha=alpha,
+        test=independence.choose(independence_test_method, **test_options),
+        variant=variant,
+        score=score,
+        penalty=penalty,
+        max_order=max_order,
+        n_jobs=n_jobs,
+        show_progress=show_progress,
+        **table.on_labels(order, background_knowledge, kinds, counts, weights, interventions),
+    )
+    pag = find_pag(table.frame, options, generator(random_state), max_path)
+    graph = to_general_graph(pag, table.node_names(list(pag.kinds)))
+    graph.result = pag
+    if verbose:
+        for edge in pag.edges.itertuples():
+            print(f"{edge.source} {edge.edge} {edge.target}: {edge.reason}")
+    return graph, _edges(pag, graph)
+
+
+def to_general_graph(pag: PAG, names: Sequence[str] | None = None) -> GeneralGraph:
+    causes = nx.empty_graph(pag.kinds, nx.DiGraph)
+    causes.add_edges_from((a, b) for (b, a), mark in pag.marks.items() if mark == "tail")
+    graph = graphs.to_causal_graph(causes, names or graphs.node_names(list(causes))).G
+    position = {label: at for at, label in enumerate(causes)}
+    for (a, b), mark in pag.marks.items():
+        graph.graph[position[b], position[a]] = Endpoint[mark.upper()].value
+    for at, node in enumerate(graph.nodes):
+        node.add_attribute("id", at)
+    graph.set_pag(True)
+    return graph
+
+
+def _edges(pag: PAG, graph: GeneralGraph) -> list[Edge]:
+    """In the order of `get_graph_edges`, which would visit every pair in Python."""
+    record, edges = pag.record, []
+    labels, index = list(pag.kinds), record.evidence.index
+    for i, j in zip(*graph.graph.nonzero(), strict=True):
+        if i > j:
+            continue
+        edges.append(edge := graph.get_edge(graph.nodes[i], graph.nodes[j]))
+        ends = record.turned(index[labels[i]], index[labels[j]])
+        if record.marks.is_parent(*ends):
+            edge.properties += [
+                Edge.Property.dd if record.marks.is_direct(*ends) else Edge.Property.pd,
+                Edge.Property.nl if record.is_unconfounded(*ends) else Edge.Property.pl,
+            ]
+    return edges

@@ -1,0 +1,156 @@
+"""`learn_pag`: the learned graph, less the arrows that hidden causes explain, with its marks."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lowcit.graphs.orderings import Genetics
+from lowcit.learning.evidence import Evidence
+from lowcit.learning.learning import describe
+from lowcit.learning.options import Options
+from lowcit.learning.oracles import learn_structure
+from lowcit.learning.recipes import Structure
+from lowcit.pag.explanations import Record
+from lowcit.pag.marks import Cause, Marks, Rule
+from lowcit.pag.orientation import Orienter
+from lowcit.pag.result import PAG
+from lowcit.pag.roles import Roles
+from lowcit.pag.skeleton import Skeleton
+from lowcit.support.arguments import RandomState, generator
+
+
+def learn_pag(
+    data: Any,
+    *,
+    order: Iterable[Hashable] | None = None,
+    alpha: float = 0.01,
+    test: Any = "auto",
+    variant: str = "robust",
+    knowledge: Any = None,
+    kinds: Mapping[Hashable, str] | None = None,
+    score: Any = "auto",
+    penalty: float = 1.0,
+    counts: Hashable = None,
+    weights: Hashable = None,
+    interventions: Any = None,
+    max_order: int | None = None,
+    choose_next: bool = True,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    show_progress: bool = True,
+) -> PAG:
+    """Learn a partial ancestral graph (PAG), which allows for hidden common causes.
+
+    It starts from the graph of `learn`, and tests each arrow that a hidden cause could explain
+    given minimum separators. FCI's rules (Zhang 2008) then set the marks, but only from the
+    colliders and non-colliders that two tests support. With an oracle, the result is the true PAG.
+    It assumes that there is no feedback, and that rows were not selected by their values.
+
+    Parameters
+    ----------
+    data : DataFrame or 2-D array
+        Any table that `learn` takes.
+    order : list of labels, optional
+        Every column. None is a cause of an earlier one.
+    alpha, variant, kinds, score, penalty, counts, weights
+        As in `learn`.
+    test : name, test of causal-learn or pgmpy, or callable
+        As in `learn`. A callable that only answers yes or no is taken for an oracle: it decides
+        alone, and every set that could separate a pair is tried.
+    knowledge : Knowledge, BackgroundKnowledge or ExpertKnowledge, optional
+        A required arrow is ``a --> b``. Forbidding a -> b puts an arrowhead at a, should the two be
+        adjacent, and forbidding both directions removes the edge. Every edge of an exogenous column
+        is ``-->``, since not even a hidden cause points into it.
+    interventions : None
+        Cells that were set are refused. Give the regime a column, and declare that exogenous.
+    max_order, choose_next, random_state, n_jobs, show_progress
+        As in `learn`.
+
+    Returns
+    -------
+    PAG
+        The edges with a mark at each end, and the evidence for them.
+
+    Examples
+    --------
+    >>> x, y, hidden, *noise = np.random.default_rng(0).normal(size=(5, 5000))
+    >>> table = np.column_stack([x, x + hidden + noise[0], y + hidden + noise[1], y])
+    >>> pag = learn_pag(table)
+    >>> [f"{edge.source} {edge.edge} {edge.target}" for edge in pag.edges.itertuples()]
+    ['0 o-> 1', '1 <-> 2', '3 o-> 2']
+    """
+    options = Options.of(
+        order=order,
+        alpha=alpha,
+        test=test,
+        variant=variant,
+        knowledge=knowledge,
+        kinds=kinds,
+        score=score,
+        penalty=penalty,
+        counts=counts,
+        weights=weights,
+        interventions=interventions,
+        max_order=max_order,
+        choose_next=choose_next,
+        n_jobs=n_jobs,
+        show_progress=show_progress,
+    )
+    return find_pag(data, options, generator(random_state))
+
+
+def find_pag(
+    data: Any, options: Options, rng: np.random.Generator, max_path: float = math.inf
+) -> PAG:
+    """`learn_pag` with its arguments checked, and a limit on discriminating paths."""
+    if np.any(np.asarray(options.table["interventions"], object).astype(bool)):
+        raise ValueError(
+            "A PAG cannot be learned with interventions=, since setting a cell also cuts it off "
+            "from its hidden causes. Add a column that names each row's regime and pass "
+            "knowledge=Knowledge(exogenous=[that column]), or keep to the unset rows."
+        )
+    structure = learn_structure(data, options, rng, Genetics())
+    exact = _is_oracle(structure, options)
+    if exact and structure.score is not None:
+        structure = learn_structure(data, replace(options, score=None), rng, Genetics())
+    skeleton = Skeleton(structure.problem.setting, Evidence.of(structure, set()))
+    if exact:
+        skeleton.prune_exhaustively()
+    else:
+        skeleton.prune_triangles()
+    marks = _known_marks(skeleton)
+    Orienter(marks, Roles(skeleton, exact), max_path).run()
+    learned = describe(structure)
+    record = Record(learned.evidence, marks, skeleton.removed, exact)
+    return PAG(learned.kinds, learned.tests_by_order, learned, record)
+
+
+def _is_oracle(structure: Structure, options: Options) -> bool:
+    """Whether the test is an oracle by name, is not about the table, or answers only yes or no."""
+    if options.test.reading is not None:
+        return False
+    p_values = structure.problem.low_order.p_value
+    spurned_table = options.score is not None and structure.score is None
+    graded = len(np.unique(p_values[~np.isnan(p_values)])) > 2
+    return options.test.is_oracle or spurned_table or not graded
+
+
+def _known_marks(skeleton: Skeleton) -> Marks:
+    """Circles, but for the knowledge. The edges of the columns that were never tested join here."""
+    active, rules = skeleton.setting.active, skeleton.setting.rules
+    neighbours = [set(own) for own in skeleton.neighbours]
+    for tail, head in skeleton.learned.arrows:
+        if not (active[tail] and active[head]):
+            neighbours[tail].add(head)
+            neighbours[head].add(tail)
+    marks, cause = Marks(neighbours), Cause(Rule.KNOWLEDGE)
+    for a, b in marks.circles():
+        if not skeleton.allowed[b, a]:
+            marks.set_arrow(a, b, cause)
+    for b, a in marks.circles():
+        if rules.exogenous[a] or a in rules.required[b]:
+            marks.set_parent(a, b, cause)
+    return marks

@@ -1,0 +1,130 @@
+"""Whether a node is a collider between two others, where the tests can say.
+
+Take a set that separates the two. A collider makes them dependent when it is added, and a
+non-collider when it is left out. If they are independent both ways, or neither, nothing is known.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from lowcit.independence.low_order import ADJACENT
+from lowcit.independence.protocol import Outcome
+from lowcit.pag.skeleton import Skeleton
+
+Triple = tuple[int, int, int]
+"""Two nodes that are not adjacent, and between them the one whose role is asked."""
+
+_SURE = 0.95
+
+
+class Role(NamedTuple):
+    collider: bool
+    given: tuple[int, ...]
+    """The rest of the separating set."""
+    p_value: float
+    """Of the test that found the dependence; NaN if it gives none, or would exceed `max_order`."""
+
+    @property
+    def doubt(self) -> float:
+        return 1.0 if math.isnan(self.p_value) else self.p_value
+
+
+class Roles:
+    """Judges triples when they are first asked for. With `exact`, the test is never wrong."""
+
+    def __init__(self, skeleton: Skeleton, exact: bool) -> None:
+        self.skeleton, self.exact = skeleton, exact
+        self._known: dict[Triple, Role | None] = {}
+        triples = sum(math.comb(len(own), 2) for own in skeleton.neighbours)
+        self._strict_level = skeleton.setting.alpha / max(triples, 1)
+        # A copy makes it doubtful which column holds an edge, not whether there is one.
+        learned = replace(skeleton.learned, derived={})
+        self._doubtful = {
+            frozenset(arrow)
+            for arrow in skeleton.learned.arrows
+            if learned.losses and arrow in learned.losses
+            if learned.probabilities(*arrow, compelled=False)[0] < _SURE
+        }
+
+    def colliders(self) -> list[tuple[Triple, Role]]:
+        """The unshielded ones, the best supported first."""
+        neighbours = self.skeleton.neighbours
+        triples = (
+            (a, middle, b)
+            for middle, own in enumerate(neighbours)
+            for a, b in itertools.combinations(sorted(own), 2)
+            if b not in neighbours[a] and self._may_collide(a, middle, b)
+        )
+        return [own for own in self.supported(triples) if own[1].collider]
+
+    def non_colliders(self, triples: Iterable[Triple]) -> list[tuple[Triple, Role]]:
+        """Those among the triples, the best supported first."""
+        return [own for own in self.supported(triples) if not own[1].collider]
+
+    def supported(self, triples: Iterable[Triple]) -> list[tuple[Triple, Role]]:
+        """The triples whose role is known, the best supported first."""
+        keys = {(a, m, b): (min(a, b), m, max(a, b)) for a, m, b in triples}
+        if new := [key for key in dict.fromkeys(keys.values()) if key not in self._known]:
+            self._known |= dict.fromkeys(new)
+            self._judge([triple for triple in new if self._can_be_judged(*triple)])
+        found = ((triple, role) for triple, key in keys.items() if (role := self._known[key]))
+        return sorted(found, key=lambda own: own[1].doubt)
+
+    def _may_collide(self, a: int, middle: int, b: int) -> bool:
+        """Whether anything so far suggests that the ends are separated without the middle."""
+        learned = self.skeleton.learned
+        if learned.losses is None or self._learned_collider(a, middle, b):
+            return True
+        if (decision := self.skeleton.removed.get((a, b))) is not None:
+            return middle not in decision.given
+        return learned.separator[a, b] not in (ADJACENT, middle)
+
+    def _learned_collider(self, a: int, middle: int, b: int) -> bool:
+        parents = self.skeleton.learned.parents[middle]
+        return a in parents and b in parents
+
+    def _can_be_judged(self, a: int, middle: int, b: int) -> bool:
+        active = self.skeleton.setting.active
+        return (
+            bool(active[a] and active[middle] and active[b])
+            and b not in self.skeleton.neighbours[a]
+            and self._doubtful.isdisjoint((frozenset((a, middle)), frozenset((middle, b))))
+        )
+
+    def _judge(self, triples: list[Triple]) -> None:
+        setting, rests, queries = self.skeleton.setting, {}, []
+        for a, middle, b in triples:
+            separator = self.skeleton.separator(a, b)
+            rest = tuple(node for node in separator if node != middle)
+            if len(rest) < setting.max_order:
+                rests[a, middle, b] = rest
+                queries += [(*rest, a, b), (*rest, middle, a, b)]
+            elif len(separator) <= setting.max_order:
+                # The second test would exceed max_order, so the first must do.
+                expected = self.exact or self._learned_collider(a, middle, b)
+                if expected and setting.tests.ask(a, b, rest).independent:
+                    self._known[a, middle, b] = Role(True, rest, math.nan)
+        outcomes = iter(setting.tests.ask_all(queries))
+        for triple, rest in rests.items():
+            self._known[triple] = self._role(triple, rest, next(outcomes), next(outcomes))
+
+    def _role(
+        self, triple: Triple, rest: tuple[int, ...], left_out: Outcome, added: Outcome
+    ) -> Role | None:
+        """A collider that the learned graph has too needs only the level alpha.
+
+        Any other finding shares that level with all the triples. A false non-collider is the usual
+        source of a false cause, and a score proposes one wherever a collider is too weak to see.
+        """
+        collider = left_out.independent
+        dependent = added if collider else left_out
+        if left_out.independent == added.independent or dependent.degenerate:
+            return None
+        a, _, b = triple
+        expected = self._learned_collider(*triple) or (a, b) in self.skeleton.removed
+        if self.exact or (collider and expected) or dependent.p_value <= self._strict_level:
+            return Role(collider, rest, dependent.p_value)
+        return None
