@@ -11,10 +11,11 @@ import numba
 import numpy as np
 
 from lowcit.data._layout import MAX_PLANED_STATES, MISSING, Counts, Scratch
-from lowcit.support.jit import inner_kernel, lean_kernel, popcount
+from lowcit.data._vectors import count_both, intersect
+from lowcit.support.jit import inner_kernel, lean_kernel
 
 # Past about this many cells, one pass over the rows beats an AND and a popcount for each.
-_MAX_CELLS_BY_PLANES = 400
+_MAX_CELLS_BY_PLANES = 1_500
 STATE_BITS = 16
 STATE_MASK = 2**STATE_BITS - 1
 
@@ -67,19 +68,6 @@ def n_log_n(table: np.ndarray, n: int) -> float:
 
 
 @inner_kernel
-def count_both(first: np.ndarray, second: np.ndarray, doublings: np.ndarray) -> int:
-    """The rows that lie in both bit sets."""
-    total = 0
-    if len(doublings):
-        for word in range(len(first)):
-            total += popcount(first[word] & second[word]) << doublings[word]
-    else:
-        for word in range(len(first)):
-            total += popcount(first[word] & second[word])
-    return total
-
-
-@inner_kernel
 def tabulate(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     """Count the rows complete for `variables` by the cheapest means; return the cells found."""
     cells, planed = 1.0, len(variables) <= MAX_PLANED_STATES
@@ -96,42 +84,36 @@ def tabulate(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
 def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     """Walk the tree of joint states depth first, skipping whatever has no rows left."""
     state, unseen = scratch.lists[0], scratch.lists[1]
-    planes, masks = counts.planes, scratch.masks
+    planes, masks, doublings = counts.planes, scratch.masks, counts.doublings
     last = len(variables) - 1
+    first_leaf, leaves = counts.first_plane[variables[last]], counts.states[variables[last]]
     found = stratum = level = 0
     state[0], unseen[0] = -1, counts.total
     while level >= 0:
+        above = masks[np.uint64(level - 1)] if level else planes[len(planes) - 1]
+        if level == last:
+            key = (stratum << STATE_BITS | (state[level - 1] if level else 0)) << STATE_BITS
+            left, leaf = unseen[level], 0
+            while left > 0 and leaf < leaves:
+                count = left
+                if leaf < leaves - 1 or counts.incomplete[variables[last]]:
+                    count = count_both(above, planes[np.uint64(first_leaf + leaf)], doublings)
+                scratch.keys[np.uint64(found)], scratch.counts[np.uint64(found)] = key | leaf, count
+                found += count > 0
+                left -= count
+                leaf += 1
+            level -= 1
+            continue
         variable = variables[level]
         state[level] += 1
         if state[level] == counts.states[variable] or unseen[level] == 0:
+            stratum += level == last - 1
             level -= 1
-            if level == last - 2:
-                stratum += 1
             continue
-        plane = planes[counts.first_plane[variable] + state[level]]
-        if level == 0:
-            above = plane
-        elif level == 1:
-            above = planes[counts.first_plane[variables[0]] + state[0]]
-        else:
-            above = masks[level - 1]
-        if state[level] == counts.states[variable] - 1 and not counts.incomplete[variable]:
-            count = unseen[level]
-        else:
-            count = count_both(above, plane, counts.doublings)
-        if count == 0:
-            continue
-        unseen[level] -= count
-        if level == last:
-            before = state[level - 1] if level else 0
-            scratch.keys[found] = (stratum << STATE_BITS | before) << STATE_BITS | state[level]
-            scratch.counts[found] = count
-            found += 1
-        else:
-            if level:
-                mask = masks[level]
-                for word in range(len(mask)):
-                    mask[word] = above[word] & plane[word]
+        plane = planes[np.uint64(counts.first_plane[variable] + state[level])]
+        count = intersect(above, plane, doublings, masks[np.uint64(level)])
+        if count > 0:
+            unseen[level] -= count
             level += 1
             state[level], unseen[level] = -1, count
     return found

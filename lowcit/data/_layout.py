@@ -33,11 +33,11 @@ class Counts(NamedTuple):
     levels: np.ndarray
     """[column, code]: each state's place in the column's order; -1 if there is no order."""
     planes: np.ndarray
-    """[state, word]: a bit for each row that is in that state."""
+    """[state, word]: a bit for each row that is in that state. The last has every bit set."""
     first_plane: np.ndarray
     """Where each column's planes start; -1 if it has too many states for them."""
     doublings: np.ndarray
-    """A bit of word w stands for 2 ** doublings[w] units; empty if for one each."""
+    """A bit of word w stands for 2 ** doublings[w] units."""
     n_log_n: np.ndarray
 
 
@@ -79,9 +79,16 @@ class Scratch(NamedTuple):
             counts=np.empty(rows + 1, np.int64),
             dense=np.zeros(max(4 * rows, 64) + 1, np.int64),
             row_lists=np.empty((2, rows), np.int32),
-            masks=np.empty((MAX_PLANED_STATES, counts.planes.shape[1]), np.uint64),
+            masks=aligned_words(MAX_PLANED_STATES, counts.planes.shape[1]),
             trends=np.zeros((2, MAX_LEVELS)),
             lists=np.empty((5, len(counts.states) + MAX_FEATURES + 1), np.int64),
             margins=np.zeros((4, int(counts.states.max()) + 2), np.int64),
             matrix=np.empty((MAX_FEATURES, MAX_FEATURES + 1)),
         )
+
+
+def aligned_words(rows: int, words: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector of them spans two."""
+    room = np.zeros(rows * words + 8, np.uint64)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + rows * words].reshape(rows, words)

@@ -93,6 +93,10 @@ class Column:
         many = len(self.states) > FEW_VALUES and not self.categorical
         return self.continuous or (many and self.numbers is not None)
 
+    def mass(self, of_rows: np.ndarray | None) -> np.ndarray:
+        """The weight of each state, given that of each row, or None for 1 each."""
+        return self.counts if of_rows is None else np.bincount(self.codes + 1, of_rows)[1:]
+
     def as_numbers(self) -> np.ndarray:
         """The cells as floats, NaN where missing; text becomes its codes."""
         return (

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 
 from lowcit.data._count_kernels import pack_planes
-from lowcit.data._layout import MAX_LEVELS, MAX_PLANED_STATES, MISSING, Counts
+from lowcit.data._layout import MAX_LEVELS, MAX_PLANED_STATES, MISSING, Counts, aligned_words
+from lowcit.data._vectors import LANES
 
 
 def prepare_counts(
@@ -28,7 +29,10 @@ def prepare_counts(
     digits = int(weights.max(initial=1)).bit_length() if sizes.any() else 0
     runs = [(weights >> digit & 1).nonzero()[0] for digit in range(digits)]
     words = [-(-len(run) // 64) for run in runs]
-    planes, start = np.zeros((sizes.sum(), sum(words)), np.uint64), 0
+    # The last plane holds every row.
+    planes, start = aligned_words(int(sizes.sum()) + 1, -(-sum(words) // LANES) * LANES), 0
+    planes[-1], doublings = 2**64 - 1, np.zeros(planes.shape[1], np.int64)
+    doublings[: sum(words)] = np.arange(digits).repeat(words)
     for run, length in zip(runs, words, strict=True):
         pack_planes(
             codes, states, first_plane, run, start, np.empty(64 * length, np.uint16), planes
@@ -45,7 +49,7 @@ def prepare_counts(
         levels=np.full((len(states), MAX_LEVELS), -1) if levels is None else levels,
         planes=planes,
         first_plane=first_plane,
-        doublings=np.arange(digits if digits > 1 else 0).repeat(words if digits > 1 else 0),
+        doublings=doublings,
         n_log_n=_n_log_n(),
     )
 

@@ -4,6 +4,7 @@ A category has an indicator for each state but its commonest. An ordered column 
 score or its own value, and the Legendre polynomials of degree 2 and 3 of its rank.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,6 +81,11 @@ class Measurement:
             block[1] = 1.5 * squares - 0.5
             block[2:] = (2.5 * squares - 1.5) * ranks
         return block
+
+
+def count_bins(cases: float) -> int:
+    """How many states a measurement gets wherever it is counted."""
+    return min(max(round(math.log(max(cases, 1)) / 2), 2), 6)
 
 
 def indicators(codes: np.ndarray, width: int, dtype: type = float) -> np.ndarray:

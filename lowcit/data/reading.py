@@ -1,6 +1,5 @@
 """From a user's table to a `Dataset`."""
 
-import math
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -11,14 +10,14 @@ import pandas as pd
 from lowcit.data import diagnostics
 from lowcit.data._layout import MAX_LEVELS, MISSING
 from lowcit.data.bins import Sketch
-from lowcit.data.columns import FEW_VALUES, Column, cells_of, read_column
+from lowcit.data.columns import Column, cells_of, read_column
 from lowcit.data.dataset import Dataset, Source, blank_dataset
 from lowcit.data.design import read_rows
-from lowcit.data.features import Measurement, count_indicators
+from lowcit.data.features import Measurement, count_bins, count_indicators
 from lowcit.data.frames import as_frame, label_key, refuse_covariances
-from lowcit.data.kinds import MIN_ROWS_PER_STATE, UNDECIDED, Reading, check_kinds, classify
+from lowcit.data.kinds import MIN_ROWS_PER_STATE, Reading, check_kinds, classify
 from lowcit.data.repeats import undo_repeats
-from lowcit.data.representation import Pilot, find_linear_relations
+from lowcit.data.representation import put_in_bins, represent
 from lowcit.support.warnings import warn
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -91,7 +90,7 @@ class _Reader:
         self.digest, self.tidied = np.zeros(rows, np.uint64), False
         self.mass = None if source.design == (None, None) else source.rows.mass
         self.size = rows if self.mass is None else float(self.mass.sum())
-        self.bins = min(max(round(math.log(max(self.size, 1)) / 2), 2), 6)
+        self.bins = count_bins(self.size)
         self.absent: dict[Hashable, float] = {}
         self.markers: dict[Hashable, tuple[str, ...]] = {}
         self.far_codes: dict[Hashable, list[int]] = {}
@@ -108,7 +107,7 @@ class _Reader:
         if cause:
             self.set_aside[node] = cause
             return
-        mass = self._mass_of(column)
+        mass = column.mass(self.mass)
         self.absent[column.label] = max(self.size - mass.sum(), 0) * (
             column.present < len(column.codes)
         )
@@ -120,7 +119,7 @@ class _Reader:
         if kind == "continuous" or (kind == "ordinal" and len(mass) > MAX_LEVELS):
             self.measurements[node] = Measurement.of(column, mass, self.plain == "auto")
         if node in self.measurements and len(mass) > (self.bins if kind == "continuous" else 0):
-            self._bin(node)
+            put_in_bins(self.blank, self.codes, node, self.measurements[node], self.bins)
             fine = column.codes
         else:
             fine = self._code(node, column, mass)
@@ -135,11 +134,11 @@ class _Reader:
         diagnostics.warn_of_markers(self.markers)
         diagnostics.warn_of_codes_for_missing(self.far_codes)
         share = diagnostics.warn_of_missing(self.absent, self.size)
-        if source.design[0] is None and len(kept) == len(used):
-            diagnostics.warn_of_frequencies(kept)
 
         filter_of, filters = self._filters()
         examples, cases, survey = self._merge_rows(used, filters)
+        if source.design[0] is None and len(kept) == len(used) and len(cases) == len(source.frame):
+            diagnostics.warn_of_frequencies(kept)
         in_order = self.codes[:, :_ROWS_IN_ORDER].copy()
         ranks = {node: own.ranks[:_ROWS_IN_ORDER].copy() for node, own in self.measurements.items()}
         self.codes = np.vstack([self.codes, *filters]) if filters else self.codes
@@ -160,13 +159,10 @@ class _Reader:
         if used and len(cases):
             if source.design[0] is None:
                 dataset = self._without_repeats(dataset, used)
-            dataset = self._represent(dataset, used)
+            dataset = represent(dataset, self.plain, self.mass)
             if source.design[0] is None and dataset.repeats == 1:
                 self._check_order(dataset, used, in_order, ranks)
         return dataset
-
-    def _mass_of(self, column: Column) -> np.ndarray:
-        return column.counts if self.mass is None else np.bincount(column.codes + 1, self.mass)[1:]
 
     def _as_cases(self, column: Column) -> Column:
         counts = np.bincount(column.codes + 1, self.source.rows.counts)[1:]
@@ -187,12 +183,6 @@ class _Reader:
             places = by_frequency if numbers is None else numbers.argsort().argsort()[by_frequency]
             self.levels[node, : len(mass)] = places
         return recode.take(column.codes, mode="wrap", out=self.codes[node])
-
-    def _bin(self, node: int) -> None:
-        self.codes[node] = self.measurements[node].bins(self.bins)
-        self.states[node], self.binned[node] = self.bins, True
-        self.levels[node] = -1
-        self.levels[node, : self.bins] = range(self.bins)
 
     def _filters(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """One filter for each distinct set of rows in which some column was set."""
@@ -239,84 +229,6 @@ class _Reader:
         )
         return replace(dataset, cases=cases, repeats=float(dataset.cases.sum() / cases.sum()))
 
-    def _represent(self, dataset: Dataset, used: list[int]) -> Dataset:
-        """Settle the kinds of whole numbers, which columns are counted, and the first features."""
-        kinds, measurements, states = self.kinds, self.measurements, self.states
-        undecided = [node for node in used if kinds[node] == UNDECIDED]
-        ordered = [node for node in used if kinds[node] != "nominal"]
-        # The order of three states is no help in a table of categories, and is seldom any in a few
-        # columns of four.
-        wide = [node for node in ordered if states[node] > 3]
-        categories = not measurements and 4 * len(wide) < len(used)
-        if categories:
-            doubtful = [node for node in undecided if states[node] > 4]
-            categories = all(states[node] <= FEW_VALUES for node in doubtful)
-        if categories:
-            for node in set(undecided) - set(doubtful):
-                self._make_nominal(node)
-            ordered = undecided = doubtful
-        if not ordered:
-            return dataset
-        for node in ordered:
-            if node not in measurements:
-                column = self.source.columns[node]
-                measurements[node] = Measurement.of(column, self._mass_of(column)).on(
-                    dataset.examples
-                )
-        indicators = self.widths.copy()
-        for node in ordered:
-            self.widths[node] = measurements[node].width
-        counted = np.full(len(kinds), categories)
-        pilot = None
-        if self.plain == "auto":
-            pilot = Pilot(dataset.codes, self.widths, measurements, dataset.mass)
-            codes = [node for node in undecided if pilot.are_codes(node)]
-            for node in undecided:
-                if node in codes:
-                    self._make_nominal(node)
-                    self.widths[node] = indicators[node]
-                    del measurements[node]
-                elif states[node] > FEW_VALUES:
-                    kinds[node], column = "continuous", self.source.columns[node]
-                    self.source.sketches[node] = Sketch.of(column, self._mass_of(column))
-                    self._bin(node)
-                else:
-                    kinds[node] = "ordinal"
-            if not categories:
-                if measurements:
-                    stale = codes or any(kinds[node] == "continuous" for node in undecided)
-                    if stale:
-                        pilot = Pilot(dataset.codes, self.widths, measurements, dataset.mass)
-                    counted[pilot.choose_counted(self.binned, states)] = True
-                else:
-                    counted[:] = True
-        relations = [] if categories else find_linear_relations(self._numbers(dataset, used))
-        summed = {node for relation in relations for node in relation}
-        for node, own in measurements.items() if pilot else ():
-            as_it_is = not categories and (node in summed or pilot.is_linear_as_it_is(node))
-            measurements[node] = replace(
-                own, values=own.tamed() if as_it_is else own.normal_scores()
-            )
-        dataset.states[: len(states)] = states
-        return replace(dataset, counted=counted, linear_relations=relations)
-
-    def _make_nominal(self, node: int) -> None:
-        self.kinds[node], self.levels[node] = "nominal", -1
-
-    def _numbers(self, dataset: Dataset, used: list[int]) -> dict[int, np.ndarray]:
-        """The columns that could be terms of a sum, NaN where missing or wild."""
-        numbers = {}
-        for node in used:
-            if own := self.measurements.get(node):
-                wild = own.tame[0] > np.nanmin(own.values) or own.tame[1] < np.nanmax(own.values)
-                numbers[node] = (
-                    np.where(own.tamed() == own.values, own.values, np.nan) if wild else own.values
-                )
-            elif self.states[node] == 2:
-                places = np.append(self.levels[node, :2], np.nan).astype(np.float32)
-                numbers[node] = places.take(dataset.codes[node], mode="clip")
-        return numbers
-
     def _check_order(
         self, dataset: Dataset, used: list[int], codes: np.ndarray, ranks: dict[int, np.ndarray]
     ) -> None:
@@ -328,7 +240,7 @@ class _Reader:
             return
         labels, series = self.source.labels, {}
         for node in used:
-            if node in self.measurements and node not in ranks:
+            if node in dataset.measurements and node not in ranks:
                 column = self.source.columns[node]
                 ranks[node] = Measurement.of(column, column.counts).ranks[:_ROWS_IN_ORDER]
             series[labels[node]] = ranks.get(node, codes[node])

@@ -13,7 +13,7 @@ _UNLIKELY = 0.02
 """The expected number of cases below which a row should have one."""
 _MIN_UNLIKELY_ROWS = 20
 _MIN_REPEATED_SHARE = 0.2
-_FIRST_LOOK = 400
+_FIRST_LOOK, _RAREST = 1_000, 40
 _MAX_KEY = 60
 
 
@@ -30,9 +30,9 @@ def undo_repeats(
         return None
     if np.log(states * fineness).sum() < np.log(cases.sum() / _UNLIKELY) / 2:
         return None
-    rarity = (codes[:, :_FIRST_LOOK] > 0).sum(axis=0)
-    rarest = cases[:_FIRST_LOOK][rarity.argsort(kind="stable")[-len(rarity) // 4 :]]
-    if (rarest > 1).mean() < _MIN_REPEATED_SHARE / 2 and fineness.max() == 1:
+    if fineness.max() == 1 and _rarest_stand_alone(
+        codes[:, :_FIRST_LOOK], cases[:_FIRST_LOOK], cases.sum()
+    ):
         return None
     expected = cases.sum() * np.exp(_log_chances(codes, states, fineness, cases))
     unlikely = expected < _UNLIKELY
@@ -48,6 +48,18 @@ def undo_repeats(
         return cases // divisor
     likely = np.maximum(np.rint(cases / judged.mean()), 1).astype(np.int64)
     return np.where(expected < 10 * _UNLIKELY, 1, likely)
+
+
+def _rarest_stand_alone(codes: np.ndarray, cases: np.ndarray, total: int) -> bool:
+    """A quick look, as if the columns were independent, that clears nearly every table."""
+    cells = np.minimum(codes, 31) + 32 * np.arange(len(codes))[:, None]
+    shares = np.bincount(cells.ravel(), np.tile(cases, len(codes))) / cases.sum()
+    log_chances = np.log(np.maximum(shares, 1e-300))[cells].sum(axis=0)
+    rarest = log_chances.argsort(kind="stable")[:_RAREST]
+    rarest = rarest[log_chances[rarest] < np.log(10 * _UNLIKELY / total)]
+    return len(rarest) < _MIN_UNLIKELY_ROWS or bool(
+        (cases[rarest] > 1).mean() < _MIN_REPEATED_SHARE
+    )
 
 
 def _log_chances(

@@ -5,182 +5,103 @@ normal scores. And columns may be counted, which sees every interaction, or be g
 which add up but need far fewer rows.
 """
 
-import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
-from lowcit.data._layout import MISSING
+from lowcit.data.bins import Sketch
 from lowcit.data.columns import FEW_VALUES
-from lowcit.data.features import Measurement, indicators, whitened
+from lowcit.data.dataset import Dataset
+from lowcit.data.features import Measurement, count_bins
+from lowcit.data.kinds import UNDECIDED, Reading
+from lowcit.data.pilot import Pilot
 
-_MAX_ROWS, _MAX_WORK = 5_000, 5e10
-_NEIGHBOURS = 6
-_CLEAR_Z = 4.0
-_QUANTILE_STEPS = 20
-_MAX_BINNED_SHARE = 0.75
-_MIN_GROUP = 5
-"""Fewer columns than this, cut off from the rest, may only seem so, and are treated like them."""
+_SAMPLED_ROWS = 5_000
 
 
-class Pilot:
-    """The first rows, with each column's features made orthonormal, and all their products."""
+def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Dataset:
+    """Finish a dataset that is being read, in place. `mass` is the weight of each source row."""
+    kinds, states, measurements = dataset.kinds, dataset.states, dataset.measurements
+    columns, used = dataset.source.columns, dataset.active.nonzero()[0].tolist()
+    undecided = [node for node in used if kinds[node] == UNDECIDED]
+    ordered = [node for node in used if kinds[node] != "nominal"]
+    indicators, wide = dataset.widths.copy(), sum(states[node] > 3 for node in ordered)
+    # A table of small whole numbers alone is most often one of categories that were coded.
+    coded = not measurements and all(
+        states[node] <= FEW_VALUES
+        and (kinds[node] == UNDECIDED or (states[node] == 2 and columns[node].numbers is not None))
+        for node in used
+    )
 
-    def __init__(
-        self,
-        codes: np.ndarray,
-        widths: np.ndarray,
-        measurements: Mapping[int, Measurement],
-        mass: np.ndarray,
-    ) -> None:
-        """`widths` is 0 for a column that takes no part."""
-        rows = slice(int(np.clip(_MAX_WORK / (widths.sum() + len(widths)) ** 2, 500, _MAX_ROWS)))
-        self.codes, self.nodes = codes[:, rows], widths.nonzero()[0].tolist()
-        self.cases, self.all_cases = float(mass[rows].sum()), float(mass.sum())
-        self.shares = mass[rows] / self.cases
-        self.measurements = {node: own.on(rows) for node, own in measurements.items()}
-        blocks, self.spans, self.raw, start = [], {}, {}, 0
-        for node in self.nodes:
-            if own := self.measurements.get(node):
-                block = own.features(slice(None))
-                block[0] = own.normal_scores()
-            else:
-                block = indicators(self.codes[node], int(widths[node]))
-            blocks.append(whitened(block, self.shares).astype(np.float32))
-            self.spans[node], start = np.arange(start, start + len(block)), start + len(block)
-        for node, own in self.measurements.items():
-            blocks.append(whitened(own.tamed()[None].astype(float), self.shares).astype(np.float32))
-            self.raw[node], start = start, start + 1
-        self.features = np.vstack(blocks)
-        self.gram = self.features @ self.features.T
-        firsts, size = [self.spans[node][0] for node in self.nodes], start - len(self.raw)
-        squares = np.add.reduceat(np.add.reduceat(self.gram[:size, :size] ** 2, firsts), firsts, 1)
-        freedom = np.outer(widths[self.nodes], widths[self.nodes])
-        self.ties = (self.cases * squares - freedom) / np.sqrt(2 * freedom)
-        """[place in `nodes`, place]: about a z-score of each pair's dependence."""
-        np.fill_diagonal(self.ties, -np.inf)
-        nearest = (-self.ties).argsort(axis=1, kind="stable")[
-            :, : min(_NEIGHBOURS, len(firsts) - 1)
-        ]
-        self.neighbours = dict(zip(self.nodes, np.array(self.nodes)[nearest].tolist(), strict=True))
+    def make_nominal(nodes: list[int]) -> Dataset:
+        for node in nodes:
+            kinds[node], dataset.levels[node], dataset.widths[node] = (
+                "nominal",
+                -1,
+                indicators[node],
+            )
+            measurements.pop(node, None)
+        return dataset
 
-    def are_codes(self, node: int) -> bool:
-        """Whether much of what these numbers say of other columns is lost on a smooth curve."""
-        cells, filled = self._cells([node])
-        degree = 1 if filled <= 4 else 2 if filled <= 7 else 3
-        others = [other for other in self.nodes if other != node]
-        if not degree < filled - 1 < self.cases / 5 or not others:
-            return False
-        leads = [self._lead(other) for other in others]
-        sizes, columns = np.array(list(map(len, leads))), np.concatenate(leads)
-        between = self._between(cells, columns)
-        smooth = (self.gram[np.ix_(self.spans[node][:degree], columns)] ** 2).sum(axis=0)
-        between, smooth = (np.add.reduceat(x, sizes.cumsum() - sizes) for x in (between, smooth))
-        excess = self.cases * between - sizes * (filled - 1)
-        top = (-excess / np.sqrt(sizes)).argsort(kind="stable")[:3]
-        freedom = sizes[top].sum() * (filled - 1 - degree)
-        rough = self.cases * (between - smooth)[top].sum() - freedom
-        share = 0.25 if self.measurements[node].distinct <= FEW_VALUES else 0.5
-        return bool(rough > max(_CLEAR_Z * math.sqrt(2 * freedom) + 8, share * excess[top].sum()))
+    def take_pilot(brief: bool = False) -> Pilot:
+        return Pilot(dataset.codes, dataset.widths, measurements, dataset.mass, brief)
 
-    def is_linear_as_it_is(self, node: int) -> bool:
-        """Whether the neighbours explain the column's values at least as well as its scores.
+    if reading == "nominal" or not (measurements or wide) or (coded and 4 * wide < len(used)):
+        return make_nominal(undecided)
+    for node in ordered:
+        if node not in measurements:
+            own = Measurement.of(columns[node], columns[node].mass(mass))
+            measurements[node] = own.on(dataset.examples)
+        dataset.widths[node] = measurements[node].width
+    if coded and take_pilot(brief=True).prefers_tables():
+        return make_nominal(undecided)
+    dataset.counted[:] = False
+    if reading == "continuous":
+        return replace(dataset, linear_relations=find_linear_relations(_as_numbers(dataset)))
 
-        The two likelihoods are on one scale once the scores' has the Jacobian, as in Box and Cox.
-        """
-        near = self.neighbours[node]
-        given = [
-            *(f for n in near for f in self.spans[n]),
-            *(self.raw[n] for n in near if n in self.raw),
-        ]
-        if not given or 2 * len(given) > self.cases:
-            return False
-        raw, scores = np.maximum(
-            1 - self._explained([self.raw[node], self.spans[node][0]], given), 1e-6
-        )
-        gain = math.log(scores / raw) / 2 - self._log_jacobian(node)
-        # Noise alone adds half a nat to the Jacobian for each step between quantiles.
-        return self.cases * gain > -_QUANTILE_STEPS / 2
+    pilot = take_pilot()
+    make_nominal(codes := [node for node in undecided if pilot.are_codes(node)])
+    for node in (node for node in undecided if node not in codes):
+        kinds[node] = "continuous" if states[node] > FEW_VALUES else "ordinal"
+        if kinds[node] == "continuous":
+            dataset.source.sketches[node] = Sketch.of(columns[node], columns[node].mass(mass))
+            put_in_bins(
+                dataset, dataset.codes, node, measurements[node], count_bins(dataset.mass.sum())
+            )
+    if not measurements:
+        dataset.counted[:] = True
+        return dataset
+    pilot = take_pilot() if codes else pilot
+    dataset.counted[pilot.choose_counted(dataset.binned, states)] = True
+    relations = find_linear_relations(_as_numbers(dataset))
+    summed = {node for relation in relations for node in relation}
+    for node, own in measurements.items():
+        as_it_is = node in summed or pilot.is_linear_as_it_is(node)
+        measurements[node] = replace(own, values=own.tamed() if as_it_is else own.normal_scores())
+    return replace(dataset, linear_relations=relations)
 
-    def choose_counted(self, binned: np.ndarray, states: np.ndarray) -> list[int]:
-        """The columns to count. Those that depend on each other must all be treated alike."""
-        ordered = np.array([node in self.measurements for node in self.nodes])
-        binned, categories = binned[self.nodes], ~ordered & (states[self.nodes] > 2)
-        if binned.mean() > _MAX_BINNED_SHARE:
-            return []
-        if not binned.any() and categories.sum() >= ordered.sum():
-            return self.nodes
-        votes = np.array([self._vote(node) for node in self.nodes])
-        if not binned.any():
-            return self.nodes if votes.sum() > 0 else []
-        # The largest z among so many independent pairs of one degree of freedom, and some more.
-        chance = 2 * math.sqrt(2) * math.log(len(self.nodes) + 1) + 2 * _CLEAR_Z
-        _, group = connected_components(self.ties > chance, directed=False)
-        totals, sizes = np.bincount(group, votes), np.bincount(group)
-        counted = (totals > 0) & (np.bincount(group, binned) <= _MAX_BINNED_SHARE * sizes)
-        counted |= np.bincount(group, categories) >= np.where(np.bincount(group, binned), np.inf, np.bincount(group, ordered))
-        if (large := sizes >= _MIN_GROUP).any():
-            counted[~large] = counted[sizes.argmax()]
-        else:
-            counted[:] = votes.sum() > 0
-        return np.array(self.nodes)[counted[group]].tolist()
 
-    def _vote(self, node: int) -> float:
-        """How much better a table of its two nearest neighbours predicts a column than a sum does.
+def put_in_bins(
+    dataset: Dataset, codes: np.ndarray, node: int, own: Measurement, bins: int
+) -> None:
+    codes[node], dataset.states[node], dataset.binned[node] = own.bins(bins), bins, True
+    dataset.levels[node] = -1
+    dataset.levels[node, :bins] = range(bins)
 
-        It is the root of a gain in AIC, so that no one exact relation outvotes the table.
-        """
-        near, lead = self.neighbours[node][:2], self._lead(node)
-        if not near:
-            return 0.0
 
-        def fit(explained: np.ndarray, freedom: int) -> float:
-            unexplained = (1 - explained.mean()) / max(1 - freedom / self.cases, 0.1)
-            return -len(lead) * (self.all_cases * math.log(max(unexplained, 0.02)) + 2 * freedom)
-
-        cells, filled = self._cells(near)
-        sums = ([f for other in near for f in part(other)] for part in (self._lead, self.spans.get))
-        gain = fit(self._between(cells, lead), filled - 1) - max(
-            fit(self._explained(lead, given), len(given)) for given in sums
-        )
-        if self.measurements.keys().isdisjoint([node, *near]):
-            gain = max(gain, 0)  # categories alone lose little by being counted
-        return math.copysign(math.sqrt(abs(gain)), gain)
-
-    def _log_jacobian(self, node: int) -> float:
-        """The mean log-slope of the normal scores against the values, between some quantiles."""
-        present = np.isfinite(self.measurements[node].ranks)
-        order = self.measurements[node].ranks[present].argsort()
-        knots = present.nonzero()[0][order[np.linspace(0, len(order) - 1, _QUANTILE_STEPS + 1).astype(int)]]
-        steps = np.diff(self.features[[self.spans[node][0], self.raw[node]]][:, knots] / np.sqrt(self.shares[knots]))
-        apart = (steps > 0).all(axis=0)
-        return max(float(np.log(steps[0, apart] / steps[1, apart]).mean()), 0.0) if apart.any() else 0.0
-
-    def _lead(self, node: int) -> np.ndarray:
-        return self.spans[node][:1] if node in self.measurements else self.spans[node]
-
-    def _explained(self, targets: list[int] | np.ndarray, given: list[int]) -> np.ndarray:
-        """The share of each target feature that a regression on the given ones explains."""
-        rows = self.gram[given].astype(float)
-        across = rows[:, targets]
-        return (across * np.linalg.solve(rows[:, given] + 1e-6 * np.eye(len(given)), across)).sum(0)
-
-    def _cells(self, nodes: list[int]) -> tuple[np.ndarray, int]:
-        """Each row's joint state of these columns, numbered from 0, and how many there are."""
-        joint = self.codes[nodes[0]].astype(np.int64)
-        for node in nodes[1:]:
-            joint = joint * (MISSING + 1) + self.codes[node]
-        seen, cells = np.unique(joint, return_inverse=True)
-        return cells, len(seen) - int((seen == MISSING).any() and len(nodes) == 1)
-
-    def _between(self, cells: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The share of each target feature that the means of the cells explain."""
-        members = csr_array((np.sqrt(self.shares), (cells, np.arange(len(cells)))))
-        sums = members @ self.features[targets].T
-        return np.asarray((1 / np.bincount(cells, self.shares)) @ sums**2)
+def _as_numbers(dataset: Dataset) -> dict[int, np.ndarray]:
+    """The columns that could be terms of a sum, NaN where missing or wild."""
+    numbers = {}
+    for node in dataset.active.nonzero()[0].tolist():
+        if own := dataset.measurements.get(node):
+            wild = (own.values < own.tame[0]) | (own.values > own.tame[1])
+            numbers[node] = np.where(wild, np.nan, own.values) if wild.any() else own.values
+        elif dataset.states[node] == 2:
+            places = np.append(dataset.levels[node, :2], np.nan).astype(np.float32)
+            numbers[node] = places.take(dataset.codes[node], mode="clip")
+    return numbers
 
 
 def find_linear_relations(numbers: Mapping[int, np.ndarray]) -> list[dict[int, float]]:
@@ -188,11 +109,11 @@ def find_linear_relations(numbers: Mapping[int, np.ndarray]) -> list[dict[int, f
 
     The columns hold NaN wherever a cell is missing or wild. One that is often so takes no part.
     """
-    usable = {n: own for n, own in numbers.items() if 2 * np.isnan(own[:_MAX_ROWS]).mean() < 1}
+    usable = {n: own for n, own in numbers.items() if 2 * np.isnan(own[:_SAMPLED_ROWS]).mean() < 1}
     if len(usable) < 3:
         return []
     nodes = list(usable)
-    sample = np.array([own[: _MAX_ROWS + len(nodes)] for own in usable.values()], float)
+    sample = np.array([own[: _SAMPLED_ROWS + len(nodes)] for own in usable.values()], float)
     sample = sample[:, ~np.isnan(sample).any(axis=0)]
     if sample.shape[1] < len(nodes) + FEW_VALUES:
         return []

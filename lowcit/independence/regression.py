@@ -121,7 +121,12 @@ def _terms(dataset: Dataset, design: _Design, rows: np.ndarray | slice) -> Itera
     features = {node: dataset.features(node, rows) for node in involved}
     for node in design.columns:
         yield features[node]
-        if design.rich and (own := dataset.measurements.get(node)) and own.distinct > 4 and own.curved:
+        if (
+            design.rich
+            and (own := dataset.measurements.get(node))
+            and own.distinct > 4
+            and own.curved
+        ):
             ranks, (first, square, cube) = own.ranks[rows], features[node]
             yield np.array(
                 [ranks, square * square, square * cube, first * first][: own.distinct - 4]

@@ -10,7 +10,14 @@ import numba
 import numpy as np
 
 from lowcit.scores.calls import IMPOSSIBLE, NAT, call_score
-from lowcit.support.jit import draw_below, inner_kernel, lean_kernel, lowest_bit, scramble
+from lowcit.support.jit import (
+    draw_below,
+    inlined_kernel,
+    inner_kernel,
+    lean_kernel,
+    lowest_bit,
+    scramble,
+)
 
 SLOTS = 63
 ORDER, PLACE, EARLIER, OFFERED, PARENTS, SCORE, REQUIRED, BANNED, AWAKE = range(9)
@@ -43,7 +50,7 @@ class Space(NamedTuple):
     knobs: np.ndarray
 
 
-@inner_kernel
+@inlined_kernel
 def _score(space: Space, node: int, parents: int) -> int:
     key = scramble(np.uint64(parents) + scramble(np.uint64(node + 1)))
     row = key & np.uint64(len(space.cache) - 1)
@@ -92,12 +99,12 @@ def _choose(
     return parents, best
 
 
-@inner_kernel
+@inlined_kernel
 def _bit_of(space: Space, node: int, other: int) -> int:
     return 1 << np.int64(space.slots[node, other]) if space.slots[node, other] >= 0 else 0
 
 
-@inner_kernel
+@inlined_kernel
 def _translate(space: Space, node: int, parents: int, other: int) -> int:
     """A mask of one node's candidates, as a mask of another's."""
     mask = -int(space.knobs[3])
@@ -107,14 +114,23 @@ def _translate(space: Space, node: int, parents: int, other: int) -> int:
     return mask
 
 
-@inner_kernel
+@inlined_kernel
 def _adopt(space: Space, individual: np.ndarray, node: int, parents: int, score: int) -> None:
     """Give a node new parents, and wake those concerned."""
-    concerned = parents | individual[PARENTS, node] if parents != individual[PARENTS, node] else 0
+    concerned = parents ^ individual[PARENTS, node]
+    concerned |= parents if concerned and space.knobs[4] else 0
     while concerned:
         individual[AWAKE, space.candidates[node, lowest_bit(np.uint64(concerned))]] = 1
         individual[AWAKE, node], concerned = 1, concerned & concerned - 1
     individual[PARENTS, node], individual[SCORE, node] = parents, score
+
+
+@inlined_kernel
+def _matters(space: Space, node: int, parents: int, score: int, allowed: int, bit: int) -> bool:
+    """Whether a family may change because one candidate has come or gone."""
+    if allowed & bit:
+        return _score(space, node, parents | bit) > score - int(space.knobs[1] * NAT)
+    return parents & bit != 0
 
 
 @inner_kernel
@@ -184,12 +200,12 @@ def _move(space: Space, individual: np.ndarray, node: int) -> None:
                 break
             gap, gain = gap + step, gain - score - individual[SCORE, other]
             allowed = (allowed ^ own_bit) & ~individual[BANNED, node]
-            if (allowed | parents) & own_bit:
+            if _matters(space, node, parents, score, allowed, own_bit):
                 near = _translate(space, other, individual[PARENTS, other], node)
                 parents, score = _choose(space, node, allowed, required, parents, own_bit, near)
             theirs, their_score = individual[PARENTS, other], individual[SCORE, other]
             offered = (individual[EARLIER, other] ^ other_bit) & ~individual[BANNED, other]
-            if (offered | theirs) & other_bit:
+            if _matters(space, other, theirs, their_score, offered, other_bit):
                 near = _translate(space, node, parents | individual[PARENTS, node], other)
                 theirs, their_score = _choose(
                     space, other, offered, individual[REQUIRED, other], theirs, other_bit, near
@@ -316,7 +332,7 @@ def improve(
         if len(losses) and gain <= 0:
             _note_losses(space, individual, trial, -gain, losses)
             continue
-        if fate != CROSSED and gain > -space.knobs[2] * NAT:
+        if fate != CROSSED and gain > -space.knobs[2] * NAT and (gain != 0 or space.knobs[5]):
             for node in (head, tail):
                 trial[REQUIRED, node] = individual[REQUIRED, node]
                 trial[BANNED, node] = individual[BANNED, node]

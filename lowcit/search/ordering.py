@@ -44,7 +44,9 @@ K = dict(
     room=40,
     pat=1,
     kin=1,
-    fresh=1,
+    fresh=0,
+    wake=1,
+    tie=1,
     memo=1,
     drop=0,
 )
@@ -296,7 +298,9 @@ class OrderSearch:
     def _space(self, seed: np.ndarray) -> Space:
         candidates, work = self.candidates, np.zeros((WORK_ROWS, self.nodes), np.int64)
         graph = candidates.table, candidates.slot, self._starts, self._links
-        knobs = np.array([K["valley"], K["swap"], K["release"], K["near"]], float)
+        knobs = np.array(
+            [K["valley"], K["swap"], K["release"], K["near"], K["wake"], K["tie"]], float
+        )
         return Space(
             *graph,
             self._cache,

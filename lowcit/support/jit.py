@@ -27,9 +27,15 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False)
 
 
-def inner_kernel(function: Callable[..., Any]) -> Any:
+def inner_kernel(function: Callable[..., Any], inline: bool = False) -> Any:
     """A lean kernel for other kernels alone to call. An entry from Python is slow to compile."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **LEAN)(function)
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
+    return numba.njit(**options, **LEAN)(function)
+
+
+def inlined_kernel(function: Callable[..., Any]) -> Any:
+    """An inner kernel so short that passing a tuple of arrays to it would cost more than it does."""
+    return inner_kernel(function, inline=True)
 
 
 @intrinsic
