@@ -83,7 +83,7 @@ class Scratch(NamedTuple):
             trends=np.zeros((2, MAX_LEVELS)),
             lists=np.empty((5, len(counts.states) + MAX_FEATURES + 1), np.int64),
             margins=np.zeros((4, int(counts.states.max()) + 2), np.int64),
-            matrix=np.empty((MAX_FEATURES, MAX_FEATURES + 1)),
+            matrix=np.empty((MAX_FEATURES + 1, MAX_FEATURES + 1)),
         )
 
 

@@ -30,21 +30,22 @@ def gather(covariance: np.ndarray, features: np.ndarray, matrix: np.ndarray) -> 
 def factor(matrix: np.ndarray, size: int, start: int) -> float:
     """Replace a covariance by its Cholesky factor.
 
-    Returns the log-determinant of the features from `start` on, given the earlier ones.
+    Returns the log-determinant of the features from `start` on, given the earlier ones. The last
+    row of `matrix` is working memory.
     """
-    total, product = 0.0, 1.0
+    total, product, inverse = 0.0, 1.0, matrix[len(matrix) - 1]
     for i in range(size):
-        row = matrix[i]
-        for j in range(i + 1):
-            rest, other = row[j], matrix[j]
+        row, left = matrix[np.uint64(i)], matrix[i, i]
+        for j in range(i):
+            rest, other = row[np.uint64(j)], matrix[np.uint64(j)]
             for k in range(j):
-                rest -= row[k] * other[k]
-            if j < i:
-                row[j] = rest / other[j]
-            else:
-                rest = max(rest, 0.0) + RIDGE
-                row[i] = math.sqrt(rest)
-                product *= rest if i >= start else 1.0
+                rest -= row[np.uint64(k)] * other[np.uint64(k)]
+            rest *= inverse[np.uint64(j)]
+            row[np.uint64(j)], left = rest, left - rest * rest
+        left = max(left, 0.0) + RIDGE
+        row[i] = math.sqrt(left)
+        inverse[i] = 1 / row[i]
+        product *= left if i >= start else 1.0
         if product < 1e-200:
             total, product = total + math.log(product), 1.0
     return total + math.log(product)

@@ -93,6 +93,13 @@ class Dataset:
         usable[list(self.set_aside)] = False
         return usable
 
+    @property
+    def ordered(self) -> np.ndarray:
+        """Whether each column's features are curves rather than indicators."""
+        ordered = np.zeros(len(self.kinds), bool)
+        ordered[list(self.measurements)] = True
+        return ordered
+
     @cached_property
     def mass(self) -> np.ndarray:
         """The weight of each distinct row. The weights add up to the effective number of cases."""
@@ -119,10 +126,9 @@ class Dataset:
 
     @cached_property
     def moments(self) -> Moments:
-        ordered = np.array([node in self.measurements for node in range(len(self.kinds))])
         widths = np.where(self.counted | ~self.active, 0, self.widths)
         kept = self.codes[len(self.kinds) :] == 0
-        return compute_moments(self.features, widths, ordered, self.mass, kept)._replace(
+        return compute_moments(self.features, widths, self.ordered, self.mass, kept)._replace(
             counted=self.counted
         )
 
@@ -132,7 +138,7 @@ class Dataset:
             return self.measurements[node].features(rows)
         return indicators(self.codes[node, rows], int(self.widths[node]))
 
-    def is_ordered(self, node: int) -> bool:
+    def has_order(self, node: int) -> bool:
         """Whether an effect on or of this column can have a sign."""
         return node in self.measurements or bool(self.levels[node, 0] >= 0)
 

@@ -14,10 +14,12 @@ from lowcit.data.columns import FEW_VALUES
 from lowcit.data.features import Measurement, indicators, whitened
 
 _MAX_ROWS, _BRIEF_ROWS, _MAX_WORK = 5_000, 1_500, 5e10
-_MAX_VOTERS, _LANDSLIDE = 200, 6
+_MAX_VOTERS, _LANDSLIDE = 200, 9
 _NEIGHBOURS = 6
 _CLEAR_Z = 4.0
 _QUANTILE_STEPS = 20
+_TABLE_ADVANTAGE = 3
+"""With nothing to bin, tables can only lose power, while features can be wrong on any rows."""
 _MAX_BINNED_SHARE = 0.75
 _MIN_GROUP = 5
 """Fewer columns than this, cut off from the rest, may only seem so, and are treated like them."""
@@ -131,8 +133,10 @@ class Pilot:
         """The sign of all the columns' votes, which are taken only until it is clear."""
         total = squares = 0.0
         for node in np.random.default_rng(0).permutation(self.nodes)[:_MAX_VOTERS].tolist():
-            total, squares = total + (vote := self._vote(node)), squares + vote**2
-            if total**2 > _LANDSLIDE * squares:
+            vote = self._vote(node)
+            vote *= _TABLE_ADVANTAGE if vote > 0 else 1
+            total, squares = total + vote, squares + vote**2
+            if total**2 > _LANDSLIDE * squares / (1 + (total > 0)):
                 break
         return total > 0
 

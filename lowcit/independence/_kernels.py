@@ -255,7 +255,9 @@ def _test_moments(
         else:
             out[0] = min(out[0], gamma_tail(free_x * free_y / 2, spare * information) * 2)
         out[1] = max(information - free_x * free_y / (2 * spare), 0.0)
-        out[4] = math.copysign(1.0, slope)
+        # The first features must carry most of the dependence for their slope to speak for it.
+        linear = -math.log1p(-(slope**2) / matrix[0, 0] ** 2) / 2
+        out[4] = math.copysign(1.0, slope) if 2 * linear > information else 0.0
 
 
 @lean_kernel
@@ -280,7 +282,7 @@ def run_tests(
             if member >= 0:
                 query[size] = member
                 size, counted = size + 1, counted or moments.counted[member]
-        if counted and statistic != FISHER_Z:
+        if statistic != FISHER_Z and (counted or statistic != CALIBRATED):
             members = query[int(row_filter < 0) : size]
             _test_counts(counts, scratch, statistic, full, members, out[at])
         else:

@@ -29,6 +29,8 @@ STATISTICS = {
     "fisherz": _kernels.FISHER_Z,
 }
 """The last three are causal-learn's names, and give its p-values."""
+_MIN_SAMPLE, _DECISIVE, _CONCLUSIVE = 2_000, 150, 1e-9
+"""A sample of the rows should hold so many nats of a dependence, and then give such a p-value."""
 
 
 class CompiledTest:
@@ -46,6 +48,9 @@ class CompiledTest:
         # The last element answers for the -1s that pad a query.
         self._featured = np.append(~dataset.counted & dataset.active, False)
         self._binned = np.append(dataset.binned, False)
+        # An indicator stands for the rarer of two states, which may be the lower.
+        binary = (dataset.states[: len(dataset.kinds)] == 2) * (2 * dataset.levels[:, 1] - 1)
+        self._orientation = np.where(dataset.ordered, 1, binary)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledTest, (self.dataset, self.name, self.alpha)
@@ -63,42 +68,47 @@ class CompiledTest:
 
         cost = seconds_per_count(counts) if self.dataset.counted.any() else 2e-6
         workers.map(run_span, spans(len(queries), cost), "Testing")
+        if self._featured.any():
+            featured = self._featured[queries].any(axis=1)
+            outcomes[featured, SIGN] *= self._orientation[queries[featured, -2:]].prod(axis=1)
         if statistic == _kernels.FISHER_Z and len(moments.observed):
-            rows = counts.incomplete[queries] & (queries >= 0)
-            self._on_rows(queries, outcomes, rows.any(axis=1), workers, regression.fisher_z)
+            incomplete = (counts.incomplete[queries] & (queries >= 0)).any(axis=1)
+            self._each(self._on_complete_rows, incomplete, queries, outcomes, workers)
         if not screening:
-            doubtful = np.full(len(queries), self.dataset.survey is not None)
-            if statistic != _kernels.FISHER_Z:
-                doubtful |= self._binned[queries[:, :-2]].any(axis=1)
-                doubtful |= self._featured[queries].any(axis=1)
-            if doubtful.any():
-                first = outcomes[doubtful]
-                self._on_rows(queries, outcomes, doubtful, workers, regression.covariance_test)
-                outcomes[doubtful, P_VALUE] = np.maximum(
-                    outcomes[doubtful, P_VALUE], first[:, P_VALUE]
-                )
-                counted = ~self._featured[queries[doubtful]].any(axis=1)
-                counted &= ~self._binned[queries[doubtful, :-2]].any(axis=1)
-                for field in (STRENGTH, SIGN, DEGENERATE):
-                    outcomes[doubtful.nonzero()[0][counted], field] = first[counted, field]
+            self._each(self._confirm, self.needs_rows(queries), queries, outcomes, workers)
         outcomes[:, INDEPENDENT] = outcomes[:, P_VALUE] > self.alpha
         return outcomes
 
-    def _on_rows(
-        self,
-        queries: np.ndarray,
-        outcomes: np.ndarray,
-        due: np.ndarray,
-        workers: Workers,
-        test: Any,
-    ) -> None:
-        places = due.nonzero()[0]
+    def needs_rows(self, queries: np.ndarray) -> np.ndarray:
+        """Whether each query's full test includes the regression."""
+        needed = np.full(len(queries), self.dataset.survey is not None)
+        if self.name != "fisherz":
+            needed |= self._featured[queries].any(axis=1) | self._binned[queries[:, :-2]].any(axis=1)
+        return needed
 
+    def _each(
+        self, revise: Any, due: np.ndarray, queries: np.ndarray, outcomes: np.ndarray, workers: Workers
+    ) -> None:
         def run_span(span: tuple[int, int]) -> None:
             for at in places[slice(*span)]:
-                *given, x, y = queries[at][queries[at] >= 0].tolist()
-                outcomes[at, [P_VALUE, STRENGTH, ROWS, DEGENERATE, SIGN]] = test(
-                    self.dataset, x, y, given
-                )
+                revise(queries[at][queries[at] >= 0].tolist(), outcomes[at])
 
+        places = due.nonzero()[0]
         workers.map(run_span, spans(len(places), 3e-4 + 1e-7 * len(self.dataset.cases)), "Testing")
+
+    def _on_complete_rows(self, query: list[int], outcome: np.ndarray) -> None:
+        outcome[:INDEPENDENT] = regression.fisher_z(self.dataset, query)
+
+    def _confirm(self, query: list[int], outcome: np.ndarray) -> None:
+        """Take the larger of the two p-values. A strong dependence shows on the first rows alone."""
+        dataset, first = self.dataset, Outcome(*outcome)
+        rows = max(_MIN_SAMPLE, _DECISIVE / max(first.strength, 1e-12))
+        found = regression.covariance_test(dataset, query, int(rows)) if 2 * rows < len(dataset.cases) else None
+        if found is None or found[P_VALUE] > _CONCLUSIVE:
+            found = regression.covariance_test(dataset, query)
+            outcome[ROWS] = found[ROWS]
+        outcome[P_VALUE] = max(first.p_value, found[P_VALUE])
+        if self._binned[query[:-2]].any() or self._featured[query].any():
+            lines = not dataset.counted[query].any() and dataset.moments.scored[query[-2:]].prod() == 1
+            outcome[STRENGTH] = first.strength if lines else found[STRENGTH]
+            outcome[DEGENERATE], outcome[SIGN] = found[DEGENERATE], found[SIGN]

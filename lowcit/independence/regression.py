@@ -23,8 +23,9 @@ Finding = tuple[float, float, float, bool, float]
 """The first five fields of an `Outcome`."""
 
 
-def fisher_z(dataset: Dataset, x: int, y: int, given: list[int]) -> Finding:
-    rows = _usable_rows(dataset, [*given, x, y])
+def fisher_z(dataset: Dataset, query: list[int]) -> Finding:
+    *given, x, y = query
+    rows = _usable_rows(dataset, query)
     mass = dataset.mass[rows]
     if (spare := mass.sum() - len(given) - 3) <= 0:
         return 1.0, 0.0, mass.sum(), False, 0
@@ -45,14 +46,15 @@ def fisher_z(dataset: Dataset, x: int, y: int, given: list[int]) -> Finding:
     )
 
 
-def covariance_test(dataset: Dataset, x: int, y: int, given: list[int]) -> Finding:
+def covariance_test(dataset: Dataset, query: list[int], first_rows: int | None = None) -> Finding:
     """Whether the features of x and of y still covary once both are regressed on the given ones.
 
     It is the generalised covariance measure of Shah and Peters (2020) for blocks of features. The
     regression has curves and interactions, and the statistic's law is estimated from the rows'
     own products, so it holds under unequal variances and survey weights.
     """
-    rows = _usable_rows(dataset, [*given, x, y])
+    *given, x, y = query
+    rows = _usable_rows(dataset, query, first_rows)
     mass, squares = dataset.mass[rows], dataset.squares[rows]
     cases = float(mass.sum() ** 2 / squares.sum()) if len(mass) else 0.0
     if cases < 4:
@@ -70,16 +72,16 @@ def covariance_test(dataset: Dataset, x: int, y: int, given: list[int]) -> Findi
     if (lead := cross[:lead_a, :lead_b]).size < cross.size:
         p_value = min(1.0, 2 * min(p_value, _tail(a[:lead_a], b[:lead_b], lead, own)))
     spare = max(cases - terms, 1)
-    ordered = dataset.is_ordered(x) and dataset.is_ordered(y)
+    ordered = dataset.has_order(x) and dataset.has_order(y)
     sign = _sign(dataset, (x, y), (a, b), cross, rows, spare) if ordered else 0
     return p_value, _information(dataset, x, y, cross, spare), cases, False, sign
 
 
-def _usable_rows(dataset: Dataset, query: list[int]) -> np.ndarray | slice:
+def _usable_rows(dataset: Dataset, query: list[int], stop: int | None = None) -> np.ndarray | slice:
     counts = dataset.counts
     lacking = [node for node in query if counts.incomplete[node]]
     lacking += [own] if (own := counts.filter_of[query[-1]]) >= 0 else []
-    return (counts.codes[lacking] != MISSING).all(axis=0).nonzero()[0] if lacking else slice(None)
+    return (counts.codes[lacking, :stop] != MISSING).all(axis=0).nonzero()[0] if lacking else slice(stop)
 
 
 class _Design(NamedTuple):
@@ -160,7 +162,7 @@ def _residuals(
     if not design.columns:
         return ends, weight / totals[strata], len(totals)
 
-    places = [slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(mass), _ROWS_AT_ONCE)]
+    places = [slice(at, min(at + _ROWS_AT_ONCE, len(mass))) for at in range(0, len(mass), _ROWS_AT_ONCE)]
 
     def terms_at(place: slice) -> np.ndarray:
         return np.vstack(
@@ -253,7 +255,8 @@ def _sign(
         if node not in dataset.measurements:
             sign *= 1 if dataset.levels[node, 1] else -1  # the indicator is of the rarer state
         elif len(slopes) > 1 and chdtrc(len(slopes) - 1, spare * (slopes[1:] ** 2).sum()) < 1e-3:
-            some = np.arange(len(dataset.mass))[rows][:_ROWS_AT_ONCE]
+            some = np.arange(min(own.shape[1], _ROWS_AT_ONCE))
+            some = some if isinstance(rows, slice) else rows[some]
             features, own = dataset.features(node, some), own[:, : len(some)]
             curve = np.linalg.lstsq(own @ features.T, own @ own.T @ slopes)[0] @ features
             steps = np.diff(curve[features[0].argsort()][len(some) // 20 : -len(some) // 20])

@@ -66,13 +66,16 @@ def _of_moments(
         member = members[at]
         if size + moments.scored[member] > (min(MAX_FEATURES, cases / 2) if at else MAX_FEATURES):
             return -math.inf
+        if len(moments.observed):
+            # Filled cells add no evidence, but the likelihood counts them as if they did.
+            for other in members[:at]:
+                pairs = moments.scored[member] * moments.scored[other]
+                cost += (first + further * (pairs - 1)) / moments.observed[member, other]
+        else:
+            cost += first * at + further * (moments.scored[member] * size - at)
         for feature in range(moments.scored[member]):
             features[size] = moments.starts[member] + feature
             size += 1
-        for other in members[:at]:
-            own = first + further * (moments.scored[member] * moments.scored[other] - 1)
-            # Filled cells add no evidence, but the likelihood counts them as if they did.
-            cost += own / moments.observed[member, other] if len(moments.observed) else own
     gather(moments.covariance[layer], features[:size], scratch.matrix)
     return -cases / 2 * factor(scratch.matrix, size, 0) - penalty * cost
 

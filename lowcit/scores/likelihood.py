@@ -1,7 +1,6 @@
 """The built-in score."""
 
 import math
-import os
 import threading
 
 from lowcit.data._layout import Counts, Moments, Scratch
@@ -10,8 +9,9 @@ from lowcit.scores._kernels import Context, score_family
 from lowcit.scores.calls import NAT, bind, new_cache
 from lowcit.scores.protocol import Score
 
-CELL_COST = float(os.environ.get("CELL", 1.5))
+CELL_COST = 1.5
 """In nats. AIC's 1 would pay only for a cell's noise; the rest guards against choosing by it."""
+ARROW_COST = [1.0]
 
 
 class Likelihood(Score):
@@ -25,7 +25,7 @@ class Likelihood(Score):
         self.name = "multinomial" if counted else "mixed"
         self.seconds = seconds_per_count(counts) * 3 if moments.counted.any() else 1e-6
         arrow_cost = round(
-            NAT * penalty * (math.log(nodes) + float(os.environ.get("ARROW", 1)) * counted)
+            NAT * penalty * (math.log(nodes) + ARROW_COST[0] * counted)
         )
         self._shared = counts, moments, new_cache(nodes), float(penalty), CELL_COST, arrow_cost
         self._local = threading.local()

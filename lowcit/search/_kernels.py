@@ -27,6 +27,10 @@ ROWS = AWAKE + 1
 DROPPED, REVERSED, CROSSED = range(3)
 _LINK, _OWN, _OWN_SCORE, _OTHER, _OTHER_SCORE, _MARKED, _LISTED, _WORK_ROWS = range(8)
 WORK_ROWS = _WORK_ROWS + ROWS
+_NEAR_MISS = 10 * NAT
+"""A newcomer that costs no more than this is tried in place of each parent."""
+_DEEPEST_VALLEY, _HOPELESS = 30 * NAT, 1_000 * NAT
+"""The losses at which a move, and a trial, are given up: beyond lie large, costly families."""
 
 
 class Space(NamedTuple):
@@ -47,7 +51,6 @@ class Space(NamedTuple):
     members: np.ndarray
     seed: np.ndarray
     work: np.ndarray
-    knobs: np.ndarray
 
 
 @inlined_kernel
@@ -71,15 +74,15 @@ def _choose(
 ) -> tuple[int, int]:
     """A node's best parents among `allowed`, and their score, by steepest ascent from `start`.
 
-    `start` was a local optimum before the candidates in `new` came. A step adds or drops one
-    parent; failing that, the likeliest newcomer is tried in place of each.
+    `start` was a local optimum before the candidates in `new` came; of the others, only those in
+    `near` are tried. A step adds or drops one parent; failing that, the likeliest newcomer is tried in place of each.
     """
     parents = start & allowed | required
     best = _score(space, node, parents)
     near = (near | parents | new) & allowed & ~required
     flips = new & near if parents == start else near
     while flips:
-        current, newcomer, likeliest = parents, 0, best - int(space.knobs[1] * NAT)
+        current, newcomer, likeliest = parents, 0, best - _NEAR_MISS
         while flips:
             bit = flips & -flips
             flips ^= bit
@@ -107,7 +110,7 @@ def _bit_of(space: Space, node: int, other: int) -> int:
 @inlined_kernel
 def _translate(space: Space, node: int, parents: int, other: int) -> int:
     """A mask of one node's candidates, as a mask of another's."""
-    mask = -int(space.knobs[3])
+    mask = 0
     while parents:
         mask |= _bit_of(space, other, space.candidates[node, lowest_bit(np.uint64(parents))])
         parents &= parents - 1
@@ -118,7 +121,6 @@ def _translate(space: Space, node: int, parents: int, other: int) -> int:
 def _adopt(space: Space, individual: np.ndarray, node: int, parents: int, score: int) -> None:
     """Give a node new parents, and wake those concerned."""
     concerned = parents ^ individual[PARENTS, node]
-    concerned |= parents if concerned and space.knobs[4] else 0
     while concerned:
         individual[AWAKE, space.candidates[node, lowest_bit(np.uint64(concerned))]] = 1
         individual[AWAKE, node], concerned = 1, concerned & concerned - 1
@@ -129,7 +131,7 @@ def _adopt(space: Space, individual: np.ndarray, node: int, parents: int, score:
 def _matters(space: Space, node: int, parents: int, score: int, allowed: int, bit: int) -> bool:
     """Whether a family may change because one candidate has come or gone."""
     if allowed & bit:
-        return _score(space, node, parents | bit) > score - int(space.knobs[1] * NAT)
+        return _score(space, node, parents | bit) > score - _NEAR_MISS
     return parents & bit != 0
 
 
@@ -189,7 +191,7 @@ def _move(space: Space, individual: np.ndarray, node: int) -> None:
     for step in range(-1, 2, 2):
         gap, allowed, gain = here, individual[EARLIER, node] & ~individual[BANNED, node], 0
         parents, score = individual[PARENTS, node], individual[SCORE, node]
-        while 0 <= gap + step <= count and gain > -space.knobs[0] * NAT:
+        while 0 <= gap + step <= count and gain > -_DEEPEST_VALLEY:
             at = min(gap, gap + step)
             other, own_bit, other_bit = (
                 links[by_place[at], 0],
@@ -300,12 +302,14 @@ def improve(
     trials: np.ndarray,
     donor: np.ndarray,
     losses: np.ndarray,
+    frozen: bool,
 ) -> None:
     """Climb; then for each trial perturb a copy, climb again, and keep it unless it is worse.
 
     A trial (DROPPED or REVERSED, head, slot) holds that arrow so for one climb and lets it go for
     another. (CROSSED, node, 0) takes from `donor` the region around the node where the two differ.
-    Unless `losses` is empty, it takes what each arrow's fate costs, and only gains are kept.
+    Unless `losses` is empty, it takes what each arrow's fate costs, and only gains are kept: or,
+    if `frozen`, not even those. Each climb makes at most so many `moves`.
     """
     _climb(space, individual, moves)
     trial = space.work[_WORK_ROWS:]
@@ -329,10 +333,10 @@ def improve(
             continue
         _climb(space, trial, moves)
         gain = _gain(trial, individual)
-        if len(losses) and gain <= 0:
-            _note_losses(space, individual, trial, -gain, losses)
+        if len(losses) and (gain <= 0 or frozen):
+            _note_losses(space, individual, trial, max(-gain, 0), losses)
             continue
-        if fate != CROSSED and gain > -space.knobs[2] * NAT and (gain != 0 or space.knobs[5]):
+        if fate != CROSSED and gain > -_HOPELESS:
             for node in (head, tail):
                 trial[REQUIRED, node] = individual[REQUIRED, node]
                 trial[BANNED, node] = individual[BANNED, node]
@@ -340,6 +344,8 @@ def improve(
             _climb(space, trial, moves)
             gain = _gain(trial, individual)
         if gain >= 0:
+            for node in range(trial.shape[1]):  # or a climb that was cut short would go on later
+                trial[AWAKE, node] = 0
             _copy(trial, individual)
 
 

@@ -6,6 +6,9 @@ from lowcit.graphs.knowledge import Rules
 from lowcit.search._kernels import SLOTS
 
 _BITS = np.arange(SLOTS)
+_MASKS = np.append(1 << _BITS, 0)
+_ROOM_FOR_RELATIVES = 40
+_ADMITTED_AT_ONCE = 4
 
 
 class Candidates:
@@ -25,6 +28,39 @@ class Candidates:
         """Admit these parents, the earlier first, to nodes with fewer than `room`; if any were."""
         new = self.eligible[nodes, parents] & (self.slot[nodes, parents] < 0)
         return bool(new.any()) and self._take(nodes[new], parents[new], room)
+
+    def offer_relatives(self, masks: np.ndarray) -> bool:
+        """Admit each node's children, spouses, grandparents and grandchildren in this graph.
+
+        Reversing an arrow makes each end adjacent to the other's parents, until the rest follows.
+        """
+        tails, heads, _ = self.arrows(masks)
+        spouses, (young, old) = (
+            _beside_parents(tails, heads, *ends) for ends in ((heads, tails), (tails, heads))
+        )
+        nodes, others = np.concatenate([spouses[0], young, old]), np.concatenate([spouses[1], old, young])
+        return self.offer(tails, heads) | self.offer(nodes, others, _ROOM_FOR_RELATIVES)
+
+    def outsiders(self, masks: np.ndarray, place: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """[one of `nodes`, other]: who has no slot, and would close no cycle as a parent."""
+        tails, heads, _ = self.arrows(masks)
+        below, last_first = [1 << node for node in range(len(masks))], (-place[heads]).argsort()
+        for tail, head in zip(tails[last_first].tolist(), heads[last_first].tolist(), strict=True):
+            below[tail] |= below[head]
+        size = -(-len(masks) // 8)
+        packed = b"".join(below[node].to_bytes(size, "little") for node in nodes.tolist())
+        bits = np.frombuffer(packed, np.uint8).reshape(-1, size)
+        descendants = np.unpackbits(bits, axis=1, count=len(masks), bitorder="little")
+        return self.eligible[nodes] & (self.slot[nodes] < 0) & (descendants == 0)
+
+    def offer_best(self, pairs: np.ndarray, gains: np.ndarray) -> bool:
+        """Admit, both ways, the few (node, outsider) that would raise each node's score most."""
+        if not len(worthy := (gains > 0).nonzero()[0]):
+            return False
+        nodes, others = pairs[worthy[np.lexsort((-gains[worthy], pairs[worthy, 0]))]].T
+        best = np.arange(len(nodes)) - nodes.searchsorted(nodes) < _ADMITTED_AT_ONCE
+        nodes, others = nodes[best], others[best]
+        return self.offer(np.append(nodes, others), np.append(others, nodes))
 
     def arrows(self, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tails, heads and slots of the arrows that these masks stand for, by their heads."""
@@ -55,4 +91,11 @@ class Candidates:
         return bool(len(nodes))
 
 
-_MASKS = np.append(1 << _BITS, 0)
+def _beside_parents(
+    tails: np.ndarray, heads: np.ndarray, members: np.ndarray, others: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each of `others` paired with every parent of the member at the same place."""
+    first, sizes = heads.searchsorted(members), heads.searchsorted(members, "right")
+    sizes -= first
+    places = np.arange(sizes.sum()) + (first - sizes.cumsum() + sizes).repeat(sizes)
+    return others.repeat(sizes), tails[places]

@@ -1,6 +1,7 @@
 """`OrderSearch`: a genetic search over orderings, whose members climb to local optima."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,37 +35,29 @@ from lowcit.support.jit import new_seed
 from lowcit.support.progress import progress
 from lowcit.support.workers import Workers, spans
 
-K = dict(
-    valley=30,
-    swap=10,
-    release=1000,
-    near=0,
-    pop=3,
-    first=24,
-    room=40,
-    pat=1,
-    kin=1,
-    fresh=0,
-    wake=1,
-    tie=1,
-    memo=1,
-    drop=0,
-)
-_GENERATIONS = 100
-_ADMITTED_AT_ONCE = 4
-_FAMILIES_PER_MOVE, _MOVES_PER_TRIAL = 30, 10
-"""Rough costs, for cutting the work into steps of about `_SECONDS_PER_STEP`."""
-_SECONDS_PER_STEP = 0.2
+_POPULATION, _GENERATIONS, _DENSE_GENERATIONS = 3, 100, 6
+_SMALL_TABLE = 12
+"""Up to so many columns have few families to score, and get twice the population."""
+_FIRST_SLOTS = 24
 _ALL_PAIRS = 40_000
 """Up to so many pairs, every outsider is tried for every family."""
-_PARTS = 4
+_SPARSE = 2.5
+"""The mean number of parents beyond which trials are fewer and shorter, since each costs more."""
+_WEIGHINGS, _PARTS = 4, 4
+_FAMILIES_PER_MOVE, _MOVES_PER_TRIAL, _SECONDS_PER_STEP = 30, 10, 0.2
+"""Rough costs, by which the work is cut into steps that Ctrl-C can come between."""
 _UNKNOWN = 2**60
 _NO_TRIALS, _NO_LOSSES = np.empty((0, 3), np.int64), np.empty((0, 0, 0), np.int64)
-_MIX = np.array([0x1E3779B97F4A7C15, 0x3F58476D1CE4E5B9, 0x14D049BB133111EB, 0x56E8FEB86659FD93])
+_MIX = np.array([0x1E3779B97F4A7C15, 0x3F58476D1CE4E5B9, 0x14D049BB133111EB])
 
 
 def _total(individual: np.ndarray) -> int:
     return int(individual[SCORE].sum())
+
+
+def _density(individual: np.ndarray) -> float:
+    """At most 1 for a sparse graph."""
+    return int(np.bitwise_count(individual[PARENTS]).sum()) / individual.shape[1] / _SPARSE
 
 
 class OrderSearch:
@@ -96,7 +89,7 @@ class OrderSearch:
         self.candidates, self.related = Candidates(eligible, rules), related
         nodes, others = (ties > 0).nonzero()
         strongest = (-ties[nodes, others]).argsort(kind="stable")
-        self.candidates.offer(nodes[strongest], others[strongest], K["first"])
+        self.candidates.offer(nodes[strongest], others[strongest], _FIRST_SLOTS)
         self._relink()
         self.population: list[np.ndarray] = []
         """The best comes first."""
@@ -132,10 +125,10 @@ class OrderSearch:
 
     def start(self, population: int | None = None) -> None:
         """Climb from random orderings, or take the given one."""
-        size = (
-            1 if self.rules.order is not None else population or K["pop"] * (1 + (self.nodes <= 12))
-        )
-        self.population = [self._random() for _ in range(size)]
+        dense = self.candidates.filled.mean() > _FIRST_SLOTS - 1
+        size = population or (1 if dense else _POPULATION * (1 + (self.nodes <= _SMALL_TABLE)))
+        shuffled = (self.rules.comply(self.rng.permutation(self.nodes)) for _ in range(size))
+        self.population = list(map(self._ordered, [self.rules.order] if self.rules.order else shuffled))
         self._run((individual, _NO_TRIALS) for individual in self.population)
 
     def start_from(self, order: list[int], parents: list[list[int]], around: Sequence[int]) -> None:
@@ -152,25 +145,26 @@ class OrderSearch:
         self._run([(individual, _NO_TRIALS)])
 
     def evolve(self, genetics: Genetics) -> None:
-        """Cross, widen the candidates and mutate, until a generation brings nothing."""
+        """Widen the candidates, mutate and cross, until a generation brings nothing.
+
+        No member is ever replaced by a copy of another, so each keeps what it alone has found.
+        """
         if not self.population:
             self.start(genetics.population)
         self.population.sort(key=_total, reverse=True)
-        self.history, idle = [self.fitness], 0
+        self.history, share = [self.fitness], 1.0 if genetics.mutation is None else genetics.mutation
         with progress(label="Ordering", show=self.workers.show_progress) as bar:
             self._cross(genetics.crossover)
-            for _ in range(genetics.generations or _GENERATIONS):
-                wider = self.widen()
-                share = 1.0 if genetics.mutation is None else genetics.mutation
+            for generation in range(genetics.generations or _GENERATIONS):
+                self.widen()
                 self._run([(member, self._mutations(member, share)) for member in self.population])
                 self._cross(genetics.crossover)
-                idle = 0 if self.fitness > self.history[-1] else idle + 1
                 self.history.append(self.fitness)
                 bar.update()
-                if idle >= K["pat"] and not (wider and self.rules.order is not None):
+                density = _density(self.population[0])
+                spent = density > 1 and (generation + 1) * density > _DENSE_GENERATIONS
+                if self.history[-1] == self.history[-2] or spent:
                     break
-                if K["fresh"]:
-                    self._renew()
 
     def refine(self, score: Score) -> None:
         """Take the best member on to another score, such as that of all the rows."""
@@ -180,13 +174,16 @@ class OrderSearch:
             self._run([(self.population[0], _NO_TRIALS)])
         self.history = [self.fitness]
 
-    def widen(self) -> bool:
-        """Admit the best graph's near relatives and the outsiders that would raise a family's score."""
-        best, candidates = self.population[0], self.candidates
-        tails, heads, _ = candidates.arrows(best[PARENTS])
-        wider = candidates.offer(*_relatives(tails, heads, self.nodes), K["room"])
-        nodes, outsiders = self._worthy_outsiders(best, tails, heads)
-        wider |= candidates.offer(np.append(nodes, outsiders), np.append(outsiders, nodes))
+    def widen(self, outsiders: bool = True) -> bool:
+        """Admit the best graph's relatives, and outsiders that would raise a changed family's score."""
+        masks, candidates = self.population[0][PARENTS], self.candidates
+        wider = candidates.offer_relatives(masks)
+        if outsiders:
+            nodes, self._scanned = (masks != self._scanned).nonzero()[0], masks.copy()
+            possible = candidates.outsiders(masks, self.population[0][PLACE], nodes)
+            places, others = (possible & (self.nodes**2 <= _ALL_PAIRS or self.related[nodes])).nonzero()
+            pairs = np.column_stack([nodes[places], others])
+            wider |= candidates.offer_best(pairs, self.gains(pairs))
         if wider:
             self._relink()
             for individual in self.population:
@@ -207,48 +204,23 @@ class OrderSearch:
         self._run([(best, _NO_TRIALS)])
 
     def weigh(self) -> dict[tuple[int, int], tuple[float, float]]:
-        """For each arrow, the nats lost by the best graph found without its edge, and with it reversed.
+        """For each arrow, the nats that the best graph found loses without it, and with it reversed.
 
         Each arrow is held so while the rest of the graph climbs. That may turn up a better graph,
         whose changed arrows are then weighed in their turn.
         """
-        self.population = self.population[:1]
-        while (changed := self.population[0][PARENTS] != self._weighed).any():
-            best = self.population[0]
-            tails, heads, slots = self.candidates.arrows(best[PARENTS])
-            changed[tails[changed[heads]]] = True
-            due = changed[heads] | changed[tails]
-            heads, slots = heads[due], slots[due]
-            self._losses[:, heads, slots], self._weighed = _UNKNOWN, best[PARENTS].copy()
-            fates = (DROPPED,) if self.rules.order is not None else (REVERSED, DROPPED)
-            trials = np.vstack(
-                [np.column_stack([0 * heads + fate, heads, slots]) for fate in fates]
-            )
-            # The parts do not depend on the number of threads, so neither does the graph.
-            parts = _PARTS if len(trials) > 50 * _PARTS else 1
-            self.population = [best.copy() for _ in range(parts)]
-            losses = [self._losses.copy() for _ in range(parts)]
-            self._run(
-                zip(
-                    self.population,
-                    (trials[at::parts].copy() for at in range(parts)),
-                    losses,
-                    strict=True,
-                )
-            )
-            self._losses = np.minimum.reduce(losses)
-            self._cross(1.0)
-            self.population = self.population[:1]
+        del self.population[1:]
+        for left in reversed(range(_WEIGHINGS if _density(self.population[0]) <= 1 else 1)):
+            if (self.population[0][PARENTS] == self._weighed).all():
+                break
+            if self.widen(outsiders=False):
+                self._run([(self.population[0], _NO_TRIALS)])
+            self._weigh_changed(frozen=not left)
         tails, heads, slots = self.candidates.arrows(self.population[0][PARENTS])
         losses = self._losses[:, heads, slots]
-        nats = np.where(losses == _UNKNOWN, np.inf, losses / NAT).tolist()
-        return dict(
-            zip(
-                zip(tails.tolist(), heads.tolist(), strict=True),
-                zip(*nats, strict=True),
-                strict=True,
-            )
-        )
+        nats = np.where(losses == _UNKNOWN, np.inf, losses / NAT).T.tolist()
+        arrows = zip(tails.tolist(), heads.tolist(), strict=True)
+        return dict(zip(arrows, map(tuple, nats), strict=True))
 
     def gains(self, pairs: np.ndarray) -> np.ndarray:
         """What each (node, outsider), sorted by node, would add to the best graph, in nats."""
@@ -262,13 +234,11 @@ class OrderSearch:
                 return np.concatenate(own)
 
         def run_span(span: tuple[int, int]) -> None:
-            scan(self._space(self._NO_SEED), masks, pairs[slice(*span)], gains[slice(*span)])
+            scan(self._space(np.zeros(1, np.uint64)), masks, pairs[slice(*span)], gains[slice(*span)])
             self.score.check()
 
         self.workers.map(run_span, spans(len(pairs), self.score.seconds), "Looking for lost arrows")
         return gains / NAT
-
-    _NO_SEED = np.zeros(1, np.uint64)
 
     def _relink(self) -> None:
         self._owners, self._links = self.candidates.links()
@@ -279,10 +249,24 @@ class OrderSearch:
         individual[EARLIER] = 0
         np.add.at(individual[EARLIER], self._owners, self._links[:, 1] * earlier)
 
-    def _random(self) -> np.ndarray:
-        return self._ordered(
-            self.rules.order or self.rules.comply(self.rng.permutation(self.nodes))
-        )
+    def _weigh_changed(self, frozen: bool) -> None:
+        best = self.population[0]
+        tails, heads, slots = self.candidates.arrows(best[PARENTS])
+        changed = best[PARENTS] != self._weighed
+        changed[tails[changed[heads]]] = True
+        due = changed[heads] | changed[tails]
+        heads, slots, self._weighed = heads[due], slots[due], best[PARENTS].copy()
+        self._losses[:, heads, slots] = _UNKNOWN
+        fates = (DROPPED,) if self.rules.order is not None else (REVERSED, DROPPED)
+        trials = np.vstack([_trials(fate, heads, slots) for fate in fates])
+        # The parts do not depend on the number of threads, so neither does the graph.
+        count = _PARTS if len(trials) > 50 * _PARTS else 1
+        parts = [(best.copy(), trials[at::count].copy(), self._losses.copy(), frozen) for at in range(count)]
+        self._run(parts)
+        self.population = [part[0] for part in parts]
+        self._losses = np.minimum.reduce([part[2] for part in parts])
+        self._cross(1.0)
+        del self.population[1:]
 
     def _ordered(self, order: list[int]) -> np.ndarray:
         individual = np.zeros((ROWS, self.nodes), np.int64)
@@ -296,23 +280,12 @@ class OrderSearch:
         return individual
 
     def _space(self, seed: np.ndarray) -> Space:
-        candidates, work = self.candidates, np.zeros((WORK_ROWS, self.nodes), np.int64)
-        graph = candidates.table, candidates.slot, self._starts, self._links
-        knobs = np.array(
-            [K["valley"], K["swap"], K["release"], K["near"], K["wake"], K["tie"]], float
-        )
-        return Space(
-            *graph,
-            self._cache,
-            *self.score.bind(),
-            np.empty(SLOTS + 1, np.int64),
-            seed,
-            work,
-            knobs,
-        )
+        graph = self.candidates.table, self.candidates.slot, self._starts, self._links
+        memory = np.empty(SLOTS + 1, np.int64), seed, np.zeros((WORK_ROWS, self.nodes), np.int64)
+        return Space(*graph, self._cache, *self.score.bind(), *memory)
 
-    def _run(self, jobs: Iterable[Sequence[np.ndarray]]) -> None:
-        """Climb, and then make the trials, for each (individual, trials[, losses]) side by side."""
+    def _run(self, jobs: Iterable[tuple[Any, ...]]) -> None:
+        """Run `_steps` with each of these arguments, side by side."""
         steps = [self._steps(new_seed(self.rng), *job) for job in jobs]
         small = self.nodes * self.score.seconds < 1e-4
         (Workers() if small else self.workers).drive(steps)
@@ -323,41 +296,34 @@ class OrderSearch:
         individual: np.ndarray,
         trials: np.ndarray,
         losses: np.ndarray = _NO_LOSSES,
+        frozen: bool = False,
         donor: np.ndarray | None = None,
     ) -> Iterator[None]:
+        """Climb, and then make the trials."""
         space, fixed = self._space(seed), self.rules.order is not None
         moves = 1 + int(_SECONDS_PER_STEP / (_FAMILIES_PER_MOVE * self.score.seconds))
         donor = individual if donor is None else donor
-        while not fixed and moves < 10 * self.nodes and individual[AWAKE].any():
-            improve(space, individual, moves, _NO_TRIALS, donor, _NO_LOSSES)
+        while not fixed and individual[AWAKE].any():
+            improve(space, individual, moves, _NO_TRIALS, donor, _NO_LOSSES, False)
             yield self.score.check()
+        density = _density(individual)
+        each = 0 if fixed else _UNKNOWN if density <= 1 else int(2 * _MOVES_PER_TRIAL / density**3)
         size = 1 + moves // _MOVES_PER_TRIAL
         for start in range(0, max(len(trials), 1), size):
-            improve(
-                space,
-                individual,
-                0 if fixed else _UNKNOWN,
-                trials[start : start + size],
-                donor,
-                losses,
-            )
+            improve(space, individual, each, trials[start : start + size], donor, losses, frozen)
             yield self.score.check()
 
     def _mutations(self, individual: np.ndarray, share: float) -> np.ndarray:
         """Reversals of the arrows that no member has yet tried between the same two families."""
         if self.rules.order is not None:
             return _NO_TRIALS
-        masks = individual[PARENTS]
-        tails, heads, slots = self.candidates.arrows(masks)
-        families = (masks * _MIX[0] + self.candidates.filled * (K["memo"] == 2)) * _MIX[
-            1
-        ] + np.arange(self.nodes) * _MIX[2]
-        keys = (families[heads] * _MIX[3] + families[tails]).tolist()
-        due = [at for at, key in enumerate(keys) if key not in self._tried or not K["memo"]]
-        due = self.rng.permutation(due)[: round(share * len(due))].astype(int)
+        tails, heads, slots = self.candidates.arrows(individual[PARENTS])
+        families = individual[PARENTS] * _MIX[0] + np.arange(self.nodes) * _MIX[1]
+        keys = (families[heads] * _MIX[2] + families[tails]).tolist()
+        untried = np.array([key not in self._tried for key in keys], bool).nonzero()[0]
+        due = self.rng.permutation(untried)[: round(share * len(untried) / max(_density(individual), 1) ** 3)]
         self._tried.update(keys[at] for at in due.tolist())
-        trials = np.column_stack([0 * due + REVERSED, heads[due], slots[due]])
-        return np.vstack([trials, trials * [0, 1, 1]]) if K["drop"] else trials
+        return _trials(REVERSED, heads[due], slots[due])
 
     def _cross(self, chance: float) -> None:
         """Give the best member each region of the graph that scores higher in another."""
@@ -366,59 +332,10 @@ class OrderSearch:
         for donor in self.population[1:]:
             nodes = (best[PARENTS] != donor[PARENTS]).nonzero()[0]
             if len(nodes) and self.rng.random() < chance:
-                trials = np.column_stack([0 * nodes + CROSSED, nodes, 0 * nodes])
-                Workers().drive([self._steps(new_seed(self.rng), best, trials, donor=donor)])
-
-    def _renew(self) -> None:
-        """Replace each member that has come to equal a better one."""
-        totals = list(map(_total, self.population))
-        for at in range(1, len(totals)):
-            if totals[at] in totals[:at]:
-                self.population[at] = self._random()
-        self._run((member, _NO_TRIALS) for member in self.population if member[AWAKE].any())
-
-    def _worthy_outsiders(
-        self, best: np.ndarray, tails: np.ndarray, heads: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each family that has changed, the few that would gain most and close no cycle."""
-        changed, self._scanned = best[PARENTS] != self._scanned, best[PARENTS].copy()
-        below = [1 << node for node in range(self.nodes)]
-        by_place = (-best[PLACE, heads]).argsort()
-        for tail, head in zip(tails[by_place].tolist(), heads[by_place].tolist(), strict=True):
-            below[tail] |= below[head]
-        nodes, size = changed.nonzero()[0], -(-self.nodes // 8)
-        packed = b"".join(below[node].to_bytes(size, "little") for node in nodes.tolist())
-        descendants = np.unpackbits(
-            np.frombuffer(packed, np.uint8).reshape(-1, size), 1, self.nodes, "little"
-        )
-        possible = (
-            self.candidates.eligible[nodes] & (self.candidates.slot[nodes] < 0) & (descendants == 0)
-        )
-        if self.nodes**2 > _ALL_PAIRS:
-            possible &= self.related[nodes]
-        places, outsiders = possible.nonzero()
-        gains = self.gains(np.column_stack([nodes := nodes[places], outsiders]))
-        worthy = (gains > 0).nonzero()[0]
-        worthy = worthy[np.lexsort((-gains[worthy], nodes[worthy]))]
-        worthy = worthy[
-            np.arange(len(worthy)) - nodes[worthy].searchsorted(nodes[worthy]) < _ADMITTED_AT_ONCE
-        ]
-        return nodes[worthy], outsiders[worthy]
+                self._run([(best, _trials(CROSSED, nodes, 0), _NO_LOSSES, False, donor)])
 
 
-def _relatives(tails: np.ndarray, heads: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of (node, relative): children, then spouses, grandparents and grandchildren.
-
-    Reversing an arrow makes each end adjacent to the other's parents, until the rest follows.
-    """
-    starts = heads.searchsorted(np.arange(nodes + 1))
-
-    def beside_parents_of(members: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sizes = starts[members + 1] - starts[members]
-        places = np.arange(sizes.sum()) + (starts[members] - sizes.cumsum() + sizes).repeat(sizes)
-        return others.repeat(sizes), tails[places]
-
-    spouses, (young, old) = beside_parents_of(heads, tails), beside_parents_of(tails, heads)
-    return np.concatenate([tails, spouses[0], young, old]), np.concatenate(
-        [heads, spouses[1], old, young]
-    )
+def _trials(fate: int, nodes: np.ndarray, slots: np.ndarray | int) -> np.ndarray:
+    trials = np.empty((len(nodes), 3), np.int64)
+    trials[:, 0], trials[:, 1], trials[:, 2] = fate, nodes, slots
+    return trials

@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 
+from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import ADJACENT
 from lowcit.independence.outside import OutsideTest
 from lowcit.independence.protocol import INDEPENDENT, Outcome, as_array
 from lowcit.independence.refinement import Refiner
+
+_MAX_REGRESSED_FAMILY = 7
 
 
 class Pruner(Refiner):
@@ -56,10 +59,16 @@ class Pruner(Refiner):
                 queries += [
                     (*given[:at], *given[at + 1 :], given[at], node) for at in range(len(given))
                 ]
+        # A regression on the rows for each parent of a large family would take most of a run.
+        test, outcomes = setting.tests.test, {}
+        large = [query for query in queries if len(query) > _MAX_REGRESSED_FAMILY]
+        if large and isinstance(test, CompiledTest) and test.needs_rows(as_array(large)).any():
+            screened = setting.tests.screen(as_array(large)).tolist()
+            outcomes = {query: Outcome(*own) for query, own in zip(large, screened, strict=True)}
+        small = [query for query in queries if query not in outcomes]
+        outcomes.update(zip(small, setting.tests.ask_all(small), strict=True))
         confirmed = {query[-1] for query in queries}
-        for (*others, parent, node), outcome in zip(
-            queries, setting.tests.ask_all(queries), strict=True
-        ):
+        for (*others, parent, node), outcome in outcomes.items():
             if outcome.independent or outcome.degenerate:
                 confirmed.discard(node)
             lost = setting.low_order.separator[parent, node] != ADJACENT
