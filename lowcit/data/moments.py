@@ -1,6 +1,6 @@
 """The covariance of the columns' features, allowing for missing cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import chdtri
@@ -9,9 +9,9 @@ from lowcit.data._layout import Moments
 
 MAX_MOMENTS = 500_000_000
 _CELLS_AT_ONCE = 2**21
-_SWEEPS, _BURN_IN = 24, 8
-_MAX_IMPUTED_WORK = 2e9
-"""Incomplete rows times features squared, beyond which there are fewer sweeps."""
+_BURN_IN, _MAX_KEPT = 12, 12
+_IMPUTED_WORK = 2e10
+"""Incomplete rows times features squared times completions kept. Many rows need few."""
 _CURVE_LEVEL, _MIN_CURVE_SHARE = 0.01, 0.05
 
 Features = Callable[[int, np.ndarray | slice], np.ndarray]
@@ -22,96 +22,142 @@ def compute_moments(
 ) -> Moments:
     """The moments of all the rows, and of those that each row of `kept` marks."""
     starts, nodes = np.append(0, widths.cumsum()), widths.nonzero()[0].tolist()
-    size, unobserved = int(starts[-1]), np.empty((0, 0), np.float32)
+    size, observed = int(starts[-1]), np.empty((0, 0), np.float32)
     if not nodes:
-        return Moments(widths == 0, starts, widths, np.empty((0, 0, 0)), np.empty(0), unobserved)
+        return Moments(widths == 0, starts, widths, np.empty((0, 0, 0)), np.empty(0), observed)
     if (len(kept) + 1) * size**2 > MAX_MOMENTS:
         raise ValueError(
             f"These columns have {size:,} features, and with {len(kept):,} distinct targets of "
             f"experiments their covariances would pass the limit of {MAX_MOMENTS:,} numbers. "
             "Select fewer columns, or merge rare states."
         )
-    sums, incomplete = np.zeros((len(kept) + 1, size + 1, size + 1)), []
 
-    def block_of(rows: np.ndarray | slice, count: int) -> np.ndarray:
-        block = np.ones((size + 1, count))
+    def block_of(rows: np.ndarray | slice) -> np.ndarray:
+        """[feature, row], and a last feature of ones."""
+        block = np.ones((size + 1, len(mass[rows])))
         for node in nodes:
             block[starts[node] : starts[node + 1]] = features(node, rows)
         return block
 
-    def add(block: np.ndarray, rows: np.ndarray, share: float = 1.0) -> None:
+    def add(sums: np.ndarray, block: np.ndarray, rows: np.ndarray, share: float = 1.0) -> None:
+        """Layer 0 gets all these rows, and each other layer those that its filter leaves out."""
         block = block * np.sqrt(share * mass[rows])
         sums[0] += block @ block.T
         for layer, own in enumerate(kept, 1):
             part = block[:, ~own[rows]]
-            sums[layer] -= part @ part.T
+            sums[layer] += part @ part.T
 
-    step = max(_CELLS_AT_ONCE // size, 1000)
+    def finish(sums: np.ndarray) -> Moments:
+        covariance, cases = _standardise(sums)
+        scored = _count_scored(covariance[0], starts, ordered, cases[0], observed)
+        return Moments(widths == 0, starts, scored, covariance, cases, observed)
+
+    complete, incomplete = np.zeros((len(kept) + 1, size + 1, size + 1)), []
+    step = max(_CELLS_AT_ONCE // size, 2_000)
     for start in range(0, len(mass), step):
-        rows = np.arange(start, min(start + step, len(mass)))
-        block = block_of(slice(start, start + step), len(rows))
+        block, rows = (
+            block_of(slice(start, start + step)),
+            np.arange(start, min(start + step, len(mass))),
+        )
         if (lacking := np.isnan(block[starts[nodes]]).any(axis=0)).any():
             incomplete.append(rows[lacking])
             block, rows = block[:, ~lacking], rows[~lacking]
-        add(block, rows)
-    observed = unobserved
-    if incomplete:
-        rows = np.concatenate(incomplete)
-        block = block_of(rows, len(rows))
-        present = ~np.isnan(block[np.minimum(starts[:-1], size)])
-        shared = (present * mass[rows]) @ present.T + sums[0, -1, -1]
-        observed = (np.maximum(shared, 1) / mass.sum()).astype(np.float32)
-        _impute(block, mass[rows], starts, sums[0].copy(), lambda share: add(block, rows, share))
-    sums[1:] += sums[0]
+        add(complete, block, rows)
+    if not incomplete:
+        return finish(complete)
+
+    rows = np.concatenate(incomplete)
+    present = ~np.isnan(block_of(rows)[starts[:-1]])
+    shared = (present * mass[rows]) @ present.T + complete[0, -1, -1]
+    observed = (np.maximum(shared, 1) / mass.sum()).astype(np.float32)
+    # Curves are drawn freely only where they prove to matter, for a sum of lines fits them badly.
+    drawn, lacking = np.where(ordered, np.minimum(widths, 1), widths), ~present.all(axis=1)
+    for _ in range(2):
+        sums, count = (
+            complete.copy(),
+            int(np.clip(_IMPUTED_WORK / len(rows) / size**2, 1, _MAX_KEPT)),
+        )
+        curves = {
+            node: features(node, slice(2_000)) for node in (lacking & (drawn < widths)).nonzero()[0]
+        }
+        for block in _completions(block_of(rows), mass[rows], starts, curves, complete[0], count):
+            add(sums, block, rows, 1 / count)
+        moments = finish(sums)
+        if not (curved := lacking & (moments.scored > drawn)).any():
+            break
+        drawn[curved] = widths[curved]
+    return moments
+
+
+def _standardise(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each layer's covariance, in units of the first layer's spread, and its number of cases."""
+    sums[1:] = sums[0] - sums[1:]
     cases = np.maximum(sums[:, -1, -1], 1e-9)
     covariance = sums[:, :-1, :-1] / cases[:, None, None]
     for layer, means in zip(covariance, sums[:, -1, :-1] / cases[:, None], strict=True):
-        layer -= np.outer(means, means)
+        for row, mean in zip(layer, means, strict=True):
+            row -= mean * means
     spread = np.sqrt(np.where((variance := covariance[0].diagonal()) > 1e-13, variance, np.inf))
     covariance /= spread
     covariance /= spread[:, None]
-    scored = _count_scored(covariance[0], starts, ordered, cases[0], observed)
-    return Moments(widths == 0, starts, scored, covariance, cases, observed)
+    return covariance, cases
 
 
-def _impute(
+def _completions(
     block: np.ndarray,
     mass: np.ndarray,
     starts: np.ndarray,
+    curves: dict[int, np.ndarray],
     complete: np.ndarray,
-    keep: Callable[[float], None],
-) -> None:
+    count: int,
+) -> Iterator[np.ndarray]:
     """Stochastic EM: redraw each column's missing features from their regression on all others.
 
-    `keep` is called with a share for each completion that counts. This is unbiased where cells are
-    missing at random, given the other columns.
+    That is unbiased where cells are missing at random, given the other columns. For the columns in
+    `curves` only the first feature is drawn, and the rest follow from it as in that sample.
     """
-    rng, size = np.random.default_rng(0), len(block) - 1
-    owns = [slice(*ends) for ends in zip(starts[:-1], starts[1:], strict=True) if ends[0] < ends[1]]
-    holes = [(own, rows) for own in owns if len(rows := np.isnan(block[own.start]).nonzero()[0])]
+    rng, used = np.random.default_rng(0), np.ones(len(block), bool)
+    holes = {
+        node: np.isnan(block[at]).nonzero()[0]
+        for node, at in enumerate(starts[:-1])
+        if at < starts[node + 1]
+    }
+    holes = {node: rows for node, rows in holes.items() if len(rows)}
     np.nan_to_num(block, copy=False)
     totals = complete[-1] + block @ mass
-    for own, rows in holes:
-        seen = totals[-1] - mass[rows].sum()
-        block[own, rows] = totals[own, None] / max(seen, 1e-9)
-    # Many rows need few completions, since the noise of one is small beside their number.
-    sweeps = int(
-        np.clip(_MAX_IMPUTED_WORK * _SWEEPS / (len(mass) * size**2), _BURN_IN + 1, _SWEEPS)
+    for node, rows in holes.items():
+        own = slice(starts[node], starts[node + 1])
+        block[own, rows] = totals[own, None] / max(totals[-1] - mass[rows].sum(), 1e-9)
+        used[own.start + 1 : own.stop] = node not in curves
+    values, complete, places = (
+        block[used],
+        complete[np.ix_(used, used)],
+        np.append(0, used.cumsum())[starts],
     )
-    for sweep in range(sweeps):
-        scaled = block * np.sqrt(mass)
+    for sweep in range(_BURN_IN + count):
+        scaled = values * np.sqrt(mass)
         sums = complete + scaled @ scaled.T
         means = sums[-1, :-1] / sums[-1, -1]
         covariance = sums[:-1, :-1] / sums[-1, -1] - np.outer(means, means)
-        ridge = 1e-9 + 0.1 * (size / sums[-1, -1]) ** 2  # for more features than rows
+        # A ridge that fades lets columns move that determine each other. What stays of it allows
+        # for more features than rows.
+        ridge = 0.1 * 0.4**sweep + 0.1 * (len(means) / sums[-1, -1]) ** 2 + 1e-9
         precision = np.linalg.inv(covariance + np.diag(ridge * covariance.diagonal() + 1e-12))
-        for own, rows in holes:
+        for node, rows in holes.items():
+            own = slice(places[node], places[node + 1])
             variances, axes = np.linalg.eigh(precision[own, own])
             root = axes / np.sqrt(np.maximum(variances, 1e-12))
-            pull = precision[own] @ block[:-1, rows] - (precision[own] @ means)[:, None]
-            block[own, rows] += root @ (rng.standard_normal(pull.shape) - root.T @ pull)
+            pull = precision[own] @ values[:-1, rows] - (precision[own] @ means)[:, None]
+            values[own, rows] += root @ (rng.standard_normal(pull.shape) - root.T @ pull)
         if sweep >= _BURN_IN:
-            keep(1 / (sweeps - _BURN_IN))
+            block[used] = values
+            for node, sample in curves.items():
+                first, *others = sample[:, sample[0].argsort()[: np.isfinite(sample[0]).sum()]]
+                for at, curve in enumerate(others if len(first) else (), starts[node] + 1):
+                    block[at, holes[node]] = np.interp(
+                        block[starts[node], holes[node]], first, curve
+                    )
+            yield block
 
 
 def _count_scored(

@@ -97,46 +97,62 @@ class Pilot:
             *(f for n in near for f in self.spans[n]),
             *(self.raw[n] for n in near if n in self.raw),
         ]
-        if not given or 2 * len(given) > self.cases:
+        present = np.isfinite(self.measurements[node].ranks)
+        cases, both = self.cases * (self.shares @ present), [self.raw[node], self.spans[node][0]]
+        if not given or 2 * len(given) > cases:
             return False
-        raw, scores = np.maximum(
-            1 - self._explained([self.raw[node], self.spans[node][0]], given), 1e-6
-        )
-        gain = math.log(scores / raw) / 2 - self._log_jacobian(node)
+        if present.all():
+            explained = self._explained(both, given)
+        else:  # its own rows, which may be a selection
+            design = np.vstack([self.features[given], np.sqrt(self.shares)])[:, present].T
+            targets = self.features[both][:, present].T
+            explained = ((design @ np.linalg.lstsq(design, targets, 1e-4)[0]) ** 2).sum(axis=0)
+        raw, scores = np.maximum(1 - explained, 1e-6)
         # Noise alone adds half a nat to the Jacobian for each step between quantiles.
-        return self.cases * gain > -_QUANTILE_STEPS / 2
+        return (
+            cases * (math.log(scores / raw) / 2 - self._log_jacobian(node)) > -_QUANTILE_STEPS / 2
+        )
 
     def choose_counted(self, binned: np.ndarray, states: np.ndarray) -> list[int]:
         """The columns to count. Those that depend on each other must all be treated alike."""
-        ordered = np.array([node in self.measurements for node in self.nodes])
-        binned, categories = binned[self.nodes], ~ordered & (states[self.nodes] > 2)
-        if binned.mean() > _MAX_BINNED_SHARE:
-            return []
-        if not binned.any():
-            return self.nodes if categories.sum() >= ordered.sum() or self.prefers_tables() else []
-        votes = np.array([self._vote(node) for node in self.nodes])
-        # The largest z among so many independent pairs of one degree of freedom, and some more.
-        chance = 2 * math.sqrt(2) * math.log(len(self.nodes) + 1) + 2 * _CLEAR_Z
-        _, group = connected_components(self.ties > chance, directed=False)
-        totals, sizes = np.bincount(group, votes), np.bincount(group)
-        counted = (totals > 0) & (np.bincount(group, binned) <= _MAX_BINNED_SHARE * sizes)
-        counted |= np.bincount(group, categories) >= np.where(
-            np.bincount(group, binned), np.inf, np.bincount(group, ordered)
-        )
-        if (large := sizes >= _MIN_GROUP).any():
-            counted[~large] = counted[sizes.argmax()]
-        else:
-            counted[:] = votes.sum() > 0
-        return np.array(self.nodes)[counted[group]].tolist()
+        nodes, ordered = np.array(self.nodes), np.isin(self.nodes, list(self.measurements))
+        binned, categories = binned[nodes], ~ordered & (states[nodes] > 2)
 
-    def prefers_tables(self) -> bool:
-        """The sign of all the columns' votes, which are taken only until it is clear."""
+        def plain_case(part: np.ndarray) -> bool | None:
+            if binned[part].mean() > _MAX_BINNED_SHARE:
+                return False
+            return (
+                True
+                if not binned[part].any() and categories[part].sum() >= ordered[part].sum()
+                else None
+            )
+
+        # The largest z among so many independent pairs of one degree of freedom, and some more.
+        chance = 2 * math.sqrt(2) * math.log(len(nodes) + 1) + 2 * _CLEAR_Z
+        _, group = connected_components(self.ties > chance, directed=False)
+        sizes, counted, rest = (
+            np.bincount(group),
+            np.zeros(len(nodes), bool),
+            np.ones(len(nodes), bool),
+        )
+        for large in (sizes >= max(_MIN_GROUP, len(nodes) / 5)).nonzero()[0]:
+            if large != sizes.argmax() and (own := plain_case(part := group == large)) is not None:
+                counted[part], rest[part] = own, False
+        main = group == sizes.argmax() if 2 * sizes.max() > rest.sum() else rest
+        if (own := plain_case(main)) is None:
+            own = self.prefers_tables(nodes[rest].tolist(), binned[main].mean())
+        counted[rest] = own
+        return nodes[counted].tolist()
+
+    def prefers_tables(self, nodes: list[int], binned_share: float = 0.0) -> bool:
+        """The sign of these columns' votes, which are taken only until it is clear."""
+        advantage = max(_TABLE_ADVANTAGE * (1 - 3 * binned_share), 1)
         total = squares = 0.0
-        for node in np.random.default_rng(0).permutation(self.nodes)[:_MAX_VOTERS].tolist():
+        for node in np.random.default_rng(0).permutation(nodes)[:_MAX_VOTERS].tolist():
             vote = self._vote(node)
-            vote *= _TABLE_ADVANTAGE if vote > 0 else 1
+            vote *= advantage if vote > 0 else 1
             total, squares = total + vote, squares + vote**2
-            if total**2 > _LANDSLIDE * squares / (1 + (total > 0)):
+            if total**2 > _LANDSLIDE * squares / (1 + (total > 0 and not binned_share)):
                 break
         return total > 0
 

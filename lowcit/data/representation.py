@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
+from lowcit.data._layout import MAX_LEVELS
 from lowcit.data.bins import Sketch
 from lowcit.data.columns import FEW_VALUES
 from lowcit.data.dataset import Dataset
@@ -19,6 +20,8 @@ from lowcit.data.kinds import UNDECIDED, Reading
 from lowcit.data.pilot import Pilot
 
 _SAMPLED_ROWS = 5_000
+_JURY, _JURY_ROWS = 8, 1_000
+_MAX_UNEXPLAINED = 1e-3
 
 
 def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Dataset:
@@ -45,23 +48,29 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
             measurements.pop(node, None)
         return dataset
 
-    def take_pilot(brief: bool = False) -> Pilot:
-        return Pilot(dataset.codes, dataset.widths, measurements, dataset.mass, brief)
+    def take_pilot(nodes: list[int], brief: bool = False) -> Pilot:
+        widths, own = np.zeros_like(dataset.widths), {}
+        for node in nodes:
+            if kinds[node] != "nominal":
+                if node not in measurements:
+                    whole = Measurement.of(columns[node], columns[node].mass(mass))
+                    measurements[node] = whole.on(dataset.examples)
+                own[node], dataset.widths[node] = measurements[node], measurements[node].width
+            widths[node] = dataset.widths[node]
+        return Pilot(dataset.codes, widths, own, dataset.mass, brief)
 
     if reading == "nominal" or not (measurements or wide) or (coded and 4 * wide < len(used)):
         return make_nominal(undecided)
-    for node in ordered:
-        if node not in measurements:
-            own = Measurement.of(columns[node], columns[node].mass(mass))
-            measurements[node] = own.on(dataset.examples)
-        dataset.widths[node] = measurements[node].width
-    if coded and take_pilot(brief=True).prefers_tables():
-        return make_nominal(undecided)
+    if coded:
+        some = _most_related(dataset, used)
+        if take_pilot(some, brief=True).prefers_tables(some):
+            return make_nominal(undecided)
     dataset.counted[:] = False
     if reading == "continuous":
+        dataset.widths[used] = 1
         return replace(dataset, linear_relations=find_linear_relations(_as_numbers(dataset)))
 
-    pilot = take_pilot()
+    pilot = take_pilot(used)
     make_nominal(codes := [node for node in undecided if pilot.are_codes(node)])
     for node in (node for node in undecided if node not in codes):
         kinds[node] = "continuous" if states[node] > FEW_VALUES else "ordinal"
@@ -73,7 +82,7 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
     if not measurements:
         dataset.counted[:] = True
         return dataset
-    pilot = take_pilot() if codes else pilot
+    pilot = take_pilot(used) if codes else pilot
     dataset.counted[pilot.choose_counted(dataset.binned, states)] = True
     relations = find_linear_relations(_as_numbers(dataset))
     summed = {node for relation in relations for node in relation}
@@ -81,6 +90,21 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
         as_it_is = node in summed or pilot.is_linear_as_it_is(node)
         measurements[node] = replace(own, values=own.tamed() if as_it_is else own.normal_scores())
     return replace(dataset, linear_relations=relations)
+
+
+def _most_related(dataset: Dataset, used: list[int]) -> list[int]:
+    """A few of the columns, each with the two whose codes correlate most with its own."""
+    if len(used) <= 3 * _JURY:
+        return used
+    codes = dataset.codes[used, :_JURY_ROWS]
+    values = np.take_along_axis(dataset.levels[used], codes.clip(max=MAX_LEVELS - 1), 1).astype(
+        np.float32
+    )
+    values -= values.mean(axis=1, keepdims=True)
+    values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-9
+    jury = np.random.default_rng(0).permutation(len(used))[:_JURY]
+    nearest = (-abs(values[jury] @ values.T)).argsort(axis=1, kind="stable")[:, :3]
+    return [used[at] for at in np.unique(nearest)]
 
 
 def put_in_bins(
@@ -105,7 +129,7 @@ def _as_numbers(dataset: Dataset) -> dict[int, np.ndarray]:
 
 
 def find_linear_relations(numbers: Mapping[int, np.ndarray]) -> list[dict[int, float]]:
-    """The exact linear relations among these columns, each as a coefficient for its members.
+    """The linear relations that are exact but for rounding, each as a coefficient for its members.
 
     The columns hold NaN wherever a cell is missing or wild. One that is often so takes no part.
     """
@@ -122,15 +146,24 @@ def find_linear_relations(numbers: Mapping[int, np.ndarray]) -> list[dict[int, f
     sample /= np.where(scale > 0, scale, 1)[:, None]
     correlation = sample @ sample.T + 1e-13 * np.eye(len(nodes))
     factor, failed = lapack.dpotrf(correlation + 1e-11 * np.eye(len(nodes)), lower=True)
-    spanned, relations = factor.diagonal() ** 2 < 1e-9, []
+    spanned, relations = factor.diagonal() ** 2 < _MAX_UNEXPLAINED, []
     for last in (spanned & (scale > 0)).nonzero()[0] if not failed else ():
         basis = (~spanned[:last]).nonzero()[0]
         weights = np.linalg.solve(correlation[np.ix_(basis, basis)], correlation[basis, last])
-        members = {at: w for at, w in zip(basis, weights, strict=True) if abs(w) > 1e-4} | {
-            last: -1
-        }
-        relation = {nodes[at]: float(w / scale[at] * scale[last]) for at, w in members.items()}
-        total = sum(weight * usable[node].astype(float) for node, weight in relation.items())
-        if np.nanstd(total) < 1e-4 * np.nanstd(usable[nodes[last]]):
+        terms = np.append(basis[abs(weights) > max(factor[last, last] / 2, 1e-4)], last)
+        weights = np.linalg.solve(
+            correlation[np.ix_(terms[:-1], terms[:-1])], correlation[terms[:-1], last]
+        )
+        slopes = np.append(weights, -1) / scale[terms] * scale[last]
+        relation = {nodes[at]: float(slope) for at, slope in zip(terms, slopes, strict=True)}
+        total = sum(slope * usable[node].astype(float) for node, slope in relation.items())
+        # Rounding to a step adds a twelfth of its square. A few values are not rounded at all.
+        steps = (
+            np.diff(np.unique(own[np.isfinite(own)])) for own in map(usable.__getitem__, relation)
+        )
+        rounding = slopes**2 @ [own.min() ** 2 / 12 * (len(own) > FEW_VALUES) for own in steps]
+        if len(relation) > 2 and np.nanvar(total) < 1.5 * rounding + 1e-8 * np.nanvar(
+            usable[nodes[last]]
+        ):
             relations.append(relation)
     return relations

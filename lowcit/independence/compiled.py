@@ -83,11 +83,18 @@ class CompiledTest:
         """Whether each query's full test includes the regression."""
         needed = np.full(len(queries), self.dataset.survey is not None)
         if self.name != "fisherz":
-            needed |= self._featured[queries].any(axis=1) | self._binned[queries[:, :-2]].any(axis=1)
+            needed |= self._featured[queries].any(axis=1) | self._binned[queries[:, :-2]].any(
+                axis=1
+            )
         return needed
 
     def _each(
-        self, revise: Any, due: np.ndarray, queries: np.ndarray, outcomes: np.ndarray, workers: Workers
+        self,
+        revise: Any,
+        due: np.ndarray,
+        queries: np.ndarray,
+        outcomes: np.ndarray,
+        workers: Workers,
     ) -> None:
         def run_span(span: tuple[int, int]) -> None:
             for at in places[slice(*span)]:
@@ -103,12 +110,18 @@ class CompiledTest:
         """Take the larger of the two p-values. A strong dependence shows on the first rows alone."""
         dataset, first = self.dataset, Outcome(*outcome)
         rows = max(_MIN_SAMPLE, _DECISIVE / max(first.strength, 1e-12))
-        found = regression.covariance_test(dataset, query, int(rows)) if 2 * rows < len(dataset.cases) else None
+        found = (
+            regression.covariance_test(dataset, query, int(rows))
+            if 2 * rows < len(dataset.cases)
+            else None
+        )
         if found is None or found[P_VALUE] > _CONCLUSIVE:
             found = regression.covariance_test(dataset, query)
             outcome[ROWS] = found[ROWS]
         outcome[P_VALUE] = max(first.p_value, found[P_VALUE])
         if self._binned[query[:-2]].any() or self._featured[query].any():
-            lines = not dataset.counted[query].any() and dataset.moments.scored[query[-2:]].prod() == 1
+            lines = (
+                not dataset.counted[query].any() and dataset.moments.scored[query[-2:]].prod() == 1
+            )
             outcome[STRENGTH] = first.strength if lines else found[STRENGTH]
             outcome[DEGENERATE], outcome[SIGN] = found[DEGENERATE], found[SIGN]

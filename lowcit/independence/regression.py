@@ -81,7 +81,11 @@ def _usable_rows(dataset: Dataset, query: list[int], stop: int | None = None) ->
     counts = dataset.counts
     lacking = [node for node in query if counts.incomplete[node]]
     lacking += [own] if (own := counts.filter_of[query[-1]]) >= 0 else []
-    return (counts.codes[lacking, :stop] != MISSING).all(axis=0).nonzero()[0] if lacking else slice(stop)
+    return (
+        (counts.codes[lacking, :stop] != MISSING).all(axis=0).nonzero()[0]
+        if lacking
+        else slice(stop)
+    )
 
 
 class _Design(NamedTuple):
@@ -162,7 +166,9 @@ def _residuals(
     if not design.columns:
         return ends, weight / totals[strata], len(totals)
 
-    places = [slice(at, min(at + _ROWS_AT_ONCE, len(mass))) for at in range(0, len(mass), _ROWS_AT_ONCE)]
+    places = [
+        slice(at, min(at + _ROWS_AT_ONCE, len(mass))) for at in range(0, len(mass), _ROWS_AT_ONCE)
+    ]
 
     def terms_at(place: slice) -> np.ndarray:
         return np.vstack(

@@ -39,9 +39,7 @@ def report_functions(structure: Structure) -> dict[Hashable, list[Hashable]]:
         queries, problem.options.workers, screening=True
     )
     sources = dict(problem.derived)
-    for at in (
-        ((outcomes[:, DEGENERATE] > 0) | ~dataset.counted[queries[:, -1]]).nonzero()[0].tolist()
-    ):
+    for at in outcomes[:, DEGENERATE].nonzero()[0].tolist():
         node, family = suspects[at]
         new = node not in sources and (at < len(own) or family[-1] not in sources)
         if new and is_function(dataset, family, node):

@@ -24,9 +24,7 @@ class Likelihood(Score):
         nodes, counted = len(moments.counted), bool((moments.scored == 0).all())
         self.name = "multinomial" if counted else "mixed"
         self.seconds = seconds_per_count(counts) * 3 if moments.counted.any() else 1e-6
-        arrow_cost = round(
-            NAT * penalty * (math.log(nodes) + ARROW_COST[0] * counted)
-        )
+        arrow_cost = round(NAT * penalty * (math.log(nodes) + ARROW_COST[0] * counted))
         self._shared = counts, moments, new_cache(nodes), float(penalty), CELL_COST, arrow_cost
         self._local = threading.local()
 

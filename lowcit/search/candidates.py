@@ -38,7 +38,10 @@ class Candidates:
         spouses, (young, old) = (
             _beside_parents(tails, heads, *ends) for ends in ((heads, tails), (tails, heads))
         )
-        nodes, others = np.concatenate([spouses[0], young, old]), np.concatenate([spouses[1], old, young])
+        nodes, others = (
+            np.concatenate([spouses[0], young, old]),
+            np.concatenate([spouses[1], old, young]),
+        )
         return self.offer(tails, heads) | self.offer(nodes, others, _ROOM_FOR_RELATIVES)
 
     def outsiders(self, masks: np.ndarray, place: np.ndarray, nodes: np.ndarray) -> np.ndarray:

@@ -128,7 +128,9 @@ class OrderSearch:
         dense = self.candidates.filled.mean() > _FIRST_SLOTS - 1
         size = population or (1 if dense else _POPULATION * (1 + (self.nodes <= _SMALL_TABLE)))
         shuffled = (self.rules.comply(self.rng.permutation(self.nodes)) for _ in range(size))
-        self.population = list(map(self._ordered, [self.rules.order] if self.rules.order else shuffled))
+        self.population = list(
+            map(self._ordered, [self.rules.order] if self.rules.order else shuffled)
+        )
         self._run((individual, _NO_TRIALS) for individual in self.population)
 
     def start_from(self, order: list[int], parents: list[list[int]], around: Sequence[int]) -> None:
@@ -152,7 +154,10 @@ class OrderSearch:
         if not self.population:
             self.start(genetics.population)
         self.population.sort(key=_total, reverse=True)
-        self.history, share = [self.fitness], 1.0 if genetics.mutation is None else genetics.mutation
+        self.history, share = (
+            [self.fitness],
+            1.0 if genetics.mutation is None else genetics.mutation,
+        )
         with progress(label="Ordering", show=self.workers.show_progress) as bar:
             self._cross(genetics.crossover)
             for generation in range(genetics.generations or _GENERATIONS):
@@ -181,7 +186,9 @@ class OrderSearch:
         if outsiders:
             nodes, self._scanned = (masks != self._scanned).nonzero()[0], masks.copy()
             possible = candidates.outsiders(masks, self.population[0][PLACE], nodes)
-            places, others = (possible & (self.nodes**2 <= _ALL_PAIRS or self.related[nodes])).nonzero()
+            places, others = (
+                possible & (self.nodes**2 <= _ALL_PAIRS or self.related[nodes])
+            ).nonzero()
             pairs = np.column_stack([nodes[places], others])
             wider |= candidates.offer_best(pairs, self.gains(pairs))
         if wider:
@@ -234,7 +241,9 @@ class OrderSearch:
                 return np.concatenate(own)
 
         def run_span(span: tuple[int, int]) -> None:
-            scan(self._space(np.zeros(1, np.uint64)), masks, pairs[slice(*span)], gains[slice(*span)])
+            scan(
+                self._space(np.zeros(1, np.uint64)), masks, pairs[slice(*span)], gains[slice(*span)]
+            )
             self.score.check()
 
         self.workers.map(run_span, spans(len(pairs), self.score.seconds), "Looking for lost arrows")
@@ -261,7 +270,10 @@ class OrderSearch:
         trials = np.vstack([_trials(fate, heads, slots) for fate in fates])
         # The parts do not depend on the number of threads, so neither does the graph.
         count = _PARTS if len(trials) > 50 * _PARTS else 1
-        parts = [(best.copy(), trials[at::count].copy(), self._losses.copy(), frozen) for at in range(count)]
+        parts = [
+            (best.copy(), trials[at::count].copy(), self._losses.copy(), frozen)
+            for at in range(count)
+        ]
         self._run(parts)
         self.population = [part[0] for part in parts]
         self._losses = np.minimum.reduce([part[2] for part in parts])
@@ -321,7 +333,9 @@ class OrderSearch:
         families = individual[PARENTS] * _MIX[0] + np.arange(self.nodes) * _MIX[1]
         keys = (families[heads] * _MIX[2] + families[tails]).tolist()
         untried = np.array([key not in self._tried for key in keys], bool).nonzero()[0]
-        due = self.rng.permutation(untried)[: round(share * len(untried) / max(_density(individual), 1) ** 3)]
+        due = self.rng.permutation(untried)[
+            : round(share * len(untried) / max(_density(individual), 1) ** 3)
+        ]
         self._tried.update(keys[at] for at in due.tolist())
         return _trials(REVERSED, heads[due], slots[due])
 
