@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
-from lowcit.data._layout import MAX_LEVELS
 from lowcit.data.bins import Sketch
 from lowcit.data.columns import FEW_VALUES
 from lowcit.data.dataset import Dataset
@@ -20,6 +19,7 @@ from lowcit.data.kinds import UNDECIDED, Reading
 from lowcit.data.pilot import Pilot
 
 _SAMPLED_ROWS = 5_000
+_MAX_CODES = 100
 _JURY, _JURY_ROWS = 8, 1_000
 _MAX_UNEXPLAINED = 1e-3
 
@@ -33,7 +33,7 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
     indicators, wide = dataset.widths.copy(), sum(states[node] > 3 for node in ordered)
     # A table of small whole numbers alone is most often one of categories that were coded.
     coded = not measurements and all(
-        states[node] <= FEW_VALUES
+        states[node] <= _MAX_CODES
         and (kinds[node] == UNDECIDED or (states[node] == 2 and columns[node].numbers is not None))
         for node in used
     )
@@ -59,7 +59,7 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
             widths[node] = dataset.widths[node]
         return Pilot(dataset.codes, widths, own, dataset.mass, brief)
 
-    if reading == "nominal" or not (measurements or wide) or (coded and 4 * wide < len(used)):
+    if reading == "nominal" or not (measurements or wide) or (coded and 4 * wide < len(used) and states.max() <= FEW_VALUES):
         return make_nominal(undecided)
     if coded:
         some = _most_related(dataset, used)
@@ -96,10 +96,8 @@ def _most_related(dataset: Dataset, used: list[int]) -> list[int]:
     """A few of the columns, each with the two whose codes correlate most with its own."""
     if len(used) <= 3 * _JURY:
         return used
-    codes = dataset.codes[used, :_JURY_ROWS]
-    values = np.take_along_axis(dataset.levels[used], codes.clip(max=MAX_LEVELS - 1), 1).astype(
-        np.float32
-    )
+    rows = dataset.examples[:_JURY_ROWS]
+    values = np.array([dataset.source.columns[node].codes[rows] for node in used], np.float32)
     values -= values.mean(axis=1, keepdims=True)
     values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-9
     jury = np.random.default_rng(0).permutation(len(used))[:_JURY]
