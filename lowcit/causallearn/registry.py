@@ -9,10 +9,10 @@ import pandas as pd
 from causallearn.utils.cit import NO_SPECIFIED_PARAMETERS_MSG, CIT_Base, register_ci_test
 
 from lowcit.causallearn.independence import REGISTERED, warn_of_cache_path
-from lowcit.data import as_frame
-from lowcit.independence.protocol import INDEPENDENT, P_VALUE, CITest
+from lowcit.data import Dataset, as_frame
+from lowcit.independence.choice import ask_directly
+from lowcit.independence.protocol import CITest
 from lowcit.learning.options import Options
-from lowcit.support.workers import Workers
 
 
 class AdaptedTest(CIT_Base):
@@ -30,22 +30,27 @@ class AdaptedTest(CIT_Base):
         return self._frame.to_numpy()
 
     @cached_property
-    def _built(self) -> tuple[CITest, np.ndarray]:
+    def _built(self) -> tuple[CITest, Dataset]:
         options = self._options
         if options.test.reading is None:
             dataset = options.leave_unread(self._frame)
         else:
             dataset = options.read(self._frame)
-        test = options.test.build(dataset, options.alpha, options.paper)
-        return test, dataset.source.positions.argsort()
+        return options.test.build(dataset, options.alpha, options.paper), dataset
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """The dataset's number for each column, by position."""
+        return self._built[1].source.positions.argsort()
 
     def __call__(self, X: int, Y: int, condition_set: Iterable[int] | None = None) -> float:
         first, second, given, key = self.get_formatted_XYZ_and_cachekey(X, Y, condition_set)
         if key not in self.pvalue_cache:
-            test, number = self._built
-            outcome = test.run(number[None, given + first + second], Workers())[0]
-            undefined = np.isnan(outcome[P_VALUE])
-            self.pvalue_cache[key] = float(outcome[INDEPENDENT if undefined else P_VALUE])
+            test, dataset = self._built
+            x, y, *others = self._numbers[first + second + given].tolist()
+            outcome = ask_directly(test, dataset, x, y, others)
+            undefined = np.isnan(outcome.p_value)
+            self.pvalue_cache[key] = float(outcome.independent if undefined else outcome.p_value)
         return self.pvalue_cache[key]
 
 
@@ -61,11 +66,16 @@ class _RegisteredTest(AdaptedTest):
 
 
 def register_tests() -> list[str]:
-    """Offer the compiled tests to `pc`, `fci` and `CIT`, and return their names.
+    """Offer the compiled tests to `pc`, `fci` and `CIT`.
 
-    "lowcit" is the default test of `lowcit.learn`, for any mix of kinds. "lowcit_gsq", "lowcit_chisq" and
-    "lowcit_fisherz" give the p-values of causal-learn's tests of those names, which stay as
-    they are. All of them allow for missing cells.
+    "lowcit" is the default test of `lowcit.learn`, for any mix of kinds. "lowcit_gsq",
+    "lowcit_chisq" and "lowcit_fisherz" give the p-values of causal-learn's tests of those names,
+    which stay as they are. All of them allow for missing cells.
+
+    Returns
+    -------
+    list of str
+        The registered names.
     """
     for name in REGISTERED:
         register_ci_test(name, type(name, (_RegisteredTest,), {"name": name}))

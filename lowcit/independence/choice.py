@@ -1,16 +1,19 @@
 """From the `test` argument to a test."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from lowcit.data import Dataset, Reading
 from lowcit.independence.compiled import STATISTICS, CompiledTest
 from lowcit.independence.outside import Ask, AskCallable, OutsideTest
-from lowcit.independence.protocol import CITest
+from lowcit.independence.protocol import CITest, Outcome
 from lowcit.support.hosts import HOSTS, adapter, host_of
 from lowcit.support.warnings import listed
+from lowcit.support.workers import Workers
 
 _READINGS: dict[str, Reading] = {"auto": "auto", "mixed": "auto", "fisherz": "continuous"}
 
@@ -44,6 +47,14 @@ def default_test(dataset: Dataset, alpha: float, paper: bool = False) -> Compile
     if dataset.binned.any() or not dataset.counted[dataset.active].all():
         return CompiledTest(dataset, "mixed", alpha)
     return CompiledTest(dataset, "g_paper" if paper else "calibrated", alpha)
+
+
+def ask_directly(test: CITest, dataset: Dataset, x: int, y: int, given: Iterable[int]) -> Outcome:
+    """One query of a host's search, which may name columns that were set aside."""
+    if x in dataset.set_aside or y in dataset.set_aside:
+        return Outcome(1.0, 0.0, 0.0, degenerate=True, sign=0.0, independent=True)
+    query = [*(node for node in given if node not in dataset.set_aside), x, y]
+    return Outcome(*test.run(np.array([query], np.int64), Workers())[0])
 
 
 def choose_test(test: Any) -> TestChoice:

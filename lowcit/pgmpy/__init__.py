@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from lowcit.pgmpy.estimator import LowCIT
     from lowcit.pgmpy.hooks import register_validation_hook
     from lowcit.pgmpy.networks import standard_network
+    from lowcit.pgmpy.registry import MixedTest
     from lowcit.pgmpy.validation import HiddenVariableCheck, validate
 
 __all__ = [
     "HiddenVariableCheck",
     "LowCIT",
+    "MixedTest",
     "register_validation_hook",
     "standard_network",
     "validate",
@@ -23,6 +25,7 @@ __all__ = [
 _MODULES = {
     "HiddenVariableCheck": "validation",
     "LowCIT": "estimator",
+    "MixedTest": "registry",
     "register_validation_hook": "hooks",
     "standard_network": "networks",
     "validate": "validation",

@@ -12,9 +12,10 @@ import pandas as pd
 from pgmpy import ci_tests
 
 from lowcit.data import Dataset, Reading
-from lowcit.independence.choice import TestChoice
+from lowcit.independence.choice import TestChoice, choose_test
 from lowcit.independence.outside import Answer, Ask, ask_on_cases, holds_all_rows
 from lowcit.pgmpy._compat import BaseCITest
+from lowcit.pgmpy.registry import MixedTest
 
 _EXPORTED: list[Any] = [item for item in vars(ci_tests).values() if isinstance(item, type)]
 _CLASSES = {
@@ -40,6 +41,8 @@ def choose(test: Any) -> TestChoice:
     test_class = test if isinstance(test, type) else type(test)
     if not issubclass(test_class, BaseCITest):
         raise TypeError(f"pgmpy's {test_class.__name__} is not an independence test.")
+    if issubclass(test_class, MixedTest):
+        return choose_test("auto")
     make = partial(_make_ask, test_class, {}) if test is test_class else partial(_bound, test)
     return TestChoice(test_class.__name__, _reading_of(test_class), make)
 

@@ -1,0 +1,111 @@
+"""lowcit's test in the form that pgmpy calls it."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+from lowcit.data import read_dataset
+from lowcit.independence.choice import ask_directly, default_test
+from lowcit.pgmpy._compat import BaseCITest
+from lowcit.support.warnings import listed
+
+
+class MixedTest(BaseCITest):
+    """The default test of `lowcit.learn`, for pgmpy's `PC` and its metrics.
+
+    It keeps its level for any mix of nominal, ordinal and continuous columns, and allows for
+    missing cells. A column that `learn` would set aside, such as an identifier, is independent of
+    all others. Passed to `learn` itself, it stands for ``test="auto"``.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Read once, as in `lowcit.learn`.
+    kinds, counts, weights : optional
+        As in `lowcit.learn`.
+    use_cache : bool
+        Whether answers are kept.
+
+    Attributes
+    ----------
+    p_value_ : float
+        Of the last query.
+    statistic_, effect_size_ : float
+        Its conditional mutual information, in nats.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from pgmpy.causal_discovery import PC
+    >>> dose, noise = np.random.default_rng(0).normal(size=(2, 500))
+    >>> data = pd.DataFrame({"dose": dose, "cured": np.where(dose > noise, "yes", "no")})
+    >>> len(PC(ci_test=MixedTest(data), show_progress=False).fit(data).skeleton_.edges)
+    1
+    """
+
+    _tags = {  # noqa: RUF012
+        "name": "lowcit",
+        "data_types": ("discrete", "continuous", "mixed"),
+        "default_for": None,
+        "requires_data": True,
+    }
+
+    def __init__(
+        self,
+        data: Any,
+        kinds: Mapping[Hashable, str] | None = None,
+        counts: Hashable = None,
+        weights: Hashable = None,
+        use_cache: bool = True,
+    ) -> None:
+        self.data, self.kinds, self.counts, self.weights = data, kinds, counts, weights
+        super().__init__(use_cache=use_cache)
+        self._dataset = dataset = read_dataset(data, kinds=kinds, counts=counts, weights=weights)
+        self._test = default_test(dataset, alpha=0.05)  # only its p-values are used
+        self._nodes = {label: node for node, label in enumerate(dataset.labels)}
+
+    def run_test(self, X: Hashable, Y: Hashable, Z: Iterable[Hashable]) -> tuple[float, float]:
+        """Test two columns given some others.
+
+        Parameters
+        ----------
+        X, Y : label
+        Z : list of labels
+
+        Returns
+        -------
+        statistic, p_value : float
+        """
+        given = list(Z)
+        self._validate_inputs(X, Y, given)
+        if unknown := [label for label in (X, Y, *given) if label not in self._nodes]:
+            raise ValueError(f"The test's data lacks the columns {listed(unknown)}.")
+        x, y = sorted((self._nodes[X], self._nodes[Y]))
+        key = x, y, tuple(sorted({self._nodes[label] for label in given}))
+        statistic, p_value = found = self._result_cache.get(key) or self._answer(*key)
+        if self.use_cache:
+            self._result_cache[key] = found
+        self.statistic_, self.effect_size_, self.p_value_ = statistic, statistic, p_value
+        return statistic, p_value
+
+    def is_independent(
+        self, X: Hashable, Y: Hashable, Z: Iterable[Hashable] = (), significance_level: float = 0.05
+    ) -> bool:
+        """Decide whether two columns are independent given some others.
+
+        Parameters
+        ----------
+        X, Y : label
+        Z : list of labels
+        significance_level : float
+
+        Returns
+        -------
+        bool
+        """
+        # PC's threads share this object, so `p_value_` may already be another query's.
+        return self.run_test(X, Y, Z)[1] >= significance_level
+
+    def _answer(self, x: int, y: int, given: tuple[int, ...]) -> tuple[float, float]:
+        outcome = ask_directly(self._test, self._dataset, x, y, given)
+        return float(outcome.strength), float(outcome.p_value)
