@@ -9,15 +9,15 @@ import pandas as pd
 
 from lowcit.analysis.learners import Training, run
 from lowcit.analysis.measures import Scorer, agreement, as_dag, summarize
-from lowcit.data import as_frame, label_key, read_dataset
+from lowcit.data import Dataset, as_frame, label_key, read_dataset
 from lowcit.data.columns import Column, read_columns
-from lowcit.data.design import Rows
+from lowcit.data.design import Rows, draw_cases
 from lowcit.fitting import Schema
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import class_of
 from lowcit.support.arguments import RandomState, check_alpha, generator
 from lowcit.support.progress import progress
-from lowcit.support.warnings import listed, silenced
+from lowcit.support.warnings import listed, silenced, warn
 
 _AGAINST_TRUTH = ["shd", "precision", "recall", "arrow_precision", "arrow_recall"]
 _HELD_OUT = ["log_likelihood", "standard_error", "paired_error"]
@@ -77,20 +77,19 @@ def compare(
     frame, holdout = as_frame(data, least_rows=2), check_alpha(holdout, "holdout")
     with silenced():  # the learners give their own warnings
         dataset = read_dataset(frame, kinds=kinds, counts=counts, weights=weights)
-    schema, columns = Schema.of(dataset), {column.label: column for column in read_columns(frame)}
-    kinds = dict(kinds or {})
-    if truth is None:  # a fold keeps the kinds of the whole table
-        kinds |= {dataset.labels[node]: dataset.kinds[node] for node in dataset.active.nonzero()[0]}
+    schema, inferred = Schema.of(dataset), {}
+    columns = {column.label: column for column in read_columns(frame[list(schema.variables)])}
     rows, scorer = schema.rows_of(frame, interventions), Scorer(schema, columns, binned)
     if truth is None:
-        held = _hold_out(
-            [columns[label] for label in schema.variables], rows, holdout, random_state
-        )
+        inferred = dict(zip(dataset.labels, dataset.kinds, strict=True))
+        if dataset.repeats > 1:
+            rows = _without_repeats(dataset, rows)
+        held = _hold_out(list(columns.values()), rows, holdout, random_state)
         train, test = rows.recounted(rows.counts - held), rows.recounted(held)
     else:
         labels = [label for label in frame.columns if label not in (counts, weights)]
         train, truth = rows, _class(_graph_on(_as_graph(truth), labels, "truth"), rows)
-    training = Training(frame, schema, kinds, train.counts, interventions)
+    training = Training(frame, schema, dict(kinds or {}), inferred, train.counts, interventions)
 
     scores: dict[int, np.ndarray] = {}
     table: list[dict[str, Any]] = []
@@ -123,6 +122,15 @@ def compare(
     )
 
 
+def _without_repeats(dataset: Dataset, rows: Rows) -> Rows:
+    warn(
+        f"Rows are repeated far beyond chance, and a held-out row must have no copy among the "
+        f"others, so the {len(rows.counts):,} rows count as {dataset.cases.sum():,}. If each "
+        "repeat is a case of its own, add a column of ones and name it as counts=."
+    )
+    return rows.recounted(np.bincount(dataset.examples, dataset.cases, len(rows.counts)))
+
+
 def _hold_out(
     columns: list[Column], rows: Rows, share: float, random_state: RandomState
 ) -> np.ndarray:
@@ -134,7 +142,7 @@ def _hold_out(
     if (total := int(cases.sum())) < 2:
         raise ValueError("To hold some out, data needs at least two cases with a cell to score.")
     held, wanted = np.zeros(len(cases)), min(max(round(share * total), 1), total - 1)
-    held[by_content] = generator(random_state).multivariate_hypergeometric(cases, wanted)
+    held[by_content] = draw_cases(cases, wanted, generator(random_state))
     return held
 
 
@@ -174,5 +182,4 @@ def _class(graph: nx.DiGraph, rows: Rows) -> nx.DiGraph:
     """A DAG's equivalence class, in which an arrow is known if one end was ever set alone."""
     if not nx.is_directed_acyclic_graph(graph):
         return graph
-
     return class_of(graph, rows.set_apart)

@@ -19,6 +19,12 @@ from lowcit.support.hosts import adapter, host_of
 from lowcit.support.warnings import silenced
 
 MAX_EXPANDED_CELLS = 200_000_000
+_INFERRING: dict[str, tuple[str | None, ...]] = {
+    **dict.fromkeys(["test", "indep_test", "ci_test"], ("auto", "mixed", None)),
+    **dict.fromkeys(["score", "scoring_method"], ("auto", "mixed", None)),
+    "variant": ("robust",),
+}
+"""The settings under which lowcit infers each column's kind."""
 
 
 class Run(NamedTuple):
@@ -37,22 +43,30 @@ class Training:
     frame: pd.DataFrame
     schema: Schema
     kinds: dict[Hashable, str]
+    """Those that the user named."""
+    inferred: dict[Hashable, str]
+    """Those of the whole table, if the learners see only part of it."""
     cases: np.ndarray
     """How many cases of each row are not held out."""
     interventions: pd.DataFrame | None
 
-    def given(self, accepted: Collection[str]) -> tuple[pd.DataFrame, dict[str, Any]]:
-        """A copy of the table, and the options, for a learner with these parameters."""
+    def given(
+        self, accepted: Collection[str], settings: Mapping[str, Any]
+    ) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """A copy of the table, and the options, for a learner with these parameters and values."""
+        # A named test or score reads the columns in its own way.
+        infers = all(settings.get(name, usual[0]) in usual for name, usual in _INFERRING.items())
+        kinds = (self.inferred if infers else {}) | self.kinds | dict(settings.get("kinds") or {})
         counts, weights = self.schema.counts, self.schema.weights
-        offered = {"counts": counts, "weights": weights, "kinds": self.kinds or None}
+        offered = {"counts": counts, "weights": weights, "kinds": kinds or None}
         options = {k: v for k, v in offered.items() if v is not None and k in accepted}
         hidden = [offered[name] for name in ("counts", "weights") if name not in options]
         if "kinds" not in options:
-            hidden += [label for label, kind in self.kinds.items() if kind == "ignored"]
+            hidden += [label for label, kind in kinds.items() if kind == "ignored"]
         shown = [label not in hidden for label in self.frame.columns]
         rows = np.flatnonzero(self.cases)
-        if counts is not None and "counts" not in options:
-            if self.cases.sum() * sum(shown) > MAX_EXPANDED_CELLS:
+        if "counts" not in options:
+            if counts is not None and self.cases.sum() * sum(shown) > MAX_EXPANDED_CELLS:
                 raise ValueError(
                     f"This learner takes no counts, and a row for each case would make over "
                     f"{MAX_EXPANDED_CELLS:,} cells."
@@ -91,14 +105,14 @@ def run(learner: Any, training: Training) -> Run:
     while isinstance(function, partial):
         function = function.func
     package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    settings = getattr(learner, "keywords", None) or getattr(learner, "__dict__", {})
     if package == "lowcit":
-        settings = getattr(learner, "keywords", None) or getattr(learner, "__dict__", {})
         _load_kernels("paper" if settings.get("variant") == "paper" else "robust")
     estimator, call, constructed = None, learner, set()
     if hasattr(learner, "fit"):
         estimator = learner() if isinstance(learner, type) else copy.deepcopy(learner)
         call, constructed = estimator.fit, _parameters(type(estimator))
-    given, options = training.given(_parameters(call) | constructed)
+    given, options = training.given(_parameters(call) | constructed, settings)
     design = options.get("counts"), options.get("weights")
     labels = [label for label in given.columns if label not in design]
     for name in options.keys() - _parameters(call):

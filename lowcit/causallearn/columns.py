@@ -40,7 +40,8 @@ class NamedTable:
     ) -> dict[str, Any]:
         """The keywords of `learn` that name columns, with each column called by its label."""
         counts, weights = self.label_of(counts), self.label_of(weights)
-        columns = [label for label in self.frame.columns if label not in (counts, weights)]
+        design = [label for label in (counts, weights) if isinstance(label, Hashable)]
+        columns = [label for label in self.frame.columns if label not in design]
         if isinstance(interventions, np.ndarray):
             interventions = pd.DataFrame(interventions)
         if isinstance(interventions, pd.DataFrame):

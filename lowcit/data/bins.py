@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import entr
 
 from lowcit.data.columns import Column, in_seconds
+from lowcit.data.dates import WRITTEN_DATE, read_dates
 
 _LEVELS = np.linspace(0, 1, 129)[1:-1]
 _ROUNDING_SHARE = 0.01
@@ -26,6 +27,13 @@ def measure(column: Column, unit: str) -> np.ndarray:
     if unit == found and column.numbers is not None:
         return column.numbers
     # Text is let through to pandas, since dates that were saved to a file come back as text.
+    if unit == "date" and (dates := read_dates(column.states.tolist())) is not None:
+        return in_seconds(np.asarray(dates), unit)
+    if unit == "date" and WRITTEN_DATE.fullmatch(str(column.states[0])):
+        raise ValueError(
+            f"The days and months of column {column.label!r} cannot be told apart, as in "
+            f"{column.states[0]!r}. Convert it with pandas.to_datetime."
+        )
     if unit != "number" and column.numbers is None:
         with contextlib.suppress(TypeError, ValueError):
             return in_seconds(column.states, unit)

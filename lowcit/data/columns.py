@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data._count_kernels import count_codes
+from lowcit.data.dates import read_dates
 from lowcit.data.frames import label_key
 
 FEW_VALUES = 20
@@ -24,9 +25,8 @@ NEARLY_ALL = 0.9
 _MAX_MARKERS = 3
 _MAX_CELLS_COPIED = 10**7
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
-_SIGN = re.compile(r"[*?.]+|#N/A|#NULL!")
-_WORD = re.compile(r"\D+")
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?)?")
+_SIGN = re.compile(r"[*?.]+|#N/A|#[A-Z/0]+[!?]")
+_WORD = re.compile(r"\D+|#DIV/0!")
 _ISO_DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?\d+ days")
 
 
@@ -230,16 +230,14 @@ def _find_markers(values: list[Any]) -> tuple[str, ...]:
 
 
 def _as_times(values: list[Any]) -> list[Any]:
-    """Many dates or durations in ISO form, as a CSV file holds them, as what they stand for."""
-    for pattern, parse in (
-        (_ISO_DATE, partial(pd.to_datetime, format="ISO8601", utc=True)),
-        (_ISO_DURATION, pd.to_timedelta),
-    ):
-        written = (isinstance(v, str) and pattern.fullmatch(v) for v in values if v is not None)
-        if len(values) > FEW_VALUES and all(written):
-            with contextlib.suppress(ValueError):
-                return [None if time is pd.NaT else time for time in parse(values)]
-    return values
+    """Many dates or durations, as a CSV file holds them, as what they stand for."""
+    if len(values) <= FEW_VALUES:
+        return values
+    times = read_dates(values)
+    if all(isinstance(v, str) and _ISO_DURATION.fullmatch(v) for v in values if v is not None):
+        with contextlib.suppress(ValueError):
+            times = pd.to_timedelta(values)
+    return values if times is None else [None if time is pd.NaT else time for time in times]
 
 
 def _are_times(values: list[Any]) -> bool:

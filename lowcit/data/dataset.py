@@ -11,7 +11,7 @@ from lowcit.data._layout import MAX_LEVELS, Counts, Moments
 from lowcit.data.bins import Sketch
 from lowcit.data.columns import Column, read_column
 from lowcit.data.counts import prepare_counts
-from lowcit.data.design import Rows
+from lowcit.data.design import Rows, draw_cases
 from lowcit.data.features import Measurement, indicators
 from lowcit.data.moments import compute_moments
 
@@ -156,11 +156,7 @@ class Dataset:
 
     def sampled(self, size: int, rng: np.random.Generator) -> "Dataset":
         """So many of the cases, drawn without replacement."""
-        total = int(self.cases.sum())
-        if total >= 10**9:  # NumPy's limit; so many cases are as good as independent draws
-            return self.recounted(rng.binomial(self.cases, size / total))
-        method = "count" if total < 4 * len(self.cases) else "marginals"
-        return self.recounted(rng.multivariate_hypergeometric(self.cases, size, method=method))
+        return self.recounted(draw_cases(self.cases, size, rng))
 
     @property
     def _survey_scale(self) -> float:

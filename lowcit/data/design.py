@@ -35,12 +35,30 @@ class Rows(NamedTuple):
         differ = self.is_set.get(a, False) != self.is_set.get(b, False)
         return bool(self.is_set) and bool((differ * self.counts).any())
 
+    def experiments(self, labels: Sequence[Hashable]) -> np.ndarray:
+        """A number for each column, shared by those set in the same rows; -1 if never set."""
+        numbers: dict[bytes, int] = {}
+        found = np.full(len(labels), -1)
+        for at, label in enumerate(labels):
+            if label in self.is_set and (rows := self.is_set[label] & (self.mass > 0)).any():
+                found[at] = numbers.setdefault(rows.tobytes(), len(numbers))
+        return found
+
     def mask(self, labels: Sequence[Hashable]) -> np.ndarray:
         """The set cells of these columns, as [row, column]."""
         mask = np.zeros((len(self.counts), len(labels)), bool)
         for at, label in enumerate(labels):
             mask[:, at] = self.is_set.get(label, False)
         return mask
+
+
+def draw_cases(cases: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """How many of each row's cases are among so many, drawn without replacement."""
+    total = int(cases.sum())
+    if total >= 10**9:  # NumPy's limit; so many cases are as good as independent draws
+        return rng.binomial(cases, size / total)
+    few = total < 4 * len(cases)
+    return rng.multivariate_hypergeometric(cases, size, method="count" if few else "marginals")
 
 
 def read_rows(
@@ -50,13 +68,15 @@ def read_rows(
     interventions: Any = None,
 ) -> Rows:
     """Check the three arguments that describe a table's design."""
-    if counts is not None and counts is weights:
-        raise ValueError(f"The column {counts!r} cannot hold both the counts and the weights.")
     cases, shares = _read_amounts(frame, counts, "counts"), _read_amounts(frame, weights, "weights")
+    if counts is not None and counts == weights:
+        raise ValueError(f"The column {counts!r} cannot hold both the counts and the weights.")
     if cases.sum() > MAX_CASES:
         raise ValueError(f"The counts in {counts!r} add up to over the limit of {MAX_CASES:,}.")
     if counts is not None and (cases % 1).any():
         raise ValueError(f"The counts in {counts!r} must be whole numbers; else pass weights=.")
+    if not len(frame):
+        return Rows(cases, shares, {})
     if not cases @ shares:
         raise ValueError(f"No row has both a count in {counts!r} and a weight in {weights!r}.")
     is_set = {} if interventions is None else _read_mask(frame, interventions)

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Iterable, Mapping
 import numpy as np
 
 from lowcit.data import kinds
-from lowcit.data._layout import MISSING
 from lowcit.data.columns import Column, as_number
 from lowcit.support.warnings import abridged, listed, warn
 
@@ -24,7 +23,6 @@ _ADVICE = {
 }
 _CODE_FOR_MISSING = re.compile(r"-?9+[789]|-9|-1")
 _FREQUENCY = re.compile(r"(?i)n|freq(uency)?|counts?|cases|size")
-_MIN_AUTOCORRELATION = 0.3
 
 
 def warn_of_set_aside(labels: list[Hashable], causes: Mapping[int, str]) -> None:
@@ -69,8 +67,9 @@ def warn_of_twins(columns: Iterable[Column]) -> None:
 def warn_of_markers(markers: Mapping[Hashable, tuple[str, ...]]) -> None:
     if found := [f"{label!r} ({listed(own)})" for label, own in markers.items() if own]:
         warn(
-            f"Text among numbers is read as a missing cell in {abridged(found)}. If that is right, "
-            "pass it to pandas.read_csv as na_values=; if it is a state, make the column categorical."
+            f"Text among numbers is read as a missing cell in {abridged(found)}. If that is "
+            "right, pass it to pandas.read_csv as na_values=; if it is a state, make the column "
+            "categorical."
         )
 
 
@@ -125,79 +124,6 @@ def warn_of_frequencies(columns: list[Column]) -> None:
                     f"frequency. If it is, pass counts={column.label!r}."
                 )
                 return
-
-
-def warn_of_time_order(series: Mapping[Hashable, np.ndarray], smooth: set[Hashable]) -> None:
-    """Warn if neighbouring rows are alike, unless the table is merely sorted by some columns.
-
-    `series` holds each column in the given order of the rows: mid-ranks for those in `smooth`,
-    else codes.
-    """
-    rows = min(map(len, series.values()), default=0)
-    if rows < 30 or len(series) < 2:
-        return
-    cells = np.array(list(series.values()), np.float32)
-    is_smooth = np.array([label in smooth for label in series])[:, None]
-
-    def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """NaN where a cell is missing, since a run of missing cells says nothing of the values."""
-        return np.where(is_smooth, (a - b) ** 2, np.where(np.fmax(a, b) == MISSING, np.nan, a != b))
-
-    near = distances(cells[:, 1:], cells[:, :-1])
-    shuffled = cells[:, np.arange(rows) * 7_919 % rows if rows % 7_919 else slice(None, None, -1)]
-    chance = distances(cells, np.roll(shuffled, rows // 2, axis=1))
-    pairs = np.isfinite(near).sum(axis=1)
-    least = np.maximum(_MIN_AUTOCORRELATION, 4 / np.sqrt(pairs + 1))
-    alike = (_mean(near) < (1 - least) * _mean(chance)) & (_mean(chance) * pairs > 30)
-    if alike.sum() < 2:
-        return
-    tied, keys, by_measurement = np.ones(rows - 1, bool), [], False
-    while not by_measurement and (key := _sorted_by(cells, tied, is_smooth, keys)) is not None:
-        keys.append(key)
-        by_measurement = bool(is_smooth[key, 0]) and (near[key][tied] > 0).mean() > 0.02
-        if not by_measurement:
-            tied &= np.nan_to_num(np.diff(cells[key])) == 0
-    alike[keys] = False
-    if keys:
-        # Sorting gives each row a mean that moves slowly or in steps, about which the rows are
-        # independent. So a row two places away is then no more different than the next one.
-        within = tied[1:] & tied[:-1]
-        steps = (near[:, 1:] + near[:, :-1])[:, within] / 2
-        one, triples = np.nansum(steps, axis=1), np.isfinite(steps).sum(axis=1)
-        two = np.nansum(distances(cells[:, 2:], cells[:, :-2])[:, within] + 0 * steps, axis=1)
-        alike &= two > one * (1 + np.maximum(_MIN_AUTOCORRELATION, 5 / np.sqrt(triples + 1)))
-        alike &= is_smooth[:, 0] | (one > 30)
-    if alike.sum() > 1:
-        named = listed(label for label, own in zip(series, alike, strict=True) if own)
-        warn(
-            f"The rows are not independent: each resembles the one before in {named}, as in a time "
-            "series, and unrelated columns that drift get false arrows. Learn from differences "
-            "(DataFrame.diff), add lagged columns, or keep rows that lie far enough apart."
-        )
-
-
-def _sorted_by(
-    cells: np.ndarray, tied: np.ndarray, smooth: np.ndarray, keys: list[int]
-) -> int | None:
-    """A column that is in order wherever the earlier keys tie, the coarsest first."""
-    found = []
-    runs = np.append(0, (~tied).cumsum())
-    for node, own in enumerate(cells):
-        steps = np.nan_to_num(np.diff(own))[tied]
-        if node in keys or not (changes := np.count_nonzero(steps)):
-            continue
-        if smooth[node, 0]:
-            in_order = (steps >= 0).all() or (steps <= 0).all()
-        else:
-            in_order = len(np.unique(runs * 2.0**17 + own)) == changes + runs[-1] + 1
-        if in_order:
-            found.append((changes, node))
-    return min(found)[1] if found else None
-
-
-def _mean(values: np.ndarray) -> np.ndarray:
-    """Of each row's numbers; 0 if it has none."""
-    return np.asarray(np.nansum(values, axis=1) / np.maximum(np.isfinite(values).sum(axis=1), 1))
 
 
 def _percent(share: float) -> str:

@@ -70,7 +70,7 @@ def _refuse_misread(frame: pd.DataFrame) -> None:
     names = [label for label in frame.columns.tolist() if isinstance(label, str)]
     if frame.shape[1] == len(names) == 1 and len(frame):
         # A line with more commas than the header has its first parts put into the index.
-        line = f"{frame.index[0]}{frame.iat[0, 0]}".strip()
+        line = ",".join(map(str, [*np.atleast_1d(frame.index[0]), frame.iat[0, 0]])).strip()
         for separator in ";\t|, ":
             parts = len(names[0].split(separator.strip() or None))
             split = separator != " " or parts == len(line.split())

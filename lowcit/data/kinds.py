@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data.columns import FEW_VALUES, NEARLY_ALL, Column, as_number
+from lowcit.data.dates import WRITTEN_DATE
 from lowcit.support.arguments import check_choice
 from lowcit.support.warnings import listed
 
@@ -28,7 +29,6 @@ _MANY_STATES = 100
 _EXPECTED_TIES = 7
 """Where chance would give so many ties, it gives none once in a thousand columns."""
 _WRITTEN_NUMBER = re.compile(r"\D{0,3}\d[\d.,' ]*[.,]\d+([eE][+-]?\d+)?\D{0,3}")
-_WRITTEN_DATE = re.compile(r"\d{1,4}([/.-])(\d\d?|[A-Za-z]{3})\1\d{2,4}( \d\d?:\d\d.*)?")
 
 
 def check_kinds(kinds: Any, frame: pd.DataFrame) -> dict[Hashable, str]:
@@ -59,13 +59,13 @@ def classify(
         kind, cause = _infer(column)
         if cause:
             return IGNORED, cause
-    elif kind != "nominal" and not (kind == "ordinal" and column.categorical):
-        if column.numbers is None:
-            text = next(state for state in column.states if as_number(state) is None)
-            raise ValueError(
-                f"Column {column.label!r} holds {text!r}, so it cannot be read as {kind}. Convert "
-                "it to numbers, or give its order with pandas.Categorical(..., ordered=True)."
-            )
+    needs_numbers = kind == "continuous" or (kind == "ordinal" and not column.categorical)
+    if needs_numbers and column.numbers is None:
+        text = next(state for state in column.states if as_number(state) is None)
+        raise ValueError(
+            f"Column {column.label!r} holds {text!r}, so it cannot be read as {kind}. Convert "
+            "it to numbers, or give its order with pandas.Categorical(..., ordered=True)."
+        )
     if kind == "nominal" and len(column.states) > MAX_STATES:
         raise ValueError(
             f"The limit for a nominal column is {MAX_STATES:,} states, but {column.label!r} has "
@@ -85,7 +85,7 @@ def _infer(column: Column) -> tuple[str, str]:
             return IGNORED, IDENTIFIER
         return "nominal" if states == 2 else UNDECIDED if states <= MAX_STATES else "continuous", ""
     if not column.categorical and states > FEW_VALUES:
-        if _most_match(_WRITTEN_DATE, column):
+        if _most_match(WRITTEN_DATE, column):
             return IGNORED, UNREAD_DATES
         _refuse_unreadable_numbers(column)
         if states > NEARLY_ALL * max(column.present, _MIN_IDENTIFIER_ROWS):

@@ -18,6 +18,7 @@ from lowcit.data.frames import as_frame, label_key, refuse_covariances
 from lowcit.data.kinds import MIN_ROWS_PER_STATE, Reading, check_kinds, classify
 from lowcit.data.repeats import undo_repeats
 from lowcit.data.representation import put_in_bins, represent
+from lowcit.data.time_order import warn_of_time_order
 from lowcit.support.warnings import warn
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -53,7 +54,8 @@ def read_dataset(
         )
     for node, at in enumerate(reader.source.positions.tolist()):
         label = reader.source.labels[node]
-        reader.add(node, read_column(label, cells[at]), named.get(label))
+        own = np.zeros(len(frame)) if named.get(label) == "ignored" else cells[at]
+        reader.add(node, read_column(label, own), named.get(label))
     return reader.finish()
 
 
@@ -108,9 +110,10 @@ class _Reader:
             self.set_aside[node] = cause
             return
         mass = column.mass(self.mass)
-        self.absent[column.label] = max(self.size - mass.sum(), 0) * (
-            column.present < len(column.codes)
-        )
+        if self.mass is None:
+            self.absent[column.label] = self.size - column.present
+        else:
+            self.absent[column.label] = self.mass @ (column.codes < 0)
         self.markers[column.label] = column.markers
         if kind != "nominal":
             self.far_codes[column.label] = diagnostics.find_codes_for_missing(column)
@@ -244,7 +247,7 @@ class _Reader:
                 column = self.source.columns[node]
                 ranks[node] = Measurement.of(column, column.counts).ranks[:_ROWS_IN_ORDER]
             series[labels[node]] = ranks.get(node, codes[node])
-        diagnostics.warn_of_time_order(series, {labels[node] for node in ranks})
+        warn_of_time_order(series, {labels[node] for node in ranks})
 
 
 def _without_unseen(column: Column, mass: np.ndarray) -> Column:

@@ -15,6 +15,8 @@ _MIN_UNLIKELY_ROWS = 20
 _MIN_REPEATED_SHARE = 0.2
 _FIRST_LOOK, _RAREST = 1_000, 40
 _MAX_KEY = 60
+_NEIGHBOURS = 10
+_MAX_SUSPECTS, _MAX_COMPARED_CELLS = 400, 500_000
 
 
 def undo_repeats(
@@ -30,19 +32,17 @@ def undo_repeats(
         return None
     if np.log(states * fineness).sum() < np.log(cases.sum() / _UNLIKELY) / 2:
         return None
-    if fineness.max() == 1 and _rarest_stand_alone(
-        codes[:, :_FIRST_LOOK], cases[:_FIRST_LOOK], cases.sum()
-    ):
+    first = codes[:, :_FIRST_LOOK], cases[:_FIRST_LOOK]
+    if fineness.max() == 1 and _rarest_stand_alone(*first, cases.sum()):
         return None
     expected = cases.sum() * np.exp(_log_chances(codes, states, fineness, cases))
-    unlikely = expected < _UNLIKELY
-    judged = cases[unlikely & (expected <= np.quantile(expected, 0.25))]
-    if len(judged) < _MIN_UNLIKELY_ROWS:
-        judged = cases[unlikely]
-    if (
-        len(judged) < _MIN_UNLIKELY_ROWS
-        or (judged > 1).mean() < _MIN_REPEATED_SHARE + 1 / len(judged) ** 0.5
-    ):
+    unlikely = (expected < _UNLIKELY).nonzero()[0]
+    least = unlikely[expected[unlikely] <= np.quantile(expected, 0.25)]
+    suspects = least if len(least) >= _MIN_UNLIKELY_ROWS else unlikely
+    if not _often_repeated(judged := cases[suspects]):
+        return None
+    # The model misses clusters, such as latent classes. But a row in one has close neighbours.
+    if fineness.max() == 1 and not _often_repeated(cases[_most_isolated(codes, suspects)]):
         return None
     if (judged == (divisor := np.gcd.reduce(cases))).mean() > 1 - _MIN_REPEATED_SHARE:
         return cases // divisor
@@ -62,6 +62,22 @@ def _rarest_stand_alone(codes: np.ndarray, cases: np.ndarray, total: int) -> boo
     )
 
 
+def _often_repeated(cases: np.ndarray) -> bool:
+    if len(cases) < _MIN_UNLIKELY_ROWS:
+        return False
+    return bool((cases > 1).mean() >= _MIN_REPEATED_SHARE + 0.5 / len(cases) ** 0.5)
+
+
+def _most_isolated(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The third of these rows that differ in most cells from their nearest neighbours."""
+    rows, others = rows[:_MAX_SUSPECTS], codes[:, : _MAX_COMPARED_CELLS // len(codes)]
+    distances = np.zeros((len(rows), others.shape[1]), np.uint16)
+    for own, cells in zip(codes[:, rows], others, strict=True):
+        distances += own[:, None] != cells
+    nearest = np.sort(distances, axis=1)[:, :_NEIGHBOURS].sum(axis=1)
+    return rows[nearest.argsort(kind="stable")[-max(len(rows) // 3, _MIN_UNLIKELY_ROWS) :]]
+
+
 def _log_chances(
     codes: np.ndarray, states: np.ndarray, fineness: np.ndarray, cases: np.ndarray
 ) -> np.ndarray:
@@ -77,12 +93,13 @@ def _log_chances(
         pattern, seen = pd.factorize(pattern * (states[node] + 1) + own)
         if len(seen) == patterns and fineness[node] == 1:
             continue
-        options = []
+        # Without the row itself, which would make it look likely in any sparse table.
+        options, own_cases = [], np.minimum(cases, 2)
+        margin = np.bincount(own, cases)[own] / cases.sum()
         for given in [np.zeros_like(own), *key[-_MAX_KEY:]]:
             cell = pd.factorize(given * (states[node] + 1) + own)[0]
-            options.append(
-                np.log(np.bincount(cell, cases)[cell] / np.bincount(given, cases)[given])
-            )
+            alike, stratum = np.bincount(cell, cases)[cell], np.bincount(given, cases)[given]
+            options.append(np.log((alike - own_cases + margin) / (stratum - own_cases + 1)))
         total += max(options, key=lambda chances: chances @ cases)
         total -= np.log(fineness[node]) * (codes[node] != MISSING)
         patterns = len(seen)

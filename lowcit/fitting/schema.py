@@ -87,11 +87,11 @@ class Schema:
             label, dtype = source.labels[node], dtypes[source.positions[node]]
             sketch = source.sketches.get(node)
             # A test such as Fisher's z reads categories as numbers, but they are fitted as states.
-            if sketch and isinstance(dtype, pd.CategoricalDtype):
-                sketch = sketch if dataset.measurements[node].curved else None
-            if sketch is not None:
+            read = dataset.measurements.get(node)
+            forced = isinstance(dtype, pd.CategoricalDtype) and read and not read.curved
+            if sketch is not None and not forced:
                 variables[label] = Variable(np.empty(0), None, sketch)
-            elif dataset.kinds[node] != "ignored" and len(dataset.cases):
+            elif dataset.kinds[node] != "ignored" and (forced or node in source.columns):
                 variables[label] = Variable.of(source.column(node), dtype)
             elif dataset.kinds[node] != "ignored":
                 variables[label] = Variable(np.empty(0), None, None)

@@ -65,8 +65,8 @@ class Knowledge:
         def renamed(groups: Iterable[Iterable[Hashable]]) -> list[list[Hashable]]:
             return [[names.get(label, label) for label in group] for group in groups]
 
-        groups = self.required, self.forbidden, self.tiers
-        return Knowledge(*map(renamed, groups), *renamed([self.exogenous]))  # type: ignore[call-arg]
+        required, forbidden, tiers = map(renamed, (self.required, self.forbidden, self.tiers))
+        return Knowledge(required, forbidden, tiers, renamed([self.exogenous])[0])
 
 
 @dataclass(frozen=True)

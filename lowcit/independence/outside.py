@@ -48,9 +48,8 @@ class OutsideTest:
         asked = [tuple(node for node in query if node >= 0) for query in queries.tolist()]
         if new := [query for query in asked if query not in self._answers]:
             self._answers.update(zip(new, self._answer(new, workers), strict=True))
-        for outcome, (p_value, independent) in zip(
-            outcomes, map(self._answers.get, asked), strict=True
-        ):  # type: ignore[misc]
+        for outcome, query in zip(outcomes, asked, strict=True):
+            p_value, independent = self._answers[query]
             outcome[P_VALUE], outcome[INDEPENDENT] = p_value, bool(independent)
             outcome[DEGENERATE] = outcome[DEGENERATE] or independent is None
         return outcomes
@@ -104,7 +103,7 @@ def ask_on_cases(build: Callable[[np.ndarray, list[int]], Ask], dataset: Dataset
         )
     distinct = np.arange(len(dataset.cases)).repeat(dataset.cases)
     rows, values = dataset.examples[distinct], np.zeros((len(distinct), len(dataset.labels)))
-    for node in dataset.active.nonzero()[0]:
+    for node in dataset.active.nonzero()[0].tolist():
         values[:, node] = dataset.source.column(node).as_numbers()[rows]
     unset = {
         node: dataset.codes[own, distinct] == 0

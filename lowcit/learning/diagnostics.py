@@ -81,4 +81,4 @@ def report_sparse_pairs(structure: Structure) -> set[tuple[int, int]]:
             f"Too few rows to test these pairs, so a missing arrow there says little: {named}"
             f"{f'; and {rest:,} more' * (rest > 0)}. Gather more rows, or merge rare states."
         )
-    return set(map(tuple, pairs))
+    return {(a, b) for a, b in pairs}

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 from lowcit.data import Dataset, Reading, as_frame, read_dataset
 from lowcit.data.dataset import blank_dataset
+from lowcit.data.kinds import IGNORED, check_kinds
 from lowcit.data.reading import read_source
 from lowcit.graphs.knowledge import list_order
 from lowcit.independence.choice import TestChoice, choose_test
@@ -88,18 +89,24 @@ class Options:
     def leave_unread(self, data: Any) -> Dataset:
         """The table's columns alone, for a test that does not look at its cells."""
         design = {name: own for name, own in self.table.items() if name != "kinds"}
-        return blank_dataset(read_source(as_frame(data, least_rows=0), **design))
+        frame = as_frame(data, least_rows=0)
+        named = check_kinds(self.table["kinds"], frame)
+        blank = blank_dataset(read_source(frame, **design))
+        ignored = [node for node, label in enumerate(blank.labels) if named.get(label) == IGNORED]
+        kinds = [IGNORED if node in ignored else kind for node, kind in enumerate(blank.kinds)]
+        return replace(blank, kinds=kinds, set_aside=dict.fromkeys(ignored, IGNORED))
 
     def read(self, data: Any) -> Dataset:
         """The table as the test and the score need it."""
-        asked = {self.test.reading, self.score.reading if self.score else None} - {None, "auto"}
+        wishes = self.test.reading, self.score.reading if self.score else None
+        asked: set[Reading] = {wish for wish in wishes if wish is not None and wish != "auto"}
         if len(asked) > 1:
             assert self.score is not None
             raise ValueError(
                 f"The test {self.test.name} reads every column as {self.test.reading}, but the "
                 f"score {self.score.name} as {self.score.reading}. Leave one of them to 'auto'."
             )
-        reading: Reading = asked.pop() or "auto" if asked else "auto"
+        reading: Reading = asked.pop() if asked else "auto"
         # The published tests are G-squared for states and Fisher's z for measurements.
         return read_dataset(
             data, reading, **self.table, plain=self.paper and self.test.name == "auto"

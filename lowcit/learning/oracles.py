@@ -36,12 +36,13 @@ def learn_structure(
     blank = options.leave_unread(data)
     test, alone = options.test.build(blank, options.alpha), replace(options, score=None)
     assert isinstance(test, OutsideTest)
-    if options.score is None or options.test.is_oracle:
-        return solve(blank, alone, rng, genetics, test)
     try:
         with silenced():
             dataset = options.read(data)
     except (ValueError, TypeError):
+        return solve(blank, alone, rng, genetics, test)
+    blank = _described_as(blank, dataset)
+    if options.score is None or options.test.is_oracle:
         return solve(blank, alone, rng, genetics, test)
     agrees, graded = _compare(test, dataset, options)
     if not agrees:
@@ -53,6 +54,16 @@ def learn_structure(
     dataset = options.read(data)  # now with its warnings
     test.builtin = default_test(dataset, options.alpha)
     return solve(dataset, options, rng, genetics, test)
+
+
+def _described_as(blank: Dataset, dataset: Dataset) -> Dataset:
+    """Still with no rows, but with the kinds, states and bins that a fit to the table needs."""
+    kinds = [
+        unread if node in dataset.set_aside else kind
+        for node, (unread, kind) in enumerate(zip(blank.kinds, dataset.kinds, strict=True))
+    ]
+    columns = {n: own for n, own in dataset.source.columns.items() if n not in dataset.set_aside}
+    return replace(blank, kinds=kinds, source=replace(dataset.source, columns=columns))
 
 
 def _compare(test: OutsideTest, dataset: Dataset, options: Options) -> tuple[bool, bool]:
@@ -74,9 +85,5 @@ def _fits_every_statement(structure: Structure) -> bool:
     found = problem.low_order
     if found.independent is None:
         found = replace(found, independent=as_bits(found.separator == MARGINAL)[None])
-    return (
-        StatementFitness(found, problem.rules, problem.active).of_graph(
-            refiner.order, refiner.parents
-        )
-        == 0
-    )
+    fitness = StatementFitness(found, problem.rules, problem.active)
+    return fitness.of_graph(refiner.order, refiner.parents) == 0

@@ -373,18 +373,20 @@ class Result:
         if ends[1] in evidence.derived:
             return "is a convention, since the rows cannot tell a derived column from its source"
         if not edge["compelled"]:
-            return f"{'was chosen freely' if self.ordering else 'follows the given order'}; the data fit either"
+            choice = "was chosen freely" if self.ordering else "follows the given order"
+            return f"{choice}; the data fit either"
         chance = edge["direction_probability"]
         doubt = "" if math.isnan(chance) else f", with probability {_chance(chance)}"
-        if evidence.by_experiment(*ends) or evidence.equivalence_class(experiments=False).has_edge(
-            target, source
-        ):
+        observed = evidence.equivalence_class(experiments=False)
+        if evidence.by_experiment(*ends) or observed.has_edge(target, source):
             return f"is decided by an experiment{doubt}"
         if evidence.equivalence_class(knowledge=False, experiments=False).has_edge(target, source):
             return f"follows from the knowledge{doubt}"
         if not self.ordering:
             return "is compelled in this graph, under the given order"
-        return f"is {'doubtful: the data favour it' if chance < _SURE else 'compelled by the data'}{doubt}"
+        if chance < _SURE:
+            return f"is doubtful: the data favour it{doubt}"
+        return f"is compelled by the data{doubt}"
 
     @cached_property
     def _rows(self) -> list[tuple[Any, ...]]:

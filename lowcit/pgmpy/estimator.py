@@ -116,6 +116,7 @@ class LowCIT(BaseCausalDiscovery):
         check_choice(return_type or self.return_type, "return_type", ("dag", "pdag", "cpdag"))
         if self.max_cond_vars is not None:
             check_count(self.max_cond_vars, "max_cond_vars", least=0)
+        X = as_frame(X) if hasattr(X, "to_pandas") else X
         frame = self._named(X, least_rows=2)
         by_position: dict[Any, Hashable] = (
             {} if isinstance(X, pd.DataFrame) else dict(enumerate(frame.columns))
@@ -196,6 +197,7 @@ class LowCIT(BaseCausalDiscovery):
         graph = graph if isinstance(graph, accepted) else self.result_.to_pgmpy()
         if X is None:
             return scorer.evaluate(true_causal_graph=true_graph, est_causal_graph=graph)
+        X = as_frame(X) if hasattr(X, "to_pandas") else X
         frame = self._named(X, least_rows=1)
         if not isinstance(X, pd.DataFrame) or frame.shape[1] != self.n_features_in_:
             validate_data(self, X, reset=False, skip_check_array=hasattr(X, "shape"), **_ANYTHING)

@@ -94,9 +94,8 @@ class OutsideScore(Score):
             if self._error is None and family not in self._known:
                 nats = float(self._local.score(self._labels[node], self._named(parents)))
                 if math.isnan(nats) or nats * NAT >= -IMPOSSIBLE:
-                    raise ValueError(
-                        f"The score of {self._labels[node]!r} given {list(self._named(parents))!r} is {nats}."
-                    )
+                    child, given = self._labels[node], list(self._named(parents))
+                    raise ValueError(f"The score of {child!r} given {given!r} is {nats}.")
                 self._known[family] = round(max((nats - size * self._arrow_cost) * NAT, IMPOSSIBLE))
             return self._known.get(family, IMPOSSIBLE)
         except BaseException as error:

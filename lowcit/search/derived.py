@@ -22,7 +22,7 @@ _NEARLY_DETERMINED = 2.0
 
 
 def is_function(dataset: Dataset, sources: list[int], node: int) -> bool:
-    """Whether the sources' states determine the node's, on rows enough for that to mean something."""
+    """Whether the sources' states determine the node's, on enough rows to be no accident."""
     if dataset.binned[[*sources, node]].any():
         return False
     codes = dataset.codes[[*sources, node]]
@@ -32,6 +32,10 @@ def is_function(dataset: Dataset, sources: list[int], node: int) -> bool:
         cells, seen = pd.factorize(cells * dataset.states[member] + own)
         sizes.append(len(seen))
     enough = dataset.mass @ complete >= MIN_ROWS_PER_STATE * sizes[-1]
+    if len(sources) > 1:  # among the many cells of several columns, a few rows stand apart by luck
+        rarer = codes[-1, complete] > 0
+        spare = dataset.mass[complete] @ rarer - len(np.unique(cells[rarer]))
+        enough &= spare >= MIN_ROWS_PER_STATE
     return bool(enough and sizes[-1] == sizes[-2] > 1)
 
 
@@ -56,7 +60,7 @@ class _Finder:
 
     def add_recodings(self) -> None:
         may_determine, states = self._may_determine(), self.dataset.states
-        suspects = may_determine.any(axis=1).nonzero()[0].tolist()
+        suspects = np.flatnonzero(may_determine.any(axis=1)).tolist()
         for node in sorted(suspects, key=lambda node: (states[node], self._seniority(node))):
             parts = [p for p in may_determine[node].nonzero()[0].tolist() if p not in self.derived]
             parts = sorted(parts, key=self._seniority)[:_MAX_PARTS]
@@ -86,10 +90,8 @@ class _Finder:
         dataset, found = self.dataset, self.low_order
         needed = np.full(len(dataset.kinds), _NEARLY_DETERMINED)
         for node in (dataset.counted & dataset.active).nonzero()[0]:
-            if (column := dataset.source.columns.get(node)) is None or dataset.source.design != (
-                None,
-                None,
-            ):
+            column = dataset.source.columns.get(node)
+            if column is None or dataset.source.design != (None, None):
                 shares = np.bincount(dataset.codes[node], dataset.mass)[: dataset.states[node]]
             else:
                 shares = column.counts
@@ -128,17 +130,13 @@ class _Finder:
         """Whether the knowledge lets the sources take over every arrow that the node could have."""
         allowed, outside = self.rules.allowed, np.ones(len(self.rules.allowed), bool)
         outside[[node, *sources]] = False
-        return (
-            node not in self.in_required
-            and self.dataset.filter_of[node] < 0
-            and bool(allowed[sources, node].all())
-            and bool((allowed[sources] >= allowed[node])[:, outside].all())
-            and bool(
-                (allowed[:, node] <= allowed[:, sources].T)[~self.rules.exogenous[sources]][
-                    :, outside
-                ].all()
-            )
-        )
+        if node in self.in_required or self.dataset.filter_of[node] >= 0:
+            return False
+        effects = [source for source in sources if not self.rules.exogenous[source]]
+        outgoing = allowed[sources] >= allowed[node]
+        incoming = allowed.T[effects] >= allowed.T[node]
+        taken_over = outgoing[:, outside].all() and incoming[:, outside].all()
+        return bool(taken_over and allowed[sources, node].all())
 
     def _recodes(self, node: int, sources: list[int]) -> bool:
         dataset = self.dataset
@@ -158,7 +156,7 @@ class _Finder:
         ):
             return False
         if binned.any():
-            return self._is_monotone(*sources, node)
+            return self._is_monotone(sources[0], node)
         determines = all(is_function(dataset, [node], source) for source in sources)
         return determines and is_function(dataset, sources, node)
 
@@ -166,13 +164,8 @@ class _Finder:
         """Whether one measurement is the other in other units, however curved or rounded."""
         first, second = self.dataset.measurements[source], self.dataset.measurements[node]
         shared = ~np.isnan(first.ranks + second.ranks)
-        if (
-            min(shared.sum(), second.distinct) < min(FEW_VALUES, first.distinct)
-            or shared.sum() < FEW_VALUES
-        ):
+        if shared.sum() < FEW_VALUES or second.distinct < min(FEW_VALUES, first.distinct):
             return False
-        ranks = first.ranks[shared], second.ranks[shared]
-        steps, theirs = (np.diff(own[ranks[0].argsort()]) for own in ranks)
-        return bool(
-            (theirs[steps == 0] == 0).all() and ((theirs >= 0).all() or (theirs <= 0).all())
-        )
+        ours, theirs = first.ranks[shared], second.ranks[shared]
+        # Rounding ties some rows in either column, but puts no two in opposite orders.
+        return any((np.diff(own[np.lexsort([own, ours])]) >= 0).all() for own in (theirs, -theirs))
