@@ -28,6 +28,7 @@ from tests.cases import (
     BASE_ARROWS,
     base_table,
     gaussian_table,
+    mixed_table,
     random_dag,
     with_gaps,
 )
@@ -272,3 +273,17 @@ def test_the_three_entry_points_give_one_graph(source):
     assert arcs.sum() > 10
     assert ((lowcit_search(data).G.graph == -1) == arcs).all()
     assert (LowCIT(return_type="pdag").fit(data).adjacency_matrix_.to_numpy() == arcs).all()
+
+
+@pytest.mark.parametrize("extra", [{}, {"id": range(2000), "same": "a"}], ids=["plain", "useless"])
+@pytest.mark.parametrize("missing", [0, 0.05])
+@pytest.mark.filterwarnings("ignore::lowcit.LowcitWarning")
+def test_pc_and_fci_run_on_a_mixed_array(extra, missing):
+    register_tests()
+    frame = with_gaps(mixed_table(), missing).assign(**extra)
+    frame["E"] = frame.E.cat.codes.replace(-1, np.nan)
+    data, options = frame.to_numpy(), {"node_names": list(frame), "show_progress": False}
+    assert data.dtype == object
+    assert set(lowcit.to_cpdag(pc(data, 0.01, "lowcit", **options)).edges) == BASE_ARROWS
+    _, edges = fci(data, "lowcit", 0.01, **options)
+    assert set(map(str, edges)) == {"A o-> C", "B o-> C", "C --> D", "D --> E"}

@@ -21,8 +21,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import lowcit
 from lowcit.causallearn import lowcit_search
-from lowcit.pgmpy import HiddenVariableCheck, LowCIT, standard_network
-from tests.cases import BASE_ARROWS, base_table, gaussian_table, with_gaps
+from lowcit.pgmpy import HiddenVariableCheck, LowCIT, MixedTest, standard_network
+from tests.cases import BASE_ARROWS, base_table, gaussian_table, mixed_table, with_gaps
 
 BASE = base_table()[list("EDBCA")]
 CHAIN = BASE[["C", "D", "E"]]
@@ -221,3 +221,49 @@ def test_latents_are_not_eligible_separators_by_default():
     assert lowcit.find_minimum_d_separator(dag, "x", "y") == {"c"}
     assert lowcit.find_minimum_d_separator(dag, "x", "y", restricted=["h"]) == {"h"}
     assert lowcit.find_minimum_d_separator(dag, "x", "c") is None
+
+
+@pytest.mark.parametrize("variant", ["parallel", "stable", "orig"])
+def test_pc_runs_on_the_mixed_test(variant):
+    frame = mixed_table()
+    pc = PC(variant, MixedTest(frame), significance_level=0.01, show_progress=False).fit(frame)
+    assert pc.causal_graph_.directed_edges == BASE_ARROWS
+    assert pc.separating_sets_[frozenset("CE")] == ("D",)
+
+
+def test_the_mixed_test_is_the_learners_own():
+    frame = mixed_table(300).assign(w=np.arange(300) % 3 + 1)
+    test, result = (
+        MixedTest(frame, weights="w"),
+        lowcit.learn(frame, weights="w", order=["A", "B", "C", "D", "E"]),
+    )
+    assert not test("D", "E", significance_level=0.01)
+    assert test.p_value_ == pytest.approx(result.dag.edges["D", "E"]["p_value"], abs=0)
+    assert test.effect_size_ == result.dag.edges["D", "E"]["strength"]
+    for twin in (test.clone(), pickle.loads(pickle.dumps(test)), copy.deepcopy(test)):
+        assert twin.run_test("E", "A", ["C"]) == test.run_test("A", "E", ["C"])
+    assert LowCIT(test).fit(frame).result_.test == "mixed"
+    with pytest.raises(ValueError, match="lacks the columns 'w'"):
+        test("A", "w")
+
+
+@pytest.mark.filterwarnings("ignore::lowcit.LowcitWarning")
+def test_the_mixed_test_allows_for_missing_cells_and_useless_columns():
+    frame = with_gaps(mixed_table()).assign(id=range(2000), same="a")
+    test = MixedTest(frame)
+    assert test("id", "C") and test("same", "C", ["A"]) and test("A", "D", ["C", "id"], 0.01)
+    assert not test("C", "D", ["id", "same"])
+
+
+def test_pgmpys_metrics_take_the_mixed_test():
+    frame = mixed_table()
+    metric = FisherC(ci_test=MixedTest(frame), show_progress=False)
+    wrong = DAG(BASE_ARROWS - {("B", "C")} | {("C", "B")})
+    assert metric.evaluate(frame, wrong) < 0.001 < 0.01 < metric.evaluate(frame, DAG(BASE_ARROWS))
+
+
+@pytest.mark.parametrize("design", [{}, {"counts": "n"}, {"weights": "n"}], ids=str)
+def test_a_mixed_table_is_cross_validated(design):
+    frame = mixed_table(600).assign(n=np.arange(600) % 3 + 1)
+    search = GridSearchCV(LowCIT(**design), {"penalty": [500, 1]}, cv=2, error_score="raise")
+    assert search.fit(frame).best_params_ == {"penalty": 1}

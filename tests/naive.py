@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from fractions import Fraction
 
 import networkx as nx
+import numpy as np
 
 
 def subsets(items):
@@ -119,3 +120,62 @@ def centred_pearson(xs, ys):
 
     first, second = centred(xs), centred(ys)
     return n * sum(first[pair] * second[pair] for pair in first)
+
+
+def interventional_class_arcs(dag, targets):
+    """The union of the DAGs that are equivalent to this one under each set of targets.
+
+    By Hauser and Buehlmann (2012), they share its colliders, and its skeleton after each cut.
+    """
+
+    def skeletons(graph):
+        return [{frozenset((a, b)) for a, b in graph.edges if b not in cut} for cut in targets]
+
+    arcs = set()
+    for flipped in subsets(dag.edges):
+        other = nx.DiGraph([(b, a) if (a, b) in flipped else (a, b) for a, b in dag.edges])
+        alike = colliders(other) == colliders(dag) and skeletons(other) == skeletons(dag)
+        if alike and nx.is_directed_acyclic_graph(other):
+            arcs |= set(other.edges)
+    return arcs
+
+
+def table_score(frame, columns, cell_cost, few_cells, penalty):
+    """The maximised multinomial log-likelihood of these columns' joint table, less its cost."""
+    counts = Counter(frame[columns].itertuples(index=False)).values()
+    if len(counts) <= 1:
+        return 0.0
+    emptiness = math.prod(frame[column].nunique() for column in columns) / len(counts)
+    surcharge = (math.sqrt(emptiness) - 1) / (1 + len(counts) / few_cells)
+    cost = cell_cost * (len(counts) - 1) * (1 + surcharge)
+    cost += sum(n == 1 for n in counts) * math.log(emptiness)
+    return sum(n * math.log(n / len(frame)) for n in counts) - penalty * cost
+
+
+def regression_score(node, parents, curve_variance, penalty):
+    """What a regression on the parents adds to the Gaussian log-likelihood, less its cost.
+
+    Each argument is a column's features, as [row, feature].
+    """
+    rows = len(node)
+
+    def log_determinant(given):
+        design = np.column_stack([np.ones(rows), *given])
+        residuals = node - design @ np.linalg.lstsq(design, node)[0]
+        return np.linalg.slogdet(residuals.T @ residuals)[1]
+
+    further = sum(node.shape[1] * parent.shape[1] - 1 for parent in parents)
+    cost = len(parents) * math.log(1 + rows) + further * math.log(1 + rows * curve_variance)
+    return (rows * (log_determinant([]) - log_determinant(parents)) - penalty * cost) / 2
+
+
+def best_total(nodes, score):
+    """The highest sum of score(node, parents) over all DAGs: some node of each comes last."""
+    best = {(): 0}
+    for members in list(subsets(nodes))[1:]:
+        rests = {node: tuple(other for other in members if other != node) for node in members}
+        best[members] = max(
+            best[rest] + max(score(node, parents) for parents in subsets(rest))
+            for node, rest in rests.items()
+        )
+    return best[tuple(nodes)]

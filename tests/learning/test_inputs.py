@@ -9,22 +9,10 @@ import pytest
 
 import lowcit
 from lowcit import LowcitWarning
-from lowcit.causallearn import lowcit_search
-from lowcit.pgmpy import LowCIT
 from tests.cases import BASE_ARROWS, base_table, gaussian_table, with_gaps
 
 BASE = base_table()
 ROWS = len(BASE)
-ENTRIES = {
-    "learn": lambda data, test=None: lowcit.learn(data, test=test),
-    "lowcit_search": lambda data, test="auto": lowcit_search(data, indep_test=test).result,
-    "LowCIT": lambda data, test=None: LowCIT(test).fit(data).result_,
-}
-
-
-@pytest.fixture(params=ENTRIES)
-def learn(request):
-    return ENTRIES[request.param]
 
 
 def named(*states, frame=BASE):
@@ -108,13 +96,6 @@ def test_blank_rows_change_nothing():
     pd.testing.assert_frame_equal(result.edges, lowcit.learn(BASE).edges)
 
 
-def test_many_whole_numbers_are_a_measurement(learn):
-    frame = BASE.assign(age=20 + 15 * BASE.E + np.random.default_rng(5).integers(20, size=ROWS))
-    result = learn(frame)
-    assert result.kinds["age"] == "continuous"
-    assert set(result.cpdag.edges) == BASE_ARROWS | {("E", "age")}
-
-
 @pytest.mark.parametrize("frame", [BASE, gaussian_table(ROWS)], ids=["discrete", "continuous"])
 @pytest.mark.parametrize(
     ("cells", "cause"),
@@ -174,9 +155,9 @@ def test_continuous_columns_get_the_mixed_test_even_as_text(learn):
 
 def test_naming_a_test_or_a_categorical_overrides_the_guess(learn):
     rounded = (gaussian_table() * 1000).round().astype(int)
-    assert set(learn(rounded, "fisherz").cpdag.edges) == BASE_ARROWS
+    assert set(learn(rounded, test="fisherz").cpdag.edges) == BASE_ARROWS
     fractional = BASE.assign(E=BASE.E + np.arange(ROWS) % 10 / 10)
-    assert learn(fractional, "chisq").dag.has_edge("D", "E")
+    assert learn(fractional, test="chisq").dag.has_edge("D", "E")
     assert learn(fractional.astype("category")).dag.has_edge("D", "E")
 
 

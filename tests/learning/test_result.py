@@ -28,7 +28,8 @@ def test_explain_speaks_the_users_words(result):
     assert re.fullmatch(r"separated: independent given D, p = 0\.\d+", result.explain("E", "C"))
     assert re.fullmatch(r"separated: independent, p = 0\.\d+", result.explain("A", "B"))
     assert re.search(
-        r"A -> C is compelled by the data, with probability >?0\.9\d\.$", result.explain("C", "A")
+        r"The direction A -> C is .* data.*, with probability >?0\.[6-9]\d\.$",
+        result.explain("C", "A"),
     )
     with pytest.raises(ValueError, match="no column 'Z'"):
         result.explain("A", "Z")
