@@ -93,10 +93,12 @@ class Record(Explanations):
             if cause.rule == Rule.TWO_ROUTES:
                 return f"{both}, and {here} is a cause of neither"
             return f"{both}, and either way of {there}"
-        collider, given, p_value = cause.role
+        collider, given, p_value, by_score = cause.role
         apart, linked = (given, (*given, middle)) if collider else ((*given, middle), given)
         tests = f"{ends} are independent {self._given(apart)}"
-        if not (collider and math.isnan(p_value)):
+        if by_score:
+            tests += ", and the score favours both arrows"
+        elif not (collider and math.isnan(p_value)):
             tests += f", but {self._finding(False, p_value, linked)}"
         path = " on a discriminating path" if cause.rule == Rule.DISCRIMINATING_PATH else ""
         entered = ""

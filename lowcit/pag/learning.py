@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from lowcit.graphs.orderings import Genetics
-from lowcit.learning.evidence import Evidence
 from lowcit.learning.learning import describe
 from lowcit.learning.options import Options
 from lowcit.learning.oracles import learn_structure
@@ -46,7 +45,7 @@ def learn_pag(
 
     It starts from the graph of `learn`, and tests each arrow that a hidden cause could explain
     given minimum separators. FCI's rules (Zhang 2008) then set the marks, but only from the
-    colliders and non-colliders that two tests support. With an oracle, the result is the true PAG.
+    colliders and non-colliders that are well supported. With an oracle, the result is the true PAG.
     It assumes that there is no feedback, and that rows were not selected by their values.
 
     Parameters
@@ -106,7 +105,8 @@ def find_pag(
     data: Any, options: Options, rng: np.random.Generator, max_path: float = math.inf
 ) -> PAG:
     """`learn_pag` with its arguments checked, and a limit on discriminating paths."""
-    if np.any(np.asarray(options.table["interventions"], object).astype(bool)):
+    masked = options.table["interventions"] is not None
+    if masked and any(own.any() for own in options.leave_unread(data).source.rows.is_set.values()):
         raise ValueError(
             "A PAG cannot be learned with interventions=, since setting a cell also cuts it off "
             "from its hidden causes. Add a column that names each row's regime and pass "
@@ -116,7 +116,7 @@ def find_pag(
     exact = _is_oracle(structure, options)
     if exact and structure.score is not None:
         structure = learn_structure(data, replace(options, score=None), rng, Genetics())
-    skeleton = Skeleton(structure.problem.setting, Evidence.of(structure, set()))
+    skeleton = Skeleton(structure)
     if exact:
         skeleton.prune_exhaustively()
     else:

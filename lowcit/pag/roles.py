@@ -1,7 +1,8 @@
-"""Whether a node is a collider between two others, where the tests can say.
+"""Whether a node is a collider between two others, where the evidence says.
 
 Take a set that separates the two. A collider makes them dependent when it is added, and a
-non-collider when it is left out. If they are independent both ways, or neither, nothing is known.
+non-collider when it is left out. If they are independent both ways, or neither,
+the tests cannot say.
 """
 
 import itertools
@@ -26,6 +27,8 @@ class Role(NamedTuple):
     """The rest of the separating set."""
     p_value: float
     """Of the test that found the dependence; NaN if it gives none, or would exceed `max_order`."""
+    by_score: bool = False
+    """Whether that test found too little, but the score is sure of both arrows."""
 
     @property
     def doubt(self) -> float:
@@ -42,12 +45,9 @@ class Roles:
         self._strict_level = skeleton.setting.alpha / max(triples, 1)
         # A copy makes it doubtful which column holds an edge, not whether there is one.
         learned = replace(skeleton.learned, derived={})
-        self._doubtful = {
-            frozenset(arrow)
-            for arrow in skeleton.learned.arrows
-            if learned.losses and arrow in learned.losses
-            if learned.probabilities(*arrow, compelled=False)[0] < _SURE
-        }
+        chances = {arrow: learned.probabilities(*arrow, True) for arrow in learned.losses or ()}
+        self._doubtful = {frozenset(arrow) for arrow in chances if chances[arrow][0] < _SURE}
+        self._directed = {arrow for arrow in chances if min(chances[arrow]) >= _SURE}
 
     def colliders(self) -> list[tuple[Triple, Role]]:
         """The unshielded ones, the best supported first."""
@@ -88,11 +88,7 @@ class Roles:
 
     def _can_be_judged(self, a: int, middle: int, b: int) -> bool:
         active = self.skeleton.setting.active
-        return (
-            bool(active[a] and active[middle] and active[b])
-            and b not in self.skeleton.neighbours[a]
-            and self._doubtful.isdisjoint((frozenset((a, middle)), frozenset((middle, b))))
-        )
+        return active[a] and active[middle] and active[b] and b not in self.skeleton.neighbours[a]
 
     def _judge(self, triples: list[Triple]) -> None:
         setting, rests, queries = self.skeleton.setting, {}, []
@@ -107,9 +103,15 @@ class Roles:
                 expected = self.exact or self._learned_collider(a, middle, b)
                 if expected and setting.tests.ask(a, b, rest).independent:
                     self._known[a, middle, b] = Role(True, rest, math.nan)
-        outcomes = iter(setting.tests.ask_all(queries))
-        for triple, rest in rests.items():
-            self._known[triple] = self._role(triple, rest, next(outcomes), next(outcomes))
+        screened = iter(self.skeleton.screen(queries))
+        for (a, middle, b), rest in rests.items():
+            left_out, added = next(screened), next(screened)
+            # A dependence that the learned graph denies must pass the full test.
+            if self._learned_collider(a, middle, b):
+                left_out = left_out if left_out.independent else setting.tests.ask(a, b, rest)
+            elif not added.independent:
+                added = setting.tests.ask(a, b, (*rest, middle))
+            self._known[a, middle, b] = self._role((a, middle, b), rest, left_out, added)
 
     def _role(
         self, triple: Triple, rest: tuple[int, ...], left_out: Outcome, added: Outcome
@@ -118,12 +120,16 @@ class Roles:
 
         Any other finding shares that level with all the triples. A false non-collider is the usual
         source of a false cause, and a score proposes one wherever a collider is too weak to see.
+        So a non-collider must not rest on a doubtful edge either.
         """
-        collider = left_out.independent
+        collider = bool(left_out.independent)
         dependent = added if collider else left_out
+        a, middle, b = triple
         if left_out.independent == added.independent or dependent.degenerate:
+            sure = collider and {(a, middle), (b, middle)} <= self._directed
+            return Role(True, rest, math.nan, by_score=True) if sure else None
+        if not collider and self._doubtful & {frozenset((a, middle)), frozenset((middle, b))}:
             return None
-        a, _, b = triple
         expected = self._learned_collider(*triple) or (a, b) in self.skeleton.removed
         if self.exact or (collider and expected) or dependent.p_value <= self._strict_level:
             return Role(collider, rest, dependent.p_value)

@@ -12,21 +12,25 @@ import numpy as np
 from lowcit.graphs.dags import places_of
 from lowcit.graphs.separators import SINK, SOURCE, cheapest_cut
 from lowcit.independence.decisions import Decision, Reason, pair
-from lowcit.independence.refinement import Setting
+from lowcit.independence.protocol import Outcome, Query, as_array
 from lowcit.learning.evidence import Evidence
+from lowcit.learning.recipes import Structure
 from lowcit.support.progress import progress
 from lowcit.support.warnings import abridged, warn
 
 MAX_SETS_PER_EDGE = 20_000
-_MAX_SUSPECTS = 3
-"""The most parents that are suspected at once of being colliders instead."""
+_MAX_GUESSES = 63
+"""Of which parents are colliders instead, for each arrow: every subset of six, the small first."""
 
 
 class Skeleton:
     """The learned graph's edges among the columns that may be tested."""
 
-    def __init__(self, setting: Setting, learned: Evidence) -> None:
-        self.setting, self.learned = setting, learned
+    def __init__(self, structure: Structure) -> None:
+        self.setting = setting = structure.problem.setting
+        self.learned = learned = Evidence.of(structure, set())
+        # A screening takes no account of survey weights, and is trusted only beside a score.
+        self._may_screen = structure.score is not None and structure.problem.dataset.survey is None
         self.neighbours: list[set[int]] = [set() for _ in learned.labels]
         self.removed: dict[tuple[int, int], Decision] = {}
         self._arrows = np.array(learned.arrows, np.int64).reshape(-1, 2)
@@ -38,6 +42,13 @@ class Skeleton:
         for tail, head in learned.arrows:
             if setting.active[tail] and setting.active[head]:
                 self._join(tail, head)
+
+    def screen(self, queries: list[Query]) -> list[Outcome]:
+        """Quick answers, which may find a dependence that the full test would not."""
+        tests = self.setting.tests
+        if not (queries and self._may_screen):
+            return tests.ask_all(queries)
+        return [Outcome(*fields) for fields in tests.screen(as_array(queries)).tolist()]
 
     def tested_separator(self, a: int, b: int) -> tuple[int, ...] | None:
         decision = self.removed.get(pair(a, b))
@@ -61,11 +72,11 @@ class Skeleton:
         for a, b in self._optional_edges():
             common = self.neighbours[a] & self.neighbours[b]
             suspects = sorted(common.intersection(parents[a] + parents[b]))
-            for left_out in _subsets(suspects, 1, _MAX_SUSPECTS):
+            for left_out in itertools.islice(_subsets(suspects, 1, len(suspects)), _MAX_GUESSES):
                 given = self._minimum_separator(a, b, left_out)
                 if len(given) <= setting.max_order and not set(left_out) & set(given):
                     suspected.append((a, b, given, left_out))
-        outcomes = setting.tests.ask_all((*given, a, b) for a, b, given, _ in suspected)
+        outcomes = self.screen([(*given, a, b) for a, b, given, _ in suspected])
         accepted = [own for own in zip(outcomes, suspected, strict=True) if own[0].independent]
         for outcome, (a, b, given, left_out) in sorted(accepted, key=lambda own: -own[0].p_value):
             near = self.neighbours[a] & self.neighbours[b]

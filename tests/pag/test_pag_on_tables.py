@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from causallearn.graph.GraphNode import GraphNode
 from causallearn.search.ConstraintBased.FCI import fci
+from causallearn.utils.cit import CIT
 from causallearn.utils.PCUtils.BackgroundKnowledge import BackgroundKnowledge
 
 import lowcit
@@ -54,6 +55,14 @@ def test_other_ways_to_the_first_graph(options):
     assert drawn(learn_pag(table(), **options)) == TRUE
 
 
+def test_a_callable_that_gives_p_values():
+    data = table()
+    fisher_z, at = CIT(data.to_numpy(), "fisherz"), data.columns.get_loc
+    found = learn_pag(data, test=lambda x, y, given: fisher_z(at(x), at(y), list(map(at, given))))
+    assert drawn(found) == TRUE
+    assert found.learned.score is not None
+
+
 def test_counts_equal_their_rows():
     data = states()
     counted = learn_pag(data.value_counts().reset_index(name="n"), counts="n")
@@ -91,7 +100,7 @@ def test_the_order_of_the_columns_changes_nothing(pag):
 
 
 def test_a_collider_too_weak_to_see_makes_no_cause():
-    """Nothing shows whether m is a collider. FCI takes it for none, and claims that m causes b."""
+    """The rows are too few to show that m is a collider, which must not make it a cause."""
     rng = np.random.default_rng(0)
     u, v, b, noise = rng.normal(size=(4, 3000))
     data = pd.DataFrame({"u": u, "v": v, "b": b, "m": 0.13 * (u + v + b) + noise})

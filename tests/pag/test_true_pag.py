@@ -89,7 +89,7 @@ def with_oracle(dag, observed, data=None, **options):
     def separated(x, y, given):
         return nx.is_d_separator(dag, x, y, set(given))
 
-    table = pd.DataFrame(0, [0], observed) if data is None else data
+    table = pd.DataFrame(columns=observed) if data is None else data
     return lowcit.learn_pag(table, test=separated, show_progress=False, **options)
 
 
@@ -179,7 +179,7 @@ def test_true_knowledge_adds_only_true_marks():
 
 def test_limits_on_paths_and_sets_leave_marks_open():
     dag, observed = graph_of(LONG_PATH)
-    table, oracle = pd.DataFrame(0, [0], observed), {"true_dag": dag, "show_progress": False}
+    table, oracle = pd.DataFrame(columns=observed), {"true_dag": dag, "show_progress": False}
     for length, mark in ((3, "circle"), (4, "arrow")):
         graph, _ = lowcit_fci(table, "d_separation", max_path_length=length, **oracle)
         assert graph.result.marks["y", "b"] == mark
