@@ -3,7 +3,6 @@
 The tables are binned and made complete first, so that every peer can take them.
 """
 
-from collections.abc import Iterator
 from functools import cache
 
 from timing import learn, timed  # isort: skip
@@ -27,7 +26,6 @@ openintro/email stevedata/TV16 survival/flchain wooldridge/catholic""".split()
 """Picked by their sizes and kinds of columns, before any learner was run on them."""
 
 _MAX_ROWS, _MAX_STATES, _MAX_UNBINNED = 20_000, 60, 7
-_GES, _MAX_GES_COLUMNS = "causal-learn GES", 11
 _RIVALS = [name for name in peers.DISCRETE if name.startswith(("bnlearn tabu", "pyAgrum"))]
 
 
@@ -83,17 +81,12 @@ def score_lowcit(train: pd.DataFrame, test: pd.DataFrame) -> tuple[np.ndarray, n
     return total, score_graph(result.dag, train, test)
 
 
-def peer_runs(name: str) -> Iterator[tuple[str, peers.Run]]:
-    train, _ = split(name)
-    small = name in BLIND and train.shape[1] <= _MAX_GES_COLUMNS
-    for peer in _RIVALS + [_GES] * small:
-        yield peer, peers.recall("discrete", peer, train)
-
-
 def _compare(name: str) -> dict[str, object]:
     train, test = split(name)
-    graphs = {peer: run.graph for peer, run in peer_runs(name) if run.graph is not None}
-    theirs = {peer: score_graph(graph, train, test) for peer, graph in graphs.items()}
+    graphs = {peer: peers.recall("discrete", peer, train).graph for peer in _RIVALS}
+    theirs = {
+        peer: score_graph(own, train, test) for peer, own in graphs.items() if own is not None
+    }
     best = max(theirs, key=lambda peer: theirs[peer].sum())
     fitted, graph_alone = score_lowcit(train, test)
     lead = fitted - theirs[best]

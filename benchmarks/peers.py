@@ -176,7 +176,6 @@ MIXED: dict[str, Peer] = {
 }
 STUDIES: dict[str, Peer] = {
     "bnlearn tabu PNAL": partial(_factors, "tabu(data, score = 'pnal')"),
-    "bnlearn structural EM": partial(_factors, "structural.em(data, maximize = 'tabu')"),
     "bnlearn tabu mBDe": partial(_factors, "tabu(data, score = 'mbde', exp = set)"),
 }
 """For mBDe, a boolean column "set:x" marks the cells of x that an experimenter set."""

@@ -110,8 +110,8 @@ SUITES = {
         "gaussian",
         _named(gaussian_table, GAUSSIAN),
         (300, 3_000),
-        ["bnlearn mmhc", "bnlearn tabu", _BOSS],
-        {_PC: 70, _GES: 50},
+        ["bnlearn mmhc", _BOSS],
+        {"bnlearn tabu": 110, _PC: 70, _GES: 50},
     ),
     "mixed": Suite("mixed", _named(mixed_table, FAMILIES), (500, 5_000), list(peers.MIXED), {}),
     "standard": Suite(

@@ -1,0 +1,96 @@
+"""What each stage of the default learner contributes, by running it without that stage."""
+
+import contextlib
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from unittest import mock
+
+from timing import learn  # isort: skip
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import report
+from suites import SEEDS, SUITES
+
+from lowcit.graphs.orderings import Genetics
+from lowcit.learning import learning, recipes
+from lowcit.search.ordering import OrderSearch
+from lowcit.search.pruning import Pruner
+
+Learner = Callable[[pd.DataFrame], nx.DiGraph]
+_confirm_at_once = Pruner._confirm_at_once
+
+
+def _with(*patches: Any, **options: Any) -> Learner:
+    def learner(frame: pd.DataFrame) -> nx.DiGraph:
+        with contextlib.ExitStack() as stack:
+            for patch in patches:
+                stack.enter_context(patch)
+            return learn(frame, **options).dag
+
+    return learner
+
+
+def _genetics(**settings: Any) -> Learner:
+    return _with(mock.patch.object(learning, "Genetics", partial(Genetics, **settings)))
+
+
+def _from_all_pairs(score: Any, ties: np.ndarray, related: np.ndarray, *rest: Any) -> OrderSearch:
+    """Every pair is as likely a candidate as any other."""
+    shuffled = np.random.default_rng(0).random(ties.shape)
+    return OrderSearch(score, shuffled + shuffled.T, np.ones_like(related), *rest)
+
+
+def _confirm_all(pruner: Pruner, proposals: list[list[int]]) -> set[int]:
+    _confirm_at_once(pruner, proposals)  # for the record of each arrow
+    return set(range(len(proposals)))
+
+
+LEARNERS: dict[str, Learner] = {
+    "The default": _with(),
+    "No prior graph: candidates at random": _with(
+        mock.patch.object(recipes, "OrderSearch", _from_all_pairs)
+    ),
+    "Only the prior graph: no lost pair returns": _with(
+        mock.patch.object(OrderSearch, "widen", lambda _search: False)
+    ),
+    "A population of one": _genetics(population=1),
+    "No crossover": _genetics(crossover=0.0),
+    "No mutation": _genetics(mutation=0.0),
+    "A population of one, and no mutation": _genetics(population=1, mutation=0.0),
+    "No test removes an arrow": _with(mock.patch.object(Pruner, "_confirm_at_once", _confirm_all)),
+    "No score (`score=None`)": _with(score=None),
+    'The paper\'s variant (`variant="paper"`)': _with(variant="paper"),
+}
+_SLOW = list(LEARNERS)[-2:]
+_MAX_SLOW_NODES = 26
+"""Without a score, the search takes seconds for a larger table."""
+
+
+def stages() -> str:
+    """The first seed of three suites; and its small tables, on which all the learners are run."""
+    titles = {"papers": "Networks from papers", "mixed": "Mixed", "standard": "Standard"}
+    chosen = {
+        title: [case for case in SUITES[name].cases if case.seed == SEEDS[0]]
+        for name, title in titles.items()
+    }
+    every = list(itertools.chain(*chosen.values()))
+    small = [case for case in every if len(case.dag) <= _MAX_SLOW_NODES and len(case.frame) <= 1000]
+    rows = []
+    for name, learner in LEARNERS.items():
+        shd = {case: case.shd(learner(case.frame)) for case in (small if name in _SLOW else every)}
+        sums = (
+            sum(map(shd.get, cases)) if shd.keys() >= set(cases) else None
+            for cases in (*chosen.values(), small)
+        )
+        rows.append([name, *sums])
+    return report.markdown(["Summed SHD", *chosen, f"The {len(small)} small tables"], rows)
+
+
+PARTS = report.by_name(stages)
+
+if __name__ == "__main__":
+    report.main(PARTS, __doc__)
