@@ -104,14 +104,14 @@ SUITES = {
         _named(_discrete, BNREP),
         (1_000, 10_000),
         _COMPILED,
-        {_PC: 60, "pgmpy PC": 60, "pgmpy hill climbing": 60, _GES: 60, _BOSS: 26},
+        {_PC: 60, "pgmpy PC": 60, "pgmpy hill climbing": 30, _GES: 30, _BOSS: 22},
     ),
     "blind": Suite(
         "gaussian",
         _named(gaussian_table, GAUSSIAN),
         (300, 3_000),
-        ["bnlearn mmhc", _BOSS],
-        {"bnlearn tabu": 110, _PC: 70, _GES: 50},
+        [_BOSS],
+        {"bnlearn mmhc": 110, "bnlearn tabu": 110, _PC: 70, _GES: 50},
     ),
     "mixed": Suite("mixed", _named(mixed_table, FAMILIES), (500, 5_000), list(peers.MIXED), {}),
     "standard": Suite(
@@ -119,7 +119,7 @@ SUITES = {
         _named(_discrete, STANDARD),
         (1_000, 10_000),
         _COMPILED,
-        {_PC: 80, "pgmpy PC": 80, "pgmpy hill climbing": 40, _GES: 40, _BOSS: 27},
+        {_PC: 80, "pgmpy PC": 80, "pgmpy hill climbing": 30, _GES: 30, _BOSS: 22},
     ),
     "hard": Suite(
         "discrete",
