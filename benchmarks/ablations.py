@@ -55,7 +55,7 @@ LEARNERS: dict[str, Learner] = {
         mock.patch.object(recipes, "OrderSearch", _from_all_pairs)
     ),
     "Only the prior graph: no lost pair returns": _with(
-        mock.patch.object(OrderSearch, "widen", lambda _search: False)
+        mock.patch.object(OrderSearch, "widen", return_value=False)
     ),
     "A population of one": _genetics(population=1),
     "No crossover": _genetics(crossover=0.0),
