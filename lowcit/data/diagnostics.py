@@ -18,6 +18,8 @@ _ADVICE = {
     "stay isolated: {}. To use one, name its kind in kinds=.",
     kinds.RARE: "Columns made mostly of rare values stay isolated: {}. To use one, merge its "
     "values into fewer.",
+    kinds.PARTLY_TEXT: "Columns of many whole numbers with some text among them, such as '90+', "
+    "stay isolated: {}. Convert them with pandas.to_numeric, or make them categorical.",
     kinds.UNREAD_DATES: "Columns of dates as text, whose days and months cannot be told apart "
     "safely, stay isolated: {}. Convert them with pandas.to_datetime.",
 }

@@ -23,6 +23,7 @@ Reading = Literal["auto", "nominal", "continuous"]
 
 CONSTANT, EMPTY, IDENTIFIER, IGNORED = "constant", "all missing", "an identifier", "ignored"
 RARE, UNREAD_DATES = "made of rare values", "dates in an unknown form"
+PARTLY_TEXT = "whole numbers with some text"
 
 _MIN_IDENTIFIER_ROWS = 50
 _MANY_STATES = 100
@@ -87,7 +88,8 @@ def _infer(column: Column) -> tuple[str, str]:
     if not column.categorical and states > FEW_VALUES:
         if _most_match(WRITTEN_DATE, column):
             return IGNORED, UNREAD_DATES
-        _refuse_unreadable_numbers(column)
+        if _are_numbers_with_some_text(column):
+            return IGNORED, PARTLY_TEXT
         if states > NEARLY_ALL * max(column.present, _MIN_IDENTIFIER_ROWS):
             return IGNORED, IDENTIFIER
         rare = column.counts[column.counts < MIN_ROWS_PER_STATE].sum()
@@ -111,14 +113,13 @@ def _most_match(pattern: re.Pattern[str], column: Column) -> bool:
     return 2 * sum(bool(pattern.fullmatch(str(state))) for state in some) > len(some)
 
 
-def _refuse_unreadable_numbers(column: Column) -> None:
-    """Refuse measurements that arrived as text, which would pass for hundreds of states."""
+def _are_numbers_with_some_text(column: Column) -> bool:
+    """Such a column would pass for hundreds of states. If it is no code, it is refused."""
     unread = [state for state in column.states if as_number(state) is None]
-    if len(unread) * FEW_VALUES < min(len(column.states), _MANY_STATES) or _most_match(
-        _WRITTEN_NUMBER, column
-    ):
+    if _most_match(_WRITTEN_NUMBER, column):
         raise ValueError(
             f"Column {column.label!r} looks like measurements, but {listed(unread[:3])} cannot be "
             "read as a number. Convert it (see decimal=, thousands= and na_values= of "
             "pandas.read_csv), or make it categorical if these are labels."
         )
+    return len(unread) * FEW_VALUES < min(len(column.states), _MANY_STATES)

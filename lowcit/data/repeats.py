@@ -41,8 +41,7 @@ def undo_repeats(
     suspects = least if len(least) >= _MIN_UNLIKELY_ROWS else unlikely
     if not _often_repeated(judged := cases[suspects]):
         return None
-    # The model misses clusters, such as latent classes. But a row in one has close neighbours.
-    if fineness.max() == 1 and not _often_repeated(cases[_most_isolated(codes, suspects)]):
+    if fineness.max() == 1 and _isolated_stand_alone(codes, cases, unlikely):
         return None
     if (judged == (divisor := np.gcd.reduce(cases))).mean() > 1 - _MIN_REPEATED_SHARE:
         return cases // divisor
@@ -68,14 +67,20 @@ def _often_repeated(cases: np.ndarray) -> bool:
     return bool((cases > 1).mean() >= _MIN_REPEATED_SHARE + 0.5 / len(cases) ** 0.5)
 
 
-def _most_isolated(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The third of these rows that differ in most cells from their nearest neighbours."""
+def _isolated_stand_alone(codes: np.ndarray, cases: np.ndarray, rows: np.ndarray) -> bool:
+    """Judge the third of these rows that differ in most cells from their nearest neighbours.
+
+    The model misses clusters, such as latent classes, but a row in one has close neighbours.
+    """
     rows, others = rows[:_MAX_SUSPECTS], codes[:, : _MAX_COMPARED_CELLS // len(codes)]
     distances = np.zeros((len(rows), others.shape[1]), np.uint16)
     for own, cells in zip(codes[:, rows], others, strict=True):
         distances += own[:, None] != cells
     nearest = np.sort(distances, axis=1)[:, :_NEIGHBOURS].sum(axis=1)
-    return rows[nearest.argsort(kind="stable")[-max(len(rows) // 3, _MIN_UNLIKELY_ROWS) :]]
+    isolated = nearest.argsort(kind="stable")[-max(len(rows) // 3, _MIN_UNLIKELY_ROWS) :]
+    # A row is about as likely as those that differ from it in one cell, if some of them occur.
+    by_chance = (distances[isolated] == 1).sum(axis=1).mean() / len(codes)
+    return bool((cases[rows[isolated]] > 1).mean() < _MIN_REPEATED_SHARE + min(by_chance, 0.5))
 
 
 def _log_chances(

@@ -95,7 +95,7 @@ class _Finder:
                 shares = np.bincount(dataset.codes[node], dataset.mass)[: dataset.states[node]]
             else:
                 shares = column.counts
-            needed[node] = entr(shares / shares.sum()).sum()
+            needed[node] = entr(shares / (shares.sum() or 1)).sum()
         # Missing cells and repeats leave the two estimates on different rows.
         rough = (
             dataset.counts.incomplete[: len(needed)]

@@ -110,9 +110,10 @@ def straight_liners(rows):
 NATURAL = {
     "few patterns": lambda: base_table(20_000),
     "a network": lambda: ALARM.sample(50_000),
-    "a deterministic network": lambda: standard_network("win95pts").sample(5000),
+    "a deterministic network": lambda: standard_network("insurance").sample(20_000),
     "two classes": lambda: latent_classes(5000, 12, 0.1),
     "many classes": lambda: latent_classes(5000, 30, 0.02, 40),
+    "crowded classes": lambda: latent_classes(20_000, 15, 0.1, 20),
     "sharp classes": lambda: latent_classes(20_000, 20, 0.01, 8),
     "functions": lambda: with_functions(base_table(5000)),
     "straight-liners": lambda: straight_liners(3000),

@@ -125,12 +125,14 @@ def test_the_result_ignores_the_hash_seed_and_loads_no_host(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
-@pytest.mark.parametrize("variant", ["robust", "paper"])
-def test_an_interrupt_stops_a_long_run(variant):
+@pytest.mark.parametrize(("variant", "mixed"), [("robust", 0), ("paper", 0), ("robust", 1)])
+def test_an_interrupt_stops_a_long_run(variant, mixed):
     lowcit.learn(base_table(), variant=variant)
     frame = pd.DataFrame(np.random.default_rng(0).integers(3, size=(5000, 1900), dtype=np.int8))
+    if mixed:
+        frame = frame.iloc[:, :900].join(np.sqrt(frame.iloc[:, 900:].cumsum(axis=1)))
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 1)
+    signal.setitimer(signal.ITIMER_REAL, 0.5)
     try:
         with pytest.raises(KeyboardInterrupt):
             lowcit.learn(frame, variant=variant, n_jobs=2, show_progress=False)
