@@ -221,3 +221,19 @@ def test_only_a_tail_and_a_head_make_an_arrow_of_a_pag():
 def test_a_design_that_does_not_fit_the_table_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         lowcit.compare({"empty": fixed()}, base_table(), **options)
+
+
+def test_a_learner_with_its_own_test_or_kinds_keeps_them():
+    frame, seen = (2 * gaussian_table(600)).round(), []
+
+    def spy(data, kinds):
+        seen.append(kinds)
+        return lowcit.learn(data, kinds=kinds)
+
+    learners = {
+        "lines": partial(lowcit.learn, test="fisherz"),
+        "states": LowCIT("gsq"),
+        "named": partial(spy, kinds={"A": "nominal"}),
+    }
+    assert lowcit.compare(learners, frame).error.isna().all()
+    assert seen == [lowcit.learn(frame).kinds | {"A": "nominal"}]
