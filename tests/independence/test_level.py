@@ -67,7 +67,7 @@ def test_the_test_is_not_timid(design):
 
 
 @pytest.mark.parametrize(
-    "kinds", itertools.combinations_with_replacement(RECORDINGS, 2), ids="+".join
+    "kinds", list(itertools.combinations_with_replacement(RECORDINGS, 2)), ids="+".join
 )
 def test_a_conditional_dependence_is_found(kinds):
     z, shared, *noise = np.random.default_rng(0).normal(size=(4, ROWS))

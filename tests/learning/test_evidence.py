@@ -26,7 +26,9 @@ ORDERED = {
 }
 
 
-@pytest.mark.parametrize("kinds", itertools.combinations_with_replacement(ORDERED, 2), ids="+".join)
+@pytest.mark.parametrize(
+    "kinds", list(itertools.combinations_with_replacement(ORDERED, 2)), ids="+".join
+)
 def test_a_monotone_effect_has_its_sign(kinds):
     cause, effect = (ORDERED[kind] for kind in kinds)
     for sign in (1, -1):
