@@ -74,7 +74,7 @@ def by_peer() -> str:
         for peer in dict(runs):
             own = [run for other, run in runs if other == peer]
             done = shd[shd[peer].notna()] if peer in shd else None
-            notes = [f"{len(own)} tables"] * (len(own) < len(shd))
+            notes = [f"{len(own)} of {len(shd)} tables"] * (len(own) < len(shd))
             if cut_off := sum(run.cut_off for run in own):
                 notes.append(f"{cut_off} cut off at {suite.limit} s")
             if failed := sum(run.graph is None for run in own) - cut_off:
