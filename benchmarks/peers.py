@@ -175,7 +175,7 @@ MIXED: dict[str, Peer] = {
     "causal-learn BOSS, degenerate Gaussian": _boss_on_indicators,
 }
 STUDIES: dict[str, Peer] = {
-    "bnlearn tabu PNAL": partial(_factors, "tabu(data, score = 'pnal')"),
+    "bnlearn PC, test-wise deletion": partial(_factors, "pc.stable(data, alpha = 0.01)"),
     "bnlearn tabu mBDe": partial(_factors, "tabu(data, score = 'mbde', exp = set)"),
 }
 """For mBDe, a boolean column "set:x" marks the cells of x that an experimenter set."""

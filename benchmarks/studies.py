@@ -73,7 +73,11 @@ def with_experiments(network: Network, rng: np.random.Generator) -> Study:
 
 Design = Callable[[Network, np.random.Generator], Study]
 DESIGNS: dict[str, tuple[Design, str, tuple[str, str]]] = {
-    "Missing at random": (with_gaps, "no cell missing", ("studies", "bnlearn tabu PNAL")),
+    "Missing at random": (
+        with_gaps,
+        "no cell missing",
+        ("studies", "bnlearn PC, test-wise deletion"),
+    ),
     "An oversampled survey": (with_weights, "weights ignored", ("discrete", "pyAgrum MIIC")),
     "Experiments": (with_experiments, "pooled", ("studies", "bnlearn tabu mBDe")),
 }
