@@ -80,7 +80,7 @@ def compute_moments(
         curves = {
             node: features(node, slice(2_000)) for node in (lacking & (drawn < widths)).nonzero()[0]
         }
-        for block in _completions(block_of(rows), mass[rows], starts, curves, complete[0], count):
+        for block in _completions(block_of(rows), mass[rows], starts, ordered, curves, complete[0], count):
             add(sums, block, rows, 1 / count)
         moments = finish(sums)
         if not (curved := lacking & (moments.scored > drawn)).any():
@@ -107,6 +107,7 @@ def _completions(
     block: np.ndarray,
     mass: np.ndarray,
     starts: np.ndarray,
+    ordered: np.ndarray,
     curves: dict[int, np.ndarray],
     complete: np.ndarray,
     count: int,
@@ -145,10 +146,14 @@ def _completions(
         precision = np.linalg.inv(covariance + np.diag(ridge * covariance.diagonal() + 1e-12))
         for node, rows in holes.items():
             own = slice(places[node], places[node + 1])
-            variances, axes = np.linalg.eigh(precision[own, own])
-            root = axes / np.sqrt(np.maximum(variances, 1e-12))
             pull = precision[own] @ values[:-1, rows] - (precision[own] @ means)[:, None]
-            values[own, rows] += root @ (rng.standard_normal(pull.shape) - root.T @ pull)
+            if ordered[node]:
+                variances, axes = np.linalg.eigh(precision[own, own])
+                root = axes / np.sqrt(np.maximum(variances, 1e-12))
+                values[own, rows] += root @ (rng.standard_normal(pull.shape) - root.T @ pull)
+            else:
+                pull -= precision[own, own] @ (values[own, rows] - means[own, None])
+                values[own, rows] = _draw_states(pull, precision[own, own], means[own], rng)
         if sweep >= _BURN_IN:
             block[used] = values
             for node, sample in curves.items():
@@ -158,6 +163,21 @@ def _completions(
                         block[starts[node], holes[node]], first, curve
                     )
             yield block
+
+
+def _draw_states(
+    pull: np.ndarray, precision: np.ndarray, shares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Indicators drawn as in linear discriminant analysis: the other features are normal given each.
+
+    `pull` is the product of their deviations with this column's rows of the precision.
+    """
+    indicators = np.eye(len(shares) + 1)[:, 1:]
+    centred, priors = indicators - shares, np.maximum(np.append(1 - shares.sum(), shares), 1e-9)
+    alone = 1 / priors - 1  # each state's squared Mahalanobis distance from the mean
+    own = np.log(priors) + (alone - ((centred @ precision) * centred).sum(axis=1)) / 2
+    chances = own[:, None] - centred @ pull
+    return indicators[(chances + rng.gumbel(size=chances.shape)).argmax(axis=0)].T
 
 
 def _count_scored(

@@ -78,6 +78,8 @@ class Pilot:
         leads = [self._lead(other) for other in others]
         sizes, columns = np.array(list(map(len, leads))), np.concatenate(leads)
         between = self._between(cells, columns)
+        if (missing := self.codes[node] == MISSING).any() and not missing.all():
+            between -= self._between(missing.astype(np.int64), columns)
         smooth = (self.gram[np.ix_(self.spans[node][:degree], columns)] ** 2).sum(axis=0)
         between, smooth = (np.add.reduceat(x, sizes.cumsum() - sizes) for x in (between, smooth))
         excess = self.cases * between - sizes * (filled - 1)
