@@ -109,6 +109,10 @@ class CompiledTest:
     def _confirm(self, query: list[int], outcome: np.ndarray) -> None:
         """Take the larger of the two p-values. A strong dependence shows on the first rows alone."""
         dataset, first = self.dataset, Outcome(*outcome)
+        by_features = self._binned[query[:-2]].any() or self._featured[query].any()
+        if not by_features and (p_value := regression.weighted_pearson(dataset, query)) is not None:
+            outcome[P_VALUE] = max(first.p_value, p_value)
+            return
         rows = max(_MIN_SAMPLE, _DECISIVE / max(first.strength, 1e-12))
         found = (
             regression.covariance_test(dataset, query, int(rows))
@@ -119,7 +123,7 @@ class CompiledTest:
             found = regression.covariance_test(dataset, query)
             outcome[ROWS] = found[ROWS]
         outcome[P_VALUE] = max(first.p_value, found[P_VALUE])
-        if self._binned[query[:-2]].any() or self._featured[query].any():
+        if by_features:
             lines = (
                 not dataset.counted[query].any() and dataset.moments.scored[query[-2:]].prod() == 1
             )

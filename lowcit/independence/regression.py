@@ -16,6 +16,7 @@ _ROWS_AT_ONCE = 8_192
 _ROWS_PER_TERM, _MAX_TERMS = 12, 90
 _MAX_EXACT_PRODUCTS = 64
 """The pairs of features up to which the covariance of their products is estimated whole."""
+_MAX_CELLS = 2_000_000
 _MAX_FALL = 0.15
 """A curve that falls by less than this share of its rise counts as rising."""
 
@@ -75,6 +76,47 @@ def covariance_test(dataset: Dataset, query: list[int], first_rows: int | None =
     ordered = dataset.has_order(x) and dataset.has_order(y)
     sign = _sign(dataset, (x, y), (a, b), cross, rows, spare) if ordered else 0
     return p_value, _information(dataset, x, y, cross, spare), cases, False, sign
+
+
+def weighted_pearson(dataset: Dataset, query: list[int]) -> float | None:
+    """The p-value of Pearson's test under survey weights; None if the table is too large.
+
+    As in Rao and Scott (1984), the statistic's mean and variance follow from the squared weights in
+    each cell. Each case's pairing with itself is left out, as in the calibrated test.
+    """
+    rows, (*given, x, y) = _usable_rows(dataset, query), query
+    cells = np.zeros(len(dataset.mass[rows]), np.int64)
+    for node in given:
+        cells = pd.factorize(cells * dataset.states[node] + dataset.codes[node, rows])[0]
+    shape = cells.max(initial=0) + 1, dataset.states[x], dataset.states[y]
+    if math.prod(shape) > _MAX_CELLS:
+        return None
+    cells = (cells * shape[1] + dataset.codes[x, rows]) * shape[2] + dataset.codes[y, rows]
+    mass, squares = (
+        np.bincount(cells, own[rows], math.prod(shape)).reshape(shape) for own in (dataset.mass, dataset.squares)
+    )
+
+    def total(table: np.ndarray, *axes: int) -> np.ndarray:
+        return table.sum(axis=axes, keepdims=True)
+
+    def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+        return top / np.where(bottom > 0, bottom, np.inf)
+
+    whole = total(mass, 1, 2)
+    share_x, share_y = ratio(total(mass, 2), whole), ratio(total(mass, 1), whole)
+    expected, a, b = whole * share_x * share_y, ratio(1, share_x), ratio(1, share_y)
+    # The residuals of a stratum sum to zero, which its effective size corrects for.
+    freedom = 1 - ratio(total(squares, 1, 2), whole**2)
+    alone = ratio((a - 1) * (b - 1), whole * freedom * (freedom > 1e-9))
+    statistic = ratio((mass - expected) ** 2, expected).sum() - (squares * alone).sum()
+    by_chance = expected * np.where(mass > 0, ratio(squares, mass), ratio(total(squares, 1, 2), whole))
+    a, b = a * (a - 2), b * (b - 2)
+    pairs = total(by_chance, 1, 2) ** 2 + total(a * b * by_chance**2, 1, 2)
+    pairs += total(a * total(by_chance, 2) ** 2, 1) + total(b * total(by_chance, 1) ** 2, 2)
+    mean, variance = (by_chance * alone * freedom).sum(), 2 * ratio(pairs, whole**2).sum()
+    if not variance > 1e-9:
+        return 1.0
+    return float(gammaincc(mean**2 / variance, max(mean + statistic, 0) * mean / variance))
 
 
 def _usable_rows(dataset: Dataset, query: list[int], stop: int | None = None) -> np.ndarray | slice:

@@ -13,7 +13,7 @@ from lowcit.search._imputation_kernels import count_cells, redraw_column
 from lowcit.support.jit import new_seed
 from lowcit.support.workers import spans
 
-_SWEEPS = 3
+_SWEEPS = 8
 _MAX_ROWS = 200_000
 """Beyond so many incomplete cases, several of one pattern are filled together."""
 
