@@ -80,7 +80,9 @@ def compute_moments(
         curves = {
             node: features(node, slice(2_000)) for node in (lacking & (drawn < widths)).nonzero()[0]
         }
-        for block in _completions(block_of(rows), mass[rows], starts, ordered, curves, complete[0], count):
+        for block in _completions(
+            block_of(rows), mass[rows], starts, ordered, curves, complete[0], count
+        ):
             add(sums, block, rows, 1 / count)
         moments = finish(sums)
         if not (curved := lacking & (moments.scored > drawn)).any():

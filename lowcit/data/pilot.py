@@ -18,6 +18,8 @@ _MAX_VOTERS, _LANDSLIDE = 200, 9
 _NEIGHBOURS = 6
 _CLEAR_Z = 4.0
 _QUANTILE_STEPS = 20
+_STRATA_PER_STATE = 4
+"""A state brings about so many cells to each table that it is in, at a nat each."""
 _TABLE_ADVANTAGE = 3
 """With nothing to bin, tables can only lose power, while features can be wrong on any rows."""
 _MAX_BINNED_SHARE = 0.75
@@ -88,6 +90,20 @@ class Pilot:
         rough = self.cases * (between - smooth)[top].sum() - freedom
         share = 0.25 if self.measurements[node].distinct <= FEW_VALUES else 0.5
         return bool(rough > max(_CLEAR_Z * math.sqrt(2 * freedom) + 8, share * excess[top].sum()))
+
+    def pays_for_states(self, node: int, codes: np.ndarray) -> bool:
+        """Whether these finer states say enough more of the neighbours than the bins do."""
+        leads = [self._lead(other) for other in self.neighbours[node][:2]]
+        (bins, few), (cells, seen) = self._cells([node]), pd.factorize(codes[: len(self.shares)])
+        if not leads or len(seen) > self.cases / 5:
+            return False
+        targets = np.concatenate(leads)
+        coarse, fine = (
+            np.maximum((1 - self._between(own, targets)) / (1 - size / self.cases), 0.02)
+            for own, size in ((bins, few), (cells, len(seen)))
+        )
+        gain = self.all_cases / 2 * np.log(coarse / fine).mean()
+        return bool(gain > _STRATA_PER_STATE * (len(seen) - few))
 
     def is_linear_as_it_is(self, node: int) -> bool:
         """Whether the neighbours explain the column's values at least as well as its scores.
@@ -173,7 +189,8 @@ class Pilot:
 
         cells, filled = self._cells(near)
         sums = ([f for other in near for f in part(other)] for part in (self._lead, self.spans.get))
-        gain = fit(self._between(cells, lead), filled - 1) - max(
+        explained = self._between(cells, lead) * (2 * filled < self.cases)
+        gain = fit(explained, filled - 1) - max(
             fit(self._explained(lead, given), len(given)) for given in sums
         )
         if self.measurements.keys().isdisjoint([node, *near]):

@@ -19,7 +19,6 @@ from lowcit.data.kinds import UNDECIDED, Reading
 from lowcit.data.pilot import Pilot
 
 _SAMPLED_ROWS = 5_000
-_MAX_CODES = 100
 _JURY, _JURY_ROWS = 8, 1_000
 _MAX_UNEXPLAINED = 1e-3
 
@@ -33,7 +32,7 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
     indicators, wide = dataset.widths.copy(), sum(states[node] > 3 for node in ordered)
     # A table of small whole numbers alone is most often one of categories that were coded.
     coded = not measurements and all(
-        states[node] <= _MAX_CODES
+        states[node] <= FEW_VALUES
         and (kinds[node] == UNDECIDED or (states[node] == 2 and columns[node].numbers is not None))
         for node in used
     )
@@ -59,7 +58,7 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
             widths[node] = dataset.widths[node]
         return Pilot(dataset.codes, widths, own, dataset.mass, brief)
 
-    if reading == "nominal" or not (measurements or wide) or (coded and 4 * wide < len(used) and states.max() <= FEW_VALUES):
+    if reading == "nominal" or not (measurements or wide) or (coded and 4 * wide < len(used)):
         return make_nominal(undecided)
     if coded:
         some = _most_related(dataset, used)
@@ -70,11 +69,12 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
         dataset.widths[used] = 1
         return replace(dataset, linear_relations=find_linear_relations(_as_numbers(dataset)))
 
-    pilot = take_pilot(used)
+    pilot, unbinned = take_pilot(used), {}
     make_nominal(codes := [node for node in undecided if pilot.are_codes(node)])
     for node in (node for node in undecided if node not in codes):
         kinds[node] = "continuous" if states[node] > FEW_VALUES else "ordinal"
         if kinds[node] == "continuous":
+            unbinned[node] = dataset.codes[node].copy(), states[node]
             dataset.source.sketches[node] = Sketch.of(columns[node], columns[node].mass(mass))
             put_in_bins(
                 dataset, dataset.codes, node, measurements[node], count_bins(dataset.mass.sum())
@@ -84,6 +84,10 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
         return dataset
     pilot = take_pilot(used) if codes else pilot
     dataset.counted[pilot.choose_counted(dataset.binned, states)] = True
+    for node, (own_codes, own_states) in unbinned.items():
+        if dataset.counted[node] and pilot.pays_for_states(node, own_codes):
+            dataset.codes[node], states[node] = own_codes, own_states
+            dataset.binned[node], dataset.levels[node] = False, -1
     relations = find_linear_relations(_as_numbers(dataset))
     summed = {node for relation in relations for node in relation}
     for node, own in measurements.items():

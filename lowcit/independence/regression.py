@@ -93,7 +93,8 @@ def weighted_pearson(dataset: Dataset, query: list[int]) -> float | None:
         return None
     cells = (cells * shape[1] + dataset.codes[x, rows]) * shape[2] + dataset.codes[y, rows]
     mass, squares = (
-        np.bincount(cells, own[rows], math.prod(shape)).reshape(shape) for own in (dataset.mass, dataset.squares)
+        np.bincount(cells, own[rows], math.prod(shape)).reshape(shape)
+        for own in (dataset.mass, dataset.squares)
     )
 
     def total(table: np.ndarray, *axes: int) -> np.ndarray:
@@ -109,7 +110,9 @@ def weighted_pearson(dataset: Dataset, query: list[int]) -> float | None:
     freedom = 1 - ratio(total(squares, 1, 2), whole**2)
     alone = ratio((a - 1) * (b - 1), whole * freedom * (freedom > 1e-9))
     statistic = ratio((mass - expected) ** 2, expected).sum() - (squares * alone).sum()
-    by_chance = expected * np.where(mass > 0, ratio(squares, mass), ratio(total(squares, 1, 2), whole))
+    by_chance = expected * np.where(
+        mass > 0, ratio(squares, mass), ratio(total(squares, 1, 2), whole)
+    )
     a, b = a * (a - 2), b * (b - 2)
     pairs = total(by_chance, 1, 2) ** 2 + total(a * b * by_chance**2, 1, 2)
     pairs += total(a * total(by_chance, 2) ** 2, 1) + total(b * total(by_chance, 1) ** 2, 2)

@@ -17,8 +17,8 @@ from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import MARGINAL
 from lowcit.learning.recipes import Structure
 
-TEMPERATURE = 2.0
-"""Divides each loss. The best rival graph stands for many, so the plain odds are too sure."""
+TEMPERATURE = 2.0, 2.5
+"""Divide the losses of an edge and of a direction. The best rival graph stands for many, so the plain odds are too sure."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -24,7 +24,7 @@ from lowcit.search.ordering import OrderSearch
 from lowcit.search.pruning import Pruner
 
 _PATIENCE = 100
-_IMPUTATIONS = 3
+_IMPUTATIONS = 4
 _PRUNINGS = 3
 _MAX_SEARCHED_ROWS = 20_000
 """A table with over twice so many distinct rows to count is first searched on a sample."""
@@ -79,7 +79,7 @@ def search_by_score(problem: Problem, rng: np.random.Generator, genetics: Geneti
         sample = dataset.sampled(_MAX_SEARCHED_ROWS, rng)
     incomplete = (dataset.counts.incomplete[: len(counted)] & counted).any()
     if incomplete:
-        imputer = Imputer(sample, rng)
+        imputer = Imputer(sample, problem.derived, rng)
         search = OrderSearch(
             likelihood(imputer.redraw(strongest_forest(ties * np.outer(counted, counted)))), *known
         )
@@ -90,7 +90,11 @@ def search_by_score(problem: Problem, rng: np.random.Generator, genetics: Geneti
         search = OrderSearch(likelihood(sample.counts), *known)
     search.evolve(genetics)
     if sample is not dataset:
-        whole = Imputer(dataset, rng).redraw(search.parents) if incomplete else dataset.counts
+        whole = (
+            Imputer(dataset, problem.derived, rng).redraw(search.parents)
+            if incomplete
+            else dataset.counts
+        )
         search.refine(likelihood(whole))
     return search
 

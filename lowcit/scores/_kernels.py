@@ -57,7 +57,12 @@ def _of_counts(
 
 @inner_kernel
 def _of_moments(
-    moments: Moments, scratch: Scratch, members: np.ndarray, layer: int, penalty: float
+    moments: Moments,
+    scratch: Scratch,
+    members: np.ndarray,
+    layer: int,
+    penalty: float,
+    arrow: float,
 ) -> float:
     """The Gaussian log-likelihood of the members' features, less the cost of their covariances."""
     features, cases, size, cost = scratch.lists[4], moments.cases[layer], 0, 0.0
@@ -70,7 +75,9 @@ def _of_moments(
             # Filled cells add no evidence, but the likelihood counts them as if they did.
             for other in members[:at]:
                 pairs = moments.scored[member] * moments.scored[other]
-                cost += (first + further * (pairs - 1)) / moments.observed[member, other]
+                cost += (first + further * (pairs - 1) + arrow) / moments.observed[
+                    member, other
+                ] - arrow
         else:
             cost += first * at + further * (moments.scored[member] * size - at)
         for feature in range(moments.scored[member]):
@@ -116,7 +123,10 @@ def score_family(pointer: Any, node: int, parents: Any, size: int) -> int:
                 nats = _of_counts(counts, scratch, own, context.penalty, context.cell_cost)
             else:
                 layer = layer_of(moments, row_filter)
-                nats = _of_moments(moments, scratch, members[1 : at + 2], layer, context.penalty)
+                arrow = context.arrow_cost / NAT / context.penalty
+                nats = _of_moments(
+                    moments, scratch, members[1 : at + 2], layer, context.penalty, arrow
+                )
             if nats == -math.inf:
                 return IMPOSSIBLE
             value = math.floor(nats * NAT + 0.5)

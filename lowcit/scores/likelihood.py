@@ -9,9 +9,11 @@ from lowcit.scores._kernels import Context, score_family
 from lowcit.scores.calls import NAT, bind, new_cache
 from lowcit.scores.protocol import Score
 
-CELL_COST = 1.5
+CELL_COST = 1.25
 """In nats. AIC's 1 would pay only for a cell's noise; the rest guards against choosing by it."""
-ARROW_COST = [1.0]
+COUNTED_ARROW_COST = 2.0
+"""What an arrow between counted columns costs besides, as BIC's first parameter does for features."""
+_FEW_ROWS = 100
 
 
 class Likelihood(Score):
@@ -24,9 +26,10 @@ class Likelihood(Score):
         nodes, counted = len(moments.counted), bool((moments.scored == 0).all())
         self.name = "multinomial" if counted else "mixed"
         self.seconds = seconds_per_count(counts) * 3 if moments.counted.any() else 1e-6
-        arrow_cost = round(NAT * penalty * (math.log(nodes) + ARROW_COST[0] * counted))
+        arrow_cost = round(NAT * penalty * (math.log(nodes) + COUNTED_ARROW_COST * counted))
         self._shared = counts, moments, new_cache(nodes), float(penalty), CELL_COST, arrow_cost
         self._local = threading.local()
+        self.occam = round(NAT * math.log(max(counts.total * counts.unit / _FEW_ROWS, 1)))
 
     def bind(self) -> tuple[int, int]:
         if not hasattr(self._local, "bound"):

@@ -50,6 +50,11 @@ class Score:
     seconds: float
     """A rough cost of one family, for sizing tasks."""
     threadsafe = True
+    occam = 0
+    """What a rival graph with more arrows loses besides, when an arrow is weighed against it.
+
+    The more rows there are, the less likely it is that the further arrows are real but too weak to see.
+    """
 
     def bind(self) -> tuple[int, int]:
         """The addresses of the function and of its context, for this thread."""

@@ -16,6 +16,7 @@ from lowcit.support.jit import (
     inner_kernel,
     lean_kernel,
     lowest_bit,
+    popcount,
     scramble,
 )
 
@@ -48,6 +49,7 @@ class Space(NamedTuple):
     """Rows of (key ^ score, score), which threads share: a torn row matches no key."""
     function: int
     context: int
+    occam: int
     members: np.ndarray
     seed: np.ndarray
     work: np.ndarray
@@ -269,6 +271,10 @@ def _note_losses(
     space: Space, base: np.ndarray, rival: np.ndarray, loss: int, losses: np.ndarray
 ) -> None:
     """Record that each arrow of `base` which `rival` lacks can be dropped or reversed so cheaply."""
+    more = 0
+    for node in range(base.shape[1]):
+        more += popcount(np.uint64(rival[PARENTS, node])) - popcount(np.uint64(base[PARENTS, node]))
+    loss += space.occam * (more > 0)
     for head in range(base.shape[1]):
         lost = base[PARENTS, head] & ~rival[PARENTS, head]
         while lost:

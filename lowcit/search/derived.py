@@ -108,12 +108,12 @@ class _Finder:
 
     def _seniority(self, node: int) -> tuple[Hashable, ...]:
         """Which of two copies is the source: the earlier in a given ordering; else the one that
-        knowledge names, that has fewer missing cells or more values, or the shorter label."""
+        knowledge names, that is not mostly missing, or that has more values or the shorter label."""
         if self.place is not None:
             return (self.place[node],)
         rules, dataset = self.rules, self.dataset
         known = node not in self.in_required, rules.tier[node] if (rules.tier >= 0).all() else 0
-        absent = dataset.cases @ (dataset.codes[node] == MISSING)
+        absent = 2 * dataset.cases @ (dataset.codes[node] == MISSING) > dataset.cases.sum()
         values = (
             dataset.measurements[node].distinct if dataset.binned[node] else dataset.states[node]
         )

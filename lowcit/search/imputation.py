@@ -21,9 +21,12 @@ _MAX_ROWS = 200_000
 class Imputer:
     """Redraws the missing cells of counted columns from a network that follows the completed rows."""
 
-    def __init__(self, dataset: Dataset, rng: np.random.Generator) -> None:
+    def __init__(
+        self, dataset: Dataset, derived: dict[int, list[int]], rng: np.random.Generator
+    ) -> None:
         self.counts, self.seed = dataset.counts, new_seed(rng)
-        nodes, codes, weights = len(dataset.kinds), self.counts.codes, self.counts.weights
+        nodes, weights = len(dataset.kinds), self.counts.weights
+        codes = _filled_from_copies(dataset, derived)
         lacking = (self.counts.incomplete[:nodes] & dataset.counted).nonzero()[0]
         cases = np.where((codes[lacking] == MISSING).any(axis=0), dataset.cases, 1)
         copies = -(-cases // (1 + cases.sum() // max(_MAX_ROWS, 2 * len(cases))))
@@ -80,6 +83,21 @@ class Imputer:
                     redraw_column(*tables, families, own[start:stop], self.seed, chances)
         known = self.counts.states, self.weights, self.counts.unit
         return prepare_counts(self.codes.copy(), *known, filter_of=self.counts.filter_of)
+
+
+def _filled_from_copies(dataset: Dataset, derived: dict[int, list[int]]) -> np.ndarray:
+    """The codes, with what a derived column shows of its sources where they are missing."""
+    codes = dataset.codes.copy()
+    for node, sources in derived.items():
+        for source in sources:
+            shared = (codes[node] != MISSING) & (codes[source] != MISSING)
+            meaning = np.full(MISSING + 1, MISSING, np.uint16)
+            meaning[codes[node, shared]] = codes[source, shared]
+            if (meaning[codes[node, shared]] == codes[source, shared]).all():
+                codes[source] = np.where(
+                    codes[source] == MISSING, meaning[codes[node]], codes[source]
+                )
+    return codes
 
 
 def strongest_forest(ties: np.ndarray) -> list[list[int]]:

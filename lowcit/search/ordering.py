@@ -294,7 +294,7 @@ class OrderSearch:
     def _space(self, seed: np.ndarray) -> Space:
         graph = self.candidates.table, self.candidates.slot, self._starts, self._links
         memory = np.empty(SLOTS + 1, np.int64), seed, np.zeros((WORK_ROWS, self.nodes), np.int64)
-        return Space(*graph, self._cache, *self.score.bind(), *memory)
+        return Space(*graph, self._cache, *self.score.bind(), self.score.occam, *memory)
 
     def _run(self, jobs: Iterable[tuple[Any, ...]]) -> None:
         """Run `_steps` with each of these arguments, side by side."""
