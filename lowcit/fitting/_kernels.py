@@ -249,3 +249,46 @@ def expect(
         _distribute(layout, scratch, values, flows, active, mass[row])
         if np.isnan(scores[row]):
             _redraw(layout, scratch, draws[row], seed)
+
+
+@kernel
+def complete(
+    layout: Layout,
+    scratch: Scratch,
+    values: np.ndarray,
+    codes: np.ndarray,
+    ends: np.ndarray,
+    steps: np.ndarray,
+    seed: np.ndarray,
+    drawn: np.ndarray,
+) -> bool:
+    """Fill `drawn[ends[row]:ends[row + 1]]` from each row's posterior; False if out of reach.
+
+    A row's draws follow a randomly shifted lattice with these `steps`, so they spread more evenly
+    than independent ones would.
+    """
+    links, scopes, buckets, _, _, products = scratch
+    nodes = codes.shape[1]
+    active, points = np.ones(nodes, np.bool_), np.zeros(nodes)
+    for row in range(len(codes)):
+        if np.isnan(_eliminate(layout, scratch, values, codes[row], active)):
+            return False
+        for at in range(ends[row], ends[row + 1]):
+            for place in range(nodes - 1, -1, -1):
+                node = layout.order[place]
+                drawn[at, node] = codes[row, node]
+                if codes[row, node] >= 0:
+                    continue
+                step = draw_below(seed, 2**30) / 2**30 if at == ends[row] else steps[node]
+                points[node] = (points[node] + step) % 1
+                own, start, total = layout.states[node], buckets[node, 1], 0.0
+                for link in range(links[nodes + node, 2], links[nodes + node, 3]):
+                    start += own * scopes[link, 1] * drawn[at, scopes[link, 0]]
+                for state in range(own):
+                    total += products[start + state]
+                left, state = total * points[node] - products[start], 0
+                while left > 0 and state < own - 1:
+                    state += 1
+                    left -= products[start + state]
+                drawn[at, node] = state
+    return True

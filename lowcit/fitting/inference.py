@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from lowcit.fitting._kernels import Layout, expect, new_scratch
+from lowcit.fitting._kernels import Layout, complete, expect, new_scratch
 from lowcit.support.jit import new_seed
 from lowcit.support.workers import spans
 
 _WORK_FOR_A_PASS = 2**26
 _MAX_WORK_FOR_A_ROW = 2**22
 _MAX_TRACKED_NEIGHBOURS = 30
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)
+"""Their roots are in no rational relation, so as steps they fill a cube evenly."""
 
 
 class Inference:
@@ -46,10 +49,16 @@ class Inference:
         )
         self.scratch = new_scratch(self.layout, self.budget)
         self.codes, self.is_set = np.ascontiguousarray(codes), np.ascontiguousarray(is_set)
-        rng = np.random.default_rng(0)
-        self.seed, self.draws = new_seed(rng), self.codes.copy()
-        for cells in self.draws.T:
-            cells[cells < 0] = rng.choice(np.append(cells[cells >= 0], 0), (cells < 0).sum())
+        self._rng = np.random.default_rng(0)
+        self.seed = new_seed(self._rng)
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """The rows with their missing cells as last drawn."""
+        draws = self.codes.copy()
+        for cells in draws.T:
+            cells[cells < 0] = self._rng.choice(np.append(cells[cells >= 0], 0), (cells < 0).sum())
+        return draws
 
     def run(
         self, tables: Sequence[np.ndarray], mass: np.ndarray | None = None
@@ -64,6 +73,20 @@ class Inference:
             expect(self.layout, self.scratch, values, flows, *rows, *state)
         parts = np.split(flows, self.layout.starts[1:])[:-1]
         return scores, [p.reshape(table.shape) for p, table in zip(parts, tables, strict=True)]
+
+    def complete(
+        self, tables: Sequence[np.ndarray], copies: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray | None:
+        """So many copies of each row, filled from its posterior; None if a row is out of reach."""
+        values = np.concatenate([*(table.ravel() for table in tables), np.zeros(self.budget)])
+        ends, seed = np.append(0, copies.cumsum()), new_seed(rng)
+        drawn = np.empty((ends[-1], len(tables)), np.int32)
+        steps = np.sqrt(np.resize(_PRIMES, len(tables))) + np.arange(len(tables)) // 8 * np.pi
+        for start, stop in spans(len(copies), 2e-10 * self.budget):
+            rows = self.codes[start:stop], ends[start : stop + 1]
+            if not complete(self.layout, self.scratch, values, *rows, steps, seed, drawn):
+                return None
+        return drawn
 
 
 def _elimination_order(

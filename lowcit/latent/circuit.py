@@ -18,7 +18,7 @@ import numpy as np
 
 from lowcit.latent._kernels import PLAIN, RESCALED, ROOT
 from lowcit.latent.model import LatentModel
-from lowcit.latent.observations import number_keys
+from lowcit.latent.patterns import number_keys
 from lowcit.support.warnings import listed
 
 MAX_TABLE_CELLS = 2**23

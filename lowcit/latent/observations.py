@@ -1,4 +1,7 @@
-"""Data as the latent functions use it: distinct rows of codes, and how often each occurs."""
+"""A model's view of the shared table: its columns' patterns, with every case and declared state.
+
+It is taken from a `Dataset`'s `Source`, before anything is set aside or deflated for a search.
+"""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -9,13 +12,15 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data import as_frame
-from lowcit.data.columns import is_continuous, read_columns
-from lowcit.data.diagnostics import warn_of_twins
+from lowcit.data.columns import Column, read_columns
+from lowcit.data.dataset import Source
+from lowcit.data.diagnostics import warn_of_markers, warn_of_twins
+from lowcit.data.reading import read_source
 from lowcit.latent.model import LatentModel
-from lowcit.support.warnings import listed, silenced, warn
+from lowcit.latent.patterns import merge_rows, number_rows
+from lowcit.support.warnings import listed, warn
 
 _FREQUENCY_NAMES = {"count", "counts", "freq", "frequency", "n", "weight", "_weight"}
-_MAX_CASES = 1e12
 
 
 class Survey(NamedTuple):
@@ -38,6 +43,17 @@ class Observations:
     weights: np.ndarray
     """The cases in each row. Survey weights are scaled to add up to Kish's effective size."""
     survey: Survey | None = None
+
+    @classmethod
+    def of(cls, source: Source, columns: Sequence[Column]) -> "Observations":
+        """These columns, which run row for row with the source."""
+        rows, used = source.rows, source.rows.mass > 0
+        labels, cases = tuple(column.label for column in columns), rows.counts[used]
+        states = tuple(tuple(column.states.tolist()) for column in columns)
+        codes = np.array([column.codes[used] for column in columns])
+        weighted = source.design[1] is not None
+        survey = Survey(np.arange(len(cases)), rows.weights[used], cases) if weighted else None
+        return cls(labels, states, codes, cases, survey).margin(labels)
 
     @property
     def size(self) -> int:
@@ -103,72 +119,35 @@ class Observations:
         return np.bincount(cells, self.weights, math.prod(shape)).reshape(shape)
 
 
-def number_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's rank among the distinct rows, and for each rank one row that has it."""
-    keys, span = np.zeros(codes.shape[1], np.int64), 1
-    for column, top in zip(codes, codes.max(axis=1, initial=0).tolist(), strict=True):
-        if span * (top + 2) >= 2**62:
-            keys, span = np.unique(keys, return_inverse=True)[1], len(keys)
-        keys = keys * (top + 2) + column + 1
-        span *= top + 2
-    return number_keys(keys, span)
-
-
-def number_keys(keys: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `number_rows`, for integers below `span`."""
-    if span <= 8 * len(keys) + 256:
-        used = np.zeros(span, np.bool_)
-        used[keys] = True
-        ranks = (used.cumsum() - 1)[keys]
-    else:
-        ranks = np.unique(keys, return_inverse=True)[1]
-    examples = np.empty(ranks.max(initial=-1) + 1, np.int64)
-    examples[ranks] = np.arange(len(ranks))
-    return ranks, examples
-
-
-def merge_rows(codes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, sorted, and the total weight of each."""
-    ranks, examples = number_rows(codes)
-    return codes[:, examples], np.bincount(ranks, weights, len(examples)).astype(float)
-
-
 def read_observations(
-    data: Any,
-    columns: Sequence[Hashable] | None = None,
-    counts: Hashable = None,
-    weights: Hashable = None,
+    data: Any, columns: Sequence[Hashable], counts: Hashable = None, weights: Hashable = None
 ) -> Observations:
-    """Check and encode the named columns of a table; by default all but `counts` and `weights`."""
-    frame = as_frame(data, least_rows=2 if counts is None else 1)
-    if columns is None:
-        columns = [label for label in frame.columns if label not in (counts, weights)]
-    chosen = _select(frame, columns, remedy="Add the column, or declare the node hidden.")
-    cases = importance = np.ones(len(frame))
-    if counts is not None:
-        cases = _read_counts(_named_column(frame, "counts", counts, columns), counts)
-    if weights is not None:
-        importance = _read_weights(_named_column(frame, "weights", weights, columns), weights)
-        if weights == counts:
-            raise ValueError(f"counts and weights both name {counts!r}. Pass it as one of them.")
-        if cases[importance > 0].sum() < 2:
-            raise ValueError(f"The weights in column {weights!r} leave fewer than two cases.")
-
-    used = (cases > 0) & (importance > 0)
-    chosen, cases = chosen.iloc[used], cases[used]
-    codes, states = encode_columns(chosen)
-    if empty := [column for column, seen in zip(columns, states, strict=True) if not seen]:
+    """The named columns of a table, which must be discrete. No other column is read."""
+    frame, design = as_frame(data, least_rows=2 if counts is None else 1), (counts, weights)
+    _select(frame, columns, remedy="Add the column, or declare the node hidden.")
+    for option, name in zip(("counts", "weights"), design, strict=True):
+        if isinstance(name, Hashable) and name in columns:
+            raise ValueError(f"{option} names {name!r}, which is a variable of the model.")
+    source = read_source(frame, *design)
+    if not (used := source.rows.mass > 0).all():  # or their cells would count as states
+        source = read_source(frame.iloc[used], *design)
+    if source.rows.counts.sum() < 2:
+        raise ValueError("The counts and weights leave fewer than two cases.")
+    node_of = {label: node for node, label in enumerate(source.labels)}
+    read = [source.column(node_of[label]) for label in columns]
+    if empty := [column.label for column in read if not column.present]:
         raise ValueError(f"Every cell of {listed(empty)} is missing. Declare it hidden instead.")
-    if measured := [label for label, cells in chosen.items() if is_continuous(cells)]:
+    if measured := [column.label for column in read if column.continuous]:
         raise ValueError(
             f"Hidden-variable models need discrete columns, but {listed(measured)} holds "
             "continuous values. Bin it, as with pandas.qcut, or make it categorical."
         )
-    survey = None if weights is None else Survey(np.arange(len(cases)), importance[used], cases)
-    distinct = Observations(tuple(columns), tuple(states), codes, cases, survey).margin(columns)
-    if counts is None and weights is None and len(distinct.weights) == len(frame):
+    warn_of_twins(read)
+    warn_of_markers({column.label: column.markers for column in read})
+    observations = Observations.of(source, read)
+    if design == (None, None) and len(observations.weights) == len(frame):
         _warn_of_frequencies(label for label in frame.columns if label not in columns)
-    return distinct
+    return observations
 
 
 def read_for_model(
@@ -186,9 +165,10 @@ def read_new_rows(data: Any, known: Observations) -> tuple[np.ndarray, pd.Index]
     chosen = _select(frame, known.columns, remedy="Add it, filled with NaN if it is not known.")
     if not len(frame):
         return np.empty((len(known.columns), 0), np.int32), frame.index
-    with silenced():  # states that differ by spelling alone were pointed out at the fit
-        codes, states = encode_columns(chosen)
-    for line, label, found, fitted in zip(codes, known.columns, states, known.states, strict=True):
+    columns = read_columns(chosen)
+    codes = np.array([column.codes for column in columns])
+    for line, column, fitted in zip(codes, columns, known.states, strict=True):
+        label, found = column.label, column.states.tolist()
         # A file may hold as text the numbers or bins that the fitted table held, or the reverse.
         place = {_as_text(state): code for code, state in enumerate(fitted)}
         exact = {state: code for code, state in enumerate(fitted)}
@@ -215,19 +195,6 @@ def _select(frame: pd.DataFrame, columns: Sequence[Hashable], remedy: str) -> pd
     return frame.iloc[:, [place[column] for column in columns]]
 
 
-def _named_column(
-    frame: pd.DataFrame, option: str, name: Any, variables: Sequence[Hashable]
-) -> pd.Series:
-    if not isinstance(name, Hashable):
-        raise TypeError(f"{option} must name a column of data, not be a {type(name).__name__}.")
-    labels = list(frame.columns)
-    if name not in labels:
-        raise ValueError(f"{option} names {name!r}, but the columns of data are {listed(labels)}.")
-    if name in variables:
-        raise ValueError(f"{option} names {name!r}, which is a variable of the model.")
-    return frame.iloc[:, labels.index(name)]
-
-
 def refuse_extra_states(model: LatentModel, observations: Observations) -> None:
     for node, seen in zip(model.visible, observations.states, strict=True):
         if len(seen) > model.sizes[node]:
@@ -238,37 +205,6 @@ def refuse_extra_states(model: LatentModel, observations: Observations) -> None:
             )
 
 
-def _as_numbers(cells: pd.Series) -> np.ndarray:
-    return pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
-
-
-def _read_weights(cells: pd.Series, name: Hashable) -> np.ndarray:
-    numbers = _as_numbers(cells)
-    if not (fine := (numbers >= 0) & np.isfinite(numbers)).all():
-        raise ValueError(
-            f"The weights in column {name!r} must be numbers, zero or more, but it holds "
-            f"{listed(cells[~fine].tolist()[:3])}. Correct them, or drop those rows."
-        )
-    return numbers
-
-
-def _read_counts(cells: pd.Series, name: Hashable) -> np.ndarray:
-    numbers = _as_numbers(cells)
-    whole = numbers.round()
-    if not (fine := (numbers >= 0) & np.isfinite(numbers) & np.isclose(numbers, whole, 0)).all():
-        raise ValueError(
-            f"The counts in column {name!r} must be whole numbers of cases, zero or more, but it "
-            f"holds {listed(cells[~fine].tolist()[:3])}. Multiply proportions by the sample size "
-            "and round them, or pass survey weights as weights=."
-        )
-    if not 2 <= whole.sum() <= _MAX_CASES:
-        raise ValueError(
-            f"The counts in column {name!r} add up to {whole.sum():,.0f}; the total must lie "
-            f"between 2 and {_MAX_CASES:.0e}."
-        )
-    return whole
-
-
 def _warn_of_frequencies(unused: Iterable[Hashable]) -> None:
     for label in unused:
         if isinstance(label, str) and label.casefold() in _FREQUENCY_NAMES:
@@ -276,10 +212,3 @@ def _warn_of_frequencies(unused: Iterable[Hashable]) -> None:
                 f"No row of data repeats, and column {label!r} is not in the model. Each row "
                 f"was taken for one case; if that column holds frequencies, pass counts={label!r}."
             )
-
-
-def encode_columns(frame: pd.DataFrame) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
-    """Codes indexed [column, row], -1 where missing, and each column's sorted states."""
-    columns = read_columns(frame)
-    warn_of_twins(columns)
-    return np.array([c.codes for c in columns]), [tuple(c.states.tolist()) for c in columns]

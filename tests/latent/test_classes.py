@@ -245,9 +245,9 @@ def test_weights_count_as_repeats_and_their_scale_means_nothing():
         (-1, "w", "'w' must be numbers"),
         (np.nan, "w", "'w' must be numbers"),
         (np.inf, "w", "'w' must be numbers"),
-        ("1,5", "w", "holds '1,5'"),
-        (0, "w", "fewer than two cases"),
-        (1, "v", "weights names 'v'"),
+        ("1,5", "w", "'w' must be numbers"),
+        (0, "w", "not all zero"),
+        (1, "v", "lacks the column 'v'"),
         (1, "q0", "variable of the model"),
     ],
 )
@@ -289,3 +289,12 @@ def test_the_plot_shows_the_profile_and_its_labels_are_literal():
     assert drawn[~np.isnan(drawn)] == pytest.approx(fitted.profile()[1].iloc[[1, 3, 5, 6, 7, 8]])
     own = plt.subplots()[1]
     assert fitted.plot_profile(ax=own) is own
+
+
+def test_a_fit_keeps_every_case_of_a_doubled_file():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(4, size=(300, 12)))
+    model = latent.LatentModel.naive_bayes(1, data.nunique())
+    once, twice = (latent.fit(model, rows) for rows in (data, pd.concat([data, data])))
+    assert twice.sample_size == 600
+    assert twice.log_likelihood == pytest.approx(2 * once.log_likelihood)

@@ -13,7 +13,8 @@ from scipy.special import chdtrc, xlogy
 
 from lowcit.latent.algebra.constraint import RankConstraint
 from lowcit.latent.checks.report import Finding
-from lowcit.latent.observations import Observations, number_rows
+from lowcit.latent.observations import Observations
+from lowcit.latent.patterns import number_rows
 
 _MIN_EXPECTED = 0.5
 _MAX_STATES = 25

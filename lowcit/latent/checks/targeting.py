@@ -26,7 +26,8 @@ from lowcit.latent.estimation.inference import Inference
 from lowcit.latent.estimation.residuals import pair_residuals
 from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel
-from lowcit.latent.observations import Observations, merge_rows, number_rows
+from lowcit.latent.observations import Observations
+from lowcit.latent.patterns import merge_rows, number_rows
 
 MAX_TARGETS = 50
 _MAX_COMPANIONS = 8

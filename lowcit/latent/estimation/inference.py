@@ -10,7 +10,7 @@ from lowcit.latent.circuit import CircuitBuilder, Factor, Layout, TooLargeError,
 from lowcit.latent.estimation.em import Tables
 from lowcit.latent.estimation.likelihood import districts_of
 from lowcit.latent.model import LatentModel
-from lowcit.latent.observations import number_rows
+from lowcit.latent.patterns import number_rows
 
 Evidence = Mapping[int, np.ndarray]
 """For some nodes, a code in each row; -1 marks a missing cell."""

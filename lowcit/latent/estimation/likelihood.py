@@ -9,7 +9,7 @@ import numpy as np
 from lowcit.latent import _kernels
 from lowcit.latent.circuit import CircuitBuilder, Factor, Layout, strides_of
 from lowcit.latent.model import LatentModel
-from lowcit.latent.observations import number_keys, number_rows
+from lowcit.latent.patterns import number_keys, number_rows
 
 
 class DistrictLikelihood:

@@ -1,195 +1,325 @@
-"""From a group of columns to the best DAG with one hidden node that local moves can reach."""
+"""Adding hidden nodes to the learned network, one at a time, by structural EM."""
 
-import math
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from lowcit.latent.suggestions.candidates import Group
-from lowcit.latent.suggestions.climbing import Climb
-from lowcit.latent.suggestions.hypotheses import (
-    FINE,
-    LEAST_CHILDREN,
-    MOST_STATES,
-    ROUGH,
-    District,
-    Hypothesis,
-)
-from lowcit.latent.suggestions.scores import Parents, Scores
+from lowcit.latent.suggestions import moves
+from lowcit.latent.suggestions.candidates import MIN_CHILDREN, Group, candidate_groups, communities
+from lowcit.latent.suggestions.judging import Verdict, compare, is_common_cause, likenesses, stands
+from lowcit.latent.suggestions.networks import FINE, Draft, Network, Parents, best_of
+from lowcit.latent.suggestions.rewiring import rewire
+from lowcit.latent.suggestions.table import Table
+from lowcit.support.progress import progress
+from lowcit.support.warnings import warn
+from lowcit.support.workers import Workers
 
-_MOST_ROUNDS = 16
-_MOST_ESCAPES = 6
-_LEAST_GAIN = 0.5
-_TIE = 0.05
-_MOST_PROXY_STATES = 4
-_PROXY_NOISE = 0.2
-_FROM_SCRATCH = replace(ROUGH, restarts=4)
+Rng = np.random.Generator
+Outcome = TypeVar("Outcome")
+
+_MAX_ROUNDS = 12
+_TRIES_PER_PLACE = 2
+_REACH = 0.25
+"""As a share of what a hidden node and its children pay for their parameters."""
+
+
+class Start(NamedTuple):
+    """A draft with a new hidden node, and whether its states grow before any arrow moves."""
+
+    make: Callable[[], Draft]
+    states_first: bool
 
 
 class Search:
-    """Structural EM, with moves on the number of states and out of local maxima.
+    """Holds the best network so far. `dags` are the starts of the one with no hidden node."""
 
-    `around` lists each column's possible parents. `margin` is the gain that counts as evidence.
-    """
-
-    def __init__(
-        self,
-        scores: Scores,
-        observed: Parents,
-        around: list[list[int]],
-        margin: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self._scores, self._observed, self._around = scores, observed, around
-        self._margin, self._rng = margin, rng
-        self._hidden = scores.hidden
-        self.to_beat = scores.total(observed)
-        self._hubs_tried: set[int] = set()
-        self._visited: dict[Hashable, tuple[float, object]] = {}
-
-    def explore(self, group: Group) -> Hypothesis | None:
-        """The best of three starts, which fail in different ways.
-
-        In one the columns keep their other parents, and the states grow before any arrow moves.
-        In another they lose them, and the arrows move first. The last puts the hidden node
-        behind the member with the most children.
-        """
-        parents = [*self._observed, frozenset()]
-        kept, alone = (self._begin(self._regrouped(parents, group, a)) for a in (False, True))
-        starts = [kept and self._resize(kept, MOST_STATES), alone]
-        if hubs := sorted(group - self._hubs_tried):
-            hub = max(hubs, key=lambda column: sum(column in parents[other] for other in group))
-            self._hubs_tried.add(hub)
-            starts.append(self._behind(parents, hub))
-        return max(filter(None, map(self._develop, starts)), key=self.merit, default=None)
-
-    def polish(self, best: Hypothesis) -> Hypothesis:
-        """Try larger changes until none helps, then settle the states by effective dimension."""
-        for _ in range(_MOST_ESCAPES):
-            needed = self.merit(best) + _LEAST_GAIN
-            tried = (
-                option for start in self._escapes(best) for option in (self._develop(start), start)
+    def __init__(self, table: Table, dags: list[Parents], rng: Rng) -> None:
+        self._table, self._rng, options = table, rng, table.problem.options
+        self._workers, self._show = Workers(options.workers.n_jobs), options.workers.show_progress
+        self._margin = table.margin
+        observed = best_of(self._each([partial(self._observed_from, dag) for dag in dags]))
+        if observed is None:
+            raise ValueError(
+                "The network of these columns is too large to search: a column has too many "
+                "required parents, or rows miss too many linked cells. Select fewer columns."
             )
-            better = next((other for other in tried if other and self.merit(other) > needed), None)
-            if better is None:
+        self.network = self._observed = self._polished = observed
+        self._groups = candidate_groups(table, [*dags, observed.draft.parents])
+        self._hubs: set[int] = set()
+        self._summaries: list[tuple[set[int], float]] = []
+        """The surroundings and gain of each node that was no common cause. A poorer account of
+        the same columns is none either."""
+        self._verdicts: dict[int, Verdict] = {}
+
+    def run(self, max_candidates: int) -> dict[int, Verdict]:
+        """Grow `network`, and return the verdict on each hidden node that it ends with."""
+        seeds, tried = communities(self._table)[:max_candidates], list[Group]()
+        self._seed_with(seeds)
+        for group in progress(self._groups, label="Trying groups of columns", show=self._show):
+            if not self._is_open(group, tried):
+                continue
+            if len(seeds) + len(tried) >= max_candidates:
+                warn(
+                    f"Only the likeliest {max_candidates:,} groups of columns were tried, so a "
+                    "hidden variable may have been missed. Raise max_candidates."
+                )
                 break
-            best = better
-        best = best.district.fit([best.beliefs], FINE, self._rng)
-        return self._resize(best, MOST_STATES, final=True)
+            tried.append(group)
+            self._try(group)
+        return self._settle()
 
-    def merit(self, hypothesis: Hypothesis) -> float:
-        """What competing accounts of the same columns are ranked by.
+    def _each(self, tasks: Sequence[Callable[[Rng], Outcome]]) -> list[Outcome]:
+        seeds = self._rng.integers(2**63, size=len(tasks))
+        seeded = list(zip(tasks, map(np.random.default_rng, seeds), strict=True))
+        return self._workers.map(lambda task: task[0](task[1]), seeded, "")
 
-        Direct arrows can stand in for a state, and on a small table the score cannot choose.
-        Each has to clear the same margin as the hidden node itself.
-        """
-        return hypothesis.score() - self._margin * hypothesis.district.direct_arrows
-
-    def _regrouped(self, parents: Parents, group: Collection[int], alone: bool) -> Parents:
-        """The DAG with `group` under the hidden node, and no arrow within the group."""
-        parents = [*parents[:-1], frozenset()]
-        for member in group:
-            kept = frozenset() if alone else parents[member].difference(group)
-            parents[member] = kept | {self._hidden}
-        return parents
-
-    def _behind(self, parents: Parents, proxy: int) -> Hypothesis | None:
-        """A start that takes a column for a noisy reading of the hidden node."""
-        scores, hidden = self._scores, self._hidden
-        group = {proxy, *(n for n, own in enumerate(parents[:-1]) if own & {proxy, hidden})}
-        changed = self._regrouped(parents, group, alone=False)
-        if len(group) < LEAST_CHILDREN:
-            return None
-        states = min(scores.sizes[proxy], _MOST_PROXY_STATES)
-        if not (district := District(scores, changed, states)).workable:
-            return None
-        # The codes run from the commonest state, so it is the rare ones that are pooled.
-        readings = np.eye(states)[scores.codes[proxy].clip(max=states - 1)]
-        beliefs = (1 - _PROXY_NOISE) * readings + _PROXY_NOISE / states
-        return district.fit([beliefs], ROUGH, self._rng)
-
-    def _begin(self, parents: Parents, states: int = 2) -> Hypothesis | None:
-        district = District(self._scores, parents, states)
-        return district.fit([], _FROM_SCRATCH, self._rng) if district.workable else None
-
-    def _develop(self, hypothesis: Hypothesis | None) -> Hypothesis | None:
-        """Change the arrows and the states in turn; None if that leads nowhere new."""
-        trail = object()
-        for turn in range(_MOST_ROUNDS):
-            if hypothesis is None:
+    def _observed_from(self, dag: Parents, rng: Rng) -> Network | None:
+        table, columns = self._table, range(self._table.width)
+        codes = table.codes[:, table.rows].clip(0).astype(np.uint16, order="C")
+        draft = Draft(table, dag, table.sizes, codes)
+        if table.incomplete:
+            plain = replace(draft, parents=tuple(map(frozenset, table.rules.required)))
+            if (first := draft.fit(rng, FINE) or plain.fit(rng, FINE)) is None:
                 return None
-            before = hypothesis.score()
-            hypothesis = hypothesis.rewired(self._around, self._rng)
-            if hypothesis is None or not self._is_new(hypothesis, trail):
-                return None
-            hypothesis = self._resize(hypothesis, 1)
-            gained = hypothesis.score() - before
-            if gained < _LEAST_GAIN or (turn and hypothesis.score() + 4 * gained < self.to_beat):
-                break
-        return hypothesis
+            draft = first.completed
+        network = rewire(draft, rng, columns, thorough=True).fit(rng, FINE)
+        for _ in range(2 * table.incomplete):
+            if network:
+                again = rewire(network.completed, rng, columns, thorough=True).fit(rng, FINE)
+                network = best_of([network, again])
+        return network
 
-    def _is_new(self, hypothesis: Hypothesis, trail: object) -> bool:
-        """Whether no other `trail` of moves reached these columns and states with this score."""
-        district = hypothesis.district
-        key = (district.states, tuple(district.children), tuple(district.blanket))
-        score, first = self._visited.get(key, (-math.inf, trail))
-        if first is not trail and score > hypothesis.score() - _LEAST_GAIN:
+    def _is_open(self, group: Group, tried: list[Group]) -> bool:
+        """Whether a group lacks hidden parents, and its like has seldom been tried."""
+        draft = self.network.draft
+        taken = [len(group.intersection(draft.children(node))) for node in draft.hidden]
+        if 4 * max(taken, default=0) >= 3 * len(group) or sum(taken) >= len(group):
             return False
-        self._visited[key] = hypothesis.score(), trail
-        return True
+        alike = sum(4 * len(group & other) >= 3 * len(group | other) for other in tried)
+        return alike < _TRIES_PER_PLACE
 
-    def _resize(self, hypothesis: Hypothesis, most: int, final: bool = False) -> Hypothesis:
-        """Add states, or else remove them, while that helps and `most` times at most."""
-        effort = FINE if final else ROUGH
-        for step in (1, -1):
-            resized = hypothesis
-            for _ in range(most):
-                if not resized.district.with_states(step).workable:
-                    break
-                move = resized.with_one_more_state if step > 0 else resized.with_one_state_fewer
-                other = move(effort, self._rng)
-                # Of two that score alike, the one with fewer states stays.
-                if other.score(final) < resized.score(final) + step * _TIE:
-                    break
-                resized = other
-            if resized is not hypothesis:
-                return resized
-        return hypothesis
+    def _seed_with(self, groups: list[Group]) -> None:
+        """Give each group its node before any may take another's columns."""
+        for group in progress(groups, label="Trying clusters of columns", show=self._show):
+            draft = self.network.completed
+            node = len(draft.sizes)
+            starts = list(_starts(draft, group))
+            region = {*group, *draft.hidden, node}
+            best = best_of(self._each([partial(self._grow, start, region) for start in starts]))
+            if (
+                best
+                and best.score() > self.network.score()
+                and is_common_cause(best.completed, node)
+            ):
+                self.network = best
+        self._polish_all()
 
-    def _escapes(self, best: Hypothesis) -> Iterator[Hypothesis | None]:
-        """Fresh starts near `best`, each aimed at one way in which the search gets stuck."""
-        district, hidden = best.district, self._hidden
-        parents, children = district.parents, district.children
-        # The states may spell out an observed column, which belongs among the parents instead.
-        for column in best.likenesses[:3]:
-            climb = Climb(parents, self._scores, self._around.__getitem__)
-            climb.assign(hidden, frozenset())
-            climb.assign(column, parents[column] - climb.descendants(hidden))
-            for child in set(children) - {column}:
-                climb.assign(child, parents[child].difference(children) | {column})
-            yield self._begin(climb.parents)
-        # Conversely, a parent of several children may be one more child, standing in for the node.
-        shared = Counter(
-            p for child in children for p in district.given(child) if p not in children
-        )
-        for column, times in shared.most_common(2):
-            if times > 1:
-                yield self._behind(parents, column)
-        # States and arrows may stand in for one another.
-        if district.states > 2:
-            yield best.with_one_state_fewer(ROUGH, self._rng)
-            yield self._begin(parents, (district.states + 1) // 2)
-        if district.with_states(1).workable:
-            yield best.with_one_more_state(ROUGH, self._rng)
-        # A child can be missed when another, its own child or parent, passes on its evidence.
-        near = {other for child in children for other in self._around[child][:3]}
-        yield self._begin(self._regrouped(parents, near.union(children), False), district.states)
-        # Arrows may stand in for the hidden node, among its children or to their neighbours.
-        below = [n for n, own in enumerate(parents) if len(own.intersection(children)) > 1]
-        wider = {*district.blanket, *below} - {hidden}
-        for group in (children, wider):
-            if (plain := self._regrouped(parents, group, alone=False)) != parents:
-                for states in (district.states, district.states + 1):
-                    yield self._begin(plain, states)
+    def _try(self, group: Group) -> None:
+        draft = self.network.completed
+        node, hub = len(draft.sizes), max(sorted(group), key=lambda n: len(draft.children(n)))
+        starts = list(_starts(draft, group))
+        if hub not in self._hubs and len(draft.children(hub)) >= MIN_CHILDREN - 1:
+            self._hubs.add(hub)
+            starts.append(Start(partial(moves.add_behind, draft, hub), states_first=False))
+        grown = self._each([partial(self._grow, start, range(node + 1)) for start in starts])
+        seen: list[set[int]] = []
+        for network in sorted(filter(None, grown), key=Network.score, reverse=True):
+            children = set(network.draft.children(node))
+            if any(2 * len(children & other) > len(children) for other in seen):
+                continue
+            seen.append(children)
+            if self._is_promising(network, node) and self._admit(self._polish(network, node), node):
+                self._split(node)
+                return
+
+    def _is_promising(self, network: Network, node: int) -> bool:
+        return len(network.draft.children(node)) >= MIN_CHILDREN and self._lead(network, node) > -1
+
+    def _lead(self, network: Network, node: int) -> float:
+        """The lead over the best network so far, in units of what polishing tends to gain."""
+        parameters = network.draft.parameters([node, *network.draft.below(node)])
+        reach = _REACH * self._table.price * parameters
+        return (network.score() - self.network.score()) / reach
+
+    def _admit(self, network: Network, node: int) -> bool:
+        """Take a network with one more node, or else any better one that judging it turns up."""
+        draft, gain = network.completed, network.score() - self.network.score()
+        children = set(draft.children(node))
+        if network.bic - draft.structure_cost < self.network.score():
+            return False
+        if not is_common_cause(draft, node):
+            self._summaries.append((draft.blanket(node), gain))
+            return False
+        if any(len(draft.children(other)) < MIN_CHILDREN for other in draft.hidden) or any(
+            better > gain and 4 * len(children & own) > 3 * len(children)
+            for own, better in self._summaries
+        ):
+            return False
+        verdict = compare(network, node, self.network, self._rng)
+        if stands(network, node, verdict, self._rng):
+            self.network, self._verdicts = network, {node: verdict}
+        elif verdict.baseline is not self.network:
+            self.network, self._verdicts = verdict.baseline, {}
+        return self.network is network
+
+    def _polish_all(self) -> None:
+        self._verdicts = {}
+        for node in self.network.draft.hidden:
+            self.network = self._polish(self.network, node)
+        for node in self.network.draft.hidden:
+            self._split(node)
+        self._polished = self.network
+
+    def _split(self, node: int) -> None:
+        """Try a hidden node as two, and each of those as two again."""
+        start, new = moves.split_node(self.network.completed, node), len(self.network.draft.sizes)
+        network = start and self._develop(start.fit(self._rng), [node, new], self._rng)
+        if network and self._is_promising(network, new):
+            network = self._polish(self._polish(network, new), node)
+            if self._admit(network, new):
+                self._split(node)
+                self._split(new)
+
+    def _settle(self) -> dict[int, Verdict]:
+        """Judge each hidden node beside all the later ones, and drop those that then fail."""
+        if len(self.network.draft.hidden) > 1 and self.network is not self._polished:
+            self._polish_all()
+        while hidden := self.network.draft.hidden:
+            network, nodes = self.network, [node for node in hidden if node not in self._verdicts]
+            found = self._each([partial(compare, network, node, self._observed) for node in nodes])
+            verdicts = self._verdicts | dict(zip(nodes, found, strict=True))
+            weakest_first = sorted(hidden, key=lambda node: verdicts[node].gain)
+            due = (node for node in weakest_first if node in nodes)
+            failed = (node for node in due if not stands(network, node, verdicts[node], self._rng))
+            if (node := next(failed, None)) is None:
+                return verdicts
+            self.network, self._verdicts = verdicts[node].baseline, {}
+        return {}
+
+    def _grow(self, start: Start, region: Collection[int], rng: Rng) -> Network | None:
+        draft = start.make()
+        network, nodes = draft.fit(rng), [len(draft.sizes) - 1]
+        if network and not start.states_first:
+            network = _rewired(network, rng, region)
+        return self._develop(network, nodes, rng, region)
+
+    def _develop(
+        self, network: Network | None, nodes: list[int], rng: Rng, region: Collection[int] = ()
+    ) -> Network | None:
+        """Change these hidden nodes' states and the arrows in turn, while that may lead ahead."""
+        for turn in range(_MAX_ROUNDS):
+            if network is None:
+                return None
+            before = network.score()
+            for node in nodes:
+                while (larger := moves.add_state(network.completed, node).fit(rng)) and (
+                    larger.score() > network.score()
+                ):
+                    network = larger
+            grown, network = network, _rewired(network, rng, region)
+            if network is None or network is grown:
+                break
+            gained = network.score() - before
+            if gained < self._margin or (
+                turn and network.score() + 3 * gained < self.network.score()
+            ):
+                break
+        return network
+
+    def _polish(self, network: Network, node: int) -> Network:
+        """Try larger changes around a hidden node until none gains enough to count as evidence."""
+        for _ in range(_MAX_ROUNDS):
+            # A close call is worth following each escape to its end.
+            close = node not in self.network.draft.hidden and self._lead(network, node) < 1
+            tasks = [
+                partial(self._escape, start, [node] * close)
+                for start in _escapes(network.completed, node)
+            ]
+            if node == network.draft.hidden[-1]:
+                region = range(node + 1)
+                tasks += [
+                    partial(self._grow, s, region) for s in _respellings(network.completed, node)
+                ]
+            found = list(filter(None, self._each(tasks)))
+            best = best_of(found)
+            if best is None or best.score() < network.score() + self._margin:
+                # Among near ties, a direct arrow is no reason to give up a child.
+                children = set(network.draft.children(node))
+                ties = (tie for tie in found if children.issubset(tie.draft.children(node)))
+                network = best_of([network, *ties]) or network
+                break
+            network = self._develop(best, [node], self._rng) or best
+        region = {node, *network.draft.blanket(node)}
+        return (_rewired(network, self._rng, region, thorough=True) or network).refined(self._rng)
+
+    def _escape(self, start: Draft, growing: list[int], rng: Rng) -> Network | None:
+        if (network := start.fit(rng)) is None:
+            return None
+        rewired = _rewired(network, rng) or network
+        return (growing and self._develop(rewired, growing, rng)) or rewired
+
+
+def _rewired(
+    network: Network, rng: Rng, region: Collection[int] = (), thorough: bool = False
+) -> Network | None:
+    """One step of structural EM, if it helps; None if it dissolves a hidden node."""
+    draft = rewire(
+        network.completed, rng, region or range(len(network.draft.sizes)), thorough=thorough
+    )
+    if draft.parents == network.draft.parents:
+        return network
+    if any(len(draft.below(node)) < 2 for node in draft.hidden):
+        return None
+    return best_of([network, draft.fit(rng)])
+
+
+def _starts(draft: Draft, group: Group) -> Iterator[Start]:
+    """Ways to put a new node above a group, which fail in different ways."""
+    yield Start(partial(moves.add_node, draft, group), states_first=True)
+    yield Start(partial(moves.add_node, draft, group, alone=True), states_first=False)
+    # A member may be a second cause of the others.
+    hub = max(sorted(group), key=lambda member: len(group.intersection(draft.children(member))))
+    if len(group) > MIN_CHILDREN and len(group.intersection(draft.children(hub))) >= MIN_CHILDREN:
+        yield Start(partial(moves.add_node, draft, group - {hub}), states_first=True)
+
+
+def _escapes(draft: Draft, node: int) -> Iterator[Draft]:
+    """Starts near a draft, each aimed at one way in which structural EM gets stuck."""
+    table, children = draft.table, draft.children(node)
+    # States and arrows may stand in for one another.
+    yield moves.add_state(draft, node)
+    yield moves.add_state(draft, node, choice=1)
+    if draft.sizes[node] > 2:
+        yield moves.drop_state(draft, node)
+    # The node may have grown into a copy of a column, which then keeps it from the others.
+    nearest = likenesses(draft, node)[:1]
+    if len(children) > MIN_CHILDREN and set(nearest) <= set(children):
+        yield moves.release(draft, node, *nearest)
+    # A child can be missed when another passes on its evidence, and arrows among the children or
+    # to their neighbours may stand in for the node.
+    bare = {n for n in range(table.width) if draft.parents[n].isdisjoint(draft.hidden)}
+    near = bare.intersection(n for child in children for n in table.associates[child][:3])
+    around = bare.intersection(draft.blanket(node)) | draft.parents[node].difference(draft.hidden)
+    groups = [set(children), near.union(children), around.union(children)]
+    seen = {draft.parents}
+    for group in groups:
+        plain = moves.gather(draft, node, group)
+        if plain.parents not in seen and plain.workable:
+            seen.add(plain.parents)
+            yield plain
+            if group == groups[0]:
+                yield moves.add_state(plain, node)
+
+
+def _respellings(draft: Draft, node: int) -> Iterator[Start]:
+    """The states may spell out columns that belong among the node's parents, or its children's."""
+    children, states = set(draft.children(node)), draft.sizes[node]
+    if states > 2:
+        afresh = partial(moves.add_node, moves.drop_node(draft, node), children)
+        yield Start(afresh, states_first=False)
+        for column in likenesses(draft, node)[: min(states // 2, 3)]:
+            if (start := moves.drop_node(draft, node, column)).workable:
+                yield Start(partial(moves.add_node, start, children - {column}), states_first=True)

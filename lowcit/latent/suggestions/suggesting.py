@@ -1,21 +1,27 @@
 """`suggest`: a table goes in, and out come the hidden variables that it gives evidence of."""
 
-import itertools
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from typing import Any, cast
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import networkx as nx
 import numpy as np
 
+from lowcit.data import Dataset, label_key
+from lowcit.graphs.dags import find_cycle_text, read_graph_on
+from lowcit.graphs.orderings import Genetics
 from lowcit.latent.estimation.fitting import draw_seed
-from lowcit.latent.suggestions import reading
-from lowcit.latent.suggestions.completion import report_gaps
-from lowcit.latent.suggestions.hypotheses import LEAST_CHILDREN
-from lowcit.latent.suggestions.inquiry import Inquiry
-from lowcit.latent.suggestions.scores import Parents
-from lowcit.latent.suggestions.suggestion import Source, Suggestion
-from lowcit.support.arguments import RandomState, check_alpha, check_count
+from lowcit.latent.suggestions.candidates import MIN_CHILDREN
+from lowcit.latent.suggestions.findings import Findings
+from lowcit.latent.suggestions.networks import Parents
+from lowcit.latent.suggestions.search import Search
+from lowcit.latent.suggestions.suggestion import Suggestion
+from lowcit.latent.suggestions.table import Table, choose_bins, count_bins
+from lowcit.learning import Result
+from lowcit.learning.options import Options
+from lowcit.learning.problem import Problem
+from lowcit.learning.recipes import solve
+from lowcit.support.arguments import RandomState, check_count
+from lowcit.support.warnings import listed, warn
 
 
 def suggest(
@@ -23,32 +29,49 @@ def suggest(
     dag: Any = None,
     *,
     alpha: float = 0.01,
+    knowledge: Any = None,
+    kinds: Mapping[Hashable, str] | None = None,
     counts: Hashable = None,
+    weights: Hashable = None,
     max_candidates: int = 500,
     random_state: RandomState = 0,
+    n_jobs: int | None = None,
     show_progress: bool = True,
 ) -> list[Suggestion]:
-    """Propose hidden common causes of discrete columns, with their numbers of states.
+    """Propose hidden common causes of a table's columns, with their numbers of states.
 
-    Dense groups of the learned graph, and groups whose tables have low rank, each start a search
-    for a DAG with one hidden node. A node is proposed if it has three or more children whose
-    dependence no column explains, and if it beats the best observed DAG found by both BIC, with
-    the effective dimension, and AIC. That is evidence for a simpler account, not proof of a cause.
+    Structural EM adds hidden nodes to the learned network, starting from its dense groups. A node
+    is proposed if it has three or more children whose dependence no column explains, and if it
+    beats the best network found without it by both BIC, with the effective dimension, and AIC.
+    That is evidence for a simpler account, not proof of a cause.
 
     Parameters
     ----------
     data : DataFrame or 2-D array
-        Discrete columns. Cells may be missing.
+        Columns of any kinds, read as by `lowcit.learn`. Continuous ones are binned, and missing
+        cells are summed out.
     dag : a DAG of networkx, pgmpy or causal-learn, or a result of `learn`, optional
         One more source of candidates, and one more observed structure to beat. A structure is
         learned in any case, so that a poor `dag` cannot make a hidden node look needed.
     alpha : float
         The level of the tests. A suggestion must also lead by ln(1 / alpha) nats.
-    counts : the name of a column of frequencies, optional
+    knowledge : Knowledge, BackgroundKnowledge or ExpertKnowledge, optional
+        It holds in every graph. No hidden node points into an exogenous column, or leads from a
+        later tier to an earlier one.
+    kinds : mapping from label to "nominal", "ordinal", "continuous" or "ignored", optional
+        The kinds of the other columns are inferred.
+    counts : label, optional
+        A column that says how many cases each row stands for.
+    weights : label, optional
+        A column of survey weights. Their scale means nothing.
     max_candidates : int
         The most groups of columns to try, likeliest first.
     random_state : int, Generator or None
+        Seeds the search.
+    n_jobs : int, optional
+        Threads (None: every core). The result does not depend on it.
     show_progress : bool
+        Whether stages that last over a second show a bar.
 
     Returns
     -------
@@ -63,59 +86,72 @@ def suggest(
     >>> found.states, found.children
     (2, {0, 1, 2, 3, 4})
     """
-    alpha, seed = check_alpha(alpha), draw_seed(random_state)
-    max_candidates = check_count(max_candidates, "max_candidates")
-    observations, labels = reading.read_usable(data, counts)
-    columns = () if observations is None else observations.columns
-    given = None if dag is None else reading.read_dag(dag, labels, columns)
-    if observations is None or len(columns) < LEAST_CHILDREN:
+    options = Options.of(
+        alpha=alpha,
+        knowledge=knowledge,
+        kinds=kinds,
+        counts=counts,
+        weights=weights,
+        n_jobs=n_jobs,
+        show_progress=show_progress,
+    )
+    max_candidates, seed = check_count(max_candidates, "max_candidates"), draw_seed(random_state)
+    dataset, rng = options.read(data), np.random.default_rng(seed)
+    given = None if dag is None else _read_dag(dag, dataset)
+    learned = solve(dataset, options, rng, Genetics())
+    _warn_of_readings(learned.problem)
+    if learned.problem.active.sum() < MIN_CHILDREN:
         return []
-    report_gaps(observations)
-    table, old_codes = reading.by_frequency(observations)
-    learned = reading.learn_structure(table, alpha, seed, show_progress)
-    inquiry = Inquiry(table, learned, given, alpha, seed, show_progress)
-    winners = inquiry.run(max_candidates)
+    table = Table(learned.problem)
+    dags: list[Parents] = [tuple(map(frozenset, table.renumbered(learned.refiner.parents)))]
+    if given is not None:
+        dags.append(_obeying(table, table.renumbered(given)))
+    search = Search(table, dags, rng)
+    verdicts = search.run(max_candidates)
+    findings = Findings(search.network, verdicts, seed)
+    return [Suggestion(name, findings) for name in findings.hidden]
 
-    codes = [old[new] for old, new in zip(old_codes, inquiry.scores.codes, strict=True)]
-    completed = replace(observations, codes=np.array(codes), weights=inquiry.scores.weights)
-    observed = _as_graph(inquiry.observed, columns)
-    source = Source(observations, completed, observed, alpha, seed, show_progress)
-    copies = {
-        column: sources[0]
-        for column, sources in cast(dict[int, list[int]], learned.functions).items()
-        if [len(table.states[column])] == [len(table.states[source]) for source in sources]
-    }
-    taken = {*labels, counts}
-    names = (name for number in itertools.count(1) if (name := f"H{number}") not in taken)
-    return [
-        Suggestion(
-            name=name,
-            states=hypothesis.district.states,
-            gain=lead.gain,
-            bic_gain=lead.bic_gain,
-            graph=_as_graph(_prefer_sources(hypothesis.district.parents, copies), (*columns, name)),
-            rival=_as_graph(lead.rival, columns),
-            source=source,
-            likeliest=hypothesis.beliefs.argmax(axis=1),
+
+def _read_dag(dag: Any, dataset: Dataset) -> list[list[int]]:
+    """The `dag` argument, which may lack some columns, as parents in the dataset's numbers."""
+    labels = dataset.source.frame.columns.tolist()
+    graph = dag.dag if isinstance(dag, Result) else read_graph_on(dag, labels, "dag")
+    if unknown := sorted(set(graph) - set(labels), key=label_key):
+        raise ValueError(
+            f"dag has nodes that are not variables of data: {listed(unknown)}. Pass a graph on "
+            "the observed columns only."
         )
-        for (hypothesis, lead), name in zip(winners, names, strict=False)
-    ]
+    if cycle := find_cycle_text(graph):
+        raise ValueError(
+            f"dag has the cycle or undirected edge {cycle}. Pass a DAG, such as the dag of "
+            "lowcit.learn, or leave the argument out."
+        )
+    number = {label: node for node, label in enumerate(dataset.labels)}
+    return [[number[tail] for tail in graph.pred.get(label, ())] for label in dataset.labels]
 
 
-def _prefer_sources(parents: Parents, copies: dict[int, int]) -> Parents:
-    """Where the hidden node's child is a copy, let it change places with its source."""
-    hidden = len(parents) - 1
-    for copy, source in copies.items():
-        if hidden in parents[copy] - parents[source]:
-            other = list(range(len(parents)))
-            other[copy], other[source] = source, copy
-            parents = [frozenset(other[parent] for parent in parents[node]) for node in other]
-    return parents
+def _obeying(table: Table, parents: list[list[int]]) -> Parents:
+    """The required arrows, and those of a DAG that the knowledge leaves room for."""
+    graph = nx.empty_graph(table.width, nx.DiGraph)
+    graph.add_edges_from(table.rules.required_arrows)
+    for head, own in enumerate(parents):
+        for tail in table.strongest(head, own):
+            if table.rules.allowed[tail, head] and not nx.has_path(graph, head, tail):
+                graph.add_edge(tail, head)
+    return tuple(frozenset(graph.pred[node]) for node in graph)
 
 
-def _as_graph(parents: Parents, labels: Sequence[Hashable]) -> nx.DiGraph:
-    graph = nx.DiGraph()
-    graph.add_nodes_from(labels)
-    for node, own in enumerate(parents):
-        graph.add_edges_from((labels[parent], labels[node]) for parent in sorted(own))
-    return nx.freeze(graph)
+def _warn_of_readings(problem: Problem) -> None:
+    dataset, labels = problem.dataset, problem.dataset.labels
+    if binned := [
+        labels[n] for n in dataset.active.nonzero()[0].tolist() if choose_bins(dataset, n)
+    ]:
+        warn(
+            f"Columns of measurements are cut into at most {count_bins(dataset)} equally full "
+            f"bins: {listed(binned)}. A suggestion's discretize() cuts other rows alike."
+        )
+    if derived := [labels[node] for node in sorted(problem.derived)]:
+        warn(
+            f"Some columns are a copy or a function of others: {listed(derived)}. They hang from "
+            "their sources, and are no hidden variable's children."
+        )

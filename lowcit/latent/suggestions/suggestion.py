@@ -8,144 +8,237 @@ from functools import cached_property
 from typing import Any
 
 import networkx as nx
-import numpy as np
+import pandas as pd
 
 from lowcit import drawing
-from lowcit.data import label_key
+from lowcit.data import as_frame, label_key
+from lowcit.data.columns import read_column
 from lowcit.latent.checks.checking import check_observations
 from lowcit.latent.checks.report import Report
-from lowcit.latent.estimation.em import Effort, Tables
-from lowcit.latent.estimation.result import Fit, fit_observations
+from lowcit.latent.estimation.result import Fit
 from lowcit.latent.model import LatentModel
-from lowcit.latent.observations import Observations
+from lowcit.latent.suggestions.findings import Findings
+from lowcit.latent.suggestions.table import as_states
 from lowcit.support.warnings import listed
 
-# The search has found the maximum already; the random starts are a safeguard.
-_REFIT = Effort(restarts=16, tolerance=1e-6)
-_PSEUDO_CASES = 0.1
-_MOST_JOINED_CELLS = 4_096
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """What the suggestions of one call share."""
-
-    observations: Observations
-    completed: Observations
-    """The table that was searched, with any missing cells filled in."""
-    dag: nx.DiGraph
-    """The observed DAG from which every search started."""
-    alpha: float
-    seed: int
-    show_progress: bool
-
-    @cached_property
-    def sizes(self) -> dict[Hashable, int]:
-        return dict(zip(self.observations.columns, map(len, self.observations.states), strict=True))
+_MAX_JOINED_CELLS = 4_096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Suggestion:
-    """One hidden variable that explains some columns better than arrows among them do."""
+    """One hidden variable that explains some columns better than arrows among them do.
+
+    The suggestions of one call are the hidden nodes of one network, which `adopt` fits.
+
+    Attributes
+    ----------
+    name : str
+        Its label in `graph` and `model`: "H1", "H2", ..., and never that of a column.
+    """
 
     name: str
-    """Its label in `graph` and `model`: "H1", "H2", ..., and never that of a column."""
-    states: int
-    gain: float
-    """The lead over `rival`, in nats: `bic_gain`, with arrows charged for."""
-    bic_gain: float
-    """The lead over `rival` in BIC with the effective dimension, on the log-likelihood's scale."""
-    graph: nx.DiGraph
-    """The DAG on all usable columns and the hidden node. It is frozen; copy it to edit it."""
-    rival: nx.DiGraph
-    """The best DAG found without the hidden node, from which the gains are measured."""
-    source: Source
-    likeliest: np.ndarray
-    """The likeliest state in each row of `source.completed`, from which fits start."""
+    _findings: Findings
+
+    @property
+    def states(self) -> int:
+        """Its number of states."""
+        return self._findings.draft.sizes[self._findings.hidden[self.name]]
 
     @property
     def children(self) -> set[Hashable]:
-        return set(self.graph.succ[self.name])
+        """The columns that it points into."""
+        return set(self._findings.graph.succ[self.name]).difference(self._findings.hidden)
 
     @property
     def parents(self) -> set[Hashable]:
-        return set(self.graph.pred[self.name])
+        """The columns that point into it."""
+        return set(self._findings.graph.pred[self.name]).difference(self._findings.hidden)
+
+    @property
+    def hidden_children(self) -> set[str]:
+        """The names of the other suggestions that it points into."""
+        return self._findings.hidden.keys() & self._findings.graph.succ[self.name]
+
+    @property
+    def hidden_parents(self) -> set[str]:
+        """The names of the other suggestions that point into it."""
+        return self._findings.hidden.keys() & self._findings.graph.pred[self.name]
+
+    @property
+    def gain(self) -> float:
+        """The whole network's lead over `rival`, in nats: `bic_gain`, with arrows charged for."""
+        return self._findings.verdicts[self.name].gain
+
+    @property
+    def bic_gain(self) -> float:
+        """That lead in BIC with the effective dimension, on the log-likelihood's scale."""
+        return self._findings.verdicts[self.name].bic_gain
+
+    @property
+    def kinds(self) -> dict[Hashable, str]:
+        """How each column was read: "nominal", "ordinal", "continuous" or "ignored"."""
+        dataset = self._findings.dataset
+        by_position = dataset.source.positions.argsort().tolist()
+        return {dataset.labels[node]: dataset.kinds[node] for node in by_position}
+
+    @cached_property
+    def graph(self) -> nx.DiGraph:
+        """The DAG on all usable columns and this hidden node alone. Copy it to edit it."""
+        return self._findings.graph_with([self.name])
+
+    @cached_property
+    def rival(self) -> nx.DiGraph:
+        """The best DAG found without this hidden node. It may have the other suggestions."""
+        baseline = self._findings.verdicts[self.name].baseline.draft
+        others = self._findings.hidden.keys() - {self.name} if baseline.hidden else set()
+        return self._findings.labelled(baseline.parents, others)
 
     @property
     def replaces(self) -> set[tuple[Hashable, Hashable]]:
-        """The arrows of `rival` whose ends no longer need to be joined."""
-        joined = self.graph.to_undirected(as_view=True)
-        return {arrow for arrow in self.rival.edges if not joined.has_edge(*arrow)}
+        """The arrows of `rival` between columns that no longer need to be adjacent."""
+        adjacent = self._findings.graph.to_undirected(as_view=True)
+        arrows = self.rival.subgraph(self._findings.columns).edges
+        return {arrow for arrow in arrows if not adjacent.has_edge(*arrow)}
 
     @cached_property
     def model(self) -> LatentModel:
-        """The local model: the families from the hidden node down to its children.
+        """The local model: the families of `graph` from the hidden node down to its children.
 
-        The other parents in those families are all joined, so that it claims nothing about them.
+        The other parents in those families are all adjacent, so that it claims nothing about them.
         If they are too many for that, it has all their ancestors instead, with their own arrows.
         """
+        findings = self._findings
         ancestors = self.children.union(*(nx.ancestors(self.graph, c) for c in self.children))
         inner = ancestors & {self.name, *nx.descendants(self.graph, self.name)}
         local = nx.DiGraph(arrow for arrow in self.graph.edges if arrow[1] in inner)
         outer = sorted(set(local) - inner, key=label_key)
-        if math.prod(self.source.sizes[column] for column in outer) > _MOST_JOINED_CELLS:
-            return _model_of(self.graph.subgraph(ancestors), [self])
+        if math.prod(len(findings.columns[label].states) for label in outer) > _MAX_JOINED_CELLS:
+            return findings.model_of(self.graph.subgraph(ancestors))
         local.add_edges_from(itertools.combinations(outer, 2))
-        return _model_of(local, [self])
+        return findings.model_of(local)
 
     @cached_property
     def fit(self) -> Fit:
         """`model` fitted to the data, when first asked for. Missing cells are summed out."""
-        return _fit(self.model, [self])
+        return self._findings.fit(self.model)
 
     @cached_property
     def report(self) -> Report:
         """The tests of `model` and its constraints, as by `check`, run when first asked for."""
-        source = self.source
+        findings, options = self._findings, self._findings.problem.options
         return check_observations(
             self.model,
-            source.observations.margin(self.model.observed),
-            source.alpha,
-            seed=source.seed,
-            show_progress=source.show_progress,
+            findings.observations(self.model),
+            options.alpha,
+            seed=findings.seed,
+            show_progress=options.workers.show_progress,
         )
 
+    def discretize(self, data: Any) -> pd.DataFrame:
+        """Put rows in the states of `model` and of the adopted network.
+
+        Parameters
+        ----------
+        data : DataFrame or 2-D array
+            The searched rows or new ones. It may lack columns.
+
+        Returns
+        -------
+        DataFrame
+            A copy, in which each binned column is an ordered categorical of its bins.
+        """
+        frame = as_frame(data, least_rows=0).copy()
+        for at, label in enumerate(frame.columns):
+            if bins := self._findings.bins.get(label):
+                codes = as_states(read_column(label, frame.iloc[:, at]), bins).codes
+                frame.isetitem(at, pd.Categorical.from_codes(codes, bins.names, ordered=True))
+        return frame
+
     def to_pgmpy(self) -> Any:
-        """A fitted pgmpy network of all usable columns and this hidden node."""
+        """Adopt this suggestion alone.
+
+        Returns
+        -------
+        DiscreteBayesianNetwork
+            `graph`, fitted.
+        """
         return adopt(self)
 
     def plot(self, ax: Any = None, *, title: str | None = None) -> Any:
-        """Draw `graph`; returns the axes."""
+        """Draw `graph`.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw.
+        title : str, optional
+            A heading.
+
+        Returns
+        -------
+        matplotlib Axes
+            The axes drawn on.
+        """
         return plot_suggestions(self, ax, title=title)
 
     def __repr__(self) -> str:
-        parents = f", parents {listed(sorted(self.parents, key=label_key))}" if self.parents else ""
+        relatives: dict[str, set[Any]] = {
+            "children": self.children,
+            "parents": self.parents,
+            "hidden children": self.hidden_children,
+            "hidden parents": self.hidden_parents,
+        }
+        parts = [
+            f"{role} {listed(sorted(own, key=label_key))}" for role, own in relatives.items() if own
+        ]
         return (
-            f"Suggestion({self.name!r} with {self.states} states, children "
-            f"{listed(sorted(self.children, key=label_key))}{parents}, gain {self.gain:.1f})"
+            f"Suggestion({self.name!r} with {self.states} states, {', '.join(parts)}, "
+            f"gain {self.gain:.1f})"
         )
 
 
 def adopt(suggestions: Suggestion | Iterable[Suggestion]) -> Any:
-    """A fitted `DiscreteBayesianNetwork` of all usable columns, with these as its `latents`.
+    """Fit the network that has these hidden variables, with the arrows between them.
 
-    The suggestions must come from one call of `suggest`, whose data they are fitted to. Where two
-    would together close a cycle, the one with the greater gain keeps its arrow.
+    Parameters
+    ----------
+    suggestions : Suggestion or several
+        From one call of `suggest`, whose data they are fitted to. Arrows among columns make up
+        for any that are left out.
+
+    Returns
+    -------
+    DiscreteBayesianNetwork
+        Of all usable columns, with the suggestions as its ``latents``.
     """
-    accepted = _read_accepted(suggestions)
-    return _fit(_model_of(_joint_graph(accepted), accepted), accepted).to_pgmpy()
+    findings, names = _read_accepted(suggestions)
+    return findings.fit(findings.model_of(findings.graph_with(names))).to_pgmpy()
 
 
 def plot_suggestions(
     suggestions: Suggestion | Iterable[Suggestion], ax: Any = None, *, title: str | None = None
 ) -> Any:
-    """Draw the graph that `adopt` would fit, its hidden nodes dashed; returns the axes."""
-    accepted = _read_accepted(suggestions)
-    hidden = [suggestion.name for suggestion in accepted]
-    return drawing.plot_graph(_joint_graph(accepted), hidden=hidden, title=title, ax=ax)
+    """Draw the graph that `adopt` would fit, its hidden nodes dashed.
+
+    Parameters
+    ----------
+    suggestions : Suggestion or several
+        From one call of `suggest`.
+    ax : matplotlib Axes, optional
+        Where to draw.
+    title : str, optional
+        A heading.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes drawn on.
+    """
+    findings, names = _read_accepted(suggestions)
+    return drawing.plot_graph(findings.graph_with(names), hidden=names, title=title, ax=ax)
 
 
-def _read_accepted(suggestions: Any) -> list[Suggestion]:
+def _read_accepted(suggestions: Any) -> tuple[Findings, list[str]]:
     accepted = list(suggestions) if isinstance(suggestions, Iterable) else [suggestions]
     if odd := [type(item).__name__ for item in accepted if not isinstance(item, Suggestion)]:
         raise TypeError(f"suggestions must be results of latent.suggest, not {odd[0]}.")
@@ -153,41 +246,6 @@ def _read_accepted(suggestions: Any) -> list[Suggestion]:
         raise ValueError(
             "suggestions is empty. For a network with no hidden node, use lowcit.learn(data)."
         )
-    if any(suggestion.source is not accepted[0].source for suggestion in accepted):
+    if any(suggestion._findings is not accepted[0]._findings for suggestion in accepted):
         raise ValueError("suggestions must all come from one call of latent.suggest.")
-    return sorted(set(accepted), key=lambda suggestion: (-suggestion.gain, suggestion.name))
-
-
-def _joint_graph(accepted: list[Suggestion]) -> nx.DiGraph:
-    """The first suggestion's DAG, with each later one's changes to the observed DAG."""
-    joint, observed = nx.DiGraph(accepted[0].graph), accepted[0].source.dag
-    for suggestion in accepted[1:]:
-        joint.remove_edges_from(observed.edges - suggestion.graph.edges)
-        joint.add_node(suggestion.name)
-        added = [arrow for arrow in suggestion.graph.edges if not observed.has_edge(*arrow)]
-        # The arrows out of the hidden node go first, when they cannot yet close a cycle.
-        for tail, head in sorted(added, key=lambda arrow: arrow[0] != suggestion.name):
-            if not nx.has_path(joint, head, tail):
-                joint.add_edge(tail, head)
-    return joint
-
-
-def _model_of(graph: nx.DiGraph, accepted: list[Suggestion]) -> LatentModel:
-    sizes = {column: size for column, size in accepted[0].source.sizes.items() if column in graph}
-    hidden = {suggestion.name: suggestion.states for suggestion in accepted}
-    return LatentModel(graph, sizes | hidden, list(hidden))
-
-
-def _fit(model: LatentModel, accepted: list[Suggestion]) -> Fit:
-    source = accepted[0].source
-    codes = dict(zip(source.completed.columns, source.completed.codes, strict=True))
-    codes |= {suggestion.name: suggestion.likeliest for suggestion in accepted}
-    start: Tables = {}
-    for node in model.order:
-        family = model.family(node)
-        shape = model.shape(family)
-        cells = np.ravel_multi_index([codes[label] for label in model.labels(family)], shape)
-        counts = np.bincount(cells, source.completed.weights, math.prod(shape)) + _PSEUDO_CASES
-        start[node] = counts.reshape(shape) / counts.reshape(shape).sum(axis=-1, keepdims=True)
-    observations = source.observations.margin(model.observed)
-    return fit_observations(model, observations, _REFIT, source.seed, source.show_progress, [start])
+    return accepted[0]._findings, sorted({suggestion.name for suggestion in accepted})

@@ -31,5 +31,21 @@ def two_causes():
     return pd.DataFrame(table | {name: noisy(second, rng, 2, 0.45) for name in "pqrs"})
 
 
+def linked_causes():
+    """Two binary causes that agree in three rows of four, each above five columns."""
+    rng = np.random.default_rng(0)
+    first = rng.integers(2, size=3000)
+    causes = np.repeat(np.column_stack([first, first ^ (rng.random(3000) < 0.25)]), 5, axis=1)
+    return pd.DataFrame(causes ^ (rng.random(causes.shape) < 0.2), columns=list("abcdevwxyz"))
+
+
+def with_parents():
+    """u, v -> cause -> a..e"""
+    rng = np.random.default_rng(0)
+    u, v = rng.integers(2, size=(2, 4000))
+    cause = noisy(u & v, rng, 2, 0.4)
+    return pd.DataFrame({"u": u, "v": v} | {name: noisy(cause, rng, 2) for name in "abcde"})
+
+
 def summary(suggestions):
     return [(suggestion.children, suggestion.states) for suggestion in suggestions]

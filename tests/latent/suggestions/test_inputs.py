@@ -1,3 +1,5 @@
+import itertools
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -45,9 +47,70 @@ def test_counts_stand_for_repeated_rows(data, gain):
 
 
 def test_forgotten_counts_are_pointed_out():
-    table = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "count": [5, 5, 5, 5]})
-    with pytest.warns(LowcitWarning, match="Constant"), pytest.warns(match="counts='count'"):
+    table = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "count": [50, 7, 7, 50]})
+    with pytest.warns(LowcitWarning, match="counts='count'"):
         assert latent.suggest(table) == []
+
+
+def test_the_threads_change_nothing(data, gain):
+    assert [latent.suggest(data, n_jobs=jobs)[0].gain for jobs in (1, 3)] == [gain, gain]
+
+
+def test_a_huge_table_of_counts_gives_the_same_structure():
+    patterns = np.array(list(itertools.product([0, 1], repeat=5)))
+    ones = patterns.sum(axis=1)
+    shares = 0.4 * 0.8**ones * 0.2 ** (5 - ones) + 0.6 * 0.3**ones * 0.7 ** (5 - ones)
+    table = pd.DataFrame(patterns, columns=list("abcde")).assign(n=(10**7 * shares).round())
+    assert summary(latent.suggest(table, counts="n")) == [(CHILDREN, 2)]
+
+
+def test_weights_undo_an_oversampling():
+    rng = np.random.default_rng(0)
+    cause = rng.integers(2, size=4000)
+    data = pd.DataFrame({name: tables.noisy(cause, rng, 2, 0.2) for name in "abcde"})
+    (found,) = latent.suggest(data.assign(w=np.where(cause, 150.5, 50.2)), weights="w")
+    assert found.children == CHILDREN and "w" not in found.graph
+    assert found.fit.class_shares().min() == pytest.approx(0.25, abs=0.03)
+
+
+def test_measurements_are_binned_and_named():
+    rng = np.random.default_rng(0)
+    cause = rng.integers(2, size=(1500, 1))
+    data = pd.DataFrame(2 * cause + rng.normal(size=(1500, 5)), columns=list("abcde"))
+    scale = pd.cut(data["e"], [-9, -0.5, 0.3, 1, 1.7, 2.5, 9], labels=list("zyxwvu"))
+    data = data.assign(e=scale, note=rng.normal(size=1500))
+    with pytest.warns(LowcitWarning, match="bins: 'a', 'b', 'c', 'd'\\."):
+        (found,) = latent.suggest(data, kinds={"note": "ignored"})
+    assert (found.children, found.states) == (CHILDREN, 2)
+    assert found.kinds == dict.fromkeys("abcd", "continuous") | {"e": "ordinal", "note": "ignored"}
+    assert found.fit.states["e"] == tuple("zyxwvu")
+    binned = found.discretize(data)
+    afresh = latent.fit(found.model, binned, restarts=8)
+    assert found.fit.log_likelihood == pytest.approx(afresh.log_likelihood, abs=1e-3)
+    assert found.to_pgmpy().states["a"] == list(binned["a"].cat.categories)
+
+
+@pytest.mark.filterwarnings("ignore:Columns of measurements")
+@pytest.mark.parametrize("seed", range(2))
+def test_what_bins_take_from_a_measured_cause_is_not_a_hidden_one(seed):
+    rng = np.random.default_rng(seed)
+    cause = rng.normal(size=(3000, 1))
+    assert latent.suggest(np.hstack([cause, cause + 0.5 * rng.normal(size=(3000, 5))])) == []
+
+
+def test_knowledge_holds_in_every_graph(data):
+    rules = {"required": [("z", "b")], "forbidden": [("x", "a")], "exogenous": ["c"]}
+    (found,) = latent.suggest(data, knowledge=lowcit.Knowledge(**rules, tiers=[["y"], ["e"]]))
+    assert found.children >= set("bde")
+    for graph in (found.graph, found.rival, found.to_pgmpy()):
+        assert graph.has_edge("z", "b") and not graph.has_edge("x", "a")
+        assert not graph.has_edge("e", "y") and not graph.pred["c"]
+
+
+def test_no_hidden_node_leads_back_to_an_earlier_tier():
+    knowledge = lowcit.Knowledge(tiers=[list("abcde"), ["u", "v"]])
+    found = latent.suggest(tables.with_parents(), knowledge=knowledge)
+    assert found and not any(suggestion.parents & {"u", "v"} for suggestion in found)
 
 
 def test_labels_are_kept_and_the_hidden_name_is_new(data):
@@ -59,7 +122,7 @@ def test_labels_are_kept_and_the_hidden_name_is_new(data):
 
 
 def test_missing_cells_are_not_a_state(data):
-    gaps = np.random.default_rng(0).random(data.shape) < 0.1
+    gaps = np.random.default_rng(0).random(data.shape) < 0.3
     with pytest.warns(LowcitWarning, match="cells are missing"):
         found = latent.suggest(data.astype(str).mask(gaps, " "))
     assert summary(found) == EXPECTED
@@ -77,10 +140,9 @@ def test_a_cause_that_is_often_missing_is_not_a_hidden_one():
     ("cells", "words"),
     [
         (lambda data: 1, "Constant"),
-        (lambda data: None, "all-missing"),
+        (lambda data: None, "all missing"),
         (lambda data: data.index, "identifiers"),
         (lambda data: data["b"], "copy or a function"),
-        (lambda data: data.index % 30, "unordered states"),
     ],
 )
 def test_an_odd_column_is_named_and_does_no_harm(data, cells, words):
@@ -113,22 +175,17 @@ def test_tables_too_small_for_evidence_give_none(data):
     [
         (lambda d: latent.suggest(d.head(1)), ValueError, "one row"),
         (lambda d: latent.suggest(d[["a", "a", "b"]]), ValueError, "duplicate.*'a'"),
-        (lambda d: latent.suggest(d.assign(t=d.index / 7)), ValueError, "'t' holds continuous"),
+        (lambda d: latent.suggest(d, kinds={"Q": "ordinal"}), ValueError, "kinds names.*'Q'"),
         (lambda d: latent.suggest(d.assign(t=np.inf)), ValueError, "'t' holds an infinity"),
         (lambda d: latent.suggest("table.csv"), TypeError, "DataFrame"),
         (lambda d: latent.suggest(d, alpha=1), ValueError, "alpha"),
         (lambda d: latent.suggest(d, max_candidates=0), ValueError, "max_candidates"),
-        (lambda d: latent.suggest(d, counts="n"), ValueError, "counts names 'n'"),
-        (lambda d: latent.suggest(d, counts=d["a"]), TypeError, "counts must name"),
-        (lambda d: latent.suggest(d.assign(n=-1), counts="n"), ValueError, "whole numbers"),
+        (lambda d: latent.suggest(d, counts="n"), ValueError, "lacks the column 'n'"),
+        (lambda d: latent.suggest(d, counts=d["a"]), TypeError, "counts must be the label"),
+        (lambda d: latent.suggest(d.assign(n=-1), counts="n"), ValueError, "none negative"),
         (lambda d: latent.suggest(d, nx.DiGraph(["aQ"])), ValueError, "dag has nodes.*'Q'"),
         (lambda d: latent.suggest(d, nx.DiGraph(["ab", "ba"])), ValueError, "cycle"),
         (lambda d: latent.suggest(d, 0.05), TypeError, "dag must be"),
-        (
-            lambda d: latent.suggest(d.assign(a=d["a"].mask(d["z"] == 0), n=10**6), counts="n"),
-            ValueError,
-            "limit is 2,000,000",
-        ),
     ],
 )
 def test_bad_input_is_refused_by_name(data, call, error, words):

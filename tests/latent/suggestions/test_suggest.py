@@ -1,4 +1,3 @@
-import dataclasses
 import itertools
 import math
 
@@ -57,6 +56,20 @@ def test_the_gain_is_a_difference_of_independently_computed_bics(found):
     assert found.bic_gain == pytest.approx(lead, abs=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:.*cells are missing")
+def test_with_missing_cells_the_gain_is_that_of_summing_them_out():
+    data = tables.hidden_cause(rows=3000)
+    data = data.mask(np.random.default_rng(0).random(data.shape) < 0.25)
+    (found,) = latent.suggest(data)
+    sizes = dict(data.nunique())
+    models = (
+        latent.LatentModel(found.graph, sizes | {"H1": 3}, "H1"),
+        latent.LatentModel(found.rival, sizes),
+    )
+    with_it, without = (latent.fit(model, data, restarts=4).bic for model in models)
+    assert found.bic_gain == pytest.approx(with_it - without, abs=1)
+
+
 def test_the_fit_is_the_maximum_and_the_report_tests_rank_constraints(found):
     afresh = latent.fit(found.model, tables.hidden_cause())
     assert found.fit.log_likelihood == pytest.approx(afresh.log_likelihood, abs=1e-3)
@@ -72,11 +85,7 @@ def test_the_carcinoma_ratings_give_the_published_model():
 
 
 def test_a_hidden_variable_may_have_observed_parents():
-    rng = np.random.default_rng(0)
-    u, v = rng.integers(2, size=(2, 4000))
-    cause = noisy(u & v, rng, 2, 0.4)
-    data = pd.DataFrame({"u": u, "v": v} | {name: noisy(cause, rng, 2) for name in "abcde"})
-    (found,) = latent.suggest(data)
+    (found,) = latent.suggest(tables.with_parents())
     assert (found.children, found.parents) == (CHILDREN, {"u", "v"})
     assert found.model.graph.has_edge("u", "v") and not found.graph.has_edge("u", "v")
 
@@ -125,16 +134,25 @@ def test_adopted_suggestions_make_a_fitted_pgmpy_network(both):
     assert both[1].to_pgmpy().latents == {"H2"}
 
 
-def test_adopting_two_that_would_close_a_cycle_keeps_the_better_ones_arrow(both):
-    def with_arrow(suggestion, tail):
-        graph = nx.DiGraph(suggestion.graph)
-        graph.add_edge(tail, suggestion.name)
-        return dataclasses.replace(suggestion, graph=graph)
+def test_causes_that_depend_on_each_other_stay_two_with_an_arrow():
+    data = tables.linked_causes()
+    found = latent.suggest(data)
+    assert sorted(("".join(sorted(s.children)), s.states) for s in found) == [
+        ("abcde", 2),
+        ("vwxyz", 2),
+    ]
+    head, tail = sorted(found, key=lambda suggestion: len(suggestion.hidden_children))
+    assert (tail.hidden_children, head.hidden_parents) == ({head.name}, {tail.name})
+    assert f"hidden parents {tail.name!r}" in repr(head)
+    network = latent.adopt(found)
+    assert network.get_parents(head.name) == [tail.name]
+    assert network.get_cpds(head.name).values.min(axis=0) == pytest.approx(0.25, abs=0.04)
+    assert tail.name in head.rival and head.name not in head.rival
 
-    network = latent.adopt([with_arrow(both[1], "a"), with_arrow(both[0], "p")])
-    assert network.get_parents("H1") == ["p"]
-    assert network.get_parents("H2") == []
-    assert set(network.get_children("H2")) == set("pqrs")
+    alone = head.to_pgmpy()
+    assert alone.latents == {head.name} and set(alone.get_children(head.name)) == head.children
+    assert nx.is_weakly_connected(head.graph.subgraph(tail.children))
+    assert latent.check(head.model, data, bootstrap=False).verdict == "not rejected"
 
 
 def test_the_plot_sets_the_hidden_nodes_apart(both):

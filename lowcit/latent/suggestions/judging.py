@@ -1,0 +1,179 @@
+"""Whether a hidden node stands against the explanations that do without it."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+from scipy.special import entr
+
+from lowcit.latent.suggestions import moves
+from lowcit.latent.suggestions.candidates import MIN_CHILDREN
+from lowcit.latent.suggestions.networks import FINE, Draft, Network, best_of
+from lowcit.latent.suggestions.rewiring import rewire
+
+_STAND_INS = 3
+_MAX_PAIRS = 300
+_MAX_MEASURED = 6
+_AIC = 1.0
+
+
+class Verdict(NamedTuple):
+    """A hidden node against the best network found without it."""
+
+    baseline: Network
+    gain: float
+    bic_gain: float
+
+
+def compare(network: Network, node: int, known: Network, rng: np.random.Generator) -> Verdict:
+    """`known` is a network with no hidden node, or with all the others."""
+    draft = network.completed
+    baseline = best_of([known, _best_without(draft, node, rng)]) or known
+    bic_gain = network.bic - baseline.bic
+    gain = bic_gain - draft.structure_cost + baseline.draft.structure_cost
+    return Verdict(baseline, gain, bic_gain)
+
+
+def stands(network: Network, node: int, verdict: Verdict, rng: np.random.Generator) -> bool:
+    """Whether a hidden node passes every check, the quickest first."""
+    draft = network.completed
+    return (
+        verdict.gain >= draft.table.margin
+        and is_common_cause(draft, node)
+        and _is_testable(draft, node)
+        and (_ties_measurements(draft, node) or _leads_by_aic(network, node, verdict.baseline, rng))
+    )
+
+
+def likenesses(draft: Draft, node: int) -> list[int]:
+    """The columns around a hidden node, from the one that it most nearly determines."""
+
+    def uncertainty_left(column: int) -> float:
+        joint = draft.counts([node, column]) / draft.table.mass.sum()
+        left = entr(joint).sum() - entr(joint.sum(axis=1)).sum()
+        return float(left / max(entr(joint.sum(axis=0)).sum(), 1e-9))
+
+    return sorted(sorted(draft.blanket(node).difference(draft.hidden)), key=uncertainty_left)
+
+
+def _best_without(draft: Draft, node: int, rng: np.random.Generator) -> Network | None:
+    """The best network reached by letting a column, or another hidden node, take its place."""
+    linked = sorted(draft.blanket(node).intersection(draft.hidden))
+    region = {n - (n > node) for n in _region(draft, node) - {node}}
+    found = []
+    for stand_in in likenesses(draft, node)[:_STAND_INS]:
+        start = moves.drop_node(draft, node, stand_in)
+        found.append(rewire(start, rng, region, thorough=True).fit(rng))
+    for other in linked:
+        start = moves.drop_node(draft, node, other)
+        merged = start.fit(rng)
+        while merged:
+            found.append(merged)
+            larger = moves.add_state(merged.completed, other - (other > node)).fit(rng)
+            if not larger or larger.score() <= merged.score():
+                found.append(rewire(merged.completed, rng, region).fit(rng))
+                break
+            merged = larger
+    best = best_of(found)
+    return best and best.refined(rng)
+
+
+def _region(draft: Draft, node: int) -> set[int]:
+    return {node, *draft.blanket(node)}.union(
+        *(draft.table.associates[child] for child in draft.children(node))
+    )
+
+
+def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random.Generator) -> bool:
+    """Whether it leads once parameters cost a nat each, and both sides take up what that allows.
+
+    Real conditional tables are often close to low rank. A hidden node is then a cheap
+    approximation, which BIC prefers to the true arrows; a true hidden node does not need the help.
+    """
+    draft = network.completed
+    columns = range(draft.table.width)
+    region = {
+        n
+        for n in columns
+        if n in draft.blanket(node)
+        or draft.parents[n].intersection(columns) != baseline.draft.parents[n].intersection(columns)
+    }
+
+    def lenient(start: Draft, own: Iterable[int] = ()) -> Network | None:
+        frozen = set(start.hidden).difference(own)
+        denser = rewire(start, rng, region.union(own), price=_AIC, thorough=not own, frozen=frozen)
+        return denser.fit(rng, FINE)
+
+    starts = [moves.drop_node(draft, node, n) for n in likenesses(draft, node)[:_STAND_INS]]
+    # A baseline that gives these children to another hidden node is no account by arrows.
+    children = set(draft.children(node))
+    taken = (children.intersection(baseline.draft.children(n)) for n in baseline.draft.hidden)
+    if not any(2 * len(own) > len(children) for own in taken):
+        starts.append(baseline.completed)
+    without = list(map(lenient, starts))
+    needed = (
+        max((found.score(_AIC) for found in without if found), default=-math.inf)
+        + draft.table.margin
+    )
+    return max(found.score(_AIC) for found in (network, lenient(draft, [node])) if found) >= needed
+
+
+def _ties_measurements(draft: Draft, node: int) -> bool:
+    """Whether four binned columns around the node stay dependent in pairs, given the other two.
+
+    States fit a graded cause only roughly, so with enough arrows AIC prefers to do without it. But
+    the tests see such columns whole, and only a cause or six direct arrows would tie four so.
+    """
+    table = draft.table
+    measured = [column for column in likenesses(draft, node) if table.pooled[column]]
+    for four in itertools.combinations(measured[:_MAX_MEASURED], 4):
+        columns = {table.nodes[column] for column in four}
+        queries = [(*(columns - {x, y}), x, y) for x, y in itertools.combinations(columns, 2)]
+        if not any(outcome.independent for outcome in table.problem.tests.ask_all(queries)):
+            return True
+    return False
+
+
+def _is_testable(draft: Draft, node: int) -> bool:
+    """Whether the node's district rules out any table that direct arrows would allow."""
+    district = next(own for own in draft.districts if node in own)
+    columns = [member for member in district if member not in draft.hidden]
+    outside = set().union(*(draft.parents[member] for member in district)).difference(district)
+    return draft.dimension(district) < draft.cells(outside) * (draft.cells(columns) - 1)
+
+
+def is_common_cause(draft: Draft, node: int) -> bool:
+    """Whether the pairs of children whose dependence no column explains close a cycle.
+
+    That fails for a node that copies a column, summarises its parents or restores what bins took
+    from a measurement, though such a node can save parameters. The tests see the columns unbinned.
+    """
+    table, hidden = draft.table, set(draft.hidden)
+    nearest, own = likenesses(draft, node), draft.children(node)
+    children, stand_ins = [column for column in nearest if column in own], nearest[:_STAND_INS]
+    if len(children) < MIN_CHILDREN:
+        return False
+
+    def dependent(a: int, b: int, given: Iterable[int]) -> bool:
+        x, y, *others = (table.nodes[n] for n in (a, b, *set(given) - hidden - {a, b}))
+        return table.problem.tests.ask(x, y, others).p_value <= table.problem.options.alpha
+
+    def tied_pairs() -> Iterator[tuple[int, int]]:
+        pairs = ((a, b) for at, b in enumerate(children) for a in children[:at])
+        for a, b in itertools.islice(pairs, _MAX_PAIRS):
+            given = draft.parents[a] | draft.parents[b]
+            if a not in given and b not in given:
+                given |= draft.parents[node]
+                conditions = [given, *(given | {n} for n in stand_ins if n not in (a, b))]
+                if all(dependent(a, b, condition) for condition in conditions):
+                    yield a, b
+
+    tied = nx.utils.UnionFind()
+    for a, b in tied_pairs():
+        if tied[a] == tied[b]:
+            return True
+        tied.union(a, b)
+    return False

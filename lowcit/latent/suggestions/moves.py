@@ -1,0 +1,169 @@
+"""The changes that a search over arrows cannot make: of hidden nodes and their states."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from lowcit.latent.suggestions.networks import Draft, conditional
+
+_MAX_CONTRASTED_STATES = 12
+_MAX_CONTRASTED_DRAWS = 20_000
+
+
+def gather(draft: Draft, node: int, group: Collection[int], alone: bool = False) -> Draft:
+    """Put columns under a node, with no arrow among them; if `alone`, with no other parent."""
+    parents, rules = list(draft.parents), draft.table.rules
+    members = [member for member in group if not rules.exogenous[member]]
+    parents[node] = frozenset()
+    for member in members:
+        kept = frozenset() if alone else parents[member].difference(members)
+        parents[member] = kept.union(rules.required[member], [node])
+    return replace(draft, parents=tuple(parents))
+
+
+def release(draft: Draft, node: int, child: int) -> Draft:
+    """Make a child of a hidden node a parent of its other children as well."""
+    parents, allowed = list(draft.parents), draft.table.rules.allowed
+    above = {other for other in draft.children(node) if child in _descendants(parents, other)}
+    for other in set(draft.children(node)) - above:
+        parents[other] |= {child} if allowed[child, other] else set()
+    return replace(draft, parents=tuple(parents))
+
+
+def add_node(draft: Draft, group: Collection[int], alone: bool = False) -> Draft:
+    """A new hidden node with two states, above these columns."""
+    codes = np.vstack([draft.codes, np.zeros_like(draft.codes[:1])])
+    wider = replace(
+        draft, parents=(*draft.parents, frozenset()), sizes=(*draft.sizes, 1), codes=codes
+    )
+    return add_state(gather(wider, len(draft.sizes), group, alone), len(draft.sizes))
+
+
+def add_behind(draft: Draft, column: int) -> Draft:
+    """A new hidden node of which a column is a noisy reading, and which takes its children."""
+    node = len(draft.sizes)
+    states = min(draft.sizes[column], 4)
+    codes = np.vstack([draft.codes, draft.codes[column].clip(max=states - 1)])
+    codes[node, ::5] = np.arange(len(codes[node, ::5])) % states
+    wider = replace(
+        draft, parents=(*draft.parents, frozenset()), sizes=(*draft.sizes, states), codes=codes
+    )
+    return gather(wider, node, [column, *draft.children(column)])
+
+
+def add_state(draft: Draft, node: int, choice: int = 0) -> Draft:
+    """Cut a state in two along the strongest dependence left among the children in it.
+
+    `choice` picks the state, from the one that leaves most.
+    """
+    residuals, owners = _residuals(draft, draft.children(node))
+    mass, cuts = draft.table.draw_mass.astype(np.float32), []
+    for state in range(draft.sizes[node]):
+        rows = (draft.codes[node] == state).nonzero()[0]
+        some = rows[:: 1 + len(rows) // _MAX_CONTRASTED_DRAWS]
+        block = residuals[some]
+        products = (block.T * mass[some]) @ block * (owners[:, None] != owners)
+        values, vectors = np.linalg.eigh(products)
+        strength = values[-1] ** 2 / (mass[some].sum() + 1) if len(values) else 0
+        cuts.append((-strength, state, rows, vectors[:, -1:].sum(axis=1)))
+    _, _, rows, direction = sorted(cuts, key=lambda cut: cut[:2])[choice % len(cuts)]
+    codes = draft.codes.copy()
+    codes[node, rows[residuals[rows] @ direction > 0]] = draft.sizes[node]
+    return _resized(draft, node, draft.sizes[node] + 1, codes)
+
+
+def drop_state(draft: Draft, node: int) -> Draft:
+    """Merge the two states that the children tell apart least."""
+    states, loss = draft.sizes[node], 0
+    for child in draft.below(node):
+        counts = draft.counts([node, child]) + 1e-9
+        both = counts[:, None] + counts
+        own = (counts * np.log(conditional(counts, 0))).sum(axis=1)
+        loss += own[:, None] + own - (both * np.log(conditional(both, 0))).sum(axis=2)
+    first, second = np.triu_indices(states, 1)
+    pair = np.asarray(loss)[first, second].argmin()
+    recode = np.arange(states) - (np.arange(states) > second[pair])
+    recode[second[pair]] = first[pair]
+    codes = draft.codes.copy()
+    codes[node] = recode[codes[node]]
+    return _resized(draft, node, states - 1, codes)
+
+
+def split_node(draft: Draft, node: int) -> Draft | None:
+    """Two linked hidden nodes of two states, each above a cluster of this one's children."""
+    children = np.array(draft.children(node))
+    if len(children) < 6:
+        return None
+    # The normalised affinities' second eigenvector gives the weakest cut (Shi and Malik 2000).
+    affinity = draft.table.strength[np.ix_(children, children)] + 1e-12
+    scale = affinity.sum(axis=1) ** -0.5
+    lean = np.linalg.eigh(affinity * scale * scale[:, None])[1][:, -2] * scale
+    order = children[lean.argsort(kind="stable")].tolist()
+    cut = int(np.clip((lean < 0).sum(), 3, len(order) - 3))
+    parents = list(draft.parents)
+    for child in order[cut:]:
+        parents[child] -= {node}
+    codes = draft.codes.copy()
+    codes[node] = 0
+    rest = _resized(replace(draft, parents=tuple(parents), fitted={}), node, 1, codes)
+    both = add_node(add_state(rest, node), order[cut:])
+    return replace(both, parents=(*both.parents[:-1], frozenset([node])))
+
+
+def drop_node(draft: Draft, node: int, stand_in: int | None = None) -> Draft:
+    """Without a hidden node, whose children may pass to another node. Later ones move down."""
+    parents, width = [own - {node} for own in draft.parents], draft.table.width
+    rules = draft.table.rules
+    if stand_in is not None:
+        for child in draft.below(node):
+            if child == stand_in or (
+                max(child, stand_in) < width and not rules.allowed[stand_in, child]
+            ):
+                continue
+            trial = list(parents)
+            kept = rules.required[stand_in] if stand_in < width else ()
+            trial[stand_in] = (trial[stand_in] - _descendants(parents, child)).union(kept)
+            if stand_in not in _descendants(trial, child):
+                parents = trial
+                parents[child] |= {stand_in}
+    del parents[node]
+    return Draft(
+        draft.table,
+        tuple(frozenset(parent - (parent > node) for parent in own) for own in parents),
+        draft.sizes[:node] + draft.sizes[node + 1 :],
+        np.delete(draft.codes, node, axis=0),
+        draft.fitted if node == len(parents) else {},
+    )
+
+
+def _descendants(parents: list[frozenset[int]], node: int) -> set[int]:
+    found, fresh = {node}, {node}
+    while fresh := {n for n, own in enumerate(parents) if not own.isdisjoint(fresh)} - found:
+        found |= fresh
+    return found
+
+
+def _resized(draft: Draft, node: int, states: int, codes: np.ndarray) -> Draft:
+    return replace(
+        draft, sizes=(*draft.sizes[:node], states, *draft.sizes[node + 1 :]), codes=codes
+    )
+
+
+def _residuals(draft: Draft, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """[draw, state]: standardised indicators less what the parents predict; and their columns."""
+    blocks, owners = [np.empty((draft.codes.shape[1], 0), np.float32)], []
+    for column in columns:
+        family, states = draft.family(column), min(draft.sizes[column], _MAX_CONTRASTED_STATES)
+        counts = draft.counts(family).reshape(-1, draft.sizes[column])
+        scale = conditional(counts.sum(axis=0), 1)[:states] ** -0.5
+        expected = (conditional(counts, 1e-9)[:, :states] * scale).astype(np.float32)
+        seen = (np.eye(draft.sizes[column], states) * scale).astype(np.float32)
+        block = seen.take(draft.codes[column], axis=0) - expected.take(
+            draft.index(family[:-1]), axis=0
+        )
+        if draft.table.incomplete:  # a drawn cell only repeats what the draft says
+            block[draft.table.codes[column, draft.table.rows] < 0] = 0
+        blocks.append(block)
+        owners += [column] * states
+    return np.hstack(blocks), np.array(owners)

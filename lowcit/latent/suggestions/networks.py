@@ -1,0 +1,278 @@
+"""A DAG on the columns and some hidden nodes, and its fit with every unknown cell summed out."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import networkx as nx
+import numpy as np
+from scipy.special import xlogy
+
+from lowcit.fitting.inference import Inference
+from lowcit.graphs.dags import arrows_of, nearest_order
+from lowcit.latent.algebra.dimension import effective_dimension
+from lowcit.latent.circuit import TooLargeError
+from lowcit.latent.estimation.em import Effort, Tables, maximise
+from lowcit.latent.estimation.likelihood import DistrictLikelihood
+from lowcit.latent.model import LatentModel
+from lowcit.latent.suggestions.table import Table
+from lowcit.scores.expected import MAX_FAMILY_CELLS
+
+Parents = tuple[frozenset[int], ...]
+Fitted = dict[Hashable, tuple[Tables, float]]
+"""The tables and the log-likelihood of districts, by their families and states."""
+
+MAX_STATES = 16
+MAX_PARAMETERS = 2_500
+ROUGH = Effort(restarts=0, max_iter=48, tolerance=0.05)
+FINE = Effort(restarts=0, max_iter=240, tolerance=2e-3)
+_STEPS_PER_PASS = 12
+"""A pass that sums out missing cells is dear, so it counts as several steps of an `Effort`."""
+_MAX_PRODUCTS_PER_ROW = 20_000
+_PSEUDO_CASES = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """A structure, with a completed table from which a search or a fit can start."""
+
+    table: Table
+    parents: Parents
+    sizes: tuple[int, ...]
+    codes: np.ndarray
+    """[node, draw], with no cell unknown."""
+    fitted: Fitted = field(default_factory=dict)
+
+    @property
+    def hidden(self) -> range:
+        return range(self.table.width, len(self.sizes))
+
+    @cached_property
+    def order(self) -> list[int]:
+        return nearest_order(range(len(self.sizes)), arrows_of(self.parents)) or []
+
+    def below(self, node: int) -> list[int]:
+        """A node's children, hidden ones too."""
+        return [child for child, own in enumerate(self.parents) if node in own]
+
+    def children(self, node: int) -> list[int]:
+        """The columns among a node's children."""
+        return [child for child in self.below(node) if child < self.table.width]
+
+    def blanket(self, node: int) -> set[int]:
+        below = self.below(node)
+        return set(below).union(*(self.parents[other] for other in (node, *below))) - {node}
+
+    def family(self, node: int) -> list[int]:
+        return [*sorted(self.parents[node]), node]
+
+    def cells(self, nodes: Iterable[int]) -> int:
+        return math.prod([self.sizes[node] for node in nodes])
+
+    def parameters(self, nodes: Iterable[int]) -> int:
+        return sum((self.sizes[node] - 1) * self.cells(self.parents[node]) for node in nodes)
+
+    @cached_property
+    def districts(self) -> list[list[int]]:
+        """The groups of nodes that arrows out of hidden nodes connect."""
+        groups = nx.utils.UnionFind()
+        for node in self.hidden:
+            groups.union(node, *self.below(node))
+        return sorted(map(sorted, groups.to_sets()))
+
+    @cached_property
+    def structure_cost(self) -> float:
+        """The nats that it takes to name each set of parents, and each hidden node's neighbours.
+
+        Without it, the best of the many observed DAGs wins by having been picked from so many.
+        """
+        width, hidden = self.table.width, set(self.hidden)
+        chosen = [len(own - hidden) for own in self.parents]
+        chosen += [len(self.children(node)) for node in hidden]
+        links = sum(math.log(math.comb(len(hidden), len(self.parents[n] & hidden))) for n in hidden)
+        return links + math.fsum(math.log(math.comb(width, size)) for size in chosen)
+
+    @property
+    def workable(self) -> bool:
+        """Whether it is acyclic, within the limits, and leads from no tier to an earlier one."""
+        if not self.order or max(map(self.cells, map(self.family, self.order))) > MAX_FAMILY_CELLS:
+            return False
+        tier = self.table.rules.tier.tolist()
+        latest: dict[int, int] = {}
+        for node in (node for node in self.order if node in self.hidden):
+            above = (latest[n] if n in latest else tier[n] for n in self.parents[node])
+            latest[node] = max(above, default=-1)
+            if (
+                not self.children(node)
+                or self.sizes[node] > MAX_STATES
+                or self.parameters([node, *self.below(node)]) > MAX_PARAMETERS
+                or any(0 <= tier[child] < latest[node] for child in self.children(node))
+            ):
+                return False
+        return True
+
+    def index(self, nodes: Sequence[int]) -> np.ndarray:
+        """Each draw's cell in the table of these nodes."""
+        cells = np.zeros(self.codes.shape[1], np.intp)
+        for node in nodes:
+            cells *= self.sizes[node]
+            cells += self.codes[node]
+        return cells
+
+    def counts(self, nodes: Sequence[int]) -> np.ndarray:
+        """The expected counts, with an axis for each node."""
+        counts = np.bincount(self.index(nodes), self.table.draw_mass, self.cells(nodes))
+        return counts.reshape([self.sizes[node] for node in nodes])
+
+    def model(self, nodes: Sequence[int]) -> LatentModel:
+        """These families alone: every other parent is a root."""
+        graph = nx.DiGraph((parent, node) for node in nodes for parent in self.parents[node])
+        graph.add_nodes_from(nodes)
+        hidden = [node for node in graph if node in self.hidden]
+        return LatentModel(graph, {node: self.sizes[node] for node in graph}, hidden)
+
+    def dimension(self, district: list[int]) -> int:
+        """A district's effective dimension or, if that is out of reach, its parameters."""
+        model = self.model(district)
+        roots = sum(size - 1 for node, size in model.cardinalities.items() if node not in district)
+        try:
+            return effective_dimension(model) - roots
+        except TooLargeError:
+            return self.parameters(district)
+
+    def fit(self, rng: np.random.Generator, effort: Effort = ROUGH) -> "Network | None":
+        """EM from the completed table; None if the structure is past a limit."""
+        if not self.workable:
+            return None
+        inside = {node for district in self.districts for node in district}
+        alone = [[node] for node in range(self.table.width) if node not in inside]
+        fitted: Fitted = {}
+        for nodes in (*self.districts, *alone):
+            families = [self.family(node) for node in nodes]
+            key = tuple((*family, self.cells(family)) for family in families)
+            known = self.fitted.get(key)
+            if known is None or (effort is not ROUGH and nodes[-1] in self.hidden):
+                try:
+                    known = self._fit_district(nodes, known and known[0], effort, rng)
+                except TooLargeError:
+                    return None
+            fitted[key] = known
+        tables = {node: table for own, _ in fitted.values() for node, table in own.items()}
+        log_likelihood = math.fsum(part for _, part in fitted.values())
+        if self.table.incomplete:
+            tables, log_likelihood = self._sum_out_missing(tables, effort)
+            fitted = {key: ({n: tables[n] for n in own}, 0.0) for key, (own, _) in fitted.items()}
+        if math.isnan(log_likelihood):
+            return None
+        return Network(
+            replace(self, fitted=fitted), tables, log_likelihood, int(rng.integers(2**63))
+        )
+
+    def _fit_district(
+        self, nodes: list[int], start: Tables | None, effort: Effort, rng: np.random.Generator
+    ) -> tuple[Tables, float]:
+        if nodes[-1] not in self.hidden:
+            counts = self.counts(self.family(nodes[0]))
+            shares = conditional(counts, _PSEUDO_CASES if self.table.incomplete else 1e-12)
+            return {nodes[0]: shares}, float(xlogy(counts, shares).sum())
+        start = start or {n: conditional(self.counts(self.family(n)), _PSEUDO_CASES) for n in nodes}
+        table, model = self.table, self.model(nodes)
+        # With missing cells this is only a start, for which a parent's may be taken as drawn.
+        parents, place = frozenset().union(*(self.parents[n] for n in nodes)), model.position
+        codes = {
+            place[n]: (self.codes[n, table.firsts] if n in parents else table.codes[n]).astype(int)
+            for n in range(table.width)
+            if n in place
+        }
+        likelihood = DistrictLikelihood(model, [place[node] for node in nodes], codes)
+        if likelihood.products > _MAX_PRODUCTS_PER_ROW * len(table.mass):
+            raise TooLargeError("The hidden nodes are too entangled to be searched among.")
+        starts = [{place[node]: start[node] for node in nodes}]
+        estimate = maximise([likelihood], table.mass, effort, rng, starts=starts)
+        return {node: estimate.tables[place[node]] for node in nodes}, estimate.log_likelihood
+
+    def _sum_out_missing(self, tables: Tables, effort: Effort) -> tuple[Tables, float]:
+        inference, mass = self.inference(self.order), self.table.mass
+        current, reached = [conditional(tables[node], 1e-6) for node in self.order], -math.inf
+        for _ in range(effort.max_iter // _STEPS_PER_PASS):
+            scores, counts = inference.run(current, mass)
+            before, reached = reached, float(scores @ mass)
+            current = [conditional(own, 1e-6) for own in counts]
+            if not reached - before > 50 * effort.tolerance:
+                break
+        return dict(zip(self.order, current, strict=True)), reached
+
+    def inference(self, nodes: list[int]) -> Inference:
+        """For these nodes, in topological order. One whose parents are not among them is a root."""
+        place, table = {node: at for at, node in enumerate(nodes)}, self.table
+        families = [
+            [
+                place[n]
+                for n in (self.family(node) if self.parents[node] <= place.keys() else [node])
+            ]
+            for node in nodes
+        ]
+        codes = np.full((len(table.mass), len(nodes)), -1, np.int32)
+        for node in place.keys() - self.hidden:
+            codes[:, place[node]] = table.codes[node]
+        states = [self.sizes[node] for node in nodes]
+        work = 1 + table.incomplete * len(codes) // 2_000
+        return Inference(families, states, codes, np.zeros(codes.shape, bool), work)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A fitted structure."""
+
+    draft: Draft
+    tables: Tables
+    log_likelihood: float
+    seed: int
+
+    def score(self, price: float | None = None) -> float:
+        """BIC by the count of parameters, or at another price, less the structure's cost."""
+        draft = self.draft
+        penalty = (price or draft.table.price) * draft.parameters(range(len(draft.sizes)))
+        return self.log_likelihood - penalty - draft.structure_cost
+
+    @cached_property
+    def bic(self) -> float:
+        """With the effective dimension."""
+        draft = self.draft
+        spare = sum(draft.parameters(own) - draft.dimension(own) for own in draft.districts)
+        return self.score() + draft.structure_cost + draft.table.price * spare
+
+    @cached_property
+    def completed(self) -> Draft:
+        """The E step: hidden nodes and missing cells, drawn together from their posterior."""
+        draft = self.draft
+        involved = {n for own in draft.districts for node in own for n in draft.family(node)}
+        nodes = [node for node in draft.order if draft.table.incomplete or node in involved]
+        if not nodes:
+            return draft
+        tables = [
+            conditional(self.tables[node], 1e-9)
+            if draft.parents[node].issubset(nodes)
+            else np.ones(draft.sizes[node])
+            for node in nodes
+        ]
+        rng = np.random.default_rng(self.seed)
+        if (drawn := draft.inference(nodes).complete(tables, draft.table.copies, rng)) is None:
+            return draft
+        codes = draft.codes.copy()
+        codes[nodes] = drawn.T
+        return replace(draft, codes=codes)
+
+    def refined(self, rng: np.random.Generator) -> "Network":
+        return self.draft.fit(rng, FINE) or self
+
+
+def conditional(counts: np.ndarray, pseudo_cases: float) -> np.ndarray:
+    """The distribution of the last axis given the others."""
+    counts = counts + pseudo_cases
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def best_of(networks: Iterable[Network | None]) -> Network | None:
+    return max(filter(None, networks), key=Network.score, default=None)

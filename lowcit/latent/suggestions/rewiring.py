@@ -1,0 +1,96 @@
+"""The M step of structural EM: the main search, on a completed table."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from lowcit.data.counts import prepare_counts
+from lowcit.graphs.dags import arrows_of
+from lowcit.graphs.knowledge import Rules
+from lowcit.graphs.orderings import Genetics
+from lowcit.latent.suggestions.networks import Draft
+from lowcit.scores.expected import ExpectedScore
+from lowcit.search.ordering import OrderSearch
+from lowcit.support.workers import Workers
+
+
+def rewire(
+    draft: Draft,
+    rng: np.random.Generator,
+    region: Collection[int],
+    *,
+    price: float | None = None,
+    thorough: bool = False,
+    frozen: Collection[int] = (),
+    only_add: bool = False,
+) -> Draft:
+    """Choose again the parents of the nodes in `region`, under the expected score.
+
+    A `thorough` search also tries each arrow reversed. The `frozen` nodes get no new child, and
+    with `only_add` no arrow is lost.
+    """
+    table, nodes = draft.table, len(draft.sizes)
+    tails, heads = np.array(arrows_of(draft.parents), int).reshape(-1, 2).T
+    free = np.isin(np.arange(nodes), list(region))
+    rules = _rules_for(draft)
+    rules.allowed[:, ~free] = rules.allowed[list(frozen)] = False
+    rules.allowed[tails, heads] = True
+    for node in range(nodes):
+        if only_add or not free[node]:
+            rules.required[node] = sorted(draft.parents[node])
+    ties = np.zeros((nodes, nodes))
+    for column, associates in enumerate(table.associates):
+        ties[column, associates] = table.strength[column, associates]
+    for node in draft.hidden:
+        ties[:, node] = ties[node, list(draft.blanket(node))] = ties[node, table.width :] = np.inf
+    counts = prepare_counts(draft.codes, np.array(draft.sizes), table.units, table.unit)
+    score = ExpectedScore(counts, table.width, price or table.price)
+    search = OrderSearch(score, ties, ties > 0, rules, np.ones(nodes, bool), rng, Workers())
+    search.start_from(draft.order, [sorted(own) for own in draft.parents], sorted(region))
+    if thorough:
+        search.evolve(Genetics(generations=2))
+    parents = list(map(frozenset, search.parents))
+    _point_outwards(parents, draft.hidden, rules)
+    return replace(draft, parents=tuple(parents))
+
+
+def _rules_for(draft: Draft) -> Rules:
+    """The user's knowledge, and what follows from it for the hidden nodes."""
+    known, more = draft.table.rules, len(draft.hidden)
+    allowed = np.pad(known.allowed, (0, more), constant_values=True)
+    exogenous = np.pad(known.exogenous, (0, more))
+    allowed[:, exogenous] = False
+    np.fill_diagonal(allowed, False)
+    for node in draft.hidden:
+        # A hidden node is no way round an arrow that is ruled out.
+        banned = ~known.allowed[:, draft.children(node)]
+        banned[draft.children(node), range(banned.shape[1])] = False
+        allowed[: len(banned), node] = ~banned.any(axis=1)
+    required = [*known.required, *([] for _ in draft.hidden)]
+    return Rules(
+        allowed, required, np.pad(known.tier, (0, more), constant_values=-1), exogenous, None
+    )
+
+
+def _point_outwards(parents: list[frozenset[int]], hidden: range, rules: Rules) -> None:
+    """Of equivalent DAGs, take one in which columns are the hidden nodes' children.
+
+    Each step reverses a covered arrow, whose ends have the same other parents (Chickering 1995).
+    """
+
+    def lift(node: int) -> None:
+        while True:
+            columns = [tail for tail in sorted(parents[node]) if tail not in hidden]
+            for tail in columns:
+                if parents[node] - {tail} < parents[tail]:
+                    lift(tail)
+                covered = parents[node] == parents[tail] | {tail}
+                if covered and rules.allowed[node, tail] and tail not in rules.required[node]:
+                    parents[node], parents[tail] = parents[tail], parents[tail] | {node}
+                    break
+            else:
+                return
+
+    for node in hidden:
+        lift(node)

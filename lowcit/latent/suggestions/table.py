@@ -1,0 +1,117 @@
+"""The learner's `Problem` as the search for hidden nodes sees it: usable columns of few states."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from lowcit.data import Dataset
+from lowcit.data.bins import Bins, Sketch
+from lowcit.data.columns import FEW_VALUES, Column
+from lowcit.graphs.knowledge import Rules
+from lowcit.learning.problem import Problem
+
+_MIN_DRAWS, _MAX_DRAWS = 4_000, 20_000
+"""Draws stand for a posterior: several for each case of a small table, fewer in a huge one."""
+_MAX_ASSOCIATES = 12
+
+
+def count_bins(dataset: Dataset) -> int:
+    """More for more cases, since the tables of a hidden node's children grow with them."""
+    return min(max(round(math.log(dataset.mass.sum()) / 2), 3), 5)
+
+
+def choose_bins(dataset: Dataset, node: int) -> Bins | None:
+    """The bins of a column that has too many values to be a node of a discrete network."""
+    source = dataset.source
+    if node in source.sketches:
+        return source.sketches[node].bins(count_bins(dataset))
+    column = source.column(node)
+    if dataset.kinds[node] == "ordinal" and len(column.states) > FEW_VALUES and not column.ordered:
+        return None if column.numbers is None else _even_bins(dataset, column)
+    return None
+
+
+def as_states(column: Column, bins: Bins | None) -> Column:
+    """The column in its bins, if it has any."""
+    if bins is None:
+        return column
+    codes = np.append(bins.place(column), -1).astype(np.int32)[column.codes]
+    counts = np.bincount(codes + 1, minlength=len(bins.names) + 1)[1:]
+    return Column(column.label, codes, np.array(bins.names, object), counts, True, False, True)
+
+
+def _even_bins(dataset: Dataset, column: Column) -> Bins:
+    mass = np.bincount(column.codes[dataset.examples] + 1, dataset.mass, len(column.states) + 1)
+    return Sketch.of(column, mass[1:]).bins(count_bins(dataset))
+
+
+def _searched_codes(dataset: Dataset, node: int) -> tuple[np.ndarray, bool]:
+    """A column's codes, -1 where missing, and whether neighbouring values share one."""
+    if dataset.kinds[node] == "nominal":
+        return dataset.codes[node].astype(np.int16), False
+    column = dataset.source.column(node)
+    values, bins = len(column.states), choose_bins(dataset, node)
+    if bins is None and values > count_bins(dataset) and not dataset.counted[node]:
+        if column.ordered or column.numbers is None:
+            column = replace(column, states=np.arange(values))
+        bins = _even_bins(dataset, column)
+    column = as_states(column, bins)
+    return column.codes[dataset.examples].astype(np.int16), len(column.states) < values
+
+
+class Table:
+    """The active columns, numbered from 0. Hidden nodes take the numbers from `width` on."""
+
+    def __init__(self, problem: Problem) -> None:
+        dataset, self.problem = problem.dataset, problem
+        self.nodes: list[int] = problem.active.nonzero()[0].tolist()
+        """Each column's number in the dataset."""
+        self.width, self.mass = len(self.nodes), dataset.mass
+        codes, self.pooled = zip(*(_searched_codes(dataset, n) for n in self.nodes), strict=True)
+        self.codes = np.array(codes)
+        self.sizes: tuple[int, ...] = tuple((self.codes.max(axis=1) + 1).tolist())
+        self.incomplete = bool((self.codes < 0).any())
+        self.price = math.log(max(self.mass.sum(), math.e**2)) / 2
+        """What BIC charges for a parameter, and never less than AIC does."""
+        self.margin = -math.log(problem.options.alpha)
+        """The gain in score that counts as evidence."""
+
+        rules, among = problem.rules, np.ix_(self.nodes, self.nodes)
+        required, own = self.renumbered(rules.required), self.nodes
+        self.rules = Rules(
+            rules.allowed[among], required, rules.tier[own], rules.exogenous[own], None
+        )
+        self.adjacent = problem.low_order.adjacent[among]
+        dependent = self.adjacent | (problem.low_order.separator[among] >= 0)
+        self.strength = np.nan_to_num(problem.low_order.strength[among])
+        """The mutual information of each pair."""
+        self.associates = [
+            self.strongest(column, own.nonzero()[0].tolist())
+            for column, own in enumerate(dependent)
+        ]
+        self._lay_out_draws(dataset)
+
+    def renumbered(self, parents: list[list[int]]) -> list[list[int]]:
+        """A graph on the dataset's columns, as one on these."""
+        place = {node: at for at, node in enumerate(self.nodes)}
+        return [[place[other] for other in parents[node] if other in place] for node in self.nodes]
+
+    def strongest(self, column: int, others: Iterable[int]) -> list[int]:
+        """The few of `others` that say most about a column, the strongest first."""
+        ranked = sorted(others, key=lambda other: (-self.strength[column, other], other))
+        return ranked[:_MAX_ASSOCIATES]
+
+    def _lay_out_draws(self, dataset: Dataset) -> None:
+        cases = self.mass.sum()
+        finer = math.ceil(_MIN_DRAWS / cases)
+        per_case = min(finer, max(_MAX_DRAWS, len(self.mass)) / cases)
+        units, self.unit = dataset.counts.weights * finer, dataset.counts.unit / finer
+        self.copies = np.ceil(self.mass * per_case - 1e-9).astype(np.int64).clip(1)
+        self.rows = np.arange(len(units)).repeat(self.copies)
+        """For each draw, its distinct row."""
+        self.firsts = self.copies.cumsum() - self.copies
+        rank = np.arange(len(self.rows)) - self.firsts[self.rows]
+        self.units = (units // self.copies)[self.rows] + (rank < (units % self.copies)[self.rows])
+        self.draw_mass = (self.mass / self.copies)[self.rows]
