@@ -34,6 +34,7 @@ def find_adjustment_set(
     treatment : node or collection of nodes
         Several treatments are set together.
     outcome : node or collection of nodes
+        What the effect is measured on.
     weight : mapping, optional
         A positive cost for each node that may be chosen. The default is 1 for each.
     restricted : node or collection of nodes, optional

@@ -31,16 +31,25 @@ _MAX_PRINTED = 20
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Stability:
-    """What recurs over resamples."""
+    """What recurs over resamples.
+
+    Attributes
+    ----------
+    edges : DataFrame
+        A row for each pair that was ever adjacent, the most frequent first. Its `frequency` is the
+        sum of the shares `forward` (compelled from source to target), `backward` and `undirected`.
+    consensus : networkx.DiGraph
+        A DAG of the pairs that are adjacent in more than `threshold` of the resamples. An arrow is
+        `compelled` if most of those compel that direction, unless it would close a cycle. The rest
+        are directed so as to add no collider where that can be done. Each carries `frequency`.
+    resamples : int
+        The number of half-samples.
+    threshold : float
+        The share of them that an edge of the consensus exceeds.
+    """
 
     edges: pd.DataFrame
-    """A row for each pair that was ever joined, the most frequent first.
-
-    `frequency` is the share of resamples that join it, and the sum of `forward` (compelled from
-    source to target), `backward` and `undirected`.
-    """
     consensus: nx.DiGraph
-    """A DAG of the pairs above the threshold. Arrows carry `frequency` and `compelled`."""
     resamples: int
     threshold: float
 
@@ -55,10 +64,30 @@ class Stability:
         return pd.DataFrame(shares + shares.T, index=labels, columns=labels)
 
     def plot(self, ax: Any = None, *, title: str | None = None) -> Any:
-        """Draw the consensus, with line widths by frequency; returns the axes."""
+        """Draw the consensus, with line widths by frequency.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Axes to draw in. By default a new figure is made.
+        title : str, optional
+            Shown above the picture, literally.
+
+        Returns
+        -------
+        matplotlib Axes
+            The axes drawn in. Their `figure` can be saved.
+        """
         return drawing.plot_graph(self._drawn, **self._widths, title=title, ax=ax)
 
     def to_dot(self) -> str:
+        """Write the consensus in Graphviz's language, in the style of `plot`.
+
+        Returns
+        -------
+        str
+            The DOT text.
+        """
         return drawing.to_dot(self._drawn, **self._widths)
 
     def _repr_html_(self) -> str:
@@ -106,7 +135,7 @@ def stability(
     resamples : int
         The number of half-samples.
     threshold : float
-        The consensus holds the pairs that are joined in more than this share of resamples.
+        The consensus holds the pairs that are adjacent in more than this share of resamples.
     random_state : int, Generator or None
         Seeds the resamples.
     n_jobs : int, optional

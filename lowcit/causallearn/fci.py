@@ -46,10 +46,12 @@ def lowcit_fci(
 
     Parameters
     ----------
-    data, dataset : array or DataFrame
-        The table. `dataset` is `fci`'s name for it.
-    independence_test_method, alpha, variant, random_state, n_jobs, show_progress
-        As `test`, `alpha` and the rest in `lowcit.learn_pag`.
+    data : array or DataFrame
+        Any table that `lowcit.learn` takes.
+    independence_test_method : name, test of causal-learn or pgmpy, or callable
+        As `test` in `lowcit.learn_pag`.
+    alpha : float
+        The significance level of the tests.
     depth : int
         The largest conditioning set, or -1 for no limit.
     max_path_length : int
@@ -57,14 +59,21 @@ def lowcit_fci(
     verbose : bool
         Print each edge and its reason.
     background_knowledge : BackgroundKnowledge, Knowledge or ExpertKnowledge, optional
+        It always holds, and an unknown name is refused.
+    show_progress : bool
+        Whether stages that last over a second show a bar.
     node_names : list of str, optional
         The default is a DataFrame's labels, or X1..Xn.
-    order, kinds, score, penalty, counts, weights, interventions
-        As in `lowcit.learn_pag`, with columns called by position, label or node name.
+    dataset : array or DataFrame, optional
+        The name that `fci` has for `data`.
+    order : list of column positions or node names, optional
+        Causes before effects. On a DataFrame with integer labels, an integer is a label.
+    variant, kinds, score, penalty, counts, weights, interventions, random_state, n_jobs : optional
+        As in `lowcit.learn_pag`, with columns named as in `order`.
     cache_path : str, optional
-        A path only warns: no p-value is read from a file or written to one.
+        A path only warns, since causal-learn's file can answer for other data.
     **test_options
-        The named test's own, such as `true_dag` or `kernelZ`.
+        The named test's own, such as `true_dag` or `kernelZ`. An unknown one is refused.
 
     Returns
     -------

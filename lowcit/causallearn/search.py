@@ -51,27 +51,34 @@ def lowcit_search(
     Parameters
     ----------
     data : array or DataFrame
-    alpha, indep_test, variant, random_state, n_jobs, show_progress
-        As `alpha`, `test` and the rest in `lowcit.learn`.
-    kinds, score, penalty, counts, weights, interventions
-        As in `lowcit.learn`, with columns named as in `order`. The mask may be an array.
-    order : list of column positions or node names, optional
-        On a DataFrame with integer labels, an integer is a label.
+        Any table that `lowcit.learn` takes.
+    alpha : float
+        The significance level of the tests.
+    indep_test : name, test of causal-learn or pgmpy, or callable
+        As `test` in `lowcit.learn`.
+    stable, uc_rule, uc_priority : optional
+        Those of `pc`. The result never depends on the order of the columns, and arrows are
+        directed by an ordering, so a value other than the default only warns.
+    mvpc, correction_name : optional
+        These change nothing, since cells that are missing at random are always allowed for.
     background_knowledge : BackgroundKnowledge, Knowledge or ExpertKnowledge, optional
+        It always holds, and an unknown name is refused.
+    verbose : bool
+        Print each edge and its reason.
+    show_progress : bool
+        Whether stages that last over a second show a bar.
     node_names : list of str, optional
         The default is a DataFrame's labels, or X1..Xn.
     max_k : int, optional
         The largest conditioning set.
-    verbose : bool
-        Print each edge and its reason.
-    stable, uc_rule, uc_priority, mvpc, correction_name
-        `pc`'s own. The result never depends on the order of the columns, and arrows are directed
-        by an ordering, so `stable=False` or another rule for colliders only warns. Cells that
-        are missing at random are always allowed for, so `mvpc` changes nothing.
+    order : list of column positions or node names, optional
+        Causes before effects. On a DataFrame with integer labels, an integer is a label.
+    variant, kinds, score, penalty, counts, weights, interventions, random_state, n_jobs : optional
+        As in `lowcit.learn`, with columns named as in `order`. The mask may be an array.
     cache_path : str, optional
-        A path only warns: no p-value is read from a file or written to one.
+        A path only warns, since causal-learn's file can answer for other data.
     **test_options
-        The named test's own, such as `true_dag` or `kernelZ`.
+        The named test's own, such as `true_dag` or `kernelZ`. An unknown one is refused.
 
     Returns
     -------

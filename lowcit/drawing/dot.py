@@ -35,6 +35,7 @@ def to_dot(
     Parameters
     ----------
     graph : networkx.DiGraph
+        A pair of opposite arcs is one undirected edge.
     strength, strength_name : optional
         As in `plot_graph`. A strength sets ``penwidth`` and ``tooltip``.
     edge_probability, direction_probability, sign : mapping, optional

@@ -69,6 +69,7 @@ def plot_graph(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes drawn in. Their `figure` can be saved.
 
     Examples
     --------
@@ -125,6 +126,7 @@ def plot_difference(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes drawn in. Their `figure` can be saved.
     """
     picture = picture_of_difference(
         graph,
@@ -145,7 +147,9 @@ def to_html(graph: nx.DiGraph, *, title: str | None = None, **options: Any) -> s
     Parameters
     ----------
     graph : networkx.DiGraph
+        A pair of opposite arcs is one undirected edge.
     title : str, optional
+        Shown above the picture, literally.
     **options
         Those of `plot_graph`, except `ax`.
 
@@ -192,6 +196,7 @@ def plot_convergence(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes drawn in. Their `figure` can be saved.
     """
     _check_axes(ax)
     try:

@@ -11,11 +11,20 @@ from lowcit.support.warnings import listed
 
 
 def to_cpdag(graph: Any) -> nx.DiGraph:
-    """The Markov equivalence class of a DAG of networkx, pgmpy or causal-learn.
+    """Find the Markov equivalence class of a DAG.
 
-    An undirected edge is both arcs. A graph that has undirected edges already, such as the result
-    of `pc`, is converted as it is.
+    Parameters
+    ----------
+    graph : a graph of networkx, pgmpy or causal-learn
+        One that has undirected edges already, such as the result of `pc`, is converted as it is.
 
+    Returns
+    -------
+    networkx.DiGraph
+        An undirected edge is both arcs.
+
+    Examples
+    --------
     >>> sorted(to_cpdag(nx.DiGraph([("a", "b")])).edges)
     [('a', 'b'), ('b', 'a')]
     """

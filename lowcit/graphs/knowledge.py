@@ -60,7 +60,18 @@ class Knowledge:
         object.__setattr__(self, "exogenous", sources)
 
     def relabelled(self, names: Mapping[Any, Hashable]) -> "Knowledge":
-        """The same knowledge under other labels; a label not in `names` is kept."""
+        """Give the same knowledge under other labels.
+
+        Parameters
+        ----------
+        names : mapping
+            The new label for each old one. A label that it lacks is kept.
+
+        Returns
+        -------
+        Knowledge
+            A new object.
+        """
 
         def renamed(groups: Iterable[Iterable[Hashable]]) -> list[list[Hashable]]:
             return [[names.get(label, label) for label in group] for group in groups]

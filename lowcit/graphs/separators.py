@@ -35,6 +35,7 @@ def find_minimum_d_separator(
         The nodes of a causal-learn graph may be given by name or as node objects; the result
         holds names.
     x, y : node or collection of nodes
+        The two sides to separate.
     included : node or collection of nodes, optional
         Nodes that the separator must contain.
     restricted : node or collection of nodes, optional

@@ -42,10 +42,12 @@ class Ordering:
         Parameters
         ----------
         ax : matplotlib Axes, optional
+            Axes to draw in. By default a new figure is made.
 
         Returns
         -------
         matplotlib Axes
+            The axes drawn in. Their `figure` can be saved.
         """
         label = "statements wrong (g)" if self.measure == "g" else "penalised log-likelihood"
         return drawing.plot_convergence(self.history, label=label, ax=ax)

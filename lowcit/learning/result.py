@@ -124,14 +124,24 @@ class Result:
 
     @cached_property
     def edges(self) -> pd.DataFrame:
-        """A row for each arrow of `dag`, from `source` to `target`.
+        """A DataFrame with a row for each arrow of `dag`, and these columns.
 
-        `edge_probability` is the chance that the two are adjacent, and `direction_probability` the
-        chance that the arrow then points this way; both are NaN without a score. `compelled` is
-        False where the equivalence class leaves the direction open. `sign` is 1 or -1 for a
-        monotone effect between ordered or binary columns, else 0. `strength` is the conditional
-        mutual information in nats, less its bias. `p_value` is that of the test named in `reason`;
-        it follows selection, so it overstates the evidence.
+        source, target
+            The arrow's tail and head.
+        compelled
+            False where the equivalence class leaves the direction open.
+        p_value
+            Of the test named in `reason`. It follows selection, so it overstates the evidence.
+        strength
+            The conditional mutual information in that test, in nats, less its bias.
+        reason
+            Why the arrow is there.
+        edge_probability
+            The chance that the two are adjacent; NaN without a score.
+        direction_probability
+            The chance that the arrow then points this way; NaN without a score.
+        sign
+            1 or -1 for a monotone effect between ordered or binary columns, else 0.
         """
         position = {label: at for at, label in enumerate(self.kinds)}
         rows = sorted(self._rows, key=lambda row: position[row[0]])
@@ -148,6 +158,7 @@ class Result:
         Returns
         -------
         str
+            The reasons, beginning with "adjacent:" or "separated:".
         """
         for label in (a, b):
             if label not in self.kinds:
@@ -193,12 +204,14 @@ class Result:
         Parameters
         ----------
         host : "pgmpy" or "causallearn"
+            The package whose kind of knowledge is wanted.
         recovered : bool
             Whether to allow also the arrows of `dag` that the prior graph lost.
 
         Returns
         -------
         ExpertKnowledge or BackgroundKnowledge
+            That of pgmpy, or that of causal-learn.
         """
         graph = nx.Graph(self.prior_graph)
         graph.add_edges_from(self.dag.edges if recovered else ())
@@ -273,6 +286,7 @@ class Result:
         Returns
         -------
         str
+            The DOT text.
         """
         return drawing.to_dot(self.cpdag, **self._style("strength", "sign"))
 
@@ -282,13 +296,16 @@ class Result:
         Parameters
         ----------
         ax : matplotlib Axes, optional
+            Axes to draw in. By default a new figure is made.
         against : Result, or graph of networkx, pgmpy or causal-learn, optional
             Draw the difference from this one's equivalence class.
         title : str, optional
+            Shown above the picture, literally.
 
         Returns
         -------
         matplotlib Axes
+            The axes drawn in. Their `figure` can be saved.
         """
         if against is None:
             return drawing.plot_graph(
@@ -306,10 +323,12 @@ class Result:
         Parameters
         ----------
         ax : matplotlib Axes, optional
+            Axes to draw in. By default a new figure is made.
 
         Returns
         -------
         matplotlib Axes
+            The axes drawn in. Their `figure` can be saved.
         """
         if self.ordering is None:
             raise ValueError("The ordering was given, so there was no search to plot.")

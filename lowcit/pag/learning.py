@@ -54,18 +54,22 @@ def learn_pag(
         Any table that `learn` takes.
     order : list of labels, optional
         Every column. None is a cause of an earlier one.
-    alpha, variant, kinds, score, penalty, counts, weights
-        As in `learn`.
+    alpha : float
+        The significance level of the tests.
     test : name, test of causal-learn or pgmpy, or callable
         As in `learn`. A callable that only answers yes or no is taken for an oracle: it decides
         alone, and every set that could separate a pair is tried.
+    variant : "robust" or "paper"
+        How the starting graph is learned.
     knowledge : Knowledge, BackgroundKnowledge or ExpertKnowledge, optional
         A required arrow is ``a --> b``. Forbidding a -> b puts an arrowhead at a, should the two be
         adjacent, and forbidding both directions removes the edge. Every edge of an exogenous column
         is ``-->``, since not even a hidden cause points into it.
+    kinds, score, penalty, counts, weights : optional
+        As in `learn`.
     interventions : None
         Cells that were set are refused. Give the regime a column, and declare that exogenous.
-    max_order, choose_next, random_state, n_jobs, show_progress
+    max_order, choose_next, random_state, n_jobs, show_progress : optional
         As in `learn`.
 
     Returns

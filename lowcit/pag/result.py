@@ -103,6 +103,7 @@ class PAG:
         Returns
         -------
         str
+            The reasons, in a few sentences.
         """
         for label in (a, b):
             if label not in self.kinds:
@@ -133,6 +134,7 @@ class PAG:
         Returns
         -------
         str
+            The DOT text.
         """
         return drawing.to_dot(self._graph, **self._style)
 
@@ -142,11 +144,14 @@ class PAG:
         Parameters
         ----------
         ax : matplotlib Axes, optional
+            Axes to draw in. By default a new figure is made.
         title : str, optional
+            Shown above the picture, literally.
 
         Returns
         -------
         matplotlib Axes
+            The axes drawn in. Their `figure` can be saved.
         """
         return drawing.plot_graph(self._graph, **self._style, title=title, ax=ax)
 

@@ -28,21 +28,26 @@ class LowCIT(BaseCausalDiscovery):
     Parameters
     ----------
     ci_test : name, test of either host, callable or None
-        None is lowcit's compiled test. It takes any mix of kinds.
-        A test object that holds other data, as in cross-validation, is rebuilt on the data
-        being fitted.
+        None is lowcit's compiled test. It takes any mix of kinds. A test object that holds other
+        data, as in cross-validation, is rebuilt on the data being fitted.
     significance_level : float
+        The level of the tests.
     order : list of labels, optional
+        Every column, causes before effects. Without it, an ordering is searched for.
     variant : "robust" or "paper"
+        The default, or the published algorithm.
     expert_knowledge : ExpertKnowledge, Knowledge or BackgroundKnowledge, optional
         Always enforced, and never changed.
     return_type : "dag", "pdag" or "cpdag"
+        The last two make `causal_graph_` the equivalence class, as a `PDAG`.
     max_cond_vars : int, optional
         The largest conditioning set.
-    random_state, n_jobs, show_progress, kinds, penalty, counts, weights
+    random_state, n_jobs, show_progress, kinds : optional
         As in `lowcit.learn`.
     scoring_method : name, LocalScore, score of pgmpy, or None
         `score` in `lowcit.learn`, under the name that pgmpy gives it.
+    penalty, counts, weights : optional
+        As in `lowcit.learn`.
 
     Attributes
     ----------
@@ -176,6 +181,7 @@ class LowCIT(BaseCausalDiscovery):
         y : None
             Unused; scikit-learn passes it.
         true_graph : pgmpy DAG, optional
+            The graph to compare with, instead of data.
         metric : pgmpy metric or its name, optional
             On data, the default is the share of pairs on whose dependence the graph and a test
             agree: pgmpy's `CorrelationScore`, by accuracy. Against a graph it is `SHD`.

@@ -16,12 +16,18 @@ from lowcit.support.arguments import RandomState, check_choice, generator
 
 @dataclass(frozen=True)
 class Network:
-    """A discrete network to draw tables from."""
+    """A discrete network to draw tables from, as `standard_network` returns it.
+
+    Attributes
+    ----------
+    dag : networkx.DiGraph
+        Its nodes are in a topological order.
+    tables : dict
+        Each node's probabilities; the axes are its parents, as `dag` lists them, then itself.
+    """
 
     dag: nx.DiGraph
-    """Its nodes are in a topological order."""
     tables: dict[Hashable, np.ndarray]
-    """Each node's probabilities; the axes are its parents, as `dag` lists them, then itself."""
 
     @property
     def order(self) -> list[Hashable]:
@@ -34,7 +40,9 @@ class Network:
         Parameters
         ----------
         rows : int
+            How many cases to draw.
         random_state : int, Generator or None
+            Seeds the draw.
 
         Returns
         -------

@@ -70,11 +70,14 @@ class MixedTest(BaseCITest):
         Parameters
         ----------
         X, Y : label
+            The two columns.
         Z : list of labels
+            The conditioning set.
 
         Returns
         -------
         statistic, p_value : float
+            The conditional mutual information in nats, and the p-value.
         """
         given = list(Z)
         self._validate_inputs(X, Y, given)
@@ -96,12 +99,16 @@ class MixedTest(BaseCITest):
         Parameters
         ----------
         X, Y : label
+            The two columns.
         Z : list of labels
+            The conditioning set.
         significance_level : float
+            The level of the test.
 
         Returns
         -------
         bool
+            True if the p-value is at least the level.
         """
         # PC's threads share this object, so `p_value_` may already be another query's.
         return self.run_test(X, Y, Z)[1] >= significance_level

@@ -29,9 +29,11 @@ class HiddenVariableCheck(BaseUnsupervisedMetric):
 
     Parameters
     ----------
+    alpha : float
+        The level of the check.
     cardinalities : mapping from node to its number of states, optional
         Needed for a latent with no CPD. The others come from the CPDs, or else from the data.
-    alpha, counts, weights, bootstrap, max_constraints, random_state, show_progress
+    counts, bootstrap, max_constraints, random_state, show_progress, weights : optional
         As in `lowcit.latent.check`.
 
     Examples
@@ -97,8 +99,10 @@ class HiddenVariableCheck(BaseUnsupervisedMetric):
 
         Parameters
         ----------
-        X, causal_graph
-            As in `evaluate`.
+        X : DataFrame
+            The observed columns.
+        causal_graph : pgmpy DAG or DiscreteBayesianNetwork
+            The graph, with its latents.
 
         Returns
         -------

@@ -17,7 +17,9 @@ class LocalScore(Protocol):
         Parameters
         ----------
         node : label
+            The child.
         parents : tuple of labels
+            Its parents, of which there may be none.
 
         Returns
         -------
@@ -33,8 +35,11 @@ class LocalScore(Protocol):
         Parameters
         ----------
         node : label
+            The child.
         parents : tuple of labels
+            Its parents, of which there may be none.
         candidates : sequence of labels
+            The columns to try, each on its own.
 
         Returns
         -------
