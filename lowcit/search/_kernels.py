@@ -30,6 +30,8 @@ _LINK, _OWN, _OWN_SCORE, _OTHER, _OTHER_SCORE, _MARKED, _LISTED, _WORK_ROWS = ra
 WORK_ROWS = _WORK_ROWS + ROWS
 _NEAR_MISS = 10 * NAT
 """A newcomer that costs no more than this is tried in place of each parent."""
+_CERTAIN = 60 * NAT
+"""An edge is not weighed further if no other parents can bring its loss below this."""
 _DEEPEST_VALLEY, _HOPELESS = 30 * NAT, 1_000 * NAT
 """The losses at which a move, and a trial, are given up: beyond lie large, costly families."""
 
@@ -337,7 +339,10 @@ def improve(
             trial[OFFERED, tail] = -1
         else:
             continue
-        _climb(space, trial, moves)
+        if fate == DROPPED:
+            _climb(space, trial, 0)
+        if fate != DROPPED or _gain(trial, individual) > -_CERTAIN:
+            _climb(space, trial, moves)
         gain = _gain(trial, individual)
         if len(losses) and (gain <= 0 or frozen):
             _note_losses(space, individual, trial, max(-gain, 0), losses)

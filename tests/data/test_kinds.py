@@ -1,5 +1,6 @@
 """Every kind of column, however it was recorded."""
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -61,6 +62,14 @@ def test_how_measurements_are_recorded_does_not_matter(how):
     result, _ = learn_and_listen(RECORDED[how])
     assert errors(result, DAG) <= 2
     assert not {"nominal", "ignored"} & set(result.kinds.values())
+
+
+def test_whole_numbers_on_few_rows():
+    steps = np.random.default_rng(0).normal(size=(90, 5))
+    for at in range(1, 5):
+        steps[:, at] = 0.7 * steps[:, at - 1] + 0.71 * steps[:, at]
+    result = lowcit.learn((50 + 14 * steps).round().astype(int))
+    assert pairs(result.dag.edges) == pairs(nx.path_graph(5).edges)
 
 
 @pytest.mark.parametrize("states", [5, 12, 40])

@@ -11,7 +11,6 @@ from lowcit.pgmpy import standard_network
 from tests.cases import (
     base_table,
     errors,
-    gaussian_table,
     learn_and_listen,
     mixed_table,
     pairs,
@@ -198,8 +197,14 @@ def test_wide_sorted_tables_and_runs_of_missing_cells_are_none_either(kind):
     assert "not independent" not in said_on_reading(frame.mask(blocks))
 
 
+def test_cells_missing_completely_at_random_add_no_arrows():
+    data, dag = wide_table(1000, 30)
+    found, true = pairs(learn_and_listen(with_gaps(data, 0.5))[0].dag.edges), pairs(dag.edges)
+    assert len(found - true) <= 5
+    assert len(found & true) >= 0.7 * len(true)
+
+
 @pytest.mark.parametrize("lost", ["A", "AB", "D"])
-@pytest.mark.parametrize("make_table", [base_table, gaussian_table])
 def test_cells_missing_at_random_given_a_collider_add_no_arrows(make_table, lost):
     frame = make_table(5000)
     skipped = (frame.C.median() < frame.C) & (np.random.default_rng(1).random(5000) < 0.8)

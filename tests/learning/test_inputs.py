@@ -96,6 +96,13 @@ def test_blank_rows_change_nothing():
     pd.testing.assert_frame_equal(result.edges, lowcit.learn(BASE).edges)
 
 
+def test_many_whole_numbers_are_a_measurement(learn):
+    frame = BASE.assign(age=20 + 15 * BASE.E + np.random.default_rng(5).integers(20, size=ROWS))
+    result = learn(frame)
+    assert result.kinds["age"] == "continuous"
+    assert set(result.cpdag.edges) == BASE_ARROWS | {("E", "age")}
+
+
 @pytest.mark.parametrize("frame", [BASE, gaussian_table(ROWS)], ids=["discrete", "continuous"])
 @pytest.mark.parametrize(
     ("cells", "cause"),
