@@ -231,14 +231,15 @@ def questionnaire(items: int = 50) -> Rows:
     """One hidden trait drives every answer, so no test separates any pair."""
     rng = np.random.default_rng(SEEDS[0])
     pull = rng.normal(size=(10_000, 1)) * rng.uniform(0.7, 1.3, items)
-    answers = pd.DataFrame(np.digitize(pull + rng.normal(size=pull.shape), [-1.5, -0.5, 0.5, 1.5]))
-    sparse = _sparse(items, states=(5, 5)).frame
+    cuts = [-1.5, -0.5, 0.5, 1.5]
+    answers = pd.DataFrame(np.digitize(pull + rng.normal(size=pull.shape), cuts))
+    sparse = pd.DataFrame(np.digitize(1.4 * linear_gaussian(items, 3, 10_000, SEEDS[0])[1], cuts))
     for form, convert in (("numbers", lambda frame: frame), ("words", _in_words)):
         ours, theirs = (_seconds(convert(frame), 1) for frame in (answers, sparse))
         yield (
             f"A questionnaire of {items} five-point items under one trait, as {form}",
             f"{ours:.3g} s",
-            f"a sparse table of that shape: {theirs:.3g} s",
+            f"such items from a sparse graph: {theirs:.3g} s",
             f"{figure(ours / theirs)} times as long",
         )
 

@@ -13,7 +13,7 @@ from lowcit.data._layout import MISSING
 from lowcit.data.columns import FEW_VALUES
 from lowcit.data.features import Measurement, indicators, whitened
 
-_MAX_ROWS, _BRIEF_ROWS, _MAX_WORK = 5_000, 1_500, 5e10
+_MAX_ROWS, _MAX_WORK = 5_000, 5e10
 _MAX_VOTERS, _LANDSLIDE = 200, 9
 _NEIGHBOURS = 6
 _CLEAR_Z = 4.0
@@ -36,10 +36,10 @@ class Pilot:
         widths: np.ndarray,
         measurements: Mapping[int, Measurement],
         mass: np.ndarray,
-        brief: bool = False,
+        brief: int | None = None,
     ) -> None:
-        """`widths` is 0 for a column that takes no part. A brief pilot serves only for a vote."""
-        most = _BRIEF_ROWS if brief else _MAX_ROWS
+        """`widths` is 0 for a column that takes no part. A pilot of `brief` rows only votes."""
+        most = brief or _MAX_ROWS
         rows = slice(int(np.clip(_MAX_WORK / (widths.sum() + len(widths)) ** 2, 500, most)))
         self.codes, self.nodes = codes[:, rows], widths.nonzero()[0].tolist()
         self.cases, self.all_cases = float(mass[rows].sum()), float(mass.sum())

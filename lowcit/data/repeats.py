@@ -102,7 +102,8 @@ def _log_chances(
         options, own_cases = [], np.minimum(cases, 2)
         margin = np.bincount(own, cases)[own] / cases.sum()
         for given in [np.zeros_like(own), *key[-_MAX_KEY:]]:
-            cell = pd.factorize(given * (states[node] + 1) + own)[0]
+            cell = given * (states[node] + 1) + own
+            cell = cell if states.max() < _MAX_KEY else pd.factorize(cell)[0]
             alike, stratum = np.bincount(cell, cases)[cell], np.bincount(given, cases)[given]
             options.append(np.log((alike - own_cases + margin) / (stratum - own_cases + 1)))
         total += max(options, key=lambda chances: chances @ cases)

@@ -19,7 +19,7 @@ from lowcit.data.kinds import UNDECIDED, Reading
 from lowcit.data.pilot import Pilot
 
 _SAMPLED_ROWS = 5_000
-_JURY, _JURY_ROWS = 8, 1_000
+_JURY, _JURY_ROWS = 6, 1_000
 _MAX_UNEXPLAINED = 1e-3
 
 
@@ -48,15 +48,17 @@ def represent(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Da
         return dataset
 
     def take_pilot(nodes: list[int], brief: bool = False) -> Pilot:
-        widths, own = np.zeros_like(dataset.widths), {}
+        """A brief one leaves the dataset as it is."""
+        widths, own = np.zeros_like(dataset.widths), {} if brief else measurements
+        rows = dataset.examples[:_JURY_ROWS] if brief else dataset.examples
         for node in nodes:
-            if kinds[node] != "nominal":
-                if node not in measurements:
-                    whole = Measurement.of(columns[node], columns[node].mass(mass))
-                    measurements[node] = whole.on(dataset.examples)
-                own[node], dataset.widths[node] = measurements[node], measurements[node].width
-            widths[node] = dataset.widths[node]
-        return Pilot(dataset.codes, widths, own, dataset.mass, brief)
+            if kinds[node] != "nominal" and node not in own:
+                column = replace(columns[node], codes=columns[node].codes[rows])
+                own[node] = Measurement.of(column, columns[node].mass(mass))
+            widths[node] = own[node].width if node in own else dataset.widths[node]
+        if not brief:
+            dataset.widths[:] = widths
+        return Pilot(dataset.codes, widths, own, dataset.mass, _JURY_ROWS if brief else None)
 
     if reading == "nominal" or not (measurements or wide) or (coded and 4 * wide < len(used)):
         return make_nominal(undecided)

@@ -26,10 +26,11 @@ from lowcit.search.pruning import Pruner
 _PATIENCE = 100
 _IMPUTATIONS = 4
 _PRUNINGS = 3
-_MAX_SEARCHED_ROWS = 20_000
-"""A table with over twice so many distinct rows to count is first searched on a sample."""
-_RELATED = 0.05
-"""The marginal p-value up to which an outsider is tried as a parent in a wide table."""
+_MAX_SEARCHED_ROWS = 15_000
+"""A table with over twice so many distinct rows to count is searched on growing samples."""
+_GROWTH = 8
+_OUTSIDERS, _MIN_RELATED = 300_000, 0.05
+"""About so many pairs are tried as lost arrows: those of the smallest marginal p-values."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def search_by_score(problem: Problem, rng: np.random.Generator, genetics: Geneti
     """The genetic search, from the prior graph."""
     dataset, found, options = problem.dataset, problem.low_order, problem.options
     ties = np.where(found.adjacent, np.nan_to_num(found.strength) + 1e-12, 0)
-    known = ties, ~(found.p_value > _RELATED), problem.rules, problem.active, rng, options.workers
+    related = ~(found.p_value > max(_OUTSIDERS / ties.size, _MIN_RELATED))
+    known = ties, related, problem.rules, problem.active, rng, options.workers
     if options.score is not None and options.score.make is not None:
         local, cases = options.score.make(dataset), float(dataset.mass.sum())
         score = OutsideScore(options.score.name, local, dataset.labels, options.penalty, cases)
@@ -89,13 +91,13 @@ def search_by_score(problem: Problem, rng: np.random.Generator, genetics: Geneti
     else:
         search = OrderSearch(likelihood(sample.counts), *known)
     search.evolve(genetics)
-    if sample is not dataset:
-        whole = (
-            Imputer(dataset, problem.derived, rng).redraw(search.parents)
-            if incomplete
-            else dataset.counts
-        )
-        search.refine(likelihood(whole))
+    while sample is not dataset:
+        size = _GROWTH * int(sample.cases.sum())
+        sample = dataset if 2 * size > len(dataset.cases) else dataset.sampled(size, rng)
+        counts = sample.counts
+        if incomplete:
+            counts = Imputer(sample, problem.derived, rng).redraw(search.parents)
+        search.refine(likelihood(counts))
     return search
 
 

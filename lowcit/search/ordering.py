@@ -1,5 +1,6 @@
 """`OrderSearch`: a genetic search over orderings, whose members climb to local optima."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -38,15 +39,15 @@ from lowcit.support.workers import Workers, spans
 _POPULATION, _GENERATIONS, _DENSE_GENERATIONS = 3, 100, 6
 _SMALL_TABLE = 12
 """Up to so many columns have few families to score, and get twice the population."""
+_WIDE_TABLE = 150
+"""Beyond so many columns, two members hold as many rival regions as are worth their time."""
 _FIRST_SLOTS = 24
-_ALL_PAIRS = 40_000
-"""Up to so many pairs, every outsider is tried for every family."""
 _SPARSE = 2.5
 """The mean number of parents beyond which trials are fewer and shorter, since each costs more."""
 _WEIGHINGS, _PARTS = 4, 4
 _FAMILIES_PER_MOVE, _MOVES_PER_TRIAL, _SECONDS_PER_STEP = 30, 10, 0.2
 """Rough costs, by which the work is cut into steps that Ctrl-C can come between."""
-_UNKNOWN = 2**60
+_DOUBT, _UNKNOWN = 4 * NAT, 2**60
 _NO_TRIALS, _NO_LOSSES = np.empty((0, 3), np.int64), np.empty((0, 0, 0), np.int64)
 _MIX = np.array([0x1E3779B97F4A7C15, 0x3F58476D1CE4E5B9, 0x14D049BB133111EB])
 
@@ -68,7 +69,7 @@ class OrderSearch:
     ties : array [node, other]
         Positive, and larger for a likelier parent, where the other starts as a candidate.
     related : boolean array [node, other]
-        In a wide table, the outsiders that are tried as parents.
+        The outsiders that are tried as parents.
     """
 
     def __init__(
@@ -94,6 +95,7 @@ class OrderSearch:
         self.population: list[np.ndarray] = []
         """The best comes first."""
         self.history: list[float] = []
+        self._trial_moves = _UNKNOWN
         self.use(score)
 
     @property
@@ -126,7 +128,8 @@ class OrderSearch:
     def start(self, population: int | None = None) -> None:
         """Climb from random orderings, or take the given one."""
         dense = self.candidates.filled.mean() > _FIRST_SLOTS - 1
-        size = population or (1 if dense else _POPULATION * (1 + (self.nodes <= _SMALL_TABLE)))
+        usual = 2 if self.nodes > _WIDE_TABLE else _POPULATION * (1 + (self.nodes <= _SMALL_TABLE))
+        size = population or (1 if dense else usual)
         shuffled = (self.rules.comply(self.rng.permutation(self.nodes)) for _ in range(size))
         self.population = list(
             map(self._ordered, [self.rules.order] if self.rules.order else shuffled)
@@ -159,11 +162,11 @@ class OrderSearch:
             1.0 if genetics.mutation is None else genetics.mutation,
         )
         with progress(label="Ordering", show=self.workers.show_progress) as bar:
-            self._cross(genetics.crossover)
+            self._crossed(self.population, genetics.crossover)
             for generation in range(genetics.generations or _GENERATIONS):
                 self.widen()
-                self._run([(member, self._mutations(member, share)) for member in self.population])
-                self._cross(genetics.crossover)
+                self._mutate(share)
+                self._crossed(self.population, genetics.crossover)
                 self.history.append(self.fitness)
                 bar.update()
                 density = _density(self.population[0])
@@ -172,12 +175,21 @@ class OrderSearch:
                     break
 
     def refine(self, score: Score) -> None:
-        """Take the best member on to another score, such as that of all the rows."""
-        self.population = self.population[:1]
+        """Go from the score of a sample to that of more rows, where each family costs far more.
+
+        The graph is searched and weighed again only where the sample left doubt, or is overruled.
+        """
+        self.weigh()
+        best, losses, weighed = self.population[0], self._losses, self._weighed
+        self.population = []
         self.use(score)
-        while self.widen():
-            self._run([(self.population[0], _NO_TRIALS)])
-        self.history = [self.fitness]
+        self.population, best[OFFERED] = [best], -1
+        self._run([(best, _NO_TRIALS)])
+        self._trial_moves = _MOVES_PER_TRIAL // 2
+        _, heads, slots = self.candidates.arrows(best[PARENTS])
+        doubtful = ((own := losses[:, heads, slots]) > 0) & (own < _DOUBT)
+        weighed[heads[doubtful.any(axis=0)]] = -1
+        self._losses, self._weighed, self.history = losses, weighed, [self.fitness]
 
     def widen(self, outsiders: bool = True) -> bool:
         """Admit the best graph's relatives, and outsiders that would raise a changed family's score."""
@@ -186,9 +198,7 @@ class OrderSearch:
         if outsiders:
             nodes, self._scanned = (masks != self._scanned).nonzero()[0], masks.copy()
             possible = candidates.outsiders(masks, self.population[0][PLACE], nodes)
-            places, others = (
-                possible & (self.nodes**2 <= _ALL_PAIRS or self.related[nodes])
-            ).nonzero()
+            places, others = (possible & self.related[nodes]).nonzero()
             pairs = np.column_stack([nodes[places], others])
             wider |= candidates.offer_best(pairs, self.gains(pairs))
         if wider:
@@ -196,7 +206,7 @@ class OrderSearch:
             for individual in self.population:
                 before = individual[EARLIER].copy()
                 self._mark_earlier(individual)
-                individual[AWAKE] |= individual[EARLIER] != before
+                individual[AWAKE] |= outsiders & (individual[EARLIER] != before)
         return wider
 
     def forbid(self, pairs: Iterable[tuple[int, int]]) -> None:
@@ -268,17 +278,10 @@ class OrderSearch:
         self._losses[:, heads, slots] = _UNKNOWN
         fates = (DROPPED,) if self.rules.order is not None else (REVERSED, DROPPED)
         trials = np.vstack([_trials(fate, heads, slots) for fate in fates])
-        # The parts do not depend on the number of threads, so neither does the graph.
-        count = _PARTS if len(trials) > 50 * _PARTS else 1
-        parts = [
-            (best.copy(), trials[at::count].copy(), self._losses.copy(), frozen)
-            for at in range(count)
-        ]
+        parts = [(*part, self._losses.copy(), frozen) for part in _split(best, trials)]
         self._run(parts)
-        self.population = [part[0] for part in parts]
         self._losses = np.minimum.reduce([part[2] for part in parts])
-        self._cross(1.0)
-        del self.population[1:]
+        self.population = [self._crossed([part[0] for part in parts])]
 
     def _ordered(self, order: list[int]) -> np.ndarray:
         individual = np.zeros((ROWS, self.nodes), np.int64)
@@ -319,11 +322,19 @@ class OrderSearch:
             improve(space, individual, moves, _NO_TRIALS, donor, _NO_LOSSES, False)
             yield self.score.check()
         density = _density(individual)
-        each = 0 if fixed else _UNKNOWN if density <= 1 else int(2 * _MOVES_PER_TRIAL / density**3)
+        each = 0 if fixed else self._trial_moves if density <= 1 else int(2 * _MOVES_PER_TRIAL / density**3)
         size = 1 + moves // _MOVES_PER_TRIAL
         for start in range(0, max(len(trials), 1), size):
             improve(space, individual, each, trials[start : start + size], donor, losses, frozen)
             yield self.score.check()
+
+    def _mutate(self, share: float) -> None:
+        """A member with many trials is split into copies, whose gains are then crossed."""
+        if self.nodes > _WIDE_TABLE:
+            self._run((member, _NO_TRIALS) for member in self.population)
+        jobs = [_split(member, self._mutations(member, share)) for member in self.population]
+        self._run(itertools.chain.from_iterable(jobs))
+        self.population = [self._crossed([part[0] for part in parts]) for parts in jobs]
 
     def _mutations(self, individual: np.ndarray, share: float) -> np.ndarray:
         """Reversals of the arrows that no member has yet tried between the same two families."""
@@ -339,14 +350,21 @@ class OrderSearch:
         self._tried.update(keys[at] for at in due.tolist())
         return _trials(REVERSED, heads[due], slots[due])
 
-    def _cross(self, chance: float) -> None:
-        """Give the best member each region of the graph that scores higher in another."""
-        self.population.sort(key=_total, reverse=True)
-        best = self.population[0]
-        for donor in self.population[1:]:
+    def _crossed(self, members: list[np.ndarray], chance: float = 1.0) -> np.ndarray:
+        """Sort the members, and give the best each region of the graph that scores higher in another."""
+        members.sort(key=_total, reverse=True)
+        best = members[0]
+        for donor in members[1:]:
             nodes = (best[PARENTS] != donor[PARENTS]).nonzero()[0]
             if len(nodes) and self.rng.random() < chance:
                 self._run([(best, _trials(CROSSED, nodes, 0), _NO_LOSSES, False, donor)])
+        return best
+
+
+def _split(individual: np.ndarray, trials: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Copies to share the trials among. Their number, and so the graph, is not that of the threads."""
+    count = _PARTS if len(trials) > 50 * _PARTS else 1
+    return [(individual.copy(), trials[at::count].copy()) for at in range(count)]
 
 
 def _trials(fate: int, nodes: np.ndarray, slots: np.ndarray | int) -> np.ndarray:
