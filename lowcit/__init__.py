@@ -13,7 +13,7 @@ from lowcit.pag import PAG, learn_pag
 from lowcit.scores.protocol import LocalScore
 from lowcit.support.warnings import LowcitWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "PAG",

@@ -5,29 +5,27 @@ import importlib
 import pkgutil
 import re
 import runpy
+import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import lowcit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SELF_CONTAINED = {
-    "README",
-    "learning",
-    "causal-learn",
-    "pgmpy",
-    "pictures",
-    "comparing",
-    "causal-questions",
-    "hidden-variables",
-    "suggestions",
-}
+FIRST_EXAMPLE = ROOT / "examples" / "first_graph.py"
 
 
 def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.fixture(autouse=True)
@@ -35,14 +33,52 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def run(monkeypatch):
+    def run_script(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [str(script), *arguments])
+        runpy.run_path(str(script), run_name="__main__")
+
+    return run_script
+
+
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_runs_and_reports(script, capsys):
-    runpy.run_path(str(script), run_name="__main__")
+def test_an_example_runs_and_reports(script, run, capsys):
+    run(script)
     assert len(capsys.readouterr().out.splitlines()) > 3
 
 
+def test_the_first_example_learns_and_draws_a_named_file(run, capsys):
+    dose, noise = np.random.default_rng(0).normal(size=(2, 300))
+    table = pd.DataFrame({"dose": dose, "cured": np.where(dose > noise, "yes", "no")})
+    table.to_csv("trial.csv", index=False)
+    run(FIRST_EXAMPLE, "trial.csv")
+    assert "2 nodes, 1 edge" in capsys.readouterr().out
+    assert Path("graph.png").read_bytes().startswith(b"\x89PNG")
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.stem in SELF_CONTAINED], ids=lambda path: path.name
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "No columns"),
+        (b"a,b\n", "no rows"),
+        (b"a;b\n1;2\n3;4\n", "sep=';'"),
+        (b"a,b\n1,2\n1,2,3,4\n", "line 3"),
+        ("a,b\n1,2\n".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_the_first_example_refuses_a_bad_file_in_one_line(content, cause, run):
+    if content is not None:
+        Path("bad.csv").write_bytes(content)
+    with pytest.raises(SystemExit, match=rf"\Abad\.csv: .*{cause}.*\Z"):
+        run(FIRST_EXAMPLE, "bad.csv")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if code_of(page) and page.stem != "latent-reference"],
+    ids=lambda path: path.name,
 )
 def test_the_code_of_a_page_runs(page):
     names = {"__name__": "__main__"}
@@ -52,8 +88,10 @@ def test_the_code_of_a_page_runs(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_the_links_of_a_page_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
 
 
 def test_the_docstrings_examples_hold():
