@@ -24,7 +24,7 @@ graphs = {
     "lowcit": lowcit.learn(data).cpdag,
     "PC": lowcit.to_cpdag(run_pc(data.to_numpy())),
 }
-print("Each pair that any of the three joins (-- is either direction, . is no edge):\n")
+print("Each pair adjacent in any of the three (-- is either direction, . is no edge):\n")
 print(" " * 28 + "".join(f"{name:>8}" for name in graphs))
 pairs = {tuple(sorted(arc, key=alarm.order.index)) for g in graphs.values() for arc in g.edges}
 for a, b in sorted(pairs):

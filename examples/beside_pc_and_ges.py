@@ -19,6 +19,7 @@ quiet = {"node_names": names, "show_progress": False}
 others = {
     "PC": pc(data, 0.01, "gsq", **quiet).G,
     "PC on a compiled test": pc(data, 0.01, "lowcit_gsq", **quiet).G,
+    "PC on lowcit's default test": pc(data, 0.01, "lowcit", **quiet).G,
     "PC within the prior graph": pc(data, 0.01, "gsq", background_knowledge=space, **quiet).G,
     "GES": ges(data, "local_score_BDeu", node_names=names)["G"],
 }

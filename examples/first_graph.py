@@ -14,7 +14,7 @@ PICTURE = "graph.png"
 
 def read_survey() -> pd.DataFrame:
     """Voters in the American National Election Study of 1996, which is in the public domain."""
-    print("944 voters of the American National Election Study, 1996\n")
+    print("The American National Election Study of 1996, in tiers: background, views, vote\n")
     names = {
         "age": "age",
         "educ": "education",

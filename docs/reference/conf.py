@@ -64,7 +64,9 @@ def _undocumented() -> Iterator[str]:
         entries = ClassDoc(result, config={"show_class_members": False})["Attributes"]
         described = {part for entry in entries if entry.desc for part in entry.name.split(", ")}
         fields = (field.name for field in dataclasses.fields(result))
-        yield from (f"{name}.{field}" for field in fields if field not in described)
+        yield from (
+            f"{name}.{field}" for field in fields if field not in described and field[0] != "_"
+        )
 
 
 def setup(_app: object) -> None:
