@@ -16,7 +16,7 @@ from lowcit.data.features import Measurement, indicators
 from lowcit.data.moments import compute_moments
 
 _UNITS_PER_ROW = 8
-"""Survey weights are counted in whole units, of which the mean distinct row has at least so many."""
+"""Survey weights are counted in whole units, of which an average row has at least so many."""
 
 
 @dataclass(frozen=True)

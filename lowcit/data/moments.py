@@ -137,6 +137,8 @@ def _completions(
         complete[np.ix_(used, used)],
         np.append(0, used.cumsum())[starts],
     )
+    lines = ~ordered.repeat(np.diff(places))
+    lines[places[:-1][np.diff(places) > 0]] = True
     for sweep in range(_BURN_IN + count):
         scaled = values * np.sqrt(mass)
         sums = complete + scaled @ scaled.T
@@ -145,9 +147,16 @@ def _completions(
         # A ridge that fades lets columns move that determine each other. What stays of it allows
         # for more features than rows.
         ridge = 0.1 * 0.4**sweep + 0.1 * (len(means) / sums[-1, -1]) ** 2 + 1e-9
-        precision = np.linalg.inv(covariance + np.diag(ridge * covariance.diagonal() + 1e-12))
+        covariance += np.diag(ridge * covariance.diagonal() + 1e-12)
+        precisions = {True: np.linalg.inv(covariance)} if ordered[list(holes)].any() else {}
+        if not ordered[list(holes)].all():
+            # Curves are far from normal given a category, so it is drawn from the lines alone.
+            precisions[False] = np.zeros_like(covariance)
+            precisions[False][np.ix_(lines, lines)] = np.linalg.inv(
+                covariance[np.ix_(lines, lines)]
+            )
         for node, rows in holes.items():
-            own = slice(places[node], places[node + 1])
+            own, precision = slice(places[node], places[node + 1]), precisions[ordered[node]]
             pull = precision[own] @ values[:-1, rows] - (precision[own] @ means)[:, None]
             if ordered[node]:
                 variances, axes = np.linalg.eigh(precision[own, own])
@@ -170,7 +179,7 @@ def _completions(
 def _draw_states(
     pull: np.ndarray, precision: np.ndarray, shares: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Indicators drawn as in linear discriminant analysis: the other features are normal given each.
+    """Indicators drawn as in linear discriminant analysis, with the others normal given each.
 
     `pull` is the product of their deviations with this column's rows of the precision.
     """

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,7 +112,7 @@ class Pilot:
         The two likelihoods are on one scale once the scores' has the Jacobian, as in Box and Cox.
         """
         near = self.neighbours[node]
-        given = [
+        given: list[Any] = [
             *(f for n in near for f in self.spans[n]),
             *(self.raw[n] for n in near if n in self.raw),
         ]
@@ -188,7 +189,10 @@ class Pilot:
             return -len(lead) * (self.all_cases * math.log(max(unexplained, 0.02)) + 2 * freedom)
 
         cells, filled = self._cells(near)
-        sums = ([f for other in near for f in part(other)] for part in (self._lead, self.spans.get))
+        sums = (
+            [f for other in near for f in part(other)]
+            for part in (self._lead, self.spans.__getitem__)
+        )
         explained = self._between(cells, lead) * (2 * filled < self.cases)
         gain = fit(explained, filled - 1) - max(
             fit(self._explained(lead, given), len(given)) for given in sums
@@ -222,7 +226,7 @@ class Pilot:
     def _lead(self, node: int) -> np.ndarray:
         return self.spans[node][:1] if node in self.measurements else self.spans[node]
 
-    def _explained(self, targets: list[int] | np.ndarray, given: list[int]) -> np.ndarray:
+    def _explained(self, targets: list[int] | np.ndarray, given: list[Any]) -> np.ndarray:
         """The share of each target feature that a regression on the given ones explains."""
         rows = self.gram[given].astype(float)
         across = rows[:, targets]

@@ -189,7 +189,8 @@ class _Reader:
 
     def _filters(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """One filter for each distinct set of rows in which some column was set."""
-        labels, filter_of, numbers = self.source.labels, self.blank.filter_of, {}
+        labels, filter_of = self.source.labels, self.blank.filter_of
+        numbers: dict[bytes, int] = {}
         for node, label in enumerate(labels):
             if (is_set := self.source.rows.is_set.get(label)) is not None:
                 filter_of[node] = numbers.setdefault(is_set.tobytes(), len(labels) + len(numbers))
@@ -226,7 +227,7 @@ class _Reader:
         if cases is None:
             return dataset
         warn(
-            f"Rows are repeated far beyond chance, as in a doubled file, a bootstrap or a bad join, "
+            "Rows are repeated far beyond chance, as in a doubled file, a bootstrap or a bad join, "
             f"so the {dataset.cases.sum():,} rows count as {cases.sum():,}. If each repeat is a "
             "case of its own, add a column of ones and name it as counts=."
         )

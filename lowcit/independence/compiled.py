@@ -107,7 +107,7 @@ class CompiledTest:
         outcome[:INDEPENDENT] = regression.fisher_z(self.dataset, query)
 
     def _confirm(self, query: list[int], outcome: np.ndarray) -> None:
-        """Take the larger of the two p-values. A strong dependence shows on the first rows alone."""
+        """Take the larger of the two p-values. A strong dependence shows in a sample of rows."""
         dataset, first = self.dataset, Outcome(*outcome)
         by_features = self._binned[query[:-2]].any() or self._featured[query].any()
         if not by_features and (p_value := regression.weighted_pearson(dataset, query)) is not None:

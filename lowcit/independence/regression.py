@@ -100,7 +100,7 @@ def weighted_pearson(dataset: Dataset, query: list[int]) -> float | None:
     def total(table: np.ndarray, *axes: int) -> np.ndarray:
         return table.sum(axis=axes, keepdims=True)
 
-    def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    def ratio(top: np.ndarray | float, bottom: np.ndarray) -> np.ndarray:
         return top / np.where(bottom > 0, bottom, np.inf)
 
     whole = total(mass, 1, 2)
@@ -220,7 +220,7 @@ def _residuals(
             list(_terms(dataset, design, place if isinstance(rows, slice) else rows[place]))
         )
 
-    gram, across, sums = 0, 0, 0
+    gram = across = sums = np.zeros(())
     for place in places:
         terms = terms_at(place)
         weighted = terms * mass[place]

@@ -18,7 +18,7 @@ from lowcit.independence.low_order import MARGINAL
 from lowcit.learning.recipes import Structure
 
 TEMPERATURE = 2.0, 2.5
-"""Divide the losses of an edge and of a direction. The best rival graph stands for many, so the plain odds are too sure."""
+"""Divide the losses of an edge and of a direction, since the best rival graph stands for many."""
 
 
 @dataclass(frozen=True, repr=False)

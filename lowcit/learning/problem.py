@@ -33,7 +33,7 @@ class Problem:
         self._check_limits(whole_table)
         test = test or options.test.build(dataset, options.alpha, options.paper)
         set_share = np.zeros(len(labels))
-        for node in (dataset.filter_of >= 0).nonzero()[0]:
+        for node in (dataset.filter_of >= 0).nonzero()[0].tolist():
             set_share[node] = dataset.mass @ (dataset.codes[dataset.filter_of[node]] > 0)
         self.tests = TestCache(test, options.workers, not options.paper, bool(set_share.any()))
         self.active = active = dataset.active

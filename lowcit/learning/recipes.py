@@ -133,7 +133,7 @@ def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
 
 
 def _by_tests(problem: Problem, rng: np.random.Generator, genetics: Genetics) -> Structure:
-    """The ordering that gets fewest statements of order 0 and 1 wrong, and the arrows that tests keep."""
+    """The ordering that gets fewest low-order statements wrong, and the arrows that tests keep."""
     setting, workers = problem.setting, problem.options.workers
     found = Found(problem.rules.order or [], [])
     if problem.rules.order is None:

@@ -7,8 +7,8 @@ column that is left to other means has none.
 import numpy as np
 
 from lowcit.data._count_kernels import n_log_n
-from lowcit.data._vectors import count_both
 from lowcit.data._layout import Counts
+from lowcit.data._vectors import count_both
 from lowcit.graphs._kernels import set_bit
 from lowcit.support.jit import inner_kernel, lean_kernel, lowest_bit, popcount
 

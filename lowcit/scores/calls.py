@@ -40,9 +40,9 @@ def bind(function: Callable[..., int], context: tuple[Any, ...]) -> tuple[int, n
 
 
 @cache
-def _compiled(function: Callable[..., int], context: Any) -> CFunc:
+def _compiled(function: Callable[..., int], context: Any) -> Any:
     arguments = numba.types.CPointer(context), numba.int64, numba.types.CPointer(numba.int64)
-    compiled = CFunc(function, ((*arguments, numba.int64), numba.int64), {}, dict(LEAN))
+    compiled: Any = CFunc(function, ((*arguments, numba.int64), numba.int64), {}, dict(LEAN))
     compiled._cache = open_cache(function)
     compiled.compile()
     return compiled

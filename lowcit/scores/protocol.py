@@ -58,7 +58,7 @@ class Score:
     occam = 0
     """What a rival graph with more arrows loses besides, when an arrow is weighed against it.
 
-    The more rows there are, the less likely it is that the further arrows are real but too weak to see.
+    The more rows, the less likely it is that the further arrows are real but too weak to see.
     """
 
     def bind(self) -> tuple[int, int]:

@@ -50,7 +50,7 @@ def redraw_column(
     seed: np.ndarray,
     chances: np.ndarray,
 ) -> None:
-    """Redraw one column's missing cells. `families` lists (node, stride): itself, then its children."""
+    """Redraw a column in these rows. `families` lists (node, stride): itself, then its children."""
     column = families[0, 0]
     for row in rows:
         for change in (-1, 1):  # take the row out of the counts, redraw, and put it back

@@ -79,7 +79,8 @@ def _choose(
     """A node's best parents among `allowed`, and their score, by steepest ascent from `start`.
 
     `start` was a local optimum before the candidates in `new` came; of the others, only those in
-    `near` are tried. A step adds or drops one parent; failing that, the likeliest newcomer is tried in place of each.
+    `near` are tried. A step adds or drops one parent; failing that, the likeliest newcomer is tried
+    in place of each.
     """
     parents = start & allowed | required
     best = _score(space, node, parents)
@@ -108,7 +109,7 @@ def _choose(
 
 @inlined_kernel
 def _bit_of(space: Space, node: int, other: int) -> int:
-    return 1 << np.int64(space.slots[node, other]) if space.slots[node, other] >= 0 else 0
+    return 1 << numba.int64(space.slots[node, other]) if space.slots[node, other] >= 0 else 0
 
 
 @inlined_kernel
@@ -272,7 +273,7 @@ def _climb(space: Space, individual: np.ndarray, moves: int) -> None:
 def _note_losses(
     space: Space, base: np.ndarray, rival: np.ndarray, loss: int, losses: np.ndarray
 ) -> None:
-    """Record that each arrow of `base` which `rival` lacks can be dropped or reversed so cheaply."""
+    """Record how cheaply each arrow of `base` that `rival` lacks can be dropped or reversed."""
     more = 0
     for node in range(base.shape[1]):
         more += popcount(np.uint64(rival[PARENTS, node])) - popcount(np.uint64(base[PARENTS, node]))

@@ -21,7 +21,8 @@ class Candidates:
         self.table = np.zeros((nodes, SLOTS), np.int64)
         self.slot = np.full((nodes, nodes), -1, np.int8)
         self.filled = np.zeros(nodes, np.int64)
-        self._take(*np.array(rules.required_arrows, np.int64).reshape(-1, 2).T[::-1], SLOTS)
+        tails, heads = np.array(rules.required_arrows, np.int64).reshape(-1, 2).T
+        self._take(heads, tails, SLOTS)
         self.required = (1 << self.filled) - 1
 
     def offer(self, nodes: np.ndarray, parents: np.ndarray, room: int = SLOTS) -> bool:

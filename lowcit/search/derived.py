@@ -107,8 +107,11 @@ class _Finder:
         )
 
     def _seniority(self, node: int) -> tuple[Hashable, ...]:
-        """Which of two copies is the source: the earlier in a given ordering; else the one that
-        knowledge names, that is not mostly missing, or that has more values or the shorter label."""
+        """Which of two copies is the source.
+
+        It is the earlier in a given ordering; else the one that knowledge names, that is not mostly
+        missing, or that has more values or the shorter label.
+        """
         if self.place is not None:
             return (self.place[node],)
         rules, dataset = self.rules, self.dataset

@@ -19,7 +19,7 @@ _MAX_ROWS = 200_000
 
 
 class Imputer:
-    """Redraws the missing cells of counted columns from a network that follows the completed rows."""
+    """Redraws counted columns' missing cells from a network that follows the completed rows."""
 
     def __init__(
         self, dataset: Dataset, derived: dict[int, list[int]], rng: np.random.Generator

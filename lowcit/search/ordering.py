@@ -192,7 +192,7 @@ class OrderSearch:
         self._losses, self._weighed, self.history = losses, weighed, [self.fitness]
 
     def widen(self, outsiders: bool = True) -> bool:
-        """Admit the best graph's relatives, and outsiders that would raise a changed family's score."""
+        """Admit the best graph's relatives, and outsiders that would help a changed family."""
         masks, candidates = self.population[0][PARENTS], self.candidates
         wider = candidates.offer_relatives(masks)
         if outsiders:
@@ -221,7 +221,7 @@ class OrderSearch:
         self._run([(best, _NO_TRIALS)])
 
     def weigh(self) -> dict[tuple[int, int], tuple[float, float]]:
-        """For each arrow, the nats that the best graph found loses without it, and with it reversed.
+        """For each arrow, the nats that the best graph loses without it, and with it reversed.
 
         Each arrow is held so while the rest of the graph climbs. That may turn up a better graph,
         whose changed arrows are then weighed in their turn.
@@ -248,7 +248,7 @@ class OrderSearch:
                 self.score.gains(n, parents[n], pairs[pairs[:, 0] == n, 1].tolist()) for n in nodes
             ]
             if own and None not in own:
-                return np.concatenate(own)
+                return np.concatenate([gains or [] for gains in own])
 
         def run_span(span: tuple[int, int]) -> None:
             scan(
@@ -320,13 +320,21 @@ class OrderSearch:
         donor = individual if donor is None else donor
         while not fixed and individual[AWAKE].any():
             improve(space, individual, moves, _NO_TRIALS, donor, _NO_LOSSES, False)
-            yield self.score.check()
+            self.score.check()
+            yield
         density = _density(individual)
-        each = 0 if fixed else self._trial_moves if density <= 1 else int(2 * _MOVES_PER_TRIAL / density**3)
+        each = (
+            0
+            if fixed
+            else self._trial_moves
+            if density <= 1
+            else int(2 * _MOVES_PER_TRIAL / density**3)
+        )
         size = 1 + moves // _MOVES_PER_TRIAL
         for start in range(0, max(len(trials), 1), size):
             improve(space, individual, each, trials[start : start + size], donor, losses, frozen)
-            yield self.score.check()
+            self.score.check()
+            yield
 
     def _mutate(self, share: float) -> None:
         """A member with many trials is split into copies, whose gains are then crossed."""
@@ -351,7 +359,7 @@ class OrderSearch:
         return _trials(REVERSED, heads[due], slots[due])
 
     def _crossed(self, members: list[np.ndarray], chance: float = 1.0) -> np.ndarray:
-        """Sort the members, and give the best each region of the graph that scores higher in another."""
+        """Sort the members, and give the best each region that scores higher in another."""
         members.sort(key=_total, reverse=True)
         best = members[0]
         for donor in members[1:]:
@@ -362,7 +370,7 @@ class OrderSearch:
 
 
 def _split(individual: np.ndarray, trials: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Copies to share the trials among. Their number, and so the graph, is not that of the threads."""
+    """Copies to share the trials among: as many for any number of threads, so the graph is too."""
     count = _PARTS if len(trials) > 50 * _PARTS else 1
     return [(individual.copy(), trials[at::count].copy()) for at in range(count)]
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 from lowcit.support.kernel_cache import open_cache
@@ -27,14 +29,43 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False)
 
 
+class _ForLinking(Compiler):
+    """Leaves a function's optimising and machine code to the kernel that it is linked into.
+
+    numba would do both again at every level of calls, which takes a third of the time.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library.enable_object_caching()
+        library._optimize_final_module = lambda: _leave_for_linking(library)
+        self.state.library = library
+        return super().compile_extra(function)
+
+
+def _leave_for_linking(library: Any) -> None:
+    # The engine drops such functions, while a kernel that calls them gets its own copy.
+    for function in library._final_module.functions:
+        if not function.is_declaration and function.linkage.name == "external":
+            function.linkage = "linkonce_odr"
+    library._shared_module = library._final_module.clone()
+    for function in library._final_module.functions:
+        if not function.is_declaration:
+            function.linkage = "available_externally"
+
+
 def inner_kernel(function: Callable[..., Any], inline: bool = False) -> Any:
     """A lean kernel for other kernels alone to call. An entry from Python is slow to compile."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
-    return numba.njit(**options, **LEAN)(function)
+    compiled = numba.njit(**options, **LEAN, pipeline_class=_ForLinking)(function)
+    # Or it is compiled again for each constant that some caller's variable starts as.
+    typed = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
+    return compiled
 
 
 def inlined_kernel(function: Callable[..., Any]) -> Any:
-    """An inner kernel so short that passing a tuple of arrays to it would cost more than it does."""
+    """An inner kernel so short that passing it a tuple of arrays would cost more than it does."""
     return inner_kernel(function, inline=True)
 
 
