@@ -252,8 +252,8 @@ class Search:
                 network = best_of([network, *ties]) or network
                 break
             network = self._develop(best, [node], self._rng) or best
-        region = {node, *network.draft.blanket(node)}
-        return (_rewired(network, self._rng, region, thorough=True) or network).refined(self._rng)
+        blanket = {node, *network.draft.blanket(node)}
+        return (_rewired(network, self._rng, blanket, thorough=True) or network).refined(self._rng)
 
     def _escape(self, start: Draft, growing: list[int], rng: Rng) -> Network | None:
         if (network := start.fit(rng)) is None:
