@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from lowcit.data._layout import MAX_PLANED_STATES, MISSING, Counts, Scratch
-from lowcit.data._vectors import count_both, intersect
+from lowcit.data._vectors import count_all_three, count_both, count_two_by_two, intersect
 from lowcit.support.jit import inner_kernel, lean_kernel
 
 # Past about this many cells, one pass over the rows beats an AND and a popcount for each.
@@ -83,40 +83,69 @@ def tabulate(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
 @inner_kernel
 def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     """Walk the tree of joint states depth first, skipping whatever has no rows left."""
-    state, unseen = scratch.lists[0], scratch.lists[1]
+    state, unseen, table = scratch.lists[0], scratch.lists[1], scratch.lists[3]
     planes, masks, doublings = counts.planes, scratch.masks, counts.doublings
-    last = len(variables) - 1
-    first_leaf, leaves = counts.first_plane[variables[last]], counts.states[variables[last]]
-    found = stratum = level = 0
+    # The last two variables are counted together. A lone one gets a partner with a single state.
+    depth, a, b = max(len(variables) - 2, 0), variables[max(len(variables) - 2, 0)], variables[-1]
+    first_a, first_b = np.uint64(counts.first_plane[a]), np.uint64(counts.first_plane[b])
+    height, width = np.uint64(counts.states[a]), np.uint64(counts.states[b])
+    everyone, one = np.uint64(len(planes) - 1), np.uint64(1)
+    if len(variables) == 1:
+        first_a, height = everyone, one
+    complete = not (counts.incomplete[a] or counts.incomplete[b]) and min(height, width) > 1
+    found, stratum, level = np.uint64(0), 0, 0
     state[0], unseen[0] = -1, counts.total
     while level >= 0:
-        above = masks[np.uint64(level - 1)] if level else planes[len(planes) - 1]
-        if level == last:
-            key = (stratum << STATE_BITS | (state[level - 1] if level else 0)) << STATE_BITS
-            left, leaf = unseen[level], 0
-            while left > 0 and leaf < leaves:
-                count = left
-                if leaf < leaves - 1 or counts.incomplete[variables[last]]:
-                    count = count_both(above, planes[np.uint64(first_leaf + leaf)], doublings)
-                scratch.keys[np.uint64(found)], scratch.counts[np.uint64(found)] = key | leaf, count
-                found += count > 0
-                left -= count
-                leaf += 1
-            level -= 1
+        above = masks[np.uint64(level - 1)] if level else planes[everyone]
+        if level < depth:
+            variable = variables[level]
+            state[level] += 1
+            if state[level] == counts.states[variable] or unseen[level] == 0:
+                level -= 1
+                continue
+            plane = planes[np.uint64(counts.first_plane[variable] + state[level])]
+            count = intersect(doublings, above, plane, masks[np.uint64(level)])
+            if count > 0:
+                unseen[level] -= count
+                level += 1
+                state[level], unseen[level] = -1, count
             continue
-        variable = variables[level]
-        state[level] += 1
-        if state[level] == counts.states[variable] or unseen[level] == 0:
-            stratum += level == last - 1
-            level -= 1
-            continue
-        plane = planes[np.uint64(counts.first_plane[variable] + state[level])]
-        count = intersect(above, plane, doublings, masks[np.uint64(level)])
-        if count > 0:
-            unseen[level] -= count
-            level += 1
-            state[level], unseen[level] = -1, count
-    return found
+        if complete:
+            # The commonest states' row and column start as margins, and keep what is left of them.
+            corner = count_two_by_two(
+                doublings, above, planes[first_a + one], planes[first_b + one]
+            )
+            table[width], table[one] = corner[0], corner[1]
+            table[0] = unseen[level] - corner[0] - corner[1]
+            for i in range(one + one, height):
+                table[i * width] = count_both(doublings, above, planes[first_a + i])
+                table[0] -= table[i * width]
+            for j in range(one + one, width):
+                table[j] = count_both(doublings, above, planes[first_b + j])
+                table[0] -= table[j]
+            for i in range(one, height):
+                for j in range(one, width):
+                    count = corner[2] if i * j == 1 else 0
+                    if i * j > 1 and table[i * width] > 0 and table[j] > 0:
+                        count = count_all_three(
+                            doublings, above, planes[first_a + i], planes[first_b + j]
+                        )
+                    table[i * width + j] = count
+                    table[i * width] -= count
+                    table[j] -= count
+                    table[0] += count
+        for i in range(height):
+            key = (stratum << STATE_BITS | np.int64(i)) << STATE_BITS
+            for j in range(width):
+                count = table[i * width + j]
+                if not complete:
+                    count = count_all_three(
+                        doublings, above, planes[first_a + i], planes[first_b + j]
+                    )
+                scratch.keys[found], scratch.counts[found] = key | np.int64(j), count
+                found += np.uint64(count > 0)
+        stratum, level = stratum + 1, level - 1
+    return numba.int64(found)
 
 
 @inner_kernel

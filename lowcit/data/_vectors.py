@@ -1,8 +1,11 @@
-"""Counting the rows in two bit sets, eight words at a time.
+"""Counting the rows that bit sets share, eight words at a time.
 
 LLVM's own vectoriser leaves up to 31 words to a scalar loop, which on most tables is half the work.
+The sets are contiguous, and a bit of word w counts 2 ** doublings[w].
 """
 
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numba
@@ -14,42 +17,59 @@ LANES = 8
 """Every bit set has a multiple of this many words."""
 
 
-def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    word = ir.IntType(64)
-    vector = ir.VectorType(word, LANES)
-    arrays = [
-        context.make_array(kind)(context, builder, value)
-        for kind, value in zip(signature.args, arguments, strict=True)
-    ]
-    first, second, doublings, *both = (builder.bitcast(a.data, vector.as_pointer()) for a in arrays)
+def _counter(*groups: tuple[int, ...], into: int | None = None) -> Callable[..., Any]:
+    """Code that counts, in one pass, the intersection of each group of the arguments.
 
-    def call(name: str, result: ir.Type, value: Any) -> Any:
-        kind = ir.FunctionType(result, [vector])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}i64")
-        return builder.call(function, [value])
+    The doublings come first. The first intersection is also written `into` an argument.
+    """
 
-    total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
-    with cgutils.for_range(builder, builder.udiv(arrays[0].nitems, word(LANES))) as loop:
-        a, b, shifts = (
-            builder.load(builder.gep(p, [loop.index]), align=8) for p in (first, second, doublings)
-        )
-        shared = builder.and_(a, b)
-        for pointer in both:
-            builder.store(shared, builder.gep(pointer, [loop.index]), align=8)
-        builder.store(
-            builder.add(builder.load(total), builder.shl(call("ctpop", vector, shared), shifts)),
-            total,
-        )
-    return call("vector.reduce.add", word, builder.load(total))
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        vector = ir.VectorType(word, LANES)
+        arrays = [
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+
+        def call(name: str, result: ir.Type, value: Any) -> Any:
+            kind, name = ir.FunctionType(result, [vector]), f"llvm.{name}.v{LANES}i64"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
+
+        starts = [builder.bitcast(array.data, vector.as_pointer()) for array in arrays]
+        totals = [cgutils.alloca_once_value(builder, ir.Constant(vector, None)) for _ in groups]
+        with cgutils.for_range(builder, builder.udiv(arrays[0].nitems, word(LANES))) as loop:
+            places = [builder.gep(start, [loop.index]) for start in starts]
+            words = [builder.load(place, align=8) for place in places[:into]]
+            for total, group in zip(totals, groups, strict=True):
+                shared = reduce(builder.and_, (words[at] for at in group))
+                if into is not None:
+                    builder.store(shared, places[into], align=8)
+                rows = builder.shl(call("ctpop", vector, shared), words[0])
+                builder.store(builder.add(builder.load(total), rows), total)
+        sums = [call("vector.reduce.add", word, builder.load(total)) for total in totals]
+        return context.make_tuple(builder, signature.return_type, sums) if sums[1:] else sums[0]
+
+    return generate
 
 
 @intrinsic
-def count_both(_typing: Any, first: Any, second: Any, doublings: Any) -> Any:
-    """The rows that lie in both contiguous bit sets, a bit of word w counting 2 ** doublings[w]."""
-    return numba.int64(first, second, doublings), _generate
+def count_both(_typing: Any, doublings: Any, a: Any, b: Any) -> Any:
+    return numba.int64(doublings, a, b), _counter((1, 2))
 
 
 @intrinsic
-def intersect(_typing: Any, first: Any, second: Any, doublings: Any, both: Any) -> Any:
-    """The same, with those rows written to `both`."""
-    return numba.int64(first, second, doublings, both), _generate
+def intersect(_typing: Any, doublings: Any, a: Any, b: Any, both: Any) -> Any:
+    """As `count_both`, with those rows written to `both`."""
+    return numba.int64(doublings, a, b, both), _counter((1, 2), into=3)
+
+
+@intrinsic
+def count_all_three(_typing: Any, doublings: Any, a: Any, b: Any, c: Any) -> Any:
+    return numba.int64(doublings, a, b, c), _counter((1, 2, 3))
+
+
+@intrinsic
+def count_two_by_two(_typing: Any, doublings: Any, within: Any, a: Any, b: Any) -> Any:
+    """Of the rows `within`, those in a, those in b, and those in both."""
+    signature = numba.types.UniTuple(numba.int64, 3)(doublings, within, a, b)
+    return signature, _counter((1, 2), (1, 3), (1, 2, 3))

@@ -27,7 +27,7 @@ def count_pairs(
             for plane in range(first[a], first[a] + states[a]):
                 for j in range(states[b]):
                     other = counts.planes[first[b] + j]
-                    count = count_both(counts.planes[plane], other, counts.doublings)
+                    count = count_both(counts.doublings, counts.planes[plane], other)
                     total += n_log_n(counts.n_log_n, count)
                     if j:
                         pairs[plane, slots[b] + j - 1] = count
@@ -159,7 +159,7 @@ def fill_by_planes(
                         for at in range(len(with_a)):
                             left_of_b[at] -= found[at]
                     taken_from = cells[3 + j if i == 0 else 2 if j == 0 else 1]
-                    total = count_both(planes[first[a] + i], planes[first[b] + j], counts.doublings)
+                    total = count_both(counts.doublings, planes[first[a] + i], planes[first[b] + j])
                     _add_sums(counts.n_log_n, taken_from, total, slots[b + 1 :], joint[b + 1 :])
                     if i:
                         taken, left = (found, left_of_a) if j else (left_of_a, left_of_b)
