@@ -147,7 +147,9 @@ def _read_output(output: Any) -> tuple[Any, dict[int, int] | None]:
     if isinstance(result, Result):
         return result.dag, result.tests_by_order
     if isinstance(output, tuple):  # as from fci
-        return output[0], None
+        return output[0], getattr(getattr(output[0], "result", None), "tests_by_order", None)
+    if hasattr(output, "marks"):
+        return output, getattr(output, "tests_by_order", None)
     if isinstance(output, Mapping):  # as from ges
         return output["G"], None
     host = host_of(output)

@@ -100,6 +100,11 @@ class Dataset:
         ordered[list(self.measurements)] = True
         return ordered
 
+    @property
+    def linear(self) -> bool:
+        """Whether every column was read as a plain measurement, with no curves."""
+        return bool(self.measurements) and not any(own.curved for own in self.measurements.values())
+
     @cached_property
     def mass(self) -> np.ndarray:
         """The weight of each distinct row. The weights add up to the effective number of cases."""

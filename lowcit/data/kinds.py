@@ -84,6 +84,8 @@ def _infer(column: Column) -> tuple[str, str]:
     if not column.categorical and column.numbers is not None:
         if _is_numbering(column.numbers, column.present):
             return IGNORED, IDENTIFIER
+        if states > FEW_VALUES and _spans_magnitudes(column.numbers):
+            return "continuous", ""
         return "nominal" if states == 2 else UNDECIDED if states <= MAX_STATES else "continuous", ""
     if not column.categorical and states > FEW_VALUES:
         if _most_match(WRITTEN_DATE, column):
@@ -96,6 +98,12 @@ def _infer(column: Column) -> tuple[str, str]:
         if states > _MANY_STATES and 2 * rare > column.present:
             return IGNORED, RARE
     return "nominal", RARE if states > MAX_STATES else ""
+
+
+def _spans_magnitudes(numbers: np.ndarray) -> bool:
+    """Whether the values thin out as they grow, as amounts do. Codes are spaced about evenly."""
+    low, middle, high = np.quantile(numbers, [0.1, 0.5, 0.9])
+    return bool(high - middle > 3 * (middle - low) and high > 3 * middle > 0)
 
 
 def _is_numbering(numbers: np.ndarray, rows: int) -> bool:

@@ -90,6 +90,10 @@ class Pilot:
         freedom = sizes[top].sum() * (filled - 1 - degree)
         rough = self.cases * (between - smooth)[top].sum() - freedom
         share = 0.25 if self.measurements[node].distinct <= FEW_VALUES else 0.5
+        # Rows that come in clusters make any measurement rough, but codes favour no curve.
+        each_smooth = self.cases * smooth[top].sum() / (sizes[top].sum() * degree)
+        if filled > FEW_VALUES and each_smooth > _CLEAR_Z * (rough / freedom + 1):
+            return False
         return bool(rough > max(_CLEAR_Z * math.sqrt(2 * freedom) + 8, share * excess[top].sum()))
 
     def pays_for_states(self, node: int, codes: np.ndarray) -> bool:

@@ -41,8 +41,7 @@ class TestChoice:
 
 
 def default_test(dataset: Dataset, alpha: float, paper: bool = False) -> CompiledTest:
-    measurements = dataset.measurements.values()
-    if measurements and not any(own.curved for own in measurements):
+    if dataset.linear:
         return CompiledTest(dataset, "fisherz", alpha)
     if dataset.binned.any() or not dataset.counted[dataset.active].all():
         return CompiledTest(dataset, "mixed", alpha)

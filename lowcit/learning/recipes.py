@@ -128,7 +128,11 @@ def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
     _hang_derived(problem, pruner)
     history = search.history + [search.fitness] * (search.fitness != search.history[-1])
     assert problem.options.score is not None
-    name = search.score.name if problem.options.score.name == "auto" else problem.options.score.name
+    name = problem.options.score.name
+    if name == "auto":
+        dataset = problem.dataset
+        counted = dataset.counted[dataset.active].all() and "continuous" not in dataset.kinds
+        name = "multinomial" if counted else "gaussian" if dataset.linear else "mixed"
     return Structure(problem, pruner, history, name, losses)
 
 

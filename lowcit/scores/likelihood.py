@@ -24,7 +24,6 @@ class Likelihood(Score):
 
     def __init__(self, counts: Counts, moments: Moments, penalty: float = 1.0) -> None:
         nodes, counted = len(moments.counted), bool((moments.scored == 0).all())
-        self.name = "multinomial" if counted else "mixed"
         self.seconds = seconds_per_count(counts) * 3 if moments.counted.any() else 1e-6
         arrow_cost = round(NAT * penalty * (math.log(nodes) + COUNTED_ARROW_COST * counted))
         self._tables = counts, moments

@@ -51,7 +51,6 @@ class LocalScore(Protocol):
 class Score:
     """A `LocalScore` on numbered columns, which compiled code can call."""
 
-    name: str
     seconds: float
     """A rough cost of one family, for sizing tasks."""
     threadsafe = True
