@@ -47,13 +47,14 @@ def learn_and_draw(path: str | None) -> None:
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("csv", nargs="?", help="a UTF-8 file with a header and a row for each case")
 path = parser.parse_args().csv
+source = path or "The survey"
 with warnings.catch_warnings():
     warnings.showwarning = lambda message, *_: print(f"Note: {message}", file=sys.stderr)
     try:
         learn_and_draw(path)
     except UnicodeError:
-        sys.exit(f"{path}: This is not UTF-8 text. Save the table as 'CSV UTF-8'.")
+        sys.exit(f"{source}: This is not UTF-8 text. Save the table as 'CSV UTF-8'.")
     except OSError as error:
-        sys.exit(f"{error.filename or path}: {error.strerror or error}")
+        sys.exit(f"{error.filename or source}: {error.strerror or error}")
     except ValueError as error:
-        sys.exit(f"{path}: {' '.join(str(error).split())}")
+        sys.exit(f"{source}: {' '.join(str(error).split())}")

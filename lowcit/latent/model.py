@@ -133,27 +133,93 @@ class LatentModel:
         return LatentModel(self.graph, self.cardinalities | dict(changes), self.hidden)
 
     def labels(self, nodes: Iterable[int]) -> tuple[Hashable, ...]:
-        """The labels of the nodes at these positions."""
+        """Name some nodes.
+
+        Parameters
+        ----------
+        nodes : iterable of int
+            Positions in `nodes`.
+
+        Returns
+        -------
+        tuple
+            Their labels.
+        """
         return tuple(self.nodes[node] for node in nodes)
 
     def family(self, node: int) -> tuple[int, ...]:
-        """The axes of a node's conditional table: its parents, then the node."""
+        """List the axes of a node's conditional table.
+
+        Parameters
+        ----------
+        node : int
+            A position in `nodes`.
+
+        Returns
+        -------
+        tuple of int
+            Its parents, then the node.
+        """
         return (*self.parents[node], node)
 
     def shape(self, nodes: Iterable[int]) -> tuple[int, ...]:
-        """The cardinalities of the nodes at these positions."""
+        """Give the shape of the joint table of some nodes.
+
+        Parameters
+        ----------
+        nodes : iterable of int
+            Positions in `nodes`.
+
+        Returns
+        -------
+        tuple of int
+            Their cardinalities.
+        """
         return tuple(self.sizes[node] for node in nodes)
 
     def cells(self, nodes: Iterable[int]) -> int:
-        """The joint states of the nodes at these positions."""
+        """Count the joint states of some nodes.
+
+        Parameters
+        ----------
+        nodes : iterable of int
+            Positions in `nodes`.
+
+        Returns
+        -------
+        int
+            The product of their cardinalities.
+        """
         return math.prod(self.shape(nodes))
 
     def free_parameters(self, nodes: Iterable[int]) -> int:
-        """The free parameters in the tables of the nodes at these positions."""
+        """Count the free parameters of some nodes.
+
+        Parameters
+        ----------
+        nodes : iterable of int
+            Positions in `nodes`.
+
+        Returns
+        -------
+        int
+            The sum over their conditional tables.
+        """
         return sum((self.sizes[node] - 1) * self.cells(self.parents[node]) for node in nodes)
 
     def ancestors(self, nodes: Iterable[int]) -> list[int]:
-        """The nodes and all their ancestors, in topological order."""
+        """Find the ancestors of some nodes.
+
+        Parameters
+        ----------
+        nodes : iterable of int
+            Positions in `nodes`.
+
+        Returns
+        -------
+        list of int
+            The nodes and all their ancestors, in topological order.
+        """
         found = set(nodes)
         for node in reversed(self.order):
             if node in found:
@@ -161,10 +227,19 @@ class LatentModel:
         return [node for node in self.order if node in found]
 
     def districts(self, unknown: Collection[int] = ()) -> list[list[int]]:
-        """The groups of nodes that arrows out of hidden nodes, or out of `unknown` ones, connect.
+        """Group the nodes that arrows out of hidden nodes connect.
 
-        The observed distribution is a product with one factor for each. Hidden nodes with no
-        observed descendant do not affect it, and are left out.
+        The observed distribution is a product with one factor for each group.
+
+        Parameters
+        ----------
+        unknown : collection of int
+            The positions of observed nodes to treat as hidden too.
+
+        Returns
+        -------
+        list of lists of int
+            The groups. Hidden nodes with no observed descendant have no effect, and are left out.
         """
         known = set(self.visible).difference(unknown)
         relevant = self.ancestors(self.visible)

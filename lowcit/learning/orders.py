@@ -77,7 +77,7 @@ def search_order(
         and the refined graph differ. "auto" is the first, unless the test is an oracle. "paper"
         is section 2.7 of the paper: g of the prior graph, with the paper's test.
     population : int, optional
-        The default is 3 for the likelihood (more on a small table), and 61 for g.
+        The default is 1 to 6 for the likelihood, by the table's width and density, and 61 for g.
     generations : int, optional
         The most to run: by default 100 for the likelihood, and 1,000 for g.
     crossover : float

@@ -51,7 +51,7 @@ def select(
         How many features you take to depend on the class. It adds the column `rusakov_geiger`,
         which replaces BIC in the ranking for models of two classes and binary features. The case
         depends on the true distribution, so it is never guessed from the fit.
-    restarts, max_iter, tolerance, random_state, show_progress
+    restarts, max_iter, tolerance, random_state, show_progress : optional
         As in `fit`.
 
     Returns
