@@ -211,11 +211,6 @@ def in_seconds(times: np.ndarray, unit: str) -> np.ndarray:
     return np.asarray(pd.to_timedelta(index) / pd.Timedelta(seconds=1).as_unit("s"))
 
 
-def is_continuous(cells: pd.Series) -> bool:
-    """Whether `test="auto"` takes this column for a measurement rather than for states."""
-    return read_column(cells.name, cells).continuous
-
-
 def _find_markers(values: list[Any]) -> tuple[str, ...]:
     """The text that stands for missing cells among numbers: a sign, or a word among many."""
     odd: list[str] = []

@@ -57,20 +57,26 @@ def add_state(draft: Draft, node: int, choice: int = 0) -> Draft:
 
     `choice` picks the state, from the one that leaves most.
     """
+    return cut_state(draft, node, choice)[0]
+
+
+def cut_state(draft: Draft, node: int, choice: int = 0) -> tuple[Draft, float]:
+    """As `add_state`, with a chi-square of the dependence that all the states leave."""
     residuals, owners = _residuals(draft, draft.children(node))
     mass, cuts = draft.table.draw_mass.astype(np.float32), []
     for state in range(draft.sizes[node]):
         rows = (draft.codes[node] == state).nonzero()[0]
         some = rows[:: 1 + len(rows) // _MAX_CONTRASTED_DRAWS]
-        block = residuals[some]
+        block = residuals.take(some, axis=0)
         products = (block.T * mass[some]) @ block * (owners[:, None] != owners)
         values, vectors = np.linalg.eigh(products)
-        strength = values[-1] ** 2 / (mass[some].sum() + 1) if len(values) else 0
+        strength = values[-1] ** 2 / (mass[some].sum() + 1) if len(values) else 0.0
+        strength *= len(rows) / max(len(some), 1)
         cuts.append((-strength, state, rows, vectors[:, -1:].sum(axis=1)))
     _, _, rows, direction = sorted(cuts, key=lambda cut: cut[:2])[choice % len(cuts)]
     codes = draft.codes.copy()
-    codes[node, rows[residuals[rows] @ direction > 0]] = draft.sizes[node]
-    return _resized(draft, node, draft.sizes[node] + 1, codes)
+    codes[node, rows[residuals.take(rows, axis=0) @ direction > 0]] = draft.sizes[node]
+    return _resized(draft, node, draft.sizes[node] + 1, codes), -sum(cut[0] for cut in cuts) / 2
 
 
 def drop_state(draft: Draft, node: int) -> Draft:
@@ -155,13 +161,12 @@ def _residuals(draft: Draft, columns: list[int]) -> tuple[np.ndarray, np.ndarray
     blocks, owners = [np.empty((draft.codes.shape[1], 0), np.float32)], []
     for column in columns:
         family, states = draft.family(column), min(draft.sizes[column], _MAX_CONTRASTED_STATES)
-        counts = draft.counts(family).reshape(-1, draft.sizes[column])
+        cells = draft.index(family)
+        counts = np.bincount(cells, draft.table.draw_mass, draft.cells(family))
+        counts = counts.reshape(-1, draft.sizes[column])
         scale = conditional(counts.sum(axis=0), 1)[:states] ** -0.5
-        expected = (conditional(counts, 1e-9)[:, :states] * scale).astype(np.float32)
-        seen = (np.eye(draft.sizes[column], states) * scale).astype(np.float32)
-        block = seen.take(draft.codes[column], axis=0) - expected.take(
-            draft.index(family[:-1]), axis=0
-        )
+        left = np.eye(draft.sizes[column], states) - conditional(counts, 1e-9)[:, None, :states]
+        block = (left * scale).astype(np.float32).reshape(-1, states).take(cells, axis=0)
         if draft.table.incomplete:  # a drawn cell only repeats what the draft says
             block[draft.table.codes[column, draft.table.rows] < 0] = 0
         blocks.append(block)

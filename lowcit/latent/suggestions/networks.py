@@ -25,9 +25,9 @@ Fitted = dict[Hashable, tuple[Tables, float]]
 
 MAX_STATES = 16
 MAX_PARAMETERS = 2_500
-ROUGH = Effort(restarts=0, max_iter=48, tolerance=0.05)
-FINE = Effort(restarts=0, max_iter=240, tolerance=2e-3)
-_STEPS_PER_PASS = 12
+ROUGH = Effort(restarts=0, max_iter=24, tolerance=0.05)
+FINE = Effort(restarts=0, max_iter=120, tolerance=2e-3)
+_STEPS_PER_PASS = 6
 """A pass that sums out missing cells is dear, so it counts as several steps of an `Effort`."""
 _MAX_PRODUCTS_PER_ROW = 20_000
 _PSEUDO_CASES = 0.05
@@ -114,11 +114,12 @@ class Draft:
 
     def index(self, nodes: Sequence[int]) -> np.ndarray:
         """Each draw's cell in the table of these nodes."""
-        cells = np.zeros(self.codes.shape[1], np.intp)
-        for node in nodes:
+        # The narrowest integers are the quickest to add.
+        cells = self.codes[nodes[0]].astype(np.uint16 if self.cells(nodes) < 2**16 else np.intp)
+        for node in nodes[1:]:
             cells *= self.sizes[node]
             cells += self.codes[node]
-        return cells
+        return cells.astype(np.intp, copy=False)
 
     def counts(self, nodes: Sequence[int]) -> np.ndarray:
         """The expected counts, with an axis for each node."""
@@ -177,20 +178,37 @@ class Draft:
             shares = conditional(counts, _PSEUDO_CASES if self.table.incomplete else 1e-12)
             return {nodes[0]: shares}, float(xlogy(counts, shares).sum())
         start = start or {n: conditional(self.counts(self.family(n)), _PSEUDO_CASES) for n in nodes}
-        table, model = self.table, self.model(nodes)
-        # With missing cells this is only a start, for which a parent's may be taken as drawn.
-        parents, place = frozenset().union(*(self.parents[n] for n in nodes)), model.position
-        codes = {
-            place[n]: (self.codes[n, table.firsts] if n in parents else table.codes[n]).astype(int)
-            for n in range(table.width)
-            if n in place
-        }
-        likelihood = DistrictLikelihood(model, [place[node] for node in nodes], codes)
+        table, members = self.table, {n for node in nodes for n in self.family(node)}
+        if table.incomplete:
+            # This is only a start, for which a parent's missing cells may be taken as drawn.
+            codes, parents = table.codes.copy(), set().union(*(self.parents[n] for n in nodes))
+            for parent in parents.difference(self.hidden):
+                codes[parent] = self.codes[parent, table.firsts]
+            likelihood, mass = self._likelihood(nodes, codes, slice(None)), table.mass
+        else:
+            merged = table.merged_on(members)
+            mass, likelihood = (
+                merged.mass,
+                table.likelihoods.get(
+                    tuple((*self.family(node), self.sizes[node]) for node in nodes),
+                    lambda: self._likelihood(nodes, table.codes, merged.examples),
+                    lambda made: made.products + len(merged.mass),
+                ),
+            )
         if likelihood.products > _MAX_PRODUCTS_PER_ROW * len(table.mass):
             raise TooLargeError("The hidden nodes are too entangled to be searched among.")
+        place = likelihood.layout.model.position
         starts = [{place[node]: start[node] for node in nodes}]
-        estimate = maximise([likelihood], table.mass, effort, rng, starts=starts)
+        estimate = maximise([likelihood], mass, effort, rng, starts=starts)
         return {node: estimate.tables[place[node]] for node in nodes}, estimate.log_likelihood
+
+    def _likelihood(
+        self, nodes: list[int], codes: np.ndarray, rows: np.ndarray | slice
+    ) -> DistrictLikelihood:
+        model = self.model(nodes)
+        place = model.position
+        known = {place[n]: codes[n][rows].astype(int) for n in range(len(codes)) if n in place}
+        return DistrictLikelihood(model, [place[node] for node in nodes], known)
 
     def _sum_out_missing(self, tables: Tables, effort: Effort) -> tuple[Tables, float]:
         inference, mass = self.inference(self.order), self.table.mass
@@ -203,7 +221,7 @@ class Draft:
                 break
         return dict(zip(self.order, current, strict=True)), reached
 
-    def inference(self, nodes: list[int]) -> Inference:
+    def inference(self, nodes: list[int], rows: np.ndarray | slice = slice(None)) -> Inference:
         """For these nodes, in topological order. One whose parents are not among them is a root."""
         place, table = {node: at for at, node in enumerate(nodes)}, self.table
         families = [
@@ -213,9 +231,9 @@ class Draft:
             ]
             for node in nodes
         ]
-        codes = np.full((len(table.mass), len(nodes)), -1, np.int32)
+        codes = np.full((len(table.mass[rows]), len(nodes)), -1, np.int32)
         for node in place.keys() - self.hidden:
-            codes[:, place[node]] = table.codes[node]
+            codes[:, place[node]] = table.codes[node][rows]
         states = [self.sizes[node] for node in nodes]
         work = 1 + table.incomplete * len(codes) // 2_000
         return Inference(families, states, codes, np.zeros(codes.shape, bool), work)
@@ -257,11 +275,14 @@ class Network:
             else np.ones(draft.sizes[node])
             for node in nodes
         ]
-        rng = np.random.default_rng(self.seed)
-        if (drawn := draft.inference(nodes).complete(tables, draft.table.copies, rng)) is None:
+        rng, merged = np.random.default_rng(self.seed), draft.table.merged_on(nodes)
+        drawn = draft.inference(nodes, merged.examples).complete(tables, merged.copies, rng)
+        if drawn is None:
             return draft
         codes = draft.codes.copy()
-        codes[nodes] = drawn.T
+        for node, column in zip(nodes, drawn.T, strict=True):
+            if draft.table.incomplete or node in draft.hidden:
+                codes[node] = column[merged.places]
         return replace(draft, codes=codes)
 
     def refined(self, rng: np.random.Generator) -> "Network":

@@ -24,6 +24,8 @@ _MAX_ROUNDS = 12
 _TRIES_PER_PLACE = 2
 _REACH = 0.25
 """As a share of what a hidden node and its children pay for their parameters."""
+_MIN_PROMISE = 0.2
+"""The share of a new state's cost that the chi-square left must reach for a fit to be tried."""
 
 
 class Start(NamedTuple):
@@ -177,7 +179,8 @@ class Search:
         """Try a hidden node as two, and each of those as two again."""
         start, new = moves.split_node(self.network.completed, node), len(self.network.draft.sizes)
         network = start and self._develop(start.fit(self._rng), [node, new], self._rng)
-        if network and self._is_promising(network, new):
+        # The whole node has been polished already, so its halves have little left to gain.
+        if network and self._is_promising(network, new) and self._lead(network, new) > 0:
             network = self._polish(self._polish(network, new), node)
             if self._admit(network, new):
                 self._split(node)
@@ -215,9 +218,7 @@ class Search:
                 return None
             before = network.score()
             for node in nodes:
-                while (larger := moves.add_state(network.completed, node).fit(rng)) and (
-                    larger.score() > network.score()
-                ):
+                while larger := _with_another_state(network, node, rng):
                     network = larger
             grown, network = network, _rewired(network, rng, region)
             if network is None or network is grown:
@@ -260,6 +261,18 @@ class Search:
             return None
         rewired = _rewired(network, rng) or network
         return (growing and self._develop(rewired, growing, rng)) or rewired
+
+
+def _with_another_state(network: Network, node: int, rng: Rng) -> Network | None:
+    """None unless it pays."""
+    draft, left = moves.cut_state(network.completed, node)
+    family = [node, *draft.below(node)]
+    cost = draft.table.price * (draft.parameters(family) - network.draft.parameters(family))
+    # Missing cells dilute the chi-square, so that it rules nothing out.
+    if left < _MIN_PROMISE * cost and not draft.table.incomplete:
+        return None
+    larger = draft.fit(rng)
+    return larger if larger and larger.score() > network.score() else None
 
 
 def _rewired(

@@ -10,6 +10,8 @@ from lowcit.data import Dataset
 from lowcit.data.bins import Bins, Sketch
 from lowcit.data.columns import FEW_VALUES, Column
 from lowcit.graphs.knowledge import Rules
+from lowcit.latent.estimation.likelihood import DistrictLikelihood
+from lowcit.latent.suggestions.reuse import Margin, Recent
 from lowcit.learning.problem import Problem
 
 _MIN_DRAWS, _MAX_DRAWS = 4_000, 20_000
@@ -92,6 +94,17 @@ class Table:
             for column, own in enumerate(dependent)
         ]
         self._lay_out_draws(dataset)
+        self._margins = Recent[Margin]()
+        self.likelihoods = Recent[DistrictLikelihood]()
+
+    def merged_on(self, nodes: Iterable[int]) -> Margin:
+        """The rows that differ in the columns among these nodes."""
+        columns = sorted(node for node in nodes if node < self.width)
+        return self._margins.get(
+            tuple(columns),
+            lambda: Margin.of(self.codes[columns], self.mass, self.rows),
+            lambda margin: 4 * len(margin.places),
+        )
 
     def renumbered(self, parents: list[list[int]]) -> list[list[int]]:
         """A graph on the dataset's columns, as one on these."""
