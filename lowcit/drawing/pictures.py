@@ -30,7 +30,7 @@ from lowcit.drawing.edges import (
 )
 from lowcit.drawing.styles import Style
 
-DOUBTFUL, UNLIKELY = 0.9, 0.5
+DOUBTFUL, UNLIKELY = 0.95, 0.5
 """The probabilities below which an edge or a direction is drawn so."""
 
 _THINNEST, _THICKEST = 0.6, 3.6

@@ -50,9 +50,9 @@ def plot_graph(
     strength_name : str, optional
         What the legend calls these numbers, such as "frequency". The default is "strength".
     edge_probability : mapping, optional
-        The chance that the two are adjacent. Below 0.9 the edge is pale, and below 0.5 dashed too.
+        The chance that the two are adjacent. Below 0.95 the edge is pale, and below 0.5 dashed too.
     direction_probability : mapping, optional
-        The chance that the arrow points from source to target. Below 0.9 its head is hollow.
+        The chance that the arrow points from source to target. Below 0.95 its head is hollow.
     sign : mapping, optional
         An edge is blue for 1, orange for -1 and grey for 0.
     marks : mapping, optional
@@ -117,7 +117,7 @@ def plot_difference(
     names : pair of str
         What the legend calls the two graphs.
     edge_probability, direction_probability : mapping, optional
-        For the edges of `graph`. Below 0.9 an edge is pale, and an arrowhead hollow.
+        For the edges of `graph`. Below 0.95 an edge is pale, and an arrowhead hollow.
     marks, reference_marks : mapping, optional
         The marks of each graph that is a PAG, as in `plot_graph`.
     tiers, title, ax : optional

@@ -66,9 +66,9 @@ def test_doubt_and_signs_show_and_are_explained():
     assert dot.get_label()[1:-1].split(r"\n") == [
         r"width: \"]; x -> y; \\",
         "orange: negative",
-        "pale: edge probability < 0.9",
+        "pale: edge probability < 0.95",
         "dashed: edge probability < 0.5",
-        "hollow head: direction probability < 0.9",
+        "hollow head: direction probability < 0.95",
     ]
 
 

@@ -125,13 +125,13 @@ def test_the_legend_names_the_strength_literally():
 
 
 def test_doubtful_edges_are_pale_and_unlikely_ones_dashed():
-    probability = {("a", "b"): 0.9, ("c", "b"): 0.89, ("c", "d"): 0.4, ("d", "e"): math.nan}
+    probability = {("a", "b"): 0.95, ("c", "b"): 0.94, ("c", "d"): 0.4, ("d", "e"): math.nan}
     ax = plot_graph(nx.path_graph("abcde", nx.DiGraph), edge_probability=probability)
     lines = painted(ax, "edges")
     sure, doubtful, unlikely, unknown = lines.get_color()[:, :3].mean(axis=1)
     assert sure == unknown < doubtful - 0.3 == unlikely - 0.3
     assert [dashes is None for _, dashes in lines.get_linestyle()] == [True, True, False, True]
-    assert legend(ax) == ["edge probability < 0.9", "edge probability < 0.5"]
+    assert legend(ax) == ["edge probability < 0.95", "edge probability < 0.5"]
 
 
 def test_a_doubtful_direction_has_a_hollow_head():
@@ -143,7 +143,7 @@ def test_a_doubtful_direction_has_a_hollow_head():
     ):
         white = (painted(ax, "arrows").get_facecolor() == 1).all(axis=1)
         assert white.tolist() == [True, False, False]
-        assert legend(ax)[-1] == "direction probability < 0.9"
+        assert legend(ax)[-1] == "direction probability < 0.95"
 
 
 def test_what_is_certain_adds_nothing_to_the_legend():
@@ -178,7 +178,7 @@ def test_a_difference_compares_marks_and_counts_doubtful_edges_too():
     graph, circle = nx.DiGraph(["ab", "bc"]), {("b", "a"): "circle"}
     ax = plot_difference(graph, graph, marks=circle, edge_probability={("b", "c"): 0.2})
     assert legend(ax)[:2] == ["same (1)", "directed differently, shown as in learned (1)"]
-    assert legend(ax)[4:] == ["edge probability < 0.9", "head or tail unknown"]
+    assert legend(ax)[4:] == ["edge probability < 0.95", "head or tail unknown"]
     assert (
         legend(plot_difference(graph, graph, marks=circle, reference_marks=circle))[0] == "same (2)"
     )
