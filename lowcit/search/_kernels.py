@@ -28,11 +28,11 @@ ROWS = AWAKE + 1
 DROPPED, REVERSED, CROSSED = range(3)
 _LINK, _OWN, _OWN_SCORE, _OTHER, _OTHER_SCORE, _MARKED, _LISTED, _WORK_ROWS = range(8)
 WORK_ROWS = _WORK_ROWS + ROWS
-_NEAR_MISS = 10 * NAT
+_NEAR_MISS = 8 * NAT
 """A newcomer that costs no more than this is tried in place of each parent."""
 _CERTAIN = 60 * NAT
 """An edge is not weighed further if no other parents can bring its loss below this."""
-_DEEPEST_VALLEY, _HOPELESS = 30 * NAT, 1_000 * NAT
+_DEEPEST_VALLEY, _HOPELESS = 20 * NAT, 200 * NAT
 """The losses at which a move, and a trial, are given up: beyond lie large, costly families."""
 
 
