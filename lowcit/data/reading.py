@@ -96,6 +96,8 @@ class _Reader:
         self.absent: dict[Hashable, float] = {}
         self.markers: dict[Hashable, tuple[str, ...]] = {}
         self.far_codes: dict[Hashable, list[int]] = {}
+        self.amounts: list[Column] = []
+        """The last continuous column of whole numbers, which may be a table's frequencies."""
 
     def add(self, node: int, column: Column, named: str | None) -> None:
         if self.mass is not None:
@@ -106,6 +108,8 @@ class _Reader:
         self.kinds[node], self.tidied = kind, self.tidied or column.tidied
         if kind != "continuous" or cause:
             self.source.columns[node] = column
+        elif column.numbers is not None and (column.numbers == column.numbers.round()).all():
+            self.amounts = [column]
         if cause:
             self.set_aside[node] = cause
             return
@@ -140,6 +144,7 @@ class _Reader:
 
         filter_of, filters = self._filters()
         examples, cases, survey = self._merge_rows(used, filters)
+        kept += self.amounts
         if source.design[0] is None and len(kept) == len(used) and len(cases) == len(source.frame):
             diagnostics.warn_of_frequencies(kept)
         in_order = self.codes[:, :_ROWS_IN_ORDER].copy()
