@@ -68,7 +68,7 @@ def search_by_score(problem: Problem, rng: np.random.Generator, genetics: Geneti
     known = ties, related, problem.rules, problem.active, rng, options.workers
     if options.score is not None and options.score.make is not None:
         local, cases = options.score.make(dataset), float(dataset.mass.sum())
-        score = OutsideScore(options.score.name, local, dataset.labels, options.penalty, cases)
+        score = OutsideScore(local, dataset.labels, options.penalty, cases)
         search = OrderSearch(score, *known)
         search.evolve(genetics)
         return search

@@ -20,8 +20,6 @@ class ExpectedScore(Score):
     the cells that a hidden node fills depend on how its posterior was spread over the rows.
     """
 
-    name = "expected"
-
     def __init__(self, counts: Counts, columns: int, price: float) -> None:
         self.seconds = 2 * seconds_per_count(counts)
         self._shared = counts, columns, float(price)
