@@ -280,7 +280,7 @@ def low_order(nodes: int = 200) -> Rows:
         title = f"ALARM with an ordering, {variant} variant"
         yield title, *_race(ours, pc, "causal-learn PC, no ordering")
     codes = np.random.default_rng(0).integers(3, size=(10_000, nodes))
-    options = Options.of(variant="paper", test="g_paper", n_jobs=1, show_progress=False)
+    options = Options(variant="paper", test="g_paper", n_jobs=1, show_progress=False)
     seconds = median_seconds(lambda: Problem(options.read(codes), options, whole_table=True), 3)
     ours = (math.comb(nodes, 2) + 3 * math.comb(nodes, 3)) / seconds
     gsq, queries = CIT(codes, "gsq"), list(itertools.combinations(range(20), 3))

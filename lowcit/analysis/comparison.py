@@ -11,10 +11,10 @@ from lowcit.analysis.learners import Training, run
 from lowcit.analysis.measures import Scorer, agreement, as_dag, summarize
 from lowcit.data import Dataset, as_frame, label_key, read_dataset
 from lowcit.data.columns import Column, read_columns
-from lowcit.data.design import Rows, draw_cases
-from lowcit.fitting import Schema
+from lowcit.data.design import Design, draw_cases
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import class_of
+from lowcit.networks import Schema
 from lowcit.support.arguments import RandomState, check_alpha, generator
 from lowcit.support.progress import progress
 from lowcit.support.warnings import listed, silenced, warn
@@ -82,7 +82,7 @@ def compare(
     rows, scorer = schema.rows_of(frame, interventions), Scorer(schema, columns, binned)
     if truth is None:
         inferred = dict(zip(dataset.labels, dataset.kinds, strict=True))
-        if dataset.repeats > 1:
+        if dataset.design.repeats > 1:
             rows = _without_repeats(dataset, rows)
         held = _hold_out(list(columns.values()), rows, holdout, random_state)
         train, test = rows.recounted(rows.counts - held), rows.recounted(held)
@@ -122,17 +122,17 @@ def compare(
     )
 
 
-def _without_repeats(dataset: Dataset, rows: Rows) -> Rows:
+def _without_repeats(dataset: Dataset, rows: Design) -> Design:
     warn(
         f"Rows are repeated far beyond chance, and a held-out row must have no copy among the "
-        f"others, so the {len(rows.counts):,} rows count as {dataset.cases.sum():,}. If each "
-        "repeat is a case of its own, add a column of ones and name it as counts=."
+        f"others, so the {len(rows.counts):,} rows count as {dataset.design.counts.sum():,}. "
+        "If each repeat is a case of its own, add a column of ones and name it as counts=."
     )
-    return rows.recounted(np.bincount(dataset.examples, dataset.cases, len(rows.counts)))
+    return rows.recounted(np.bincount(dataset.examples, dataset.design.counts, len(rows.counts)))
 
 
 def _hold_out(
-    columns: list[Column], rows: Rows, share: float, random_state: RandomState
+    columns: list[Column], rows: Design, share: float, random_state: RandomState
 ) -> np.ndarray:
     """How many of each row's cases are kept back, however the table was sorted."""
     codes = [column.codes for column in sorted(columns, key=lambda c: label_key(c.label))]
@@ -178,7 +178,7 @@ def _graph_on(graph: Any, labels: list[Hashable], name: str) -> nx.DiGraph:
     return plain
 
 
-def _class(graph: nx.DiGraph, rows: Rows) -> nx.DiGraph:
+def _class(graph: nx.DiGraph, rows: Design) -> nx.DiGraph:
     """A DAG's equivalence class, in which an arrow is known if one end was ever set alone."""
     if not nx.is_directed_acyclic_graph(graph):
         return graph

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data.columns import read_columns
-from lowcit.fitting import Schema
-from lowcit.fitting.networks import measurements
 from lowcit.learning import Result, learn
+from lowcit.networks import Schema
+from lowcit.networks.fitting import measurements
 from lowcit.support.hosts import adapter, host_of
 from lowcit.support.warnings import silenced
 

@@ -7,12 +7,12 @@ import networkx as nx
 import numpy as np
 
 from lowcit.data.columns import Column
-from lowcit.data.design import Rows
-from lowcit.fitting import Schema
-from lowcit.fitting.discrete import fit_discrete
-from lowcit.fitting.gaussian import fit_gaussian
-from lowcit.fitting.networks import measurements, on_nodes
+from lowcit.data.design import Design
 from lowcit.graphs.equivalence import to_dag
+from lowcit.networks import Schema
+from lowcit.networks.discrete import fit_discrete
+from lowcit.networks.fitting import measurements, on_nodes
+from lowcit.networks.gaussian import fit_gaussian
 from lowcit.support.warnings import warn
 
 _MAX_BINS = 5
@@ -74,7 +74,7 @@ class Scorer:
         families = on_nodes(dag, sizes).pred.items()
         return sum((sizes[v] - 1) * math.prod(map(sizes.__getitem__, up)) for v, up in families)
 
-    def log_likelihood(self, dag: nx.DiGraph, train: Rows, test: Rows) -> np.ndarray:
+    def log_likelihood(self, dag: nx.DiGraph, train: Design, test: Design) -> np.ndarray:
         """Of each row that has mass in `test`, in nats, under a fit to `train`."""
         if self.linear:
             lines = fit_gaussian(on_nodes(dag, self.values), self.values, train)
@@ -83,7 +83,7 @@ class Scorer:
         return tables.log_likelihood(self.columns, test)
 
 
-def summarize(scores: list[np.ndarray], test: Rows) -> list[tuple[float, float, float]]:
+def summarize(scores: list[np.ndarray], test: Design) -> list[tuple[float, float, float]]:
     """For each learner's scores: their weighted mean, its standard error, and the paired one."""
     used, table = test.mass > 0, np.array(scores)
     scored = ~np.isnan(table).any(axis=0)

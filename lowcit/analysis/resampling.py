@@ -1,7 +1,6 @@
 """`stability`: how often each edge and direction recurs over half-samples."""
 
 import html
-import inspect
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from lowcit.graphs.equivalence import to_dag
 from lowcit.graphs.knowledge import make_rules, read_knowledge
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning.evidence import Evidence
-from lowcit.learning.options import Options
+from lowcit.learning.options import OPTIONS, Options
 from lowcit.learning.recipes import solve
 from lowcit.support.arguments import RandomState, check_alpha, check_count, check_jobs, generator
 from lowcit.support.progress import progress
@@ -151,11 +150,11 @@ def stability(
     Stability
         The frequencies, and a consensus graph.
     """
-    if unknown := options.keys() - inspect.signature(Options.of).parameters.keys():
+    if unknown := options.keys() - OPTIONS.keys():
         raise TypeError(f"stability got the unknown keyword {listed(sorted(unknown))}.")
     resamples, threshold = check_count(resamples, "resamples"), check_alpha(threshold, "threshold")
     workers, rng = Workers(check_jobs(n_jobs), show_progress), generator(random_state)
-    checked = Options.of(**options, n_jobs=1, show_progress=False)
+    checked = Options(**options, n_jobs=1, show_progress=False)
     if checked.test.reading is None or (checked.score and not checked.score.follows_rows):
         name = checked.test.name if checked.test.reading is None else options["score"]
         raise ValueError(
@@ -164,7 +163,7 @@ def stability(
         )
     # What each column is gets settled, and reported, once for the whole table.
     dataset = checked.read(data)
-    if (cases := int(dataset.cases.sum())) < 4:
+    if (cases := int(dataset.design.counts.sum())) < 4:
         raise ValueError(f"data has only {cases} rows; at least 4 are needed.")
     columns = dataset.source.frame.columns.tolist()
     knowledge = read_knowledge(checked.knowledge, columns)
@@ -191,7 +190,7 @@ def _count_arcs(
     arcs: Counter[tuple[Hashable, Hashable, bool]] = Counter()
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        half = dataset.sampled(int(dataset.cases.sum()) // 2, rng)
+        half = dataset.sampled(int(dataset.design.counts.sum()) // 2, rng)
         evidence = Evidence.of(solve(half, options, rng, Genetics()), set())
         cpdag, labels = evidence.equivalence_class(), dataset.labels
         ends = ((labels[tail], labels[head]) for tail, head in evidence.arrows)

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowcit.causallearn import graphs
+from lowcit.causallearn import graphs, independence
 from lowcit.data import as_frame
 from lowcit.graphs.knowledge import list_order, read_knowledge
+from lowcit.learning.options import OPTIONS, Options
+
+_RENAMED = {"test", "knowledge"}
+"""The options that go by causal-learn's own names."""
+_NAMING_A_COLUMN = {"counts", "weights"}
 
 
 class NamedTable:
@@ -35,24 +40,30 @@ class NamedTable:
         """What the graph calls these columns."""
         return list(map(str, labels)) if self._renamed else graphs.node_names(labels)
 
-    def on_labels(
-        self, order: Any, knowledge: Any, kinds: Any, counts: Any, weights: Any, interventions: Any
-    ) -> dict[str, Any]:
-        """The keywords of `learn` that name columns, with each column called by its label."""
-        counts, weights = self.label_of(counts), self.label_of(weights)
-        design = [label for label in (counts, weights) if isinstance(label, Hashable)]
-        columns = [label for label in self.frame.columns if label not in design]
-        if isinstance(interventions, np.ndarray):
-            interventions = pd.DataFrame(interventions)
-        if isinstance(interventions, pd.DataFrame):
-            interventions = interventions.rename(columns=self.label_of)
-        if isinstance(kinds, Mapping):
-            kinds = {self.label_of(name): kinds[name] for name in kinds}
-        return {
-            "order": None if order is None else list(map(self.label_of, list_order(order))),
-            "knowledge": read_knowledge(knowledge, columns).relabelled(self._aliases),
-            "kinds": kinds,
-            "counts": counts,
-            "weights": weights,
-            "interventions": interventions,
+    def options(
+        self, test: Any, alpha: float, knowledge: Any, show_progress: bool, keywords: dict[str, Any]
+    ) -> Options:
+        """The learner's options, with each column called by its label. Others are the test's."""
+        given = {name: keywords.pop(name) for name in keywords.keys() & OPTIONS.keys() - _RENAMED}
+        naming: dict[str, Any] = {
+            name: self.label_of(given[name]) for name in given.keys() & _NAMING_A_COLUMN
         }
+        describing = [label for label in naming.values() if isinstance(label, Hashable)]
+        columns = [label for label in self.frame.columns if label not in describing]
+        if isinstance(mask := given.get("interventions"), np.ndarray):
+            mask = pd.DataFrame(
+                mask, index=self.frame.index if len(mask) == len(self.frame) else None
+            )
+        if isinstance(mask, pd.DataFrame):
+            given["interventions"] = mask.rename(columns=self.label_of)
+        if isinstance(kinds := given.get("kinds"), Mapping):
+            given["kinds"] = {self.label_of(name): kinds[name] for name in kinds}
+        if given.get("order") is not None:
+            given["order"] = list(map(self.label_of, list_order(given["order"])))
+        return Options(
+            **given | naming,
+            test=independence.choose(test, **keywords),
+            alpha=alpha,
+            knowledge=read_knowledge(knowledge, columns).relabelled(self._aliases),
+            show_progress=show_progress,
+        )

@@ -1,7 +1,7 @@
 """The learner of partial ancestral graphs as a function that stands where `fci` stood."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import networkx as nx
@@ -11,10 +11,9 @@ from causallearn.graph.GeneralGraph import GeneralGraph
 
 from lowcit.causallearn import graphs, independence
 from lowcit.causallearn.columns import NamedTable
-from lowcit.learning.options import Options
 from lowcit.pag import PAG
 from lowcit.pag.learning import find_pag
-from lowcit.support.arguments import RandomState, check_count, generator
+from lowcit.support.arguments import check_count
 
 
 def lowcit_fci(
@@ -29,18 +28,8 @@ def lowcit_fci(
     node_names: Sequence[str] | None = None,
     *,
     dataset: Any = None,
-    order: Iterable[Hashable] | None = None,
-    variant: str = "robust",
-    kinds: Mapping[Hashable, str] | None = None,
-    score: Any = "auto",
-    penalty: float = 1.0,
-    counts: Hashable = None,
-    weights: Hashable = None,
-    interventions: Any = None,
-    random_state: RandomState = 0,
-    n_jobs: int | None = None,
     cache_path: str | None = None,
-    **test_options: Any,
+    **options: Any,
 ) -> tuple[GeneralGraph, list[Edge]]:
     """Learn a PAG, with the arguments and the result of causal-learn's `fci`.
 
@@ -66,14 +55,12 @@ def lowcit_fci(
         The default is a DataFrame's labels, or X1..Xn.
     dataset : array or DataFrame, optional
         The name that `fci` has for `data`.
-    order : list of column positions or node names, optional
-        Causes before effects. On a DataFrame with integer labels, an integer is a label.
-    variant, kinds, score, penalty, counts, weights, interventions, random_state, n_jobs : optional
-        As in `lowcit.learn_pag`, with columns named as in `order`.
     cache_path : str, optional
         A path only warns, since causal-learn's file can answer for other data.
-    **test_options
-        The named test's own, such as `true_dag` or `kernelZ`. An unknown one is refused.
+    **options
+        The other keywords of `lowcit.learn_pag`, and the named test's own, such as `true_dag` or
+        `kernelZ`. An unknown one is refused. A column is given by its position or its node name;
+        on a DataFrame with integer labels, an integer is a label. The mask may be an array.
 
     Returns
     -------
@@ -86,25 +73,15 @@ def lowcit_fci(
     if (data is None) == (dataset is None):
         raise TypeError("lowcit_fci needs one table, as its first argument.")
     independence.warn_of_cache_path(cache_path)
-    max_order = test_options.pop("max_order", None)
     if depth != -1:
-        max_order = check_count(depth, "depth", least=0)
+        options["max_order"] = check_count(depth, "depth", least=0)
     max_path = math.inf
     if max_path_length != -1:
         max_path = check_count(max_path_length, "max_path_length", least=0)
     table = NamedTable(dataset if data is None else data, node_names)
-    options = Options.of(
-        alpha=alpha,
-        test=independence.choose(independence_test_method, **test_options),
-        variant=variant,
-        score=score,
-        penalty=penalty,
-        max_order=max_order,
-        n_jobs=n_jobs,
-        show_progress=show_progress,
-        **table.on_labels(order, background_knowledge, kinds, counts, weights, interventions),
-    )
-    pag = find_pag(table.frame, options, generator(random_state), max_path)
+    test = independence_test_method
+    checked = table.options(test, alpha, background_knowledge, show_progress, options)
+    pag = find_pag(table.frame, checked, max_path)
     graph = to_general_graph(pag, table.node_names(list(pag.kinds)))
     graph.result = pag
     if verbose:

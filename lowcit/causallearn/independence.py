@@ -132,7 +132,7 @@ def _built(name: str, reading: Reading | None, build: Callable[[np.ndarray], Any
 
 
 def _make_ask(build: Callable[[np.ndarray], Any], dataset: Dataset, alpha: float) -> Ask:
-    if not len(dataset.cases):
+    if not len(dataset.design.counts):
         return _Ask(
             build(dataset.source.frame.to_numpy()), dataset.source.positions.tolist(), alpha
         )
@@ -154,7 +154,7 @@ def _bound(test: Any, dataset: Dataset, alpha: float) -> Ask:
         return _Ask(test, source.positions.tolist(), alpha)
     complete = not source.missing_share or isinstance(test, cit.MV_FisherZ)
     if (
-        (not len(dataset.cases) or holds_all_rows(dataset))
+        (not len(dataset.design.counts) or holds_all_rows(dataset))
         and complete
         and _holds(test, source.frame)
     ):

@@ -10,6 +10,7 @@ from causallearn.utils.cit import NO_SPECIFIED_PARAMETERS_MSG, CIT_Base, registe
 
 from lowcit.causallearn.independence import REGISTERED, warn_of_cache_path
 from lowcit.data import Dataset, as_frame
+from lowcit.families import Families
 from lowcit.independence.choice import ask_directly
 from lowcit.independence.protocol import CITest
 from lowcit.learning.options import Options
@@ -36,7 +37,7 @@ class AdaptedTest(CIT_Base):
             dataset = options.leave_unread(self._frame)
         else:
             dataset = options.read(self._frame)
-        return options.test.build(dataset, options.alpha, options.paper), dataset
+        return options.test.build(Families.of(dataset), options.alpha, options.paper), dataset
 
     @cached_property
     def _numbers(self) -> np.ndarray:
@@ -59,7 +60,7 @@ class _RegisteredTest(AdaptedTest):
 
     def __init__(self, data: np.ndarray | pd.DataFrame, cache_path: str | None = None) -> None:
         warn_of_cache_path(cache_path)
-        super().__init__(data, self.name, Options.of(test=REGISTERED[self.name]))
+        super().__init__(data, self.name, Options(test=REGISTERED[self.name]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return AdaptedTest, (self._frame, self.name, self._options)

@@ -1,7 +1,7 @@
 """The learner as a function that stands where `pc` stood."""
 
 import time
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from causallearn.graph.GraphClass import CausalGraph
@@ -12,9 +12,8 @@ from lowcit.causallearn.columns import NamedTable
 from lowcit.causallearn.registry import AdaptedTest
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning.learning import describe
-from lowcit.learning.options import Options
 from lowcit.learning.oracles import learn_structure
-from lowcit.support.arguments import RandomState, check_count, generator
+from lowcit.support.arguments import check_count
 from lowcit.support.warnings import warn
 
 
@@ -33,18 +32,8 @@ def lowcit_search(
     node_names: Sequence[str] | None = None,
     max_k: int | None = None,
     *,
-    order: Iterable[Hashable] | None = None,
-    variant: str = "robust",
-    kinds: Mapping[Hashable, str] | None = None,
-    score: Any = "auto",
-    penalty: float = 1.0,
-    counts: Hashable = None,
-    weights: Hashable = None,
-    interventions: Any = None,
-    random_state: RandomState = 0,
-    n_jobs: int | None = None,
     cache_path: str | None = None,
-    **test_options: Any,
+    **options: Any,
 ) -> CausalGraph:
     """Learn a CPDAG, with the arguments and the result of causal-learn's `pc`.
 
@@ -71,14 +60,12 @@ def lowcit_search(
         The default is a DataFrame's labels, or X1..Xn.
     max_k : int, optional
         The largest conditioning set.
-    order : list of column positions or node names, optional
-        Causes before effects. On a DataFrame with integer labels, an integer is a label.
-    variant, kinds, score, penalty, counts, weights, interventions, random_state, n_jobs : optional
-        As in `lowcit.learn`, with columns named as in `order`. The mask may be an array.
     cache_path : str, optional
         A path only warns, since causal-learn's file can answer for other data.
-    **test_options
-        The named test's own, such as `true_dag` or `kernelZ`. An unknown one is refused.
+    **options
+        The other keywords of `lowcit.learn`, and the named test's own, such as `true_dag` or
+        `kernelZ`. An unknown one is refused. A column is given by its position or its node name;
+        on a DataFrame with integer labels, an integer is a label. The mask may be an array.
 
     Returns
     -------
@@ -90,30 +77,18 @@ def lowcit_search(
     if ignored := [name for name in changed if changed[name]]:
         warn(f"{', '.join(ignored)} cannot be honoured: lowcit has no such step as PC's.")
     independence.warn_of_cache_path(cache_path)
-    max_order = test_options.pop("max_order", max_k)
     if max_k is not None:
-        max_order = check_count(max_k, "max_k", least=0)
-
+        options["max_order"] = check_count(max_k, "max_k", least=0)
     table = NamedTable(data, node_names)
-    options = Options.of(
-        alpha=alpha,
-        test=independence.choose(indep_test, **test_options),
-        variant=variant,
-        score=score,
-        penalty=penalty,
-        max_order=max_order,
-        n_jobs=n_jobs,
-        show_progress=show_progress,
-        **table.on_labels(order, background_knowledge, kinds, counts, weights, interventions),
-    )
-    result = describe(learn_structure(table.frame, options, generator(random_state), Genetics()))
+    checked = table.options(indep_test, alpha, background_knowledge, show_progress, options)
+    result = describe(learn_structure(table.frame, checked, Genetics()))
     columns = list(result.kinds)
     learned = results.to_causal_graph(result, table.node_names(columns))
     if isinstance(indep_test, CIT_Base) and indep_test.data.shape[1] == len(columns):
         learned.test = indep_test
     else:
         name = indep_test if isinstance(indep_test, str) and indep_test != "auto" else result.test
-        learned.test = AdaptedTest(table.frame.copy(deep=False), name, options)
+        learned.test = AdaptedTest(table.frame.copy(deep=False), name, checked)
     learned.result, learned.PC_elapsed = result, time.perf_counter() - started
     if verbose:
         for edge in result.edges.itertuples():

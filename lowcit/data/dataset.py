@@ -7,16 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lowcit.data._layout import MAX_LEVELS, Counts, Moments
+from lowcit.data._layout import MAX_LEVELS, Counts
 from lowcit.data.bins import Sketch
 from lowcit.data.columns import Column, read_column
 from lowcit.data.counts import prepare_counts
-from lowcit.data.design import Rows, draw_cases
-from lowcit.data.features import Measurement, indicators
-from lowcit.data.moments import compute_moments
-
-_UNITS_PER_ROW = 8
-"""Survey weights are counted in whole units, of which an average row has at least so many."""
+from lowcit.data.design import Design, draw_cases
+from lowcit.data.measurements import Measurement
 
 
 @dataclass(frozen=True)
@@ -31,9 +27,7 @@ class Source:
     labels: list[Hashable]
     positions: np.ndarray
     """Where each numbered column stands in `frame`."""
-    rows: Rows
-    design: tuple[Hashable, Hashable] = (None, None)
-    """The labels of the counts and of the weights."""
+    design: Design
     columns: dict[int, Column] = field(default_factory=dict)
     """Those that are not plainly continuous, and so are small enough to keep."""
     sketches: dict[int, Sketch] = field(default_factory=dict)
@@ -60,10 +54,7 @@ class Dataset:
     """The columns that no test or score may touch, with the cause."""
     examples: np.ndarray
     """For each distinct row, a row of `source.frame` that it stands for."""
-    cases: np.ndarray
-    """How many cases it stands for."""
-    survey: np.ndarray | None
-    """With survey weights, the mean weight of those cases and the mean of its square."""
+    design: Design
     codes: np.ndarray
     """[column, row]: the states of each column, then a filter for each experiment."""
     states: np.ndarray
@@ -72,16 +63,10 @@ class Dataset:
     """These four are as in `Counts`."""
     binned: np.ndarray
     """Whether a column's states are bins, which leave some of its variation out."""
-    counted: np.ndarray
-    """Whether a column is judged by its counts rather than by its features."""
-    widths: np.ndarray
-    """The number of each column's features."""
     measurements: dict[int, Measurement]
-    """The ordered columns; left out where nothing needs their features."""
+    """The ordered columns; left out where the table holds nothing but a few states in each."""
     linear_relations: list[dict[int, float]] = field(default_factory=list)
     """Groups of columns whose sum with these coefficients is the same in every row."""
-    repeats: float = 1.0
-    """How many times the source holds each case, if its rows are repeated beyond chance."""
 
     @property
     def labels(self) -> list[Hashable]:
@@ -95,7 +80,7 @@ class Dataset:
 
     @property
     def ordered(self) -> np.ndarray:
-        """Whether each column's features are curves rather than indicators."""
+        """Whether each column's cells are measurements."""
         ordered = np.zeros(len(self.kinds), bool)
         ordered[list(self.measurements)] = True
         return ordered
@@ -103,45 +88,19 @@ class Dataset:
     @property
     def linear(self) -> bool:
         """Whether every column was read as a plain measurement, with no curves."""
-        return bool(self.measurements) and not any(own.curved for own in self.measurements.values())
-
-    @cached_property
-    def mass(self) -> np.ndarray:
-        """The weight of each distinct row. The weights add up to the effective number of cases."""
-        if self.survey is None:
-            return self.cases.astype(float)
-        return self.cases * self.survey[0] * self._survey_scale
-
-    @cached_property
-    def squares(self) -> np.ndarray:
-        """The sum of the squared weights of each distinct row's cases."""
-        if self.survey is None:
-            return self.mass
-        return self.cases * self.survey[1] * self._survey_scale**2
+        return bool(self.measurements) and not any(m.curved for m in self.measurements.values())
 
     @cached_property
     def counts(self) -> Counts:
-        weights, unit = self.cases, 1.0
-        if self.survey is not None:
-            unit = min(self.mass.mean() / _UNITS_PER_ROW, 1)
-            weights = np.rint(self.mass / unit).astype(np.int64)
-        known = {"filter_of": self.filter_of, "levels": self.levels}
-        planed = bool(self.counted[self.active].any())
-        return prepare_counts(self.codes, self.states, weights, unit, **known, planed=planed)
-
-    @cached_property
-    def moments(self) -> Moments:
-        widths = np.where(self.counted | ~self.active, 0, self.widths)
-        kept = self.codes[len(self.kinds) :] == 0
-        return compute_moments(self.features, widths, self.ordered, self.mass, kept)._replace(
-            counted=self.counted
+        countable = self.active & ~self.binned
+        return prepare_counts(
+            self.codes,
+            self.states,
+            *self.design.units,
+            filter_of=self.filter_of,
+            levels=self.levels,
+            planed=bool(countable.any()),
         )
-
-    def features(self, node: int, rows: np.ndarray | slice) -> np.ndarray:
-        """[feature, row] of one column, NaN where it is missing."""
-        if node in self.measurements:
-            return self.measurements[node].features(rows)
-        return indicators(self.codes[node, rows], int(self.widths[node]))
 
     def has_order(self, node: int) -> bool:
         """Whether an effect on or of this column can have a sign."""
@@ -153,21 +112,14 @@ class Dataset:
         return replace(
             self,
             examples=self.examples[kept],
-            cases=cases[kept],
-            survey=None if self.survey is None else self.survey[:, kept],
+            design=self.design.recounted(cases).on(kept),
             codes=self.codes.take(kept, axis=1),
-            measurements={node: own.on(kept) for node, own in self.measurements.items()},
+            measurements={node: cells.on(kept) for node, cells in self.measurements.items()},
         )
 
     def sampled(self, size: int, rng: np.random.Generator) -> "Dataset":
         """So many of the cases, drawn without replacement."""
-        return self.recounted(draw_cases(self.cases, size, rng))
-
-    @property
-    def _survey_scale(self) -> float:
-        """What makes the weights add up to Kish's effective size."""
-        assert self.survey is not None
-        return float((self.cases @ self.survey[0]) / (self.cases @ self.survey[1]))
+        return self.recounted(draw_cases(self.design.counts, size, rng))
 
 
 def blank_dataset(source: Source) -> Dataset:
@@ -178,14 +130,11 @@ def blank_dataset(source: Source) -> Dataset:
         kinds=["nominal"] * width,
         set_aside={},
         examples=nothing,
-        cases=nothing,
-        survey=None,
+        design=Design(nothing, None, {}),
         codes=np.empty((width, 0), np.uint16),
         states=np.ones(width, np.int64),
         levels=np.full((width, MAX_LEVELS), -1),
         filter_of=np.full(width, -1),
         binned=np.zeros(width, bool),
-        counted=np.ones(width, bool),
-        widths=np.zeros(width, np.int64),
         measurements={},
     )

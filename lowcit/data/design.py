@@ -1,7 +1,9 @@
-"""How much each row counts, and which of its cells an experimenter set."""
+"""`Design`: how a table's rows came about, and so how much evidence they are."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,26 +11,81 @@ import pandas as pd
 from lowcit.support.warnings import listed
 
 MAX_CASES = 10**11
+_UNITS_PER_ROW = 8
+"""Survey weights are counted in whole units, of which an average row has at least so many."""
 
 
-class Rows(NamedTuple):
-    """The design of a table, row for row."""
+@dataclass(frozen=True)
+class Design:
+    """Row for row with a table as it was given, or with its distinct rows."""
 
     counts: np.ndarray
     """The cases that each row stands for."""
-    weights: np.ndarray
-    """The weight of each of those cases, scaled so that all add up to Kish's effective size."""
+    survey: np.ndarray | None
+    """Unless all cases weigh alike, their mean weight in each row, and their mean square."""
     is_set: dict[Hashable, np.ndarray]
     """For each column with interventions, the rows in which it was set."""
+    counts_label: Hashable = None
+    weights_label: Hashable = None
+    repeats: float = 1.0
+    """How many times the table held each case, if its rows were repeated beyond chance."""
 
     @property
+    def plain(self) -> bool:
+        """Whether each row was given as one case."""
+        return self.counts_label is None and self.weights_label is None
+
+    @property
+    def weighted(self) -> bool:
+        return self.survey is not None
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The weight of each of a row's cases, such that all add up to Kish's effective size."""
+        if self.survey is None:
+            return np.broadcast_to(1.0, len(self.counts))
+        return self.survey[0] * self._kish_scale
+
+    @cached_property
     def mass(self) -> np.ndarray:
+        """The weight of each row."""
         return self.counts * self.weights
 
-    def recounted(self, counts: np.ndarray) -> "Rows":
+    @cached_property
+    def squares(self) -> np.ndarray:
+        """The sum of the squared weights of each row's cases."""
+        if self.survey is None:
+            return self.mass
+        return self.counts * self.survey[1] * self._kish_scale**2
+
+    @cached_property
+    def size(self) -> float:
+        """The effective number of cases."""
+        return float(self.mass.sum())
+
+    @property
+    def units(self) -> tuple[np.ndarray, float]:
+        """Each row's mass as a whole number of units, and the cases in a unit."""
+        if self.survey is None:
+            return self.counts.astype(np.int64, copy=False), 1.0
+        unit = min(self.mass.mean() / _UNITS_PER_ROW, 1)
+        return np.rint(self.mass / unit).astype(np.int64), unit
+
+    def recounted(self, counts: np.ndarray) -> "Design":
         """The same rows with other counts, such as those of a fold."""
-        scale = (counts @ self.weights) / (counts @ self.weights**2)
-        return Rows(counts, scale * self.weights, self.is_set)
+        return replace(self, counts=counts)
+
+    def on(self, rows: np.ndarray) -> "Design":
+        survey = None if self.survey is None else self.survey[:, rows]
+        is_set = {label: cells[rows] for label, cells in self.is_set.items()}
+        return replace(self, counts=self.counts[rows], survey=survey, is_set=is_set)
+
+    def merged(self, order: np.ndarray, starts: np.ndarray) -> "Design":
+        """One row for each run of `order` that begins at one of `starts`."""
+        counts, survey = np.add.reduceat(self.counts[order], starts), None
+        if self.survey is not None and np.ptp(self.survey[0, order]) > 0:
+            survey = np.add.reduceat((self.counts * self.survey)[:, order], starts, axis=1) / counts
+        return replace(self.on(order[starts]), counts=counts.astype(np.int64), survey=survey)
 
     def set_apart(self, a: Hashable, b: Hashable) -> bool:
         """Whether one of two columns was ever set without the other, which directs their edge."""
@@ -51,6 +108,11 @@ class Rows(NamedTuple):
             mask[:, at] = self.is_set.get(label, False)
         return mask
 
+    @property
+    def _kish_scale(self) -> float:
+        assert self.survey is not None
+        return float((self.counts @ self.survey[0]) / (self.counts @ self.survey[1]))
+
 
 def draw_cases(cases: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """How many of each row's cases are among so many, drawn without replacement."""
@@ -61,12 +123,12 @@ def draw_cases(cases: np.ndarray, size: int, rng: np.random.Generator) -> np.nda
     return rng.multivariate_hypergeometric(cases, size, method="count" if few else "marginals")
 
 
-def read_rows(
+def read_design(
     frame: pd.DataFrame,
     counts: Hashable = None,
     weights: Hashable = None,
     interventions: Any = None,
-) -> Rows:
+) -> Design:
     """Check the three arguments that describe a table's design."""
     cases, shares = _read_amounts(frame, counts, "counts"), _read_amounts(frame, weights, "weights")
     if counts is not None and counts == weights:
@@ -76,11 +138,12 @@ def read_rows(
     if counts is not None and (cases % 1).any():
         raise ValueError(f"The counts in {counts!r} must be whole numbers; else pass weights=.")
     if not len(frame):
-        return Rows(cases, shares, {})
+        return Design(cases, None, {}, counts, weights)
     if not cases @ shares:
         raise ValueError(f"No row has both a count in {counts!r} and a weight in {weights!r}.")
     is_set = {} if interventions is None else _read_mask(frame, interventions)
-    return Rows(cases, shares / shares.max(), is_set).recounted(cases)
+    survey = None if weights is None else (shares / shares.max()) ** np.array([[1], [2]])
+    return Design(cases, survey, is_set, counts, weights)
 
 
 def _read_amounts(frame: pd.DataFrame, label: Hashable, name: str) -> np.ndarray:

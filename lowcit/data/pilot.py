@@ -12,15 +12,13 @@ from scipy.sparse.csgraph import connected_components
 
 from lowcit.data._layout import MISSING
 from lowcit.data.columns import FEW_VALUES
-from lowcit.data.features import Measurement, indicators, whitened
+from lowcit.data.measurements import Measurement, indicators, whitened
 
 _MAX_ROWS, _MAX_WORK = 5_000, 5e10
 _MAX_VOTERS, _LANDSLIDE = 200, 9
 _NEIGHBOURS = 6
 _CLEAR_Z = 4.0
 _QUANTILE_STEPS = 20
-_STRATA_PER_STATE = 4
-"""A state brings about so many cells to each table that it is in, at a nat each."""
 _TABLE_ADVANTAGE = 3
 """With nothing to bin, tables can only lose power, while features can be wrong on any rows."""
 _MAX_BINNED_SHARE = 0.75
@@ -95,20 +93,6 @@ class Pilot:
         if filled > FEW_VALUES and each_smooth > _CLEAR_Z * (rough / freedom + 1):
             return False
         return bool(rough > max(_CLEAR_Z * math.sqrt(2 * freedom) + 8, share * excess[top].sum()))
-
-    def pays_for_states(self, node: int, codes: np.ndarray) -> bool:
-        """Whether these finer states say enough more of the neighbours than the bins do."""
-        leads = [self._lead(other) for other in self.neighbours[node][:2]]
-        (bins, few), (cells, seen) = self._cells([node]), pd.factorize(codes[: len(self.shares)])
-        if not leads or len(seen) > self.cases / 5:
-            return False
-        targets = np.concatenate(leads)
-        coarse, fine = (
-            np.maximum((1 - self._between(own, targets)) / (1 - size / self.cases), 0.02)
-            for own, size in ((bins, few), (cells, len(seen)))
-        )
-        gain = self.all_cases / 2 * np.log(coarse / fine).mean()
-        return bool(gain > _STRATA_PER_STATE * (len(seen) - few))
 
     def is_linear_as_it_is(self, node: int) -> bool:
         """Whether the neighbours explain the column's values at least as well as its scores.

@@ -10,14 +10,14 @@ import pandas as pd
 from lowcit.data import diagnostics
 from lowcit.data._layout import MAX_LEVELS, MISSING
 from lowcit.data.bins import Sketch
+from lowcit.data.codes import put_in_bins, settle_kinds
 from lowcit.data.columns import Column, cells_of, read_column
 from lowcit.data.dataset import Dataset, Source, blank_dataset
-from lowcit.data.design import read_rows
-from lowcit.data.features import Measurement, count_bins, count_indicators
+from lowcit.data.design import Design, read_design
 from lowcit.data.frames import as_frame, label_key, refuse_covariances
-from lowcit.data.kinds import MIN_ROWS_PER_STATE, Reading, check_kinds, classify
+from lowcit.data.kinds import Reading, check_kinds, classify
+from lowcit.data.measurements import Measurement, count_bins
 from lowcit.data.repeats import undo_repeats
-from lowcit.data.representation import put_in_bins, represent
 from lowcit.data.time_order import warn_of_time_order
 from lowcit.support.warnings import warn
 
@@ -66,13 +66,13 @@ def read_source(
     interventions: Any = None,
 ) -> Source:
     """Number the columns, and take out those that describe the rows."""
-    rows = read_rows(frame, counts, weights, interventions)
-    if design := [label for label in (counts, weights) if label is not None]:
-        frame = as_frame(frame.drop(columns=design))
+    design = read_design(frame, counts, weights, interventions)
+    if describing := [label for label in (counts, weights) if label is not None]:
+        frame = as_frame(frame.drop(columns=describing))
     given = frame.columns.tolist()
     positions = sorted(range(len(given)), key=lambda at: label_key(given[at]))
     labels = [given[at] for at in positions]
-    return Source(frame, labels, np.array(positions), rows, (counts, weights))
+    return Source(frame, labels, np.array(positions), design)
 
 
 class _Reader:
@@ -86,11 +86,10 @@ class _Reader:
         self.blank = blank_dataset(source)
         self.kinds, self.set_aside = self.blank.kinds, self.blank.set_aside
         self.states, self.levels = self.blank.states, self.blank.levels
-        self.widths, self.binned = self.blank.widths, self.blank.binned
         self.codes = np.zeros((width, rows), np.uint16)
         self.measurements: dict[int, Measurement] = {}
         self.digest, self.tidied = np.zeros(rows, np.uint64), False
-        self.mass = None if source.design == (None, None) else source.rows.mass
+        self.mass = None if source.design.plain else source.design.mass
         self.size = rows if self.mass is None else float(self.mass.sum())
         self.bins = count_bins(self.size)
         self.absent: dict[Hashable, float] = {}
@@ -102,7 +101,7 @@ class _Reader:
     def add(self, node: int, column: Column, named: str | None) -> None:
         if self.mass is not None:
             column = _without_unseen(column, self.mass)
-        cases = column if self.source.design[0] is None else self._as_cases(column)
+        cases = column if self.source.design.counts_label is None else self._as_cases(column)
         kind, cause = classify(cases, self.reading, named)
         kind = kind if cause or self.plain == "auto" else named or self.plain
         self.kinds[node], self.tidied = kind, self.tidied or column.tidied
@@ -143,9 +142,13 @@ class _Reader:
         share = diagnostics.warn_of_missing(self.absent, self.size)
 
         filter_of, filters = self._filters()
-        examples, cases, survey = self._merge_rows(used, filters)
+        examples, design = self._merge_rows(used, filters)
         kept += self.amounts
-        if source.design[0] is None and len(kept) == len(used) and len(cases) == len(source.frame):
+        if (
+            source.design.counts_label is None
+            and len(kept) == len(used)
+            and len(examples) == len(source.frame)
+        ):
             diagnostics.warn_of_frequencies(kept)
         in_order = self.codes[:, :_ROWS_IN_ORDER].copy()
         ranks = {node: own.ranks[:_ROWS_IN_ORDER].copy() for node, own in self.measurements.items()}
@@ -157,23 +160,22 @@ class _Reader:
             self.blank,
             source=replace(source, missing_share=share, tidied=self.tidied),
             examples=examples,
-            cases=cases,
-            survey=survey,
+            design=design,
             codes=self.codes,
             states=np.append(self.states, np.ones(len(filters), np.int64)),
             filter_of=filter_of,
             measurements=self.measurements,
         )
-        if used and len(cases):
-            if source.design[0] is None:
+        if used and len(examples):
+            if source.design.counts_label is None:
                 dataset = self._without_repeats(dataset, used)
-            dataset = represent(dataset, self.plain, self.mass)
-            if source.design[0] is None and dataset.repeats == 1:
+            dataset = settle_kinds(dataset, self.plain, self.mass)
+            if source.design.counts_label is None and dataset.design.repeats == 1:
                 self._check_order(dataset, used, in_order, ranks)
         return dataset
 
     def _as_cases(self, column: Column) -> Column:
-        counts = np.bincount(column.codes + 1, self.source.rows.counts)[1:]
+        counts = np.bincount(column.codes + 1, self.source.design.counts)[1:]
         return replace(column, counts=counts.astype(np.int64))
 
     def _code(self, node: int, column: Column, mass: np.ndarray) -> np.ndarray:
@@ -182,9 +184,6 @@ class _Reader:
         recode = np.full(len(mass) + 1, MISSING, np.uint16)
         recode[by_frequency] = np.arange(len(mass))
         self.states[node] = len(mass)
-        self.widths[node] = (
-            1 if len(mass) == 2 else count_indicators(mass[by_frequency], MIN_ROWS_PER_STATE)
-        )
         if len(mass) == 2 or (self.kinds[node] != "nominal" and len(mass) <= MAX_LEVELS):
             numbered = column.states.dtype == object and not column.categorical
             numbers = column.numbers if numbered else None
@@ -197,15 +196,13 @@ class _Reader:
         labels, filter_of = self.source.labels, self.blank.filter_of
         numbers: dict[bytes, int] = {}
         for node, label in enumerate(labels):
-            if (is_set := self.source.rows.is_set.get(label)) is not None:
+            if (is_set := self.source.design.is_set.get(label)) is not None:
                 filter_of[node] = numbers.setdefault(is_set.tobytes(), len(labels) + len(numbers))
         return filter_of, [np.frombuffer(rows, bool) * np.uint16(MISSING) for rows in numbers]
 
-    def _merge_rows(
-        self, used: list[int], filters: list[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """An example of each distinct row, its cases and its survey weights."""
-        rows, digest = self.source.rows, self.digest
+    def _merge_rows(self, used: list[int], filters: list[np.ndarray]) -> tuple[np.ndarray, Design]:
+        """An example of each distinct row, and their design."""
+        digest = self.digest
         for own in filters:
             digest = digest * _MULTIPLIER + own
         digest = (digest + np.uint64(1)) * _MULTIPLIER
@@ -216,27 +213,23 @@ class _Reader:
             order = order[(self.codes[used] != MISSING).any(axis=0)[order]]
         digest = digest[order]
         starts = np.append(True, digest[1:] != digest[:-1]).nonzero()[0]
-        cases = np.add.reduceat(rows.counts[order], starts)
-        survey = None
-        if self.source.design[1] is not None and np.ptp(weights := rows.weights[order]) > 0:
-            sums = rows.counts[order] * np.array([weights, weights**2])
-            survey = np.add.reduceat(sums, starts, axis=1) / cases
-        return order[starts], cases.astype(np.int64), survey
+        return order[starts], self.source.design.merged(order, starts)
 
     def _without_repeats(self, dataset: Dataset, used: list[int]) -> Dataset:
         fineness = np.ones(len(self.states))
         for node, own in self.measurements.items():
             fineness[node] = max(own.distinct / self.states[node], 1)
         codes = dataset.codes if len(used) == len(dataset.codes) else dataset.codes[used]
-        cases = undo_repeats(codes, self.states[used], fineness[used], dataset.cases)
+        cases = undo_repeats(codes, self.states[used], fineness[used], dataset.design.counts)
         if cases is None:
             return dataset
         warn(
             "Rows are repeated far beyond chance, as in a doubled file, a bootstrap or a bad join, "
-            f"so the {dataset.cases.sum():,} rows count as {cases.sum():,}. If each repeat is a "
-            "case of its own, add a column of ones and name it as counts=."
+            f"so the {dataset.design.counts.sum():,} rows count as {cases.sum():,}. If each "
+            "repeat is a case of its own, add a column of ones and name it as counts=."
         )
-        return replace(dataset, cases=cases, repeats=float(dataset.cases.sum() / cases.sum()))
+        repeats = float(dataset.design.counts.sum() / cases.sum())
+        return replace(dataset, design=replace(dataset.design, counts=cases, repeats=repeats))
 
     def _check_order(
         self, dataset: Dataset, used: list[int], codes: np.ndarray, ranks: dict[int, np.ndarray]

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowcit.data._count_kernels import STATE_BITS, STATE_MASK, n_log_n, tabulate
 from lowcit.data._layout import MAX_FEATURES, Counts, Moments, Scratch
-from lowcit.data._moment_kernels import RIDGE, factor, gather, layer_of
+from lowcit.families._moment_kernels import RIDGE, factor, gather, layer_of
 from lowcit.independence._effect_kernels import chance_information, stratum_trend
 from lowcit.support.jit import inner_kernel, lean_kernel
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lowcit.data import Dataset, Reading
+from lowcit.families import Families
 from lowcit.independence.compiled import STATISTICS, CompiledTest
 from lowcit.independence.outside import Ask, AskCallable, OutsideTest
 from lowcit.independence.protocol import CITest, Outcome
@@ -31,21 +32,23 @@ class TestChoice:
     """None for a compiled test."""
     is_oracle: bool = False
 
-    def build(self, dataset: Dataset, alpha: float, paper: bool = False) -> CITest:
+    def build(self, families: Families, alpha: float, paper: bool = False) -> CITest:
+        dataset = families.dataset
         if self.make_ask is not None:
-            builtin = default_test(dataset, alpha) if len(dataset.cases) else None
+            builtin = default_test(families, alpha) if len(dataset.design.counts) else None
             return OutsideTest(self.name, self.make_ask(dataset, alpha), builtin)
         if self.name == "auto":
-            return default_test(dataset, alpha, paper)
-        return CompiledTest(dataset, self.name, alpha)
+            return default_test(families, alpha, paper)
+        return CompiledTest(families, self.name, alpha)
 
 
-def default_test(dataset: Dataset, alpha: float, paper: bool = False) -> CompiledTest:
+def default_test(families: Families, alpha: float, paper: bool = False) -> CompiledTest:
+    dataset = families.dataset
     if dataset.linear:
-        return CompiledTest(dataset, "fisherz", alpha)
-    if dataset.binned.any() or not dataset.counted[dataset.active].all():
-        return CompiledTest(dataset, "mixed", alpha)
-    return CompiledTest(dataset, "g_paper" if paper else "calibrated", alpha)
+        return CompiledTest(families, "fisherz", alpha)
+    if dataset.binned.any() or not families.counted[dataset.active].all():
+        return CompiledTest(families, "mixed", alpha)
+    return CompiledTest(families, "g_paper" if paper else "calibrated", alpha)
 
 
 def ask_directly(test: CITest, dataset: Dataset, x: int, y: int, given: Iterable[int]) -> Outcome:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lowcit.data import Dataset
 from lowcit.data._layout import Scratch
 from lowcit.data.counts import seconds_per_count
+from lowcit.families import Families
 from lowcit.independence import _kernels, regression
 from lowcit.independence.protocol import (
     DEGENERATE,
@@ -42,22 +42,23 @@ class CompiledTest:
 
     compiled = True
 
-    def __init__(self, dataset: Dataset, name: str, alpha: float) -> None:
-        self.dataset, self.name, self.alpha = dataset, name, alpha
+    def __init__(self, families: Families, name: str, alpha: float) -> None:
+        self.families, self.name, self.alpha = families, name, alpha
+        self.dataset = dataset = families.dataset
         self._local = threading.local()
         # The last element answers for the -1s that pad a query.
-        self._featured = np.append(~dataset.counted & dataset.active, False)
+        self._featured = np.append(~self.families.counted & dataset.active, False)
         self._binned = np.append(dataset.binned, False)
         # An indicator stands for the rarer of two states, which may be the lower.
         binary = (dataset.states[: len(dataset.kinds)] == 2) * (2 * dataset.levels[:, 1] - 1)
         self._orientation = np.where(dataset.ordered, 1, binary)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledTest, (self.dataset, self.name, self.alpha)
+        return CompiledTest, (self.families, self.name, self.alpha)
 
     def run(self, queries: np.ndarray, workers: Workers, screening: bool = False) -> np.ndarray:
         outcomes = np.empty((len(queries), len(Outcome._fields)))
-        counts, moments = self.dataset.counts, self.dataset.moments
+        counts, moments = self.dataset.counts, self.families.moments
         statistic = STATISTICS[self.name]
 
         def run_span(span: tuple[int, int]) -> None:
@@ -66,7 +67,7 @@ class CompiledTest:
             known = counts, moments, self._local.scratch, statistic, not screening
             _kernels.run_tests(*known, queries[slice(*span)], outcomes[slice(*span)])
 
-        cost = seconds_per_count(counts) if self.dataset.counted.any() else 2e-6
+        cost = seconds_per_count(counts) if self.families.counted.any() else 2e-6
         workers.map(run_span, spans(len(queries), cost), "Testing")
         if self._featured.any():
             featured = self._featured[queries].any(axis=1)
@@ -81,7 +82,7 @@ class CompiledTest:
 
     def needs_rows(self, queries: np.ndarray) -> np.ndarray:
         """Whether each query's full test includes the regression."""
-        needed = np.full(len(queries), self.dataset.survey is not None)
+        needed = np.full(len(queries), self.dataset.design.weighted)
         if self.name != "fisherz":
             needed |= self._featured[queries].any(axis=1) | self._binned[queries[:, :-2]].any(
                 axis=1
@@ -101,10 +102,12 @@ class CompiledTest:
                 revise(queries[at][queries[at] >= 0].tolist(), outcomes[at])
 
         places = due.nonzero()[0]
-        workers.map(run_span, spans(len(places), 3e-4 + 1e-7 * len(self.dataset.cases)), "Testing")
+        workers.map(
+            run_span, spans(len(places), 3e-4 + 1e-7 * len(self.dataset.design.counts)), "Testing"
+        )
 
     def _on_complete_rows(self, query: list[int], outcome: np.ndarray) -> None:
-        outcome[:INDEPENDENT] = regression.fisher_z(self.dataset, query)
+        outcome[:INDEPENDENT] = regression.fisher_z(self.families, query)
 
     def _confirm(self, query: list[int], outcome: np.ndarray) -> None:
         """Take the larger of the two p-values. A strong dependence shows in a sample of rows."""
@@ -115,17 +118,18 @@ class CompiledTest:
             return
         rows = max(_MIN_SAMPLE, _DECISIVE / max(first.strength, 1e-12))
         found = (
-            regression.covariance_test(dataset, query, int(rows))
-            if 2 * rows < len(dataset.cases)
+            regression.covariance_test(self.families, query, int(rows))
+            if 2 * rows < len(dataset.design.counts)
             else None
         )
         if found is None or found[P_VALUE] > _CONCLUSIVE:
-            found = regression.covariance_test(dataset, query)
+            found = regression.covariance_test(self.families, query)
             outcome[ROWS] = found[ROWS]
         outcome[P_VALUE] = max(first.p_value, found[P_VALUE])
         if by_features:
             lines = (
-                not dataset.counted[query].any() and dataset.moments.scored[query[-2:]].prod() == 1
+                not self.families.counted[query].any()
+                and self.families.moments.scored[query[-2:]].prod() == 1
             )
             outcome[STRENGTH] = first.strength if lines else found[STRENGTH]
             outcome[DEGENERATE], outcome[SIGN] = found[DEGENERATE], found[SIGN]

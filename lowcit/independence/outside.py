@@ -85,8 +85,8 @@ def judged(p_value: float, alpha: float) -> Answer:
 def holds_all_rows(dataset: Dataset) -> bool:
     """Whether a test that was made on the table as given sees just what was read."""
     source = dataset.source
-    plain = source.design == (None, None) and not source.rows.is_set and dataset.repeats == 1
-    return plain and not source.tidied and dataset.cases.sum() == len(source.frame)
+    plain = source.design.plain and not source.design.is_set and dataset.design.repeats == 1
+    return plain and not source.tidied and dataset.design.counts.sum() == len(source.frame)
 
 
 def ask_on_cases(build: Callable[[np.ndarray, list[int]], Ask], dataset: Dataset) -> Ask:
@@ -95,13 +95,13 @@ def ask_on_cases(build: Callable[[np.ndarray, list[int]], Ask], dataset: Dataset
     `build` makes one from the cells [case, column] of the numbered columns that it is also given.
     The cells are numbers, or codes for text, and none is missing.
     """
-    if dataset.survey is not None:
+    if dataset.design.weighted:
         raise ValueError("The hosts' tests cannot allow for weights=. Use a built-in test.")
-    if dataset.cases.sum() * len(dataset.labels) > MAX_CELLS:
+    if dataset.design.counts.sum() * len(dataset.labels) > MAX_CELLS:
         raise ValueError(
             "The counts stand for too many rows for a host's test. Use a built-in one."
         )
-    distinct = np.arange(len(dataset.cases)).repeat(dataset.cases)
+    distinct = np.arange(len(dataset.design.counts)).repeat(dataset.design.counts)
     rows, values = dataset.examples[distinct], np.zeros((len(distinct), len(dataset.labels)))
     for node in dataset.active.nonzero()[0].tolist():
         values[:, node] = dataset.source.column(node).as_numbers()[rows]

@@ -11,6 +11,7 @@ from scipy.special import chdtrc, entr, gammaincc
 
 from lowcit.data import Dataset
 from lowcit.data._layout import MISSING
+from lowcit.families import Families
 
 _ROWS_AT_ONCE = 8_192
 _ROWS_PER_TERM, _MAX_TERMS = 12, 90
@@ -24,13 +25,14 @@ Finding = tuple[float, float, float, bool, float]
 """The first five fields of an `Outcome`."""
 
 
-def fisher_z(dataset: Dataset, query: list[int]) -> Finding:
+def fisher_z(families: Families, query: list[int]) -> Finding:
+    dataset = families.dataset
     *given, x, y = query
     rows = _usable_rows(dataset, query)
-    mass = dataset.mass[rows]
+    mass = dataset.design.mass[rows]
     if (spare := mass.sum() - len(given) - 3) <= 0:
         return 1.0, 0.0, mass.sum(), False, 0
-    values = np.vstack([dataset.features(node, rows) for node in (*given, x, y)])
+    values = np.vstack([families.features(node, rows) for node in (*given, x, y)])
     values -= (values @ mass / mass.sum())[:, None]
     gram = (values * mass) @ values.T
     rest = gram[-2:, -2:] - gram[-2:, :-2] @ np.linalg.lstsq(gram[:-2, :-2], gram[:-2, -2:])[0]
@@ -47,21 +49,22 @@ def fisher_z(dataset: Dataset, query: list[int]) -> Finding:
     )
 
 
-def covariance_test(dataset: Dataset, query: list[int], first_rows: int | None = None) -> Finding:
+def covariance_test(families: Families, query: list[int], first_rows: int | None = None) -> Finding:
     """Whether the features of x and of y still covary once both are regressed on the given ones.
 
     It is the generalised covariance measure of Shah and Peters (2020) for blocks of features. The
     regression has curves and interactions, and the statistic's law is estimated from the rows'
     own products, so it holds under unequal variances and survey weights.
     """
+    dataset = families.dataset
     *given, x, y = query
     rows = _usable_rows(dataset, query, first_rows)
-    mass, squares = dataset.mass[rows], dataset.squares[rows]
+    mass, squares = dataset.design.mass[rows], dataset.design.squares[rows]
     cases = float(mass.sum() ** 2 / squares.sum()) if len(mass) else 0.0
     if cases < 4:
         return 1.0, 0.0, cases, False, 0
-    ends, leverage, terms = _residuals(dataset, x, y, given, rows, mass, cases)
-    first = int(dataset.widths[x])
+    ends, leverage, terms = _residuals(families, x, y, given, rows, mass, cases)
+    first = int(families.widths[x])
     a, b = _orthonormal(ends[:first], mass), _orthonormal(ends[first:], mass)
     if not len(a) or not len(b):
         return 1.0, 0.0, cases, True, 0
@@ -74,7 +77,7 @@ def covariance_test(dataset: Dataset, query: list[int], first_rows: int | None =
         p_value = min(1.0, 2 * min(p_value, _tail(a[:lead_a], b[:lead_b], lead, own)))
     spare = max(cases - terms, 1)
     ordered = dataset.has_order(x) and dataset.has_order(y)
-    sign = _sign(dataset, (x, y), (a, b), cross, rows, spare) if ordered else 0
+    sign = _sign(families, (x, y), (a, b), cross, rows, spare) if ordered else 0
     return p_value, _information(dataset, x, y, cross, spare), cases, False, sign
 
 
@@ -85,7 +88,7 @@ def weighted_pearson(dataset: Dataset, query: list[int]) -> float | None:
     each cell. Each case's pairing with itself is left out, as in the calibrated test.
     """
     rows, (*given, x, y) = _usable_rows(dataset, query), query
-    cells = np.zeros(len(dataset.mass[rows]), np.int64)
+    cells = np.zeros(len(dataset.design.mass[rows]), np.int64)
     for node in given:
         cells = pd.factorize(cells * dataset.states[node] + dataset.codes[node, rows])[0]
     shape = cells.max(initial=0) + 1, dataset.states[x], dataset.states[y]
@@ -94,7 +97,7 @@ def weighted_pearson(dataset: Dataset, query: list[int]) -> float | None:
     cells = (cells * shape[1] + dataset.codes[x, rows]) * shape[2] + dataset.codes[y, rows]
     mass, squares = (
         np.bincount(cells, own[rows], math.prod(shape)).reshape(shape)
-        for own in (dataset.mass, dataset.squares)
+        for own in (dataset.design.mass, dataset.design.squares)
     )
 
     def total(table: np.ndarray, *axes: int) -> np.ndarray:
@@ -143,33 +146,35 @@ class _Design(NamedTuple):
     """Whether the rows suffice for more curves than a column's own features."""
 
 
-def _plan(dataset: Dataset, given: list[int], rows: np.ndarray | slice, cases: float) -> _Design:
+def _plan(families: Families, given: list[int], rows: np.ndarray | slice, cases: float) -> _Design:
     """As many interactions as the rows can bear, those of categories first."""
-    strata, size, columns = np.zeros(len(dataset.mass[rows]), np.int64), 1, []
+    dataset = families.dataset
+    strata, size, columns = np.zeros(len(dataset.design.mass[rows]), np.int64), 1, []
     for node in sorted(given, key=lambda node: (-dataset.states[node], node)):
-        if dataset.binned[node] or (node in dataset.measurements and not dataset.counted[node]):
+        if dataset.binned[node] or (node in dataset.measurements and not families.counted[node]):
             columns.append(node)
             continue
         joint, seen = pd.factorize(strata * dataset.states[node] + dataset.codes[node, rows])
-        if size == 1 or dataset.counted[node] or len(seen) * _ROWS_PER_TERM <= cases:
+        if size == 1 or families.counted[node] or len(seen) * _ROWS_PER_TERM <= cases:
             strata, size = joint, len(seen)
         else:
             columns.append(node)
-    room = min((cases - size) / _ROWS_PER_TERM, _MAX_TERMS) - dataset.widths[columns].sum()
+    room = min((cases - size) / _ROWS_PER_TERM, _MAX_TERMS) - families.widths[columns].sum()
     ordered = [node for node in columns if node in dataset.measurements]
     pairs = list(itertools.combinations(ordered, 2))
     pairs += [(other, node) for other in given if other not in ordered for node in ordered]
     products = []
     for pair in pairs:
-        if (cost := 1 if pair[0] in ordered else dataset.widths[pair[0]]) <= room:
+        if (cost := 1 if pair[0] in ordered else families.widths[pair[0]]) <= room:
             products.append(pair)
             room -= cost
     return _Design(strata, columns, products, room >= 3 * len(ordered) + 2 * len(products))
 
 
-def _terms(dataset: Dataset, design: _Design, rows: np.ndarray | slice) -> Iterator[np.ndarray]:
+def _terms(families: Families, design: _Design, rows: np.ndarray | slice) -> Iterator[np.ndarray]:
+    dataset = families.dataset
     involved = {*design.columns, *itertools.chain(*design.products)}
-    features = {node: dataset.features(node, rows) for node in involved}
+    features = {node: families.features(node, rows) for node in involved}
     for node in design.columns:
         yield features[node]
         if (
@@ -191,7 +196,7 @@ def _terms(dataset: Dataset, design: _Design, rows: np.ndarray | slice) -> Itera
 
 
 def _residuals(
-    dataset: Dataset,
+    families: Families,
     x: int,
     y: int,
     given: list[int],
@@ -200,14 +205,15 @@ def _residuals(
     cases: float,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """The standardised features of x and y less their fit, each case's leverage, and the terms."""
-    design = _plan(dataset, given, rows, cases)
+    dataset = families.dataset
+    design = _plan(families, given, rows, cases)
     strata, totals = design.strata, np.bincount(design.strata, mass)
-    ends = np.vstack([dataset.features(x, rows), dataset.features(y, rows)])
+    ends = np.vstack([families.features(x, rows), families.features(y, rows)])
     ends -= (ends @ mass / mass.sum())[:, None]
     ends /= np.sqrt(np.maximum(ends**2 @ mass, 1e-20))[:, None]
     if len(totals) > 1:
         ends -= np.array([np.bincount(strata, mass * own) / totals for own in ends]).take(strata, 1)
-    weight = dataset.squares[rows] / mass
+    weight = dataset.design.squares[rows] / mass
     if not design.columns:
         return ends, weight / totals[strata], len(totals)
 
@@ -217,7 +223,7 @@ def _residuals(
 
     def terms_at(place: slice) -> np.ndarray:
         return np.vstack(
-            list(_terms(dataset, design, place if isinstance(rows, slice) else rows[place]))
+            list(_terms(families, design, place if isinstance(rows, slice) else rows[place]))
         )
 
     gram = across = sums = np.zeros(())
@@ -285,13 +291,13 @@ def _information(dataset: Dataset, x: int, y: int, cross: np.ndarray, spare: flo
         squares = squares[:1]
     information = -0.5 * np.log1p(-np.minimum(squares, 1 - 1e-12)).sum() - cross.size / (2 * spare)
     for node in categories:
-        shares = np.bincount(dataset.codes[node], dataset.mass)[: dataset.states[node]]
+        shares = np.bincount(dataset.codes[node], dataset.design.mass)[: dataset.states[node]]
         information = min(information, entr(shares / shares.sum()).sum())
     return max(float(information), 0.0)
 
 
 def _sign(
-    dataset: Dataset,
+    families: Families,
     nodes: tuple[int, int],
     residuals: tuple[np.ndarray, np.ndarray],
     cross: np.ndarray,
@@ -299,6 +305,7 @@ def _sign(
     spare: float,
 ) -> float:
     """The direction of the slope, unless the mean of either end turns back along the other."""
+    dataset = families.dataset
     if spare * cross[0, 0] ** 2 < 4:
         return 0
     sign = np.sign(cross[0, 0])
@@ -308,7 +315,7 @@ def _sign(
         elif len(slopes) > 1 and chdtrc(len(slopes) - 1, spare * (slopes[1:] ** 2).sum()) < 1e-3:
             some = np.arange(min(own.shape[1], _ROWS_AT_ONCE))
             some = some if isinstance(rows, slice) else rows[some]
-            features, own = dataset.features(node, some), own[:, : len(some)]
+            features, own = families.features(node, some), own[:, : len(some)]
             curve = np.linalg.lstsq(own @ features.T, own @ own.T @ slopes)[0] @ features
             steps = np.diff(curve[features[0].argsort()][len(some) // 20 : -len(some) // 20])
             rise, fall = np.maximum(steps, 0).sum(), np.maximum(-steps, 0).sum()

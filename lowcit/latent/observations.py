@@ -47,11 +47,11 @@ class Observations:
     @classmethod
     def of(cls, source: Source, columns: Sequence[Column]) -> "Observations":
         """These columns, which run row for row with the source."""
-        rows, used = source.rows, source.rows.mass > 0
+        rows, used = source.design, source.design.mass > 0
         labels, cases = tuple(column.label for column in columns), rows.counts[used]
         states = tuple(tuple(column.states.tolist()) for column in columns)
         codes = np.array([column.codes[used] for column in columns])
-        weighted = source.design[1] is not None
+        weighted = source.design.weights_label is not None
         survey = Survey(np.arange(len(cases)), rows.weights[used], cases) if weighted else None
         return cls(labels, states, codes, cases, survey).margin(labels)
 
@@ -129,9 +129,9 @@ def read_observations(
         if isinstance(name, Hashable) and name in columns:
             raise ValueError(f"{option} names {name!r}, which is a variable of the model.")
     source = read_source(frame, *design)
-    if not (used := source.rows.mass > 0).all():  # or their cells would count as states
+    if not (used := source.design.mass > 0).all():  # or their cells would count as states
         source = read_source(frame.iloc[used], *design)
-    if source.rows.counts.sum() < 2:
+    if source.design.counts.sum() < 2:
         raise ValueError("The counts and weights leave fewer than two cases.")
     node_of = {label: node for node, label in enumerate(source.labels)}
     read = [source.column(node_of[label]) for label in columns]

@@ -21,7 +21,7 @@ def report_functions(structure: Structure) -> dict[Hashable, list[Hashable]]:
     """Warn of the columns that their neighbours determine, and return them."""
     problem, parents = structure.problem, structure.refiner.parents
     dataset, labels = problem.dataset, problem.dataset.labels
-    if not len(dataset.cases):
+    if not len(dataset.design.counts):
         return {}
     active = problem.active.tolist()
     own = [(node, family) for node, family in enumerate(parents) if family and active[node]]
@@ -35,7 +35,7 @@ def report_functions(structure: Structure) -> dict[Hashable, list[Hashable]]:
     # A column's test against itself is degenerate just where the given columns determine it.
     suspects = own + turned
     queries = as_array([(*family, node, node) for node, family in suspects])
-    outcomes = CompiledTest(dataset, "gsq", 0.5).run(
+    outcomes = CompiledTest(problem.families, "gsq", 0.5).run(
         queries, problem.options.workers, screening=True
     )
     sources = dict(problem.derived)
@@ -61,10 +61,11 @@ def report_sparse_pairs(structure: Structure) -> set[tuple[int, int]]:
     """Warn of the pairs that passed for independent on too few rows, and return them."""
     dataset, found = structure.problem.dataset, structure.problem.low_order
     labels, refiner = dataset.labels, structure.refiner
-    sizes = np.where(dataset.counted, dataset.states[: len(labels)], dataset.widths + 1)
+    families = structure.problem.families
+    sizes = np.where(families.counted, dataset.states[: len(labels)], families.widths + 1)
     needed = np.maximum(_MIN_ROWS, MIN_ROWS_PER_STATE * sizes)
-    if not len(dataset.cases) or (
-        dataset.mass.sum() >= needed.max() and not dataset.counts.incomplete.any()
+    if not len(dataset.design.counts) or (
+        dataset.design.mass.sum() >= needed.max() and not dataset.counts.incomplete.any()
     ):
         return set()
     rows = np.where(found.separator >= MARGINAL, found.rows, np.inf)

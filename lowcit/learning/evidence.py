@@ -59,7 +59,7 @@ class Evidence:
             problem.dataset.set_aside,
             problem.derived,
             problem.rules,
-            problem.dataset.source.rows.experiments(problem.dataset.labels),
+            problem.dataset.source.design.experiments(problem.dataset.labels),
         )
 
     @cached_property

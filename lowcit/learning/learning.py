@@ -1,42 +1,22 @@
 """`learn`: a table goes in, a network structure comes out."""
 
-from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from lowcit.fitting import Schema
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning.diagnostics import report_functions, report_sparse_pairs
 from lowcit.learning.evidence import Evidence
-from lowcit.learning.options import Options
+from lowcit.learning.options import Options, takes_options
 from lowcit.learning.oracles import learn_structure
 from lowcit.learning.orders import describe_order
 from lowcit.learning.recipes import Structure
 from lowcit.learning.result import Result
-from lowcit.support.arguments import RandomState, generator
+from lowcit.networks import Schema
 
 
-def learn(
-    data: Any,
-    *,
-    order: Iterable[Hashable] | None = None,
-    alpha: float = 0.01,
-    test: Any = "auto",
-    variant: str = "robust",
-    knowledge: Any = None,
-    kinds: Mapping[Hashable, str] | None = None,
-    score: Any = "auto",
-    penalty: float = 1.0,
-    counts: Hashable = None,
-    weights: Hashable = None,
-    interventions: Any = None,
-    max_order: int | None = None,
-    choose_next: bool = True,
-    random_state: RandomState = 0,
-    n_jobs: int | None = None,
-    show_progress: bool = True,
-) -> Result:
+@takes_options
+def learn(data: Any, **options: Any) -> Result:
     """Learn the structure of a Bayesian network from a table with columns of any kinds.
 
     By default, independence tests of order 0 and 1 screen the pairs, a score orders the columns
@@ -97,24 +77,7 @@ def learn(
     >>> sorted(learn(table).cpdag.edges)
     [(0, 2), (1, 2)]
     """
-    options = Options.of(
-        order=order,
-        alpha=alpha,
-        test=test,
-        variant=variant,
-        knowledge=knowledge,
-        kinds=kinds,
-        score=score,
-        penalty=penalty,
-        counts=counts,
-        weights=weights,
-        interventions=interventions,
-        max_order=max_order,
-        choose_next=choose_next,
-        n_jobs=n_jobs,
-        show_progress=show_progress,
-    )
-    return describe(learn_structure(data, options, generator(random_state), Genetics()))
+    return describe(learn_structure(data, Options(**options), Genetics()))
 
 
 def describe(structure: Structure) -> Result:
@@ -129,7 +92,7 @@ def describe(structure: Structure) -> Result:
         test=problem.tests.test.name,
         score=structure.score,
         alpha=options.alpha,
-        rows=int(source.rows.counts.sum()),
+        rows=int(source.design.counts.sum()),
         missing_share=source.missing_share,
         functions=report_functions(structure),
         ordering=describe_order(structure) if options.order is None else None,

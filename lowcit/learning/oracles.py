@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lowcit.data import Dataset
+from lowcit.families import Families
 from lowcit.graphs._kernels import as_bits
 from lowcit.graphs.orderings import Genetics
 from lowcit.independence.choice import default_test
@@ -21,20 +22,23 @@ from lowcit.learning.options import Options
 from lowcit.learning.problem import MAX_OUTSIDE_TABLE_COLUMNS
 from lowcit.learning.recipes import Structure, solve
 from lowcit.paper.ordering import StatementFitness
+from lowcit.support.arguments import generator
 from lowcit.support.warnings import silenced
 
 _CLEARLY_DEPENDENT, _UNSUSPECTED = 1e-6, 0.2
 _MAX_CONFLICTS = 0.25
 
 
-def learn_structure(
-    data: Any, options: Options, rng: np.random.Generator, genetics: Genetics
-) -> Structure:
+def learn_structure(data: Any, options: Options, genetics: Genetics) -> Structure:
     """Read the table if the test is about it, and learn."""
+    rng = generator(options.random_state)
     if options.test.reading is not None:
         return solve(options.read(data), options, rng, genetics)
     blank = options.leave_unread(data)
-    test, alone = options.test.build(blank, options.alpha), replace(options, score=None)
+    test, alone = (
+        options.test.build(Families.of(blank), options.alpha),
+        replace(options, score=None),
+    )
     assert isinstance(test, OutsideTest)
     try:
         with silenced():
@@ -52,7 +56,7 @@ def learn_structure(
         if _fits_every_statement(structure):
             return structure
     dataset = options.read(data)  # now with its warnings
-    test.builtin = default_test(dataset, options.alpha)
+    test.builtin = default_test(Families.of(dataset), options.alpha)
     return solve(dataset, options, rng, genetics, test)
 
 
@@ -69,10 +73,12 @@ def _described_as(blank: Dataset, dataset: Dataset) -> Dataset:
 def _compare(test: OutsideTest, dataset: Dataset, options: Options) -> tuple[bool, bool]:
     """Whether the test's marginal answers are about this table, and whether they have degrees."""
     pairs = np.ascontiguousarray(np.argwhere(np.triu(np.outer(dataset.active, dataset.active), 1)))
-    if not len(pairs) or not len(dataset.cases):
+    if not len(pairs) or not len(dataset.design.counts):
         return False, False
     theirs = test.run(pairs, options.workers)
-    ours = default_test(dataset, options.alpha).run(pairs, options.workers, True)[:, P_VALUE]
+    ours = default_test(Families.of(dataset), options.alpha).run(pairs, options.workers, True)[
+        :, P_VALUE
+    ]
     dependent, clear = theirs[:, INDEPENDENT] == 0, ours < _CLEARLY_DEPENDENT
     conflicts = (dependent & (ours > _UNSUSPECTED)) | (~dependent & clear)
     agrees = conflicts.sum() <= _MAX_CONFLICTS * (dependent | clear).sum()

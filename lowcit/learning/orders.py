@@ -10,7 +10,7 @@ from lowcit.graphs.orderings import Genetics
 from lowcit.learning.options import Options
 from lowcit.learning.oracles import learn_structure
 from lowcit.learning.recipes import Structure
-from lowcit.support.arguments import RandomState, check_choice, check_count, generator
+from lowcit.support.arguments import check_choice, check_count
 
 _FITNESSES = ("auto", "likelihood", "g", "paper")
 
@@ -61,7 +61,6 @@ def search_order(
     generations: int | None = None,
     crossover: float = 1.0,
     mutation: float | None = None,
-    random_state: RandomState = 0,
     **options: Any,
 ) -> Ordering:
     """Search for an ordering of the columns, causes before effects as far as data can tell.
@@ -85,11 +84,9 @@ def search_order(
     mutation : float, optional
         For the likelihood, the share of untried arrows that a generation reverses (1). For g,
         each node's chance of moving (0.05).
-    random_state : int, Generator or None
-        Seeds the search.
     **options
         As in `learn`: `alpha`, `test`, `knowledge`, `kinds`, `score`, `penalty`, `counts`,
-        `weights`, `interventions`, `n_jobs` and `show_progress`.
+        `weights`, `interventions`, `random_state`, `n_jobs` and `show_progress`.
 
     Returns
     -------
@@ -107,8 +104,8 @@ def search_order(
     )
     variant = "paper" if check_choice(fitness, "fitness", _FITNESSES) == "paper" else "robust"
     options |= {"score": None} if fitness == "g" else {}
-    checked = Options.of(order=None, variant=variant, **options)
-    structure = learn_structure(data, checked, generator(random_state), genetics)
+    checked = Options(order=None, variant=variant, **options)
+    structure = learn_structure(data, checked, genetics)
     if fitness == "likelihood" and structure.score is None:
         raise ValueError(
             f"The test {checked.test.name} has no likelihood on this table. Use fitness='g'."

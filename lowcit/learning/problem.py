@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lowcit.data import Dataset
+from lowcit.families import Families
 from lowcit.graphs.knowledge import make_rules, read_knowledge
 from lowcit.independence.low_order import run_likely_tests, run_marginal_tests
 from lowcit.independence.protocol import CITest, TestCache
@@ -31,28 +32,29 @@ class Problem:
         self.knowledge = read_knowledge(options.knowledge, dataset.source.frame.columns.tolist())
         self.rules = make_rules(self.knowledge, options.order, labels)
         self._check_limits(whole_table)
-        test = test or options.test.build(dataset, options.alpha, options.paper)
+        self.families = families = Families.of(dataset)
+        test = test or options.test.build(families, options.alpha, options.paper)
         set_share = np.zeros(len(labels))
         for node in (dataset.filter_of >= 0).nonzero()[0].tolist():
-            set_share[node] = dataset.mass @ (dataset.codes[dataset.filter_of[node]] > 0)
+            set_share[node] = dataset.design.mass @ (dataset.codes[dataset.filter_of[node]] > 0)
         self.tests = TestCache(test, options.workers, not options.paper, bool(set_share.any()))
         self.active = active = dataset.active
         wanted = active & active[:, None]
         if not whole_table:
             wanted &= self.rules.allowed | self.rules.allowed.T
         self.low_order = found = run_marginal_tests(self.tests, wanted, set_share)
-        read = len(dataset.cases) and not options.paper
-        self.derived = find_derived(dataset, found, self.rules) if read else {}
+        read = len(dataset.design.counts) and not options.paper
+        self.derived = find_derived(families, found, self.rules) if read else {}
         for node, sources in self.derived.items():
             active[node] = False
             found.leave_out(node, keeping=sources)
         if whole_table:
-            run_whole_table(self.tests, found, active, int(min(options.max_order, 1)))
-        elif options.max_order > 0:
+            run_whole_table(self.tests, found, active, int(min(options.highest_order, 1)))
+        elif options.highest_order > 0:
             run_likely_tests(self.tests, found, active, set_share)
         cost = separator_costs(dataset.states[: len(labels)])
         known = self.tests, found, self.rules, active, cost
-        self.setting = Setting(*known, options.alpha, options.max_order)
+        self.setting = Setting(*known, options.alpha, options.highest_order)
 
     def _check_limits(self, whole_table: bool) -> None:
         labels, outside = self.dataset.labels, self.options.test.make_ask is not None

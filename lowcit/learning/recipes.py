@@ -7,6 +7,7 @@ import numpy as np
 
 from lowcit.data import Dataset
 from lowcit.data._layout import Counts
+from lowcit.families.likelihood import Likelihood
 from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.graphs.orderings import Found, Genetics
 from lowcit.independence.decisions import Decision, Reason, pair
@@ -17,7 +18,6 @@ from lowcit.learning.problem import Problem
 from lowcit.paper.ordering import StatementFitness, polish, search_by_statements
 from lowcit.paper.refinement import PaperRefiner
 from lowcit.scores.choice import OutsideScore
-from lowcit.scores.likelihood import Likelihood
 from lowcit.scores.protocol import Score
 from lowcit.search.imputation import Imputer, strongest_forest
 from lowcit.search.ordering import OrderSearch
@@ -67,21 +67,21 @@ def search_by_score(problem: Problem, rng: np.random.Generator, genetics: Geneti
     related = ~(found.p_value > max(_OUTSIDERS / ties.size, _MIN_RELATED))
     known = ties, related, problem.rules, problem.active, rng, options.workers
     if options.score is not None and options.score.make is not None:
-        local, cases = options.score.make(dataset), float(dataset.mass.sum())
+        local, cases = options.score.make(dataset), float(dataset.design.mass.sum())
         score = OutsideScore(local, dataset.labels, options.penalty, cases)
         search = OrderSearch(score, *known)
         search.evolve(genetics)
         return search
 
     def likelihood(counts: Counts) -> Score:
-        return Likelihood(counts, dataset.moments, options.penalty)
+        return Likelihood(counts, problem.families.moments, options.penalty)
 
-    counted, sample = dataset.counted & problem.active, dataset
-    if counted.any() and len(dataset.cases) > 2 * _MAX_SEARCHED_ROWS:
+    counted, sample = problem.families.counted & problem.active, dataset
+    if counted.any() and len(dataset.design.counts) > 2 * _MAX_SEARCHED_ROWS:
         sample = dataset.sampled(_MAX_SEARCHED_ROWS, rng)
     incomplete = (dataset.counts.incomplete[: len(counted)] & counted).any()
     if incomplete:
-        imputer = Imputer(sample, problem.derived, rng)
+        imputer = Imputer(sample, counted, problem.derived, rng)
         search = OrderSearch(
             likelihood(imputer.redraw(strongest_forest(ties * np.outer(counted, counted)))), *known
         )
@@ -92,11 +92,11 @@ def search_by_score(problem: Problem, rng: np.random.Generator, genetics: Geneti
         search = OrderSearch(likelihood(sample.counts), *known)
     search.evolve(genetics)
     while sample is not dataset:
-        size = _GROWTH * int(sample.cases.sum())
-        sample = dataset if 2 * size > len(dataset.cases) else dataset.sampled(size, rng)
+        size = _GROWTH * int(sample.design.counts.sum())
+        sample = dataset if 2 * size > len(dataset.design.counts) else dataset.sampled(size, rng)
         counts = sample.counts
         if incomplete:
-            counts = Imputer(sample, problem.derived, rng).redraw(search.parents)
+            counts = Imputer(sample, counted, problem.derived, rng).redraw(search.parents)
         search.refine(likelihood(counts))
     return search
 
@@ -131,7 +131,9 @@ def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
     name = problem.options.score.name
     if name == "auto":
         dataset = problem.dataset
-        counted = dataset.counted[dataset.active].all() and "continuous" not in dataset.kinds
+        counted = (
+            problem.families.counted[dataset.active].all() and "continuous" not in dataset.kinds
+        )
         name = "multinomial" if counted else "gaussian" if dataset.linear else "mixed"
     return Structure(problem, pruner, history, name, losses)
 
@@ -184,6 +186,6 @@ def _hang_derived(problem: Problem, refiner: Refiner) -> None:
         refiner.parents[node] = sources
         for source in sources:
             others = tuple(other for other in sources if other != source)
-            testable = len(others) <= problem.options.max_order
+            testable = len(others) <= problem.options.highest_order
             outcome = problem.tests.ask(source, node, others) if testable else None
             refiner.decisions[pair(source, node)] = Decision(Reason.DERIVED, others, outcome)

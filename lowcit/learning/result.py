@@ -14,7 +14,6 @@ import pandas as pd
 
 from lowcit import drawing
 from lowcit.data.kinds import KINDS
-from lowcit.fitting import Schema
 from lowcit.graphs import Knowledge
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import to_cpdag
@@ -23,6 +22,7 @@ from lowcit.independence.low_order import ADJACENT
 from lowcit.learning.evidence import Evidence
 from lowcit.learning.explanations import Explanations
 from lowcit.learning.orders import Ordering
+from lowcit.networks import Schema
 from lowcit.support.arguments import check_choice
 from lowcit.support.hosts import HOSTS, adapter
 from lowcit.support.warnings import abridged

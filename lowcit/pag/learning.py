@@ -1,7 +1,6 @@
 """`learn_pag`: the learned graph, less the arrows that hidden causes explain, with its marks."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning.learning import describe
-from lowcit.learning.options import Options
+from lowcit.learning.options import Options, takes_options
 from lowcit.learning.oracles import learn_structure
 from lowcit.learning.recipes import Structure
 from lowcit.pag.explanations import Record
@@ -18,29 +17,10 @@ from lowcit.pag.orientation import Orienter
 from lowcit.pag.result import PAG
 from lowcit.pag.roles import Roles
 from lowcit.pag.skeleton import Skeleton
-from lowcit.support.arguments import RandomState, generator
 
 
-def learn_pag(
-    data: Any,
-    *,
-    order: Iterable[Hashable] | None = None,
-    alpha: float = 0.01,
-    test: Any = "auto",
-    variant: str = "robust",
-    knowledge: Any = None,
-    kinds: Mapping[Hashable, str] | None = None,
-    score: Any = "auto",
-    penalty: float = 1.0,
-    counts: Hashable = None,
-    weights: Hashable = None,
-    interventions: Any = None,
-    max_order: int | None = None,
-    choose_next: bool = True,
-    random_state: RandomState = 0,
-    n_jobs: int | None = None,
-    show_progress: bool = True,
-) -> PAG:
+@takes_options
+def learn_pag(data: Any, **options: Any) -> PAG:
     """Learn a partial ancestral graph (PAG), which allows for hidden common causes.
 
     It starts from the graph of `learn`, and tests each arrow that a hidden cause could explain
@@ -85,41 +65,24 @@ def learn_pag(
     >>> [f"{edge.source} {edge.edge} {edge.target}" for edge in pag.edges.itertuples()]
     ['0 o-> 1', '1 <-> 2', '3 o-> 2']
     """
-    options = Options.of(
-        order=order,
-        alpha=alpha,
-        test=test,
-        variant=variant,
-        knowledge=knowledge,
-        kinds=kinds,
-        score=score,
-        penalty=penalty,
-        counts=counts,
-        weights=weights,
-        interventions=interventions,
-        max_order=max_order,
-        choose_next=choose_next,
-        n_jobs=n_jobs,
-        show_progress=show_progress,
-    )
-    return find_pag(data, options, generator(random_state))
+    return find_pag(data, Options(**options))
 
 
-def find_pag(
-    data: Any, options: Options, rng: np.random.Generator, max_path: float = math.inf
-) -> PAG:
+def find_pag(data: Any, options: Options, max_path: float = math.inf) -> PAG:
     """`learn_pag` with its arguments checked, and a limit on discriminating paths."""
-    masked = options.table["interventions"] is not None
-    if masked and any(own.any() for own in options.leave_unread(data).source.rows.is_set.values()):
+    masked = options.interventions is not None
+    if masked and any(
+        own.any() for own in options.leave_unread(data).source.design.is_set.values()
+    ):
         raise ValueError(
             "A PAG cannot be learned with interventions=, since setting a cell also cuts it off "
             "from its hidden causes. Add a column that names each row's regime and pass "
             "knowledge=Knowledge(exogenous=[that column]), or keep to the unset rows."
         )
-    structure = learn_structure(data, options, rng, Genetics())
+    structure = learn_structure(data, options, Genetics())
     exact = _is_oracle(structure, options)
     if exact and structure.score is not None:
-        structure = learn_structure(data, replace(options, score=None), rng, Genetics())
+        structure = learn_structure(data, replace(options, score=None), Genetics())
     skeleton = Skeleton(structure)
     if exact:
         skeleton.prune_exhaustively()

@@ -30,7 +30,9 @@ class Skeleton:
         self.setting = setting = structure.problem.setting
         self.learned = learned = Evidence.of(structure, set())
         # A screening takes no account of survey weights, and is trusted only beside a score.
-        self._may_screen = structure.score is not None and structure.problem.dataset.survey is None
+        self._may_screen = (
+            structure.score is not None and not structure.problem.dataset.design.weighted
+        )
         self.neighbours: list[set[int]] = [set() for _ in learned.labels]
         self.removed: dict[tuple[int, int], Decision] = {}
         self._arrows = np.array(learned.arrows, np.int64).reshape(-1, 2)

@@ -7,7 +7,7 @@ from pgmpy.factors.continuous import LinearGaussianCPD
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
-from lowcit.fitting import DiscreteFit, GaussianFit, Schema, fit_network
+from lowcit.networks import DiscreteFit, GaussianFit, Schema, fit_network
 from lowcit.pgmpy.bif import RenamingNetwork, needs_renaming
 from lowcit.pgmpy.graphs import to_model
 

@@ -90,7 +90,7 @@ def _reading_of(test_class: Any) -> Reading | None:
 
 def _make_ask(test_class: Any, options: dict[str, Any], dataset: Dataset, alpha: float) -> Ask:
     build = partial(test_class, **options)
-    if not len(dataset.cases):
+    if not len(dataset.design.counts):
         return _Ask(build(data=dataset.source.frame), dataset.labels, alpha)
     takes_states = "discrete" in test_class.get_class_tag("data_types")
     discrete = [takes_states and kind != "continuous" for kind in dataset.kinds]
@@ -113,7 +113,9 @@ def _bound(test: Any, dataset: Dataset, alpha: float) -> Ask:
     bound, source = getattr(test, "data", None), dataset.source
     if not isinstance(bound, pd.DataFrame):
         return _Ask(test, source.labels, alpha)
-    as_given = not len(dataset.cases) or (holds_all_rows(dataset) and not source.missing_share)
+    as_given = not len(dataset.design.counts) or (
+        holds_all_rows(dataset) and not source.missing_share
+    )
     if as_given and _holds(bound, source.frame):
         return _Ask(test, source.labels, alpha)
     options = {key: value for key, value in test.get_params(deep=False).items() if key != "data"}

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from lowcit.data import read_dataset
+from lowcit.families import Families
 from lowcit.independence.choice import ask_directly, default_test
 from lowcit.pgmpy._compat import BaseCITest
 from lowcit.support.warnings import listed
@@ -61,7 +62,7 @@ class MixedTest(BaseCITest):
         self.data, self.kinds, self.counts, self.weights = data, kinds, counts, weights
         super().__init__(use_cache=use_cache)
         self._dataset = dataset = read_dataset(data, kinds=kinds, counts=counts, weights=weights)
-        self._test = default_test(dataset, alpha=0.05)  # only its p-values are used
+        self._test = default_test(Families.of(dataset), alpha=0.05)  # only its p-values are used
         self._nodes = {label: node for node, label in enumerate(dataset.labels)}
 
     def run_test(self, X: Hashable, Y: Hashable, Z: Iterable[Hashable]) -> tuple[float, float]:

@@ -39,13 +39,15 @@ class _Local:
 
 
 def _named(name: str, dataset: Dataset) -> _Local:
-    if dataset.source.missing_share or dataset.survey is not None or dataset.source.rows.is_set:
+    if dataset.source.missing_share or dataset.design.weighted or dataset.source.design.is_set:
         raise ValueError(
             f"pgmpy's score {name} cannot allow for missing cells, weights or interventions. "
             "Use the built-in score."
         )
     nodes = dataset.active.nonzero()[0].tolist()
-    rows = slice(None) if holds_all_rows(dataset) else dataset.examples.repeat(dataset.cases)
+    rows = (
+        slice(None) if holds_all_rows(dataset) else dataset.examples.repeat(dataset.design.counts)
+    )
     values = np.column_stack([dataset.source.column(node).as_numbers()[rows] for node in nodes])
     frame = typed_frame(values, [dataset.kinds[node] != "continuous" for node in nodes])
     names = dict(zip((dataset.labels[node] for node in nodes), frame.columns, strict=True))

@@ -12,6 +12,7 @@ from lowcit.data import Dataset
 from lowcit.data._layout import MISSING
 from lowcit.data.columns import FEW_VALUES
 from lowcit.data.kinds import MIN_ROWS_PER_STATE
+from lowcit.families import Families
 from lowcit.graphs.dags import nearest_order, places_of
 from lowcit.graphs.knowledge import Rules
 from lowcit.independence.low_order import LowOrder
@@ -31,29 +32,30 @@ def is_function(dataset: Dataset, sources: list[int], node: int) -> bool:
     for member, own in zip([*sources, node], codes[:, complete], strict=True):
         cells, seen = pd.factorize(cells * dataset.states[member] + own)
         sizes.append(len(seen))
-    enough = dataset.mass @ complete >= MIN_ROWS_PER_STATE * sizes[-1]
+    enough = dataset.design.mass @ complete >= MIN_ROWS_PER_STATE * sizes[-1]
     if len(sources) > 1:  # among the many cells of several columns, a few rows stand apart by luck
         rarer = codes[-1, complete] > 0
-        spare = dataset.mass[complete] @ rarer - len(np.unique(cells[rarer]))
+        spare = dataset.design.mass[complete] @ rarer - len(np.unique(cells[rarer]))
         enough &= spare >= MIN_ROWS_PER_STATE
     return bool(enough and sizes[-1] == sizes[-2] > 1)
 
 
-def find_derived(dataset: Dataset, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
+def find_derived(families: Families, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
     """The copies, the codes for each combination of a few columns, and the exact sums.
 
     No test or score can tell such a column from its sources, and it would take some of their
     arrows at random. So it hangs from them as a leaf, unless the knowledge treats it otherwise.
     """
-    finder = _Finder(dataset, low_order, rules)
+    finder = _Finder(families, low_order, rules)
     finder.add_recodings()
     finder.add_sums()
     return finder.derived
 
 
 class _Finder:
-    def __init__(self, dataset: Dataset, low_order: LowOrder, rules: Rules) -> None:
-        self.dataset, self.low_order, self.rules = dataset, low_order, rules
+    def __init__(self, families: Families, low_order: LowOrder, rules: Rules) -> None:
+        self.dataset, self.low_order, self.rules = families.dataset, low_order, rules
+        self.counted = families.counted
         self.derived: dict[int, list[int]] = {}
         self.place = None if rules.order is None else places_of(rules.order)
         self.in_required = set(itertools.chain.from_iterable(rules.required_arrows))
@@ -89,18 +91,20 @@ class _Finder:
         """[a, b]: whether a says about as much of b as there is to say."""
         dataset, found = self.dataset, self.low_order
         needed = np.full(len(dataset.kinds), _NEARLY_DETERMINED)
-        for node in (dataset.counted & dataset.active).nonzero()[0]:
+        for node in (self.counted & dataset.active).nonzero()[0]:
             column = dataset.source.columns.get(node)
-            if column is None or dataset.source.design != (None, None):
-                shares = np.bincount(dataset.codes[node], dataset.mass)[: dataset.states[node]]
+            if column is None or not dataset.source.design.plain:
+                shares = np.bincount(dataset.codes[node], dataset.design.mass)[
+                    : dataset.states[node]
+                ]
             else:
                 shares = column.counts
             needed[node] = entr(shares / (shares.sum() or 1)).sum()
         # Missing cells and repeats leave the two estimates on different rows.
         rough = (
             dataset.counts.incomplete[: len(needed)]
-            | (dataset.repeats > 1)
-            | (dataset.survey is not None)
+            | (dataset.design.repeats > 1)
+            | (dataset.design.weighted)
         )
         return found.adjacent & (
             found.strength >= np.where(rough[:, None] | rough, 0.7, 0.999) * needed
@@ -116,7 +120,10 @@ class _Finder:
             return (self.place[node],)
         rules, dataset = self.rules, self.dataset
         known = node not in self.in_required, rules.tier[node] if (rules.tier >= 0).all() else 0
-        absent = 2 * dataset.cases @ (dataset.codes[node] == MISSING) > dataset.cases.sum()
+        absent = (
+            2 * dataset.design.counts @ (dataset.codes[node] == MISSING)
+            > dataset.design.counts.sum()
+        )
         values = (
             dataset.measurements[node].distinct if dataset.binned[node] else dataset.states[node]
         )
@@ -152,7 +159,7 @@ class _Finder:
             self._seniority(source) > self._seniority(node) for source in sources
         ):
             return False
-        present = dataset.mass @ (dataset.codes[node] != MISSING)
+        present = dataset.design.mass @ (dataset.codes[node] != MISSING)
         if (
             not self._may_hang(node, sources)
             or (2 * self.low_order.rows[sources, node] < present).any()

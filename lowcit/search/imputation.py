@@ -22,13 +22,17 @@ class Imputer:
     """Redraws counted columns' missing cells from a network that follows the completed rows."""
 
     def __init__(
-        self, dataset: Dataset, derived: dict[int, list[int]], rng: np.random.Generator
+        self,
+        dataset: Dataset,
+        counted: np.ndarray,
+        derived: dict[int, list[int]],
+        rng: np.random.Generator,
     ) -> None:
         self.counts, self.seed = dataset.counts, new_seed(rng)
         nodes, weights = len(dataset.kinds), self.counts.weights
         codes = _filled_from_copies(dataset, derived)
-        lacking = (self.counts.incomplete[:nodes] & dataset.counted).nonzero()[0]
-        cases = np.where((codes[lacking] == MISSING).any(axis=0), dataset.cases, 1)
+        lacking = (self.counts.incomplete[:nodes] & counted).nonzero()[0]
+        cases = np.where((codes[lacking] == MISSING).any(axis=0), dataset.design.counts, 1)
         copies = -(-cases // (1 + cases.sum() // max(_MAX_ROWS, 2 * len(cases))))
         rows = np.arange(len(copies)).repeat(copies)
         rank = np.arange(len(rows)) - (copies.cumsum() - copies)[rows]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from lowcit.data import read_dataset
+from lowcit.families import Families
 from lowcit.independence.choice import default_test
 from lowcit.independence.protocol import P_VALUE
 from lowcit.support.warnings import silenced
@@ -40,7 +41,7 @@ def p_values(given_kinds, design, seed=0):
     with silenced():
         weights = rng.lognormal(0, 0.7 * (design == "weighted"), ROWS)
         dataset = read_dataset(frame.assign(w=weights), weights="w")
-    test, found = default_test(dataset, ALPHA), {}
+    test, found = default_test(Families.of(dataset), ALPHA), {}
     for a, b in itertools.combinations_with_replacement(RECORDINGS, 2):
         ends = [(f"{a}{i}", f"{b}{j}") for i, j in itertools.combinations(range(COPIES), 2)]
         queries = [[dataset.labels.index(label) for label in (*given, *own)] for own in ends]
@@ -74,5 +75,5 @@ def test_a_conditional_dependence_is_found(kinds):
     x, y = (
         RECORDINGS[kind]((z + shared + own) / 1.7) for kind, own in zip(kinds, noise, strict=True)
     )
-    test = default_test(read_dataset(pd.DataFrame({"x": x, "y": y, "z": z})), ALPHA)
+    test = default_test(Families.of(read_dataset(pd.DataFrame({"x": x, "y": y, "z": z}))), ALPHA)
     assert test.run(np.array([[2, 0, 1]]), Workers())[0, P_VALUE] < 1e-4

@@ -12,7 +12,7 @@ from tests.cases import Oracle, blank, random_dag
 
 
 def g_of(dag, orders):
-    options = Options.of(test=Oracle(dag), variant="paper")
+    options = Options(test=Oracle(dag), variant="paper")
     problem = Problem(options.leave_unread(blank(dag)), options, whole_table=True)
     fitness = StatementFitness(problem.low_order, problem.rules, problem.active)
     numbered = [[problem.dataset.labels.index(node) for node in order] for order in orders]

@@ -10,10 +10,11 @@ import pytest
 
 import lowcit
 from lowcit.data import read_dataset
+from lowcit.families import Families
+from lowcit.families._score_kernels import CURVE_VARIANCE, FEW_CELLS
+from lowcit.families.likelihood import CELL_COST, Likelihood
 from lowcit.pgmpy import standard_network
-from lowcit.scores._kernels import CURVE_VARIANCE, FEW_CELLS
 from lowcit.scores.calls import IMPOSSIBLE, NAT, PythonScore
-from lowcit.scores.likelihood import CELL_COST, Likelihood
 from tests import naive
 from tests.cases import base_table, gaussian_table, mixed_table, wide_table
 
@@ -23,7 +24,7 @@ FAMILIES = [(0, (1,)), (2, (0, 1)), (4, (3,)), (3, (0, 2, 4)), (1, (0, 2, 3, 4))
 
 def compiled_score(dataset, penalty=1.0):
     """The score of a numbered family, in nats, as the search calls it."""
-    likelihood = Likelihood(dataset.counts, dataset.moments, penalty)
+    likelihood = Likelihood(dataset.counts, Families.of(dataset).moments, penalty)
 
     @functools.cache
     def score(node, parents):
@@ -73,10 +74,12 @@ def test_counted_families_equal_the_definition(rows, penalty, experiment):
 )
 def test_families_of_features_equal_a_regression(frame, penalty):
     dataset = read_dataset(frame)
-    assert not dataset.counted.any()
+    assert not Families.of(dataset).counted.any()
     features = [
-        dataset.features(node, slice(None))[:width].T.repeat(dataset.cases, axis=0)
-        for node, width in enumerate(dataset.moments.scored)
+        Families.of(dataset)
+        .features(node, slice(None))[:width]
+        .T.repeat(dataset.design.counts, axis=0)
+        for node, width in enumerate(Families.of(dataset).moments.scored)
     ]
     compiled = compiled_score(dataset, penalty)
 

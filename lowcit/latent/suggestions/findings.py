@@ -32,7 +32,7 @@ class Findings:
         self.problem = problem = self.draft.table.problem
         self.dataset = dataset = problem.dataset
         self.usable: list[int] = dataset.active.nonzero()[0].tolist()
-        taken = {*dataset.labels, *dataset.source.design}
+        taken = {*dataset.labels, dataset.design.counts_label, dataset.design.weights_label}
         names = (name for number in itertools.count(1) if (name := f"H{number}") not in taken)
         best_first = sorted(verdicts, key=lambda node: (-verdicts[node].gain, node))
         self.hidden: dict[str, int] = dict(zip(names, best_first, strict=False))

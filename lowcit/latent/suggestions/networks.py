@@ -9,7 +9,6 @@ import networkx as nx
 import numpy as np
 from scipy.special import xlogy
 
-from lowcit.fitting.inference import Inference
 from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.latent.algebra.dimension import effective_dimension
 from lowcit.latent.circuit import TooLargeError
@@ -17,6 +16,7 @@ from lowcit.latent.estimation.em import Effort, Tables, maximise
 from lowcit.latent.estimation.likelihood import DistrictLikelihood
 from lowcit.latent.model import LatentModel
 from lowcit.latent.suggestions.table import Table
+from lowcit.networks.inference import Inference
 from lowcit.scores.expected import MAX_FAMILY_CELLS
 
 Parents = tuple[frozenset[int], ...]

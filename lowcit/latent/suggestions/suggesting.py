@@ -86,7 +86,7 @@ def suggest(
     >>> found.states, found.children
     (2, {0, 1, 2, 3, 4})
     """
-    options = Options.of(
+    options = Options(
         alpha=alpha,
         knowledge=knowledge,
         kinds=kinds,

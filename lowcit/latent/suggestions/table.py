@@ -21,7 +21,7 @@ _MAX_ASSOCIATES = 12
 
 def count_bins(dataset: Dataset) -> int:
     """More for more cases, since the tables of a hidden node's children grow with them."""
-    return min(max(round(math.log(dataset.mass.sum()) / 2), 3), 5)
+    return min(max(round(math.log(dataset.design.mass.sum()) / 2), 3), 5)
 
 
 def choose_bins(dataset: Dataset, node: int) -> Bins | None:
@@ -45,17 +45,19 @@ def as_states(column: Column, bins: Bins | None) -> Column:
 
 
 def _even_bins(dataset: Dataset, column: Column) -> Bins:
-    mass = np.bincount(column.codes[dataset.examples] + 1, dataset.mass, len(column.states) + 1)
+    mass = np.bincount(
+        column.codes[dataset.examples] + 1, dataset.design.mass, len(column.states) + 1
+    )
     return Sketch.of(column, mass[1:]).bins(count_bins(dataset))
 
 
-def _searched_codes(dataset: Dataset, node: int) -> tuple[np.ndarray, bool]:
+def _searched_codes(dataset: Dataset, node: int, counted: bool) -> tuple[np.ndarray, bool]:
     """A column's codes, -1 where missing, and whether neighbouring values share one."""
     if dataset.kinds[node] == "nominal":
         return dataset.codes[node].astype(np.int16), False
     column = dataset.source.column(node)
     values, bins = len(column.states), choose_bins(dataset, node)
-    if bins is None and values > count_bins(dataset) and not dataset.counted[node]:
+    if bins is None and values > count_bins(dataset) and not counted:
         if column.ordered or column.numbers is None:
             column = replace(column, states=np.arange(values))
         bins = _even_bins(dataset, column)
@@ -70,8 +72,11 @@ class Table:
         dataset, self.problem = problem.dataset, problem
         self.nodes: list[int] = problem.active.nonzero()[0].tolist()
         """Each column's number in the dataset."""
-        self.width, self.mass = len(self.nodes), dataset.mass
-        codes, self.pooled = zip(*(_searched_codes(dataset, n) for n in self.nodes), strict=True)
+        self.width, self.mass = len(self.nodes), dataset.design.mass
+        codes, self.pooled = zip(
+            *(_searched_codes(dataset, n, problem.families.counted[n]) for n in self.nodes),
+            strict=True,
+        )
         self.codes = np.array(codes)
         self.sizes: tuple[int, ...] = tuple((self.codes.max(axis=1) + 1).tolist())
         self.incomplete = bool((self.codes < 0).any())

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from lowcit.data.counts import prepare_counts
-from lowcit.fitting.inference import Inference
 from lowcit.graphs.knowledge import Knowledge, make_rules
+from lowcit.networks.inference import Inference
 from lowcit.scores.expected import ExpectedScore
 from lowcit.search.ordering import OrderSearch
 from lowcit.support.workers import Workers

@@ -5,7 +5,7 @@ import threading
 
 from lowcit.data._layout import Counts, Moments, Scratch
 from lowcit.data.counts import seconds_per_count
-from lowcit.scores._kernels import Context, score_family
+from lowcit.families._score_kernels import Context, score_family
 from lowcit.scores.calls import NAT, bind, new_cache
 from lowcit.scores.protocol import Score
 

@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from lowcit.data._layout import MISSING
 from lowcit.data.columns import Column
+from lowcit.data.kinds import MIN_ROWS_PER_STATE
 
 CURVES = 3
 MAX_INDICATORS = 63
@@ -95,8 +96,9 @@ def indicators(codes: np.ndarray, width: int, dtype: type = float) -> np.ndarray
     return block
 
 
-def count_indicators(cases: np.ndarray, least: int) -> int:
-    """How many a column needs, given the cases in each state, if states below `least` merge."""
+def count_indicators(codes: np.ndarray, mass: np.ndarray) -> int:
+    """How many a column needs if its rare states merge."""
+    cases, least = np.bincount(codes[codes != MISSING], mass[codes != MISSING]), MIN_ROWS_PER_STATE
     common = int((cases >= least).sum())
     return max(1, min(common - (cases[common:].sum() < least), MAX_INDICATORS))
 

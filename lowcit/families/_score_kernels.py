@@ -12,7 +12,7 @@ import numpy as np
 
 from lowcit.data._count_kernels import n_log_n, tabulate
 from lowcit.data._layout import MAX_FEATURES, Counts, Moments, Scratch
-from lowcit.data._moment_kernels import factor, gather, layer_of
+from lowcit.families._moment_kernels import factor, gather, layer_of
 from lowcit.scores.calls import IMPOSSIBLE, NAT
 from lowcit.support.jit import inner_kernel, scramble
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 
-from lowcit.data.design import Rows
-from lowcit.fitting.discrete import (
+from lowcit.data.design import Design
+from lowcit.networks.discrete import (
     MAX_ITERATIONS,
     number_families,
     ordered_parents,
@@ -43,7 +43,7 @@ class GaussianFit:
             )
             yield float(intercept), slopes, float(self.noise[node] * self.scale[node])
 
-    def log_likelihood(self, values: Mapping[Hashable, np.ndarray], rows: Rows) -> np.ndarray:
+    def log_likelihood(self, values: Mapping[Hashable, np.ndarray], rows: Design) -> np.ndarray:
         """The log-density of the cells observed and not set, for each row with mass."""
         labels, used = list(self.parents), rows.mass > 0
         table = (np.array([values[label][used] for label in labels]).T - self.centre) / self.scale
@@ -89,7 +89,9 @@ class GaussianFit:
         return scores - terms.sum(axis=1) / 2, filled, spreads
 
 
-def fit_gaussian(dag: nx.DiGraph, values: Mapping[Hashable, np.ndarray], rows: Rows) -> GaussianFit:
+def fit_gaussian(
+    dag: nx.DiGraph, values: Mapping[Hashable, np.ndarray], rows: Design
+) -> GaussianFit:
     """Fit a line to each node of the DAG. The variances allow for the slopes fitted."""
     parents = ordered_parents(dag)
     labels, families, used = list(parents), number_families(parents), rows.mass > 0

@@ -6,9 +6,9 @@ import pytest
 from pgmpy.inference import VariableElimination
 from scipy import optimize, stats
 
-from lowcit.fitting import inference
-from lowcit.fitting.gaussian import GaussianFit
-from lowcit.fitting.inference import Inference
+from lowcit.networks import inference
+from lowcit.networks.gaussian import GaussianFit
+from lowcit.networks.inference import Inference
 from tests.cases import BASE_ARROWS, base_table, gaussian_table, with_gaps
 
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 from scipy import stats
 
-from lowcit.data.design import Rows
+from lowcit.data.design import Design
 
 _ALPHA = 0.001
 """The chance of naming any arrow of a network that is linear."""
@@ -15,7 +15,7 @@ _LEAST_ROWS = 30
 
 
 def nonlinear_arrows(
-    parents: Mapping[Hashable, list[Hashable]], values: Mapping[Hashable, np.ndarray], rows: Rows
+    parents: Mapping[Hashable, list[Hashable]], values: Mapping[Hashable, np.ndarray], rows: Design
 ) -> list[tuple[Hashable, Hashable]]:
     """The arrows whose line leaves out something that is both significant and large.
 

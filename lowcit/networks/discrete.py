@@ -10,10 +10,10 @@ import numpy as np
 
 from lowcit.data import label_key
 from lowcit.data.columns import Column
-from lowcit.data.design import Rows
-from lowcit.fitting.inference import Inference
-from lowcit.fitting.schema import Coding
-from lowcit.fitting.smoothing import choose_chains, information, smooth
+from lowcit.data.design import Design
+from lowcit.networks.inference import Inference
+from lowcit.networks.schema import Coding
+from lowcit.networks.smoothing import choose_chains, information, smooth
 from lowcit.support.warnings import abridged, warn
 
 MAX_TABLE_CELLS = 2**24
@@ -36,7 +36,7 @@ class DiscreteFit:
     codings: Mapping[Hashable, Coding]
     tables: list[np.ndarray]
 
-    def log_likelihood(self, columns: Mapping[Hashable, Column], rows: Rows) -> np.ndarray:
+    def log_likelihood(self, columns: Mapping[Hashable, Column], rows: Design) -> np.ndarray:
         """Of the cells observed and not set, for each row with mass; NaN where out of reach."""
         labels, families = list(self.parents), number_families(self.parents)
         used = rows.mass > 0
@@ -69,7 +69,7 @@ def fit_discrete(
     dag: nx.DiGraph,
     codings: Mapping[Hashable, Coding],
     columns: Mapping[Hashable, Column],
-    rows: Rows,
+    rows: Design,
     smoothed: bool = True,
 ) -> DiscreteFit:
     """Fit a table to each node of the DAG."""
@@ -105,7 +105,7 @@ def fit_discrete(
     if whole.all() and not smoothed:
         return DiscreteFit(parents, codings, list(map(_frequencies, counts)))
     # Expected counts echo the model, so the amount of smoothing is chosen on observed ones.
-    squares = (count(family, mass * rows.weights) for family in families)
+    squares = (count(family, rows.squares) for family in families)
     chains = list(map(choose_chains, counts, squares))
     tables = list(map(smooth, counts, chains))
     if (incomplete := ~whole & (mass > 0)).any():

@@ -12,9 +12,9 @@ import pandas as pd
 from lowcit.data import Dataset, as_frame, label_key
 from lowcit.data.bins import Bins, Sketch
 from lowcit.data.columns import Column, read_column, read_columns
-from lowcit.data.design import Rows, read_rows
+from lowcit.data.design import Design, read_design
 from lowcit.data.kinds import UNDECIDED, classify
-from lowcit.fitting.experiments import Experiments
+from lowcit.networks.experiments import Experiments
 from lowcit.support.warnings import abridged, listed, warn
 
 MAX_BINS = 8
@@ -95,10 +95,15 @@ class Schema:
                 variables[label] = Variable.of(source.column(node), dtype)
             elif dataset.kinds[node] != "ignored":
                 variables[label] = Variable(np.empty(0), None, None)
-        is_set, size = source.rows.is_set, float(source.rows.mass.sum() / dataset.repeats)
+        is_set, size = source.design.is_set, (source.design.size / dataset.design.repeats)
         experiments = Experiments.of(source.frame, is_set) if is_set else None
         return cls(
-            variables, size, *source.design, experiments, (len(source.frame), dataset.repeats)
+            variables,
+            size,
+            source.design.counts_label,
+            source.design.weights_label,
+            experiments,
+            (len(source.frame), dataset.design.repeats),
         )
 
     @property
@@ -107,14 +112,14 @@ class Schema:
         varied = [variable for variable in self.variables.values() if variable.varies]
         return bool(varied) and all(variable.sketch is not None for variable in varied)
 
-    def rows_of(self, frame: pd.DataFrame, interventions: Any) -> Rows:
+    def rows_of(self, frame: pd.DataFrame, interventions: Any) -> Design:
         """The design of a table to be fitted. None stands for the interventions of the learning."""
         if interventions is None and self.experiments is not None:
             interventions = self.experiments.mask_for(frame)
         mask = None if interventions is False else interventions
-        rows = read_rows(frame, self.counts, self.weights, mask)
+        rows = read_design(frame, self.counts, self.weights, mask)
         length, times = self.repeats
-        return rows._replace(weights=rows.weights / times) if len(frame) == length else rows
+        return rows.recounted(rows.counts / times) if len(frame) == length else rows
 
     def widened(self, frame: pd.DataFrame, columns: Iterable[Column]) -> "Schema":
         """With room for the states that another table holds or declares, and this one lacked."""

@@ -10,8 +10,8 @@ from scipy.special import rel_entr, softmax
 
 import lowcit
 from lowcit.data import read_dataset
-from lowcit.fitting import Schema, discrete, fit_network
-from lowcit.fitting.smoothing import choose_chains, smooth
+from lowcit.networks import Schema, discrete, fit_network
+from lowcit.networks.smoothing import choose_chains, smooth
 from lowcit.support.warnings import silenced
 from tests.cases import BASE_ARROWS, base_table, gaussian_table, with_gaps
 

@@ -9,10 +9,10 @@ import numpy as np
 from lowcit.data import as_frame
 from lowcit.data.bins import Bins, measure
 from lowcit.data.columns import Column, read_columns
-from lowcit.fitting.discrete import DiscreteFit, fit_discrete
-from lowcit.fitting.gaussian import GaussianFit, fit_gaussian
-from lowcit.fitting.linearity import nonlinear_arrows
-from lowcit.fitting.schema import Schema
+from lowcit.networks.discrete import DiscreteFit, fit_discrete
+from lowcit.networks.gaussian import GaussianFit, fit_gaussian
+from lowcit.networks.linearity import nonlinear_arrows
+from lowcit.networks.schema import Schema
 from lowcit.support.warnings import abridged, listed, warn
 
 

@@ -2,7 +2,7 @@ import networkx as nx
 import pytest
 
 from lowcit.data import read_dataset
-from lowcit.fitting import Schema
+from lowcit.networks import Schema
 from lowcit.pgmpy.fitted import to_network
 from lowcit.support.warnings import silenced
 

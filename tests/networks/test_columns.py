@@ -14,7 +14,7 @@ from scipy import stats
 
 import lowcit
 from lowcit.data import read_dataset
-from lowcit.fitting import Schema
+from lowcit.networks import Schema
 from tests.cases import base_table, gaussian_table
 
 NORMAL = np.random.default_rng(0).normal(size=(3, 2000))

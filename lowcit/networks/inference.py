@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lowcit.fitting._kernels import Layout, complete, expect, new_scratch
+from lowcit.networks._kernels import Layout, complete, expect, new_scratch
 from lowcit.support.jit import new_seed
 from lowcit.support.workers import spans
 
