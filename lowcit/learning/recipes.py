@@ -44,6 +44,7 @@ class Structure:
     score: str | None = None
     losses: dict[tuple[int, int], tuple[float, float]] = field(default_factory=dict)
     """For each arrow, the nats of score lost without its edge, and with it reversed."""
+    search: OrderSearch | None = None
 
 
 def solve(
@@ -135,7 +136,7 @@ def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
             problem.families.counted[dataset.active].all() and "continuous" not in dataset.kinds
         )
         name = "multinomial" if counted else "gaussian" if dataset.linear else "mixed"
-    return Structure(problem, pruner, history, name, losses)
+    return Structure(problem, pruner, history, name, losses, search)
 
 
 def _by_tests(problem: Problem, rng: np.random.Generator, genetics: Genetics) -> Structure:
