@@ -24,7 +24,8 @@ _ADVICE = {
     "safely, stay isolated: {}. Convert them with pandas.to_datetime.",
 }
 _CODE_FOR_MISSING = re.compile(r"-?9+[789]|-9|-1")
-_FREQUENCY = re.compile(r"(?i)n|freq(uency)?|counts?|cases|size")
+FREQUENCY_NAME = re.compile(r"(?i)n|freq(uency)?|counts?|cases|size|_?weight")
+"""What a column of frequencies is usually called; match it in full."""
 
 
 def warn_of_set_aside(labels: list[Hashable], causes: Mapping[int, str]) -> None:
@@ -110,7 +111,7 @@ def warn_of_frequencies(columns: list[Column]) -> None:
     for column in columns if rows > 3 else ():
         # The pairs of rows that chance would make alike in the other columns.
         alike = math.exp(2 * math.log(rows) - log_cells) * len(column.states) / 2
-        named = isinstance(column.label, str) and _FREQUENCY.fullmatch(column.label)
+        named = isinstance(column.label, str) and FREQUENCY_NAME.fullmatch(column.label)
         if not (named or alike > 7) or column.categorical or (numbers := column.numbers) is None:
             continue
         if numbers.min() < 0 or (numbers % 1).any() or numbers.max() < 3:
