@@ -1,6 +1,5 @@
 """`stability`: how often each edge and direction recurs over half-samples."""
 
-import html
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -11,12 +10,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from lowcit import drawing
 from lowcit.data import Dataset, label_key
+from lowcit.evidence.views import View, tabulate
 from lowcit.graphs.equivalence import to_dag
 from lowcit.graphs.knowledge import make_rules, read_knowledge
 from lowcit.graphs.orderings import Genetics
-from lowcit.learning.evidence import Evidence
+from lowcit.learning.evidence import weigh_evidence
 from lowcit.learning.options import OPTIONS, Options
 from lowcit.learning.recipes import solve
 from lowcit.support.arguments import RandomState, check_alpha, check_count, check_jobs, generator
@@ -25,11 +24,11 @@ from lowcit.support.warnings import listed
 from lowcit.support.workers import Workers
 
 _TASKS_PER_WORKER = 8
-_MAX_PRINTED = 20
+_SHARES = dict.fromkeys(["frequency", "forward", "backward", "undirected"], float)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stability:
+class Stability(View):
     """What recurs over resamples.
 
     Attributes
@@ -62,50 +61,26 @@ class Stability:
         labels = pd.Index(list(position), tupleize_cols=False)
         return pd.DataFrame(shares + shares.T, index=labels, columns=labels)
 
-    def plot(self, ax: Any = None, *, title: str | None = None) -> Any:
-        """Draw the consensus, with line widths by frequency.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, optional
-            Axes to draw in. By default a new figure is made.
-        title : str, optional
-            Shown above the picture, literally.
-
-        Returns
-        -------
-        matplotlib Axes
-            The axes drawn in. Their `figure` can be saved.
-        """
-        return drawing.plot_graph(self._drawn, **self._widths, title=title, ax=ax)
-
-    def to_dot(self) -> str:
-        """Write the consensus in Graphviz's language, in the style of `plot`.
-
-        Returns
-        -------
-        str
-            The DOT text.
-        """
-        return drawing.to_dot(self._drawn, **self._widths)
-
-    def _repr_html_(self) -> str:
-        return f"{drawing.to_html(self._drawn, **self._widths)}<pre>{html.escape(repr(self))}</pre>"
-
-    def __repr__(self) -> str:
-        table = self.edges.to_string(max_rows=_MAX_PRINTED, float_format="{:.2f}".format)
-        return (
+    def _summary(self) -> list[str]:
+        return [
             f"Stability over {self.resamples} half-samples: {self.consensus.number_of_edges()} "
-            f"of {len(self.edges)} edges recur in more than {self.threshold:.0%}\n{table}"
-        )
+            f"of {len(self.edges)} edges recur in more than {self.threshold:.0%}"
+        ]
 
-    @property
-    def _widths(self) -> dict[str, Any]:
+    def _printed(self, edges: pd.DataFrame) -> list[tuple[str, str]]:
+        return [("", "  ".join(f"{name:>10}" for name in _SHARES))] + [
+            (f"{source}, {target}", "  ".join(f"{share:10.2f}" for share in shares))
+            for source, target, *shares in edges.itertuples(index=False)
+        ]
+
+    def _ranked(self) -> pd.DataFrame:
+        return self.edges
+
+    def _style(self) -> dict[str, Any]:
         shares = nx.get_edge_attributes(self.consensus, "frequency")
         return {"strength": shares, "strength_name": "frequency"}
 
-    @property
-    def _drawn(self) -> nx.DiGraph:
+    def _graph(self) -> nx.DiGraph:
         graph = nx.DiGraph(self.consensus)
         marked = self.consensus.edges(data="compelled")
         graph.add_edges_from((head, tail) for tail, head, compelled in marked if not compelled)
@@ -173,7 +148,7 @@ def stability(
     seeds = rng.integers(2**31, size=resamples)
     jobs = joblib.effective_n_jobs(workers.n_jobs)
     tasks = resamples if jobs == 1 else min(resamples, _TASKS_PER_WORKER * jobs)
-    calls = [(dataset, part.tolist(), checked) for part in np.array_split(seeds, tasks)]
+    calls = [(dataset, batch.tolist(), checked) for batch in np.array_split(seeds, tasks)]
     arcs: Counter[tuple[Hashable, Hashable, bool]] = Counter()
     done = workers.spread(_count_arcs, calls)
     for counted in progress(done, label="Resampling", show=show_progress, total=tasks):
@@ -191,7 +166,7 @@ def _count_arcs(
     for seed in seeds:
         rng = np.random.default_rng(seed)
         half = dataset.sampled(int(dataset.design.counts.sum()) // 2, rng)
-        evidence = Evidence.of(solve(half, options, rng, Genetics()), set())
+        evidence = weigh_evidence(solve(half, options, rng, Genetics()), set())
         cpdag, labels = evidence.equivalence_class(), dataset.labels
         ends = ((labels[tail], labels[head]) for tail, head in evidence.arrows)
         arcs.update((a, b, not cpdag.has_edge(b, a)) for a, b in ends)
@@ -207,8 +182,7 @@ def _tabulate(arcs: Counter[tuple[Hashable, Hashable, bool]], resamples: int) ->
         counts = arcs[a, b, True], arcs[b, a, True], arcs[a, b, False] + arcs[b, a, False]
         rows.append((a, b, *(count / resamples for count in (sum(counts), *counts))))
     rows.sort(key=lambda row: (-row[2], -row[3], label_key(row[:2])))
-    shares = dict.fromkeys(["frequency", "forward", "backward", "undirected"], float)
-    return pd.DataFrame(rows, columns=["source", "target", *shares], dtype=object).astype(shares)
+    return tabulate(rows, _SHARES)
 
 
 def _consensus(edges: pd.DataFrame, labels: list[Hashable], options: Options) -> nx.DiGraph:

@@ -3,12 +3,12 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from typing import Any
 
 import networkx as nx
 
 from lowcit.drawing import styles
-from lowcit.drawing.edges import ARROW, CIRCLE, TAIL, Figures, Marks, Tiers
+from lowcit.drawing.edges import ARROW, CIRCLE, TAIL
 from lowcit.drawing.pictures import Picture, Stroke, picture_of_graph
 
 _SHAPES = {TAIL: "none", ARROW: "normal", CIRCLE: "odot"}
@@ -18,30 +18,17 @@ _PLAIN_NAME = re.compile(r"\w[\w .-]*")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": "&#13;", "&": "&amp;"})
 
 
-def to_dot(
-    graph: nx.DiGraph,
-    *,
-    strength: Figures | None = None,
-    strength_name: str | None = None,
-    edge_probability: Figures | None = None,
-    direction_probability: Figures | None = None,
-    sign: Figures | None = None,
-    marks: Marks | None = None,
-    tiers: Tiers | None = None,
-    hidden: Iterable[Hashable] = (),
-) -> str:
+def to_dot(graph: nx.DiGraph, **options: Any) -> str:
     """Write a graph of any size in Graphviz's language, with the looks of `plot_graph`.
 
     Parameters
     ----------
     graph : networkx.DiGraph
         A pair of opposite arcs is one undirected edge.
-    strength, strength_name : optional
-        As in `plot_graph`. A strength sets ``penwidth`` and ``tooltip``.
-    edge_probability, direction_probability, sign : mapping, optional
-        As in `plot_graph`. Each figure is also an attribute of its edge, by the same name.
-    marks, tiers, hidden : optional
-        As in `plot_graph`. A tier is a cluster; no edge is added to put the tiers in order.
+    **options
+        Those of `plot_graph`, except `title` and `ax`. A strength sets ``penwidth`` and
+        ``tooltip``. Probabilities and signs are also attributes of their edges, by the same names.
+        A tier is a cluster; no edge is added to put the tiers in order.
 
     Returns
     -------
@@ -55,17 +42,7 @@ def to_dot(
     >>> '"rain" -> "wet";' in to_dot(nx.DiGraph([("rain", "wet")]))
     True
     """
-    picture = picture_of_graph(
-        graph,
-        strength=strength,
-        strength_name=strength_name,
-        edge_probability=edge_probability,
-        direction_probability=direction_probability,
-        sign=sign,
-        marks=marks,
-        tiers=tiers,
-        hidden=hidden,
-    )
+    picture = picture_of_graph(graph, **options)
     names = [f'"{name}"' for name in _identifiers(picture.texts)]
     lines = ["node [shape=box, style=rounded];"]
     for name, text, is_hidden in zip(names, picture.texts, picture.hidden, strict=True):
@@ -78,7 +55,8 @@ def to_dot(
         subject = f"{names[stroke.edge.tail]} -> {names[stroke.edge.head]}"
         lines.append(_statement(subject, _ends(stroke) + _look(stroke)))
     legend = [f"{entry.look}: {entry.meaning}" for entry in picture.legend if entry.look]
-    if strength_name and any(not math.isnan(stroke.strength) for stroke in picture.strokes):
+    measured = any(not math.isnan(stroke.strength) for stroke in picture.strokes)
+    if measured and (strength_name := options.get("strength_name")):
         legend.insert(0, f"width: {strength_name}")
     if text := "\n".join(legend):
         lines.append(f"label={_quoted(text)};")

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning.diagnostics import report_functions, report_sparse_pairs
-from lowcit.learning.evidence import Evidence
+from lowcit.learning.evidence import weigh_evidence
 from lowcit.learning.options import Options, takes_options
 from lowcit.learning.oracles import learn_structure
 from lowcit.learning.orders import describe_order
@@ -97,6 +97,6 @@ def describe(structure: Structure) -> Result:
         functions=report_functions(structure),
         ordering=describe_order(structure) if options.order is None else None,
         knowledge=problem.knowledge,
-        evidence=Evidence.of(structure, report_sparse_pairs(structure)),
+        evidence=weigh_evidence(structure, report_sparse_pairs(structure)),
         schema=Schema.of(dataset),
     )

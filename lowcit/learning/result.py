@@ -1,6 +1,5 @@
 """What `learn` returns."""
 
-import html
 import itertools
 import math
 from collections.abc import Hashable
@@ -14,13 +13,13 @@ import pandas as pd
 
 from lowcit import drawing
 from lowcit.data.kinds import KINDS
+from lowcit.evidence import SURE, Evidence, Explanations, View
+from lowcit.evidence.views import check_pair, tabulate
 from lowcit.graphs import Knowledge
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import to_cpdag
 from lowcit.independence.decisions import pair
 from lowcit.independence.low_order import ADJACENT
-from lowcit.learning.evidence import Evidence
-from lowcit.learning.explanations import Explanations
 from lowcit.learning.orders import Ordering
 from lowcit.networks import Schema
 from lowcit.support.arguments import check_choice
@@ -28,8 +27,6 @@ from lowcit.support.hosts import HOSTS, adapter
 from lowcit.support.warnings import abridged
 
 _EDGE_COLUMNS = {
-    "source": object,
-    "target": object,
     "compelled": bool,
     "p_value": float,
     "strength": float,
@@ -38,12 +35,10 @@ _EDGE_COLUMNS = {
     "direction_probability": float,
     "sign": int,
 }
-_MAX_PRINTED, _MAX_IN_HTML = 20, 100
-_SURE = 0.95
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(View):
     """A learned structure, with the evidence for it.
 
     The graphs are `dag` and `cpdag`, and `edges` has a row for each arrow.
@@ -95,9 +90,9 @@ class Result:
     @cached_property
     def dag(self) -> nx.DiGraph:
         """The acyclic graph on all the columns. Its arrows carry the columns of `edges`."""
-        dag, names = nx.empty_graph(self.kinds, nx.DiGraph), list(_EDGE_COLUMNS)[2:]
+        dag, names = nx.empty_graph(self.kinds, nx.DiGraph), list(_EDGE_COLUMNS)
         dag.add_edges_from(
-            (a, b, dict(zip(names, rest, strict=True))) for a, b, *rest in self._rows
+            (a, b, dict(zip(names, cells, strict=True))) for a, b, *cells in self._rows
         )
         return dag
 
@@ -144,8 +139,7 @@ class Result:
             1 or -1 for a monotone effect between ordered or binary columns, else 0.
         """
         position = {label: at for at, label in enumerate(self.kinds)}
-        rows = sorted(self._rows, key=lambda row: position[row[0]])
-        return pd.DataFrame(rows, columns=list(_EDGE_COLUMNS), dtype=object).astype(_EDGE_COLUMNS)
+        return tabulate(sorted(self._rows, key=lambda row: position[row[0]]), _EDGE_COLUMNS)
 
     def explain(self, a: Hashable, b: Hashable) -> str:
         """Say why a pair is adjacent or separated, and what directs its arrow.
@@ -160,11 +154,7 @@ class Result:
         str
             The reasons, beginning with "adjacent:" or "separated:".
         """
-        for label in (a, b):
-            if label not in self.kinds:
-                raise ValueError(f"There is no column {label!r}.")
-        if a == b:
-            raise ValueError(f"explain needs two different columns, not {a!r} twice.")
+        check_pair(a, b, self.kinds)
         source, target = (b, a) if self.dag.has_edge(b, a) else (a, b)
         ends, words = (
             (self.evidence.index[source], self.evidence.index[target]),
@@ -280,16 +270,6 @@ class Result:
         """
         return self.schema.discretize(self.dag, data)
 
-    def to_dot(self) -> str:
-        """Write the equivalence class in Graphviz's language, in the style of `plot`.
-
-        Returns
-        -------
-        str
-            The DOT text.
-        """
-        return drawing.to_dot(self.cpdag, **self._style("strength", "sign"))
-
     def plot(self, ax: Any = None, *, against: Any = None, title: str | None = None) -> Any:
         """Draw the equivalence class, with doubtful edges and directions marked as such.
 
@@ -308,14 +288,13 @@ class Result:
             The axes drawn in. Their `figure` can be saved.
         """
         if against is None:
-            return drawing.plot_graph(
-                self.cpdag, **self._style("strength", "sign"), title=title, ax=ax
-            )
+            return super().plot(ax, title=title)
         if isinstance(against, Result):
             other = against.cpdag
         else:
             other = to_cpdag(read_graph_on(against, list(self.kinds), "against"))
-        return drawing.plot_difference(self.cpdag, other, **self._style(), title=title, ax=ax)
+        style = {k: v for k, v in self._style().items() if k not in ("strength", "sign")}
+        return drawing.plot_difference(self.cpdag, other, **style, title=title, ax=ax)
 
     def plot_convergence(self, ax: Any = None) -> Any:
         """Draw the best fitness of each generation of the search for the ordering.
@@ -334,41 +313,20 @@ class Result:
             raise ValueError("The ordering was given, so there was no search to plot.")
         return self.ordering.plot(ax)
 
-    def __repr__(self) -> str:
-        edges = list(self._strongest.head(_MAX_PRINTED).itertuples())
-        names = [f"{edge.source} {_line(edge)} {edge.target}" for edge in edges]
-        width = min(max(map(len, names), default=0), 50)
-        lines = (
-            [f"  {'':{width}}  sign  strength  P(edge)  P(direction)"]
-            if edges and self.score
-            else []
-        )
-        for name, edge in zip(names, edges, strict=True):
+    def _printed(self, edges: pd.DataFrame) -> list[tuple[str, str]]:
+        rows = [("", "sign  strength  P(edge)  P(direction)")] if self.score else []
+        for edge in edges.itertuples():
             figures = (
                 f"{' +-'[edge.sign]:^4}  {edge.strength:8.3f}  {_chance(edge.edge_probability):>7}"
+                f"  {_chance(edge.direction_probability):>12}"
             )
-            shown = (
-                f"{figures}  {_chance(edge.direction_probability):>12}"
-                if self.score
-                else edge.reason
-            )
-            lines.append(f"  {name:{width}}  {shown}")
-        if (rest := len(self.edges) - len(edges)) > 0:
-            lines.append(f"  ... and {rest} weaker edges; see .edges")
-        return "\n".join([*self._summary(), *lines])
-
-    def _repr_html_(self) -> str:
-        table = self._strongest.to_html(
-            index=False, max_rows=_MAX_IN_HTML, float_format="{:.3g}".format, escape=True
-        )
-        summary = "<br>".join(map(html.escape, self._summary()))
-        picture = drawing.to_html(self.cpdag, **self._style("strength", "sign"))
-        # These classes keep a notebook from reading dollar signs in labels as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{summary}</p>{picture}{table}</div>'
+            name = f"{edge.source} {_line(edge)} {edge.target}"
+            rows.append((name, figures if self.score else edge.reason))
+        return rows
 
     def _summary(self) -> list[str]:
         compelled, edges = int(self.edges.compelled.sum()), len(self.edges)
-        doubtful = int((self.edges.compelled & (self.edges.direction_probability < _SURE)).sum())
+        doubtful = int((self.edges.compelled & (self.edges.direction_probability < SURE)).sum())
         directed = f"{compelled - doubtful} directed, " + f"{doubtful} doubtfully so, " * bool(
             doubtful
         )
@@ -403,7 +361,7 @@ class Result:
             return f"follows from the knowledge{doubt}"
         if not self.ordering:
             return "is compelled in this graph, under the given order"
-        if chance < _SURE:
+        if chance < SURE:
             return f"is doubtful: the data favour it{doubt}"
         return f"is compelled by the data{doubt}"
 
@@ -422,18 +380,16 @@ class Result:
             )
         return rows
 
-    @property
-    def _strongest(self) -> pd.DataFrame:
-        return self.edges.sort_values("strength", ascending=False, kind="stable")
+    def _graph(self) -> nx.DiGraph:
+        return self.cpdag
 
-    def _style(self, *names: str) -> dict[str, Any]:
-        names += ("edge_probability", "direction_probability") if self.score else ()
-        figures = {name: nx.get_edge_attributes(self.dag, name) for name in names}
-        return {**figures, "tiers": self.knowledge.tiers or None}
+    def _style(self) -> dict[str, Any]:
+        chances = ("edge_probability", "direction_probability") if self.score else ()
+        return self._figures("strength", "sign", *chances) | {"tiers": self.knowledge.tiers or None}
 
 
 def _line(edge: Any) -> str:
-    return "--" if not edge.compelled else "?>" if edge.direction_probability < _SURE else "->"
+    return "--" if not edge.compelled else "?>" if edge.direction_probability < SURE else "->"
 
 
 def _chance(probability: float) -> str:

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from lowcit.drawing.edges import ARROW, CIRCLE, TAIL
+from lowcit.evidence import Explanations
 from lowcit.independence.decisions import Decision, pair
-from lowcit.learning.explanations import Explanations
 from lowcit.pag.marks import Cause, Marks, Rule
 
 _MEANINGS = {

@@ -11,14 +11,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from lowcit.evidence import SURE
 from lowcit.independence.low_order import ADJACENT
 from lowcit.independence.protocol import Outcome
 from lowcit.pag.skeleton import Skeleton
 
 Triple = tuple[int, int, int]
 """Two nodes that are not adjacent, and between them the one whose role is asked."""
-
-_SURE = 0.95
 
 
 class Role(NamedTuple):
@@ -46,8 +45,8 @@ class Roles:
         # A copy makes it doubtful which column holds an edge, not whether there is one.
         learned = replace(skeleton.learned, derived={})
         chances = {arrow: learned.probabilities(*arrow, True) for arrow in learned.losses or ()}
-        self._doubtful = {frozenset(arrow) for arrow in chances if chances[arrow][0] < _SURE}
-        self._directed = {arrow for arrow in chances if min(chances[arrow]) >= _SURE}
+        self._doubtful = {frozenset(arrow) for arrow in chances if chances[arrow][0] < SURE}
+        self._directed = {arrow for arrow in chances if min(chances[arrow]) >= SURE}
 
     def colliders(self) -> list[tuple[Triple, Role]]:
         """The unshielded ones, the best supported first."""

@@ -13,7 +13,7 @@ from lowcit.graphs.dags import places_of
 from lowcit.graphs.separators import SINK, SOURCE, cheapest_cut
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.protocol import Outcome, Query, as_array
-from lowcit.learning.evidence import Evidence
+from lowcit.learning.evidence import weigh_evidence
 from lowcit.learning.recipes import Structure
 from lowcit.support.progress import progress
 from lowcit.support.warnings import abridged, warn
@@ -28,7 +28,7 @@ class Skeleton:
 
     def __init__(self, structure: Structure) -> None:
         self.setting = setting = structure.problem.setting
-        self.learned = learned = Evidence.of(structure, set())
+        self.learned = learned = weigh_evidence(structure, set())
         # A screening takes no account of survey weights, and is trusted only beside a score.
         self._may_screen = (
             structure.score is not None and not structure.problem.dataset.design.weighted

@@ -103,5 +103,5 @@ def test_its_pictures_name_the_frequency():
     found = lowcit.stability(base_table().rename(columns={"A": "<i>"}), resamples=4, n_jobs=1)
     assert [text.get_text() for text in found.plot().get_legend().get_texts()] == ["frequency 1"]
     assert "width: frequency" in found.to_dot()
-    assert found._repr_html_().startswith("<img ")
+    assert "<img " in found._repr_html_()
     assert "&lt;i&gt;" in found._repr_html_()

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from lowcit.evidence.record import Evidence
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import MARGINAL, UNTESTED
-from lowcit.learning.evidence import Evidence
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Explanations:
     def of_copies(self, tail: int, head: int) -> str:
         """A sentence on the copies that could as well hold this arrow, if there are any."""
         derived = self.evidence.derived
-        copies = [node for node, own in derived.items() if own in ([tail], [head])]
+        copies = [node for node, sources in derived.items() if sources in ([tail], [head])]
         if head in derived or not copies:
             return ""
         return f" It may as well belong to the copy {self._named(copies)}."
