@@ -11,7 +11,7 @@ from lowcit.analysis.learners import Training, run
 from lowcit.analysis.measures import Scorer, agreement, as_dag, summarize
 from lowcit.data import Dataset, as_frame, label_key, read_dataset
 from lowcit.data.columns import Column, read_columns
-from lowcit.data.design import Design, draw_cases
+from lowcit.data.design import Design, align_mask, draw_cases
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import class_of
 from lowcit.networks import Schema
@@ -48,8 +48,9 @@ def compare(
         gets the DataFrame and returns a graph or result of any of the three packages.
     data : DataFrame or 2-D array
         A row for each case, with columns of any kinds. Cells may be missing.
-    truth : graph, adjacency DataFrame, or list or DataFrame of arrows, optional
-        With it, the learners get every row, and equivalence classes are compared.
+    truth : graph, adjacency matrix, or list or DataFrame of arrows, optional
+        With it, the learners get every row, and equivalence classes are compared. A square array
+        of 0 and 1 is [parent, child], in the order of the columns.
     holdout : float
         Without a truth, the share of cases kept back for the log-likelihood.
     binned : bool
@@ -77,6 +78,7 @@ def compare(
     frame, holdout = as_frame(data, least_rows=2), check_alpha(holdout, "holdout")
     with silenced():  # the learners give their own warnings
         dataset = read_dataset(frame, kinds=kinds, counts=counts, weights=weights)
+    interventions = None if interventions is None else align_mask(interventions, frame)
     schema, inferred = Schema.of(dataset), {}
     columns = {column.label: column for column in read_columns(frame[list(schema.variables)])}
     rows, scorer = schema.rows_of(frame, interventions), Scorer(schema, columns, binned)
@@ -88,7 +90,7 @@ def compare(
         train, test = rows.recounted(rows.counts - held), rows.recounted(held)
     else:
         labels = [label for label in frame.columns if label not in (counts, weights)]
-        train, truth = rows, _class(_graph_on(_as_graph(truth), labels, "truth"), rows)
+        train, truth = rows, _class(_graph_on(_as_graph(truth, labels), labels, "truth"), rows)
     training = Training(frame, schema, dict(kinds or {}), inferred, train.counts, interventions)
 
     scores: dict[int, np.ndarray] = {}
@@ -146,11 +148,17 @@ def _hold_out(
     return held
 
 
-def _as_graph(truth: Any) -> Any:
+def _as_graph(truth: Any, labels: list[Hashable]) -> Any:
     if isinstance(truth, pd.DataFrame) and set(truth.index) == set(truth.columns) != {0, 1}:
         return nx.from_pandas_adjacency(truth, create_using=nx.DiGraph)
-    if isinstance(truth, np.ndarray) and truth.shape[0] == truth.shape[-1] > 2:
-        raise TypeError("Pass an adjacency matrix as a DataFrame, labelled like the columns.")
+    if isinstance(truth, np.ndarray) and truth.ndim == 2 and len(set(truth.shape)) == 1:
+        if len(truth) == len(labels) and np.isin(truth, (0, 1)).all():
+            return nx.DiGraph((labels[a], labels[b]) for a, b in np.argwhere(truth).tolist())
+        if len(truth) > 2:
+            raise ValueError(
+                f"An adjacency matrix as truth must be {len(labels)} by {len(labels)}, in the "
+                "order of the columns, and hold only 0 and 1."
+            )
     if isinstance(truth, nx.Graph | str) or not isinstance(truth, Iterable):
         return truth
     graph = nx.DiGraph()

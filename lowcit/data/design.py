@@ -166,11 +166,25 @@ def _read_amounts(frame: pd.DataFrame, label: Hashable, name: str) -> np.ndarray
     return amounts
 
 
-def _read_mask(frame: pd.DataFrame, mask: Any) -> dict[Hashable, np.ndarray]:
+def align_mask(mask: Any, frame: pd.DataFrame) -> pd.DataFrame:
+    """The interventions row for row with the table, matched by index."""
     if not isinstance(mask, pd.DataFrame):
         raise TypeError(f"interventions must be a boolean DataFrame, not {type(mask).__name__}.")
+    above = max(len(mask) - len(frame), 0)  # lines below the header, which are no cases
+    if mask.index[above:].equals(frame.index) and not mask.iloc[:above].any(axis=None):
+        return mask.iloc[above:]
     if len(mask) != len(frame):
         raise ValueError(f"interventions has {len(mask):,} rows, but data has {len(frame):,}.")
+    if not (mask.index.is_unique and frame.index.is_unique and frame.index.isin(mask.index).all()):
+        raise ValueError(
+            "The index of interventions does not match that of data. If their rows are in the "
+            "same order, pass interventions.set_axis(data.index)."
+        )
+    return mask.reindex(frame.index)
+
+
+def _read_mask(frame: pd.DataFrame, mask: Any) -> dict[Hashable, np.ndarray]:
+    mask = align_mask(mask, frame)
     if unknown := [label for label in mask.columns if label not in frame.columns]:
         raise ValueError(f"interventions has columns that data lacks: {listed(unknown)}.")
     if odd := [label for label, cells in mask.items() if not cells.isin([True, False]).all()]:

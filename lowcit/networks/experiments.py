@@ -30,7 +30,7 @@ class Experiments:
                 "interventions= for these cells, or interventions=False if none was set."
             )
         unpacked = [np.unpackbits(bits, count=len(frame)) for bits in self.packed.values()]
-        return pd.DataFrame(np.array(unpacked, bool).T, columns=frame[labels].columns)
+        return pd.DataFrame(np.array(unpacked, bool).T, frame.index, frame[labels].columns)
 
 
 def _checksum(frame: pd.DataFrame, labels: list[Hashable]) -> int:

@@ -131,7 +131,8 @@ class LowCIT(BaseCausalDiscovery):
         if by_position and isinstance(kinds, Mapping):
             kinds = {by_position.get(label, label): kinds[label] for label in kinds}
         if isinstance(interventions, np.ndarray):
-            interventions = pd.DataFrame(interventions, columns=frame.columns)
+            index = frame.index if len(interventions) == len(frame) else None
+            interventions = pd.DataFrame(interventions, index, frame.columns)
         self.result_ = result = learn(
             frame,
             order=None if order is None else [by_position.get(label, label) for label in order],
