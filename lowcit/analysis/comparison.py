@@ -10,6 +10,7 @@ import pandas as pd
 from lowcit.analysis.learners import Training, run
 from lowcit.analysis.measures import Scorer, agreement, as_dag, summarize
 from lowcit.data import Dataset, as_frame, label_key, read_dataset
+from lowcit.data.cells import read_cells
 from lowcit.data.columns import Column, read_columns
 from lowcit.data.design import Design, align_mask, draw_cases
 from lowcit.graphs.dags import read_graph_on
@@ -31,6 +32,7 @@ def compare(
     holdout: float = 0.2,
     binned: bool = False,
     kinds: Mapping[Hashable, str] | None = None,
+    literal: Iterable[Hashable] | bool = (),
     counts: Hashable = None,
     weights: Hashable = None,
     interventions: pd.DataFrame | None = None,
@@ -60,6 +62,8 @@ def compare(
         As in `learn`. They govern the fit and the score, and go to each learner that has a
         parameter of that name. Any other gets a row for each counted case, and neither the
         weights nor the ignored columns.
+    literal : list of labels or True, optional
+        As in `learn`. The cells are read once, and every learner gets them as they were read.
     random_state : int, Generator or None
         Chooses the held-out cases.
     show_progress : bool
@@ -76,8 +80,9 @@ def compare(
     if not isinstance(learners, Mapping) or not learners:
         raise TypeError("learners must map names to learners, such as {'lowcit': lowcit.learn}.")
     frame, holdout = as_frame(data, least_rows=2), check_alpha(holdout, "holdout")
+    frame, _ = read_cells(frame, literal, kinds=kinds, counts=counts, weights=weights)
     with silenced():  # the learners give their own warnings
-        dataset = read_dataset(frame, kinds=kinds, counts=counts, weights=weights)
+        dataset = read_dataset(frame, kinds=kinds, literal=True, counts=counts, weights=weights)
     interventions = None if interventions is None else align_mask(interventions, frame)
     schema, inferred = Schema.of(dataset), {}
     columns = {column.label: column for column in read_columns(frame[list(schema.variables)])}

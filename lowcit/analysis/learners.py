@@ -58,7 +58,7 @@ class Training:
         infers = all(settings.get(name, usual[0]) in usual for name, usual in _INFERRING.items())
         kinds = (self.inferred if infers else {}) | self.kinds | dict(settings.get("kinds") or {})
         counts, weights = self.schema.counts, self.schema.weights
-        offered = {"counts": counts, "weights": weights, "kinds": kinds or None}
+        offered = {"counts": counts, "weights": weights, "kinds": kinds or None, "literal": True}
         options = {k: v for k, v in offered.items() if v is not None and k in accepted}
         hidden = [offered[name] for name in ("counts", "weights") if name not in options]
         if "kinds" not in options:

@@ -58,6 +58,8 @@ class NamedTable:
             given["interventions"] = mask.rename(columns=self.label_of)
         if isinstance(kinds := given.get("kinds"), Mapping):
             given["kinds"] = {self.label_of(name): kinds[name] for name in kinds}
+        if isinstance(given.get("literal"), list | tuple | set):
+            given["literal"] = list(map(self.label_of, given["literal"]))
         if given.get("order") is not None:
             given["order"] = list(map(self.label_of, list_order(given["order"])))
         return Options(

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from lowcit.data.columns import Column, in_seconds
-from lowcit.data.dates import WRITTEN_DATE, read_dates
+from lowcit.data.columns import Column, as_times, in_seconds
+from lowcit.data.dates import is_written_date, settle_form
 
 _LEVELS = np.linspace(0, 1, 129)[1:-1]
 _ROUNDING_SHARE = 0.01
@@ -27,16 +27,17 @@ def measure(column: Column, unit: str) -> np.ndarray:
     if unit == found and column.numbers is not None:
         return column.numbers
     # Text is let through to pandas, since dates that were saved to a file come back as text.
-    if unit == "date" and (dates := read_dates(column.states.tolist())) is not None:
-        return in_seconds(np.asarray(dates), unit)
-    if unit == "date" and WRITTEN_DATE.fullmatch(str(column.states[0])):
+    written = as_times(column.states.tolist())
+    if unit == "date" and (days := settle_form(written)):
+        written = days.rewrite(written)
+    if unit == "date" and isinstance(written[0], str) and is_written_date(written[0]):
         raise ValueError(
             f"The days and months of column {column.label!r} cannot be told apart, as in "
             f"{column.states[0]!r}. Convert it with pandas.to_datetime."
         )
     if unit != "number" and column.numbers is None:
         with contextlib.suppress(TypeError, ValueError):
-            return in_seconds(column.states, unit)
+            return in_seconds(np.fromiter(written, object), unit)
     odd = column.states[pd.isna(pd.to_numeric(column.states, errors="coerce")).argmax()]
     raise ValueError(
         f"Column {column.label!r} is continuous and must hold {unit}s, but it holds {str(odd)!r}."
@@ -126,8 +127,9 @@ class Sketch:
 def _written(cut: float, unit: str) -> str:
     if unit == "number":
         return repr(float(cut)).removesuffix(".0")
-    whole = cut % 1 == 0
-    ticks, tick = (int(cut), "s") if whole else (int(Decimal(str(cut)).scaleb(9)), "ns")
+    # Nanoseconds span only 1677 to 2262, and a float holds none for dates that far away.
+    digits, tick = (0, "s") if cut % 1 == 0 else (6, "us") if abs(cut) > 9e9 else (9, "ns")
+    ticks = int(Decimal(str(cut)).scaleb(digits))
     if unit == "date":
         return str(pd.Timestamp(np.datetime64(ticks, tick))).removesuffix(" 00:00:00")  # type: ignore[call-overload]
     return str(pd.Timedelta(np.timedelta64(ticks, tick))).removesuffix(" 00:00:00")  # type: ignore[call-overload]

@@ -16,17 +16,15 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data._count_kernels import count_codes
-from lowcit.data.dates import read_dates
 from lowcit.data.frames import label_key
 
 FEW_VALUES = 20
 _SMALL_CODES = 256
 NEARLY_ALL = 0.9
-_MAX_MARKERS = 3
 _MAX_CELLS_COPIED = 10**7
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
-_SIGN = re.compile(r"[*?.]+|#N/A|#[A-Z/0]+[!?]")
-_WORD = re.compile(r"\D+|#DIV/0!")
+CLOCK = r"([T ]\d\d?:\d\d.*)?"
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?" + CLOCK)
 _ISO_DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?\d+ days")
 
 
@@ -45,7 +43,6 @@ class Column:
     ordered: bool = False
     """Whether a categorical declares an order."""
     markers: tuple[str, ...] = ()
-    """Text among numbers, such as "?", that was read as a missing cell."""
 
     @cached_property
     def present(self) -> int:
@@ -115,7 +112,7 @@ class Column:
 
 
 def read_column(label: Hashable, cells: pd.Series | np.ndarray) -> Column:
-    """Encode a column. All work beyond a pass over the cells is done on its distinct values."""
+    """Encode a column as it stands. All work beyond one pass is done on its distinct values."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iubf":
         numbers = np.asarray(cells)
         wide = float if numbers.dtype.kind == "f" else np.int64
@@ -163,7 +160,6 @@ def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
         ) from None
     raw = np.asarray(distinct)
     categorical = isinstance(cells.dtype, pd.CategoricalDtype)
-    markers: tuple[str, ...] = ()
     if raw.dtype.kind in "iubf":
         known = raw == raw  # an Arrow column can hold NaN beside its nulls
         rank = (distinct.codes if categorical else raw).argsort()[: known.sum()]
@@ -171,23 +167,22 @@ def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
         recode[rank] = np.arange(len(rank))
     else:
         originals = list(distinct)
-        tidy = _tidy(originals)
-        if not categorical:
-            markers = _find_markers(tidy)
-            tidy = _as_times([None if value in markers else value for value in tidy])
-        declared = [tidy[at] for at in distinct.codes.argsort()] if categorical else tidy
+        values = tidy(originals)
+        if not categorical and len(values) > FEW_VALUES:
+            values = as_times(values)
+        declared = [values[at] for at in distinct.codes.argsort()] if categorical else values
         kept = [value for value in dict.fromkeys(declared) if value is not None]
         if not categorical:
             alike = all(isinstance(value, str) for value in kept) or _are_times(kept)
             kept.sort(key=None if alike else label_key)
         states = np.fromiter(kept, dtype=object, count=len(kept))
         position = {state: code for code, state in enumerate(kept)}
-        recode = np.array([position.get(value, -1) for value in tidy], dtype=int)
-        tidied = tidy != originals
+        recode = np.array([position.get(value, -1) for value in values], dtype=int)
+        tidied = values != originals
     recoded = np.append(recode, -1).astype(np.int32)[codes]
     counts = np.bincount(recoded + 1, minlength=1)[1:]
     ordered = categorical and bool(cells.dtype.ordered)
-    return Column(label, recoded, states, counts, categorical, tidied, ordered, markers)
+    return Column(label, recoded, states, counts, categorical, tidied, ordered)
 
 
 def read_columns(frame: pd.DataFrame) -> list[Column]:
@@ -204,35 +199,46 @@ def cells_of(frame: pd.DataFrame) -> Sequence[Any]:
 
 def in_seconds(times: np.ndarray, unit: str) -> np.ndarray:
     """Dates as seconds since 1970 (UTC), or durations as seconds."""
-    index = pd.Index(times)
-    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-    if unit == "date":
-        index = pd.to_datetime(index, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
-    return np.asarray(pd.to_timedelta(index) / pd.Timedelta(seconds=1).as_unit("s"))
+    if unit == "duration":
+        return np.asarray(pd.to_timedelta(times) / pd.Timedelta(seconds=1).as_unit("s"))
+    if times.dtype == object and isinstance(index := pd.Index(times), pd.DatetimeIndex):
+        times = index.tz_convert(None).to_numpy() if index.tz else index.to_numpy()
+    elif times.dtype == object:  # one by one, since pandas 2 would not hold those before 1677
+        times = np.array(list(map(_as_instant, times)), "M8[us]")
+    return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
 
 
-def _find_markers(values: list[Any]) -> tuple[str, ...]:
-    """The text that stands for missing cells among numbers: a sign, or a word among many."""
-    odd: list[str] = []
-    for value in values:
-        if value is not None and as_number(value) is None:
-            if len(odd) == _MAX_MARKERS or not isinstance(value, str):
-                return ()
-            odd.append(value)
-    numbers = sum(value is not None for value in values) - len(odd)
-    pattern = _WORD if numbers > FEW_VALUES else _SIGN
-    return tuple(sorted(odd)) if numbers > 1 and all(map(pattern.fullmatch, odd)) else ()
+def _as_instant(time: Any) -> np.datetime64:
+    if isinstance(time, pd.Period):
+        return np.datetime64(time.asfreq("us", "start").ordinal, "us")
+    return pd.Timestamp(time).asm8
 
 
-def _as_times(values: list[Any]) -> list[Any]:
-    """Many dates or durations, as a CSV file holds them, as what they stand for."""
-    if len(values) <= FEW_VALUES:
-        return values
-    times = read_dates(values)
-    if all(isinstance(v, str) and _ISO_DURATION.fullmatch(v) for v in values if v is not None):
-        with contextlib.suppress(ValueError):
-            times = pd.to_timedelta(values)
-    return values if times is None else [None if time is pd.NaT else time for time in times]
+def parse_dates(written: list[str], form: str) -> np.ndarray:
+    """The instants in UTC. It raises ValueError if some text does not have this form."""
+    parsed = pd.to_datetime(written, format=form, utc=True, errors="coerce")
+    dates: np.ndarray = parsed.tz_localize(None).to_numpy().astype("M8[us]")
+    for at in np.isnat(dates).nonzero()[0]:  # which in pandas 2 includes those before 1677
+        text = written[at]
+        if form == "ISO8601":
+            text += "-01" if len(text) == len("2000-01") else ""
+            dates[at] = _as_instant(datetime.datetime.fromisoformat(text))
+        else:
+            dates[at] = _as_instant(datetime.datetime.strptime(text, form))
+    return dates
+
+
+def as_times(values: list[Any]) -> list[Any]:
+    """Dates or durations in the standard's own form, as what they stand for. None is missing."""
+    written = [value for value in values if value is not None]
+    for pattern in (_ISO_DATE, _ISO_DURATION):
+        if all(isinstance(value, str) and pattern.fullmatch(value) for value in written):
+            with contextlib.suppress(ValueError):
+                dates = pattern is _ISO_DATE
+                parsed = parse_dates(written, "ISO8601") if dates else pd.to_timedelta(written)
+                times = iter(parsed.tolist())
+                return [None if value is None else next(times) for value in values]
+    return values
 
 
 def _are_times(values: list[Any]) -> bool:
@@ -240,16 +246,16 @@ def _are_times(values: list[Any]) -> bool:
     return one_type and isinstance(values[0], datetime.date | datetime.timedelta | pd.Period)
 
 
-def _tidy(values: list[Any]) -> list[Any]:
+def tidy(values: list[Any]) -> list[Any]:
     """Text without surrounding blanks, None if nothing is left, and "1" as 1 among numbers."""
-    tidy = [
+    values = [
         unicodedata.normalize("NFC", value).strip() or None if isinstance(value, str) else value
         for value in values
     ]
-    if any(isinstance(value, Real) for value in tidy):
-        held: dict[Any, Any] = {value: value for value in tidy if isinstance(value, Real)}
-        return [held.get(as_number(value), value) for value in tidy]
-    return tidy
+    held: dict[Any, Any] = {value: value for value in values if isinstance(value, Real)}
+    if held:
+        return [held.get(as_number(value), value) for value in values]
+    return values
 
 
 def as_number(value: Any) -> float | None:

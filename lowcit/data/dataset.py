@@ -9,6 +9,7 @@ import pandas as pd
 
 from lowcit.data._layout import MAX_LEVELS, Counts
 from lowcit.data.bins import Sketch
+from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column
 from lowcit.data.counts import prepare_counts
 from lowcit.data.design import Design, draw_cases
@@ -17,13 +18,13 @@ from lowcit.data.measurements import Measurement
 
 @dataclass(frozen=True)
 class Source:
-    """The table as it was given, with its columns numbered by their sorted labels.
+    """The table, with its columns numbered by their sorted labels.
 
     That numbering is what makes a result independent of the order of the columns.
     """
 
     frame: pd.DataFrame
-    """Without the columns of counts and weights."""
+    """With its cells as they were read, and without the columns of counts and weights."""
     labels: list[Hashable]
     positions: np.ndarray
     """Where each numbered column stands in `frame`."""
@@ -34,6 +35,8 @@ class Source:
     missing_share: float = 0.0
     tidied: bool = False
     """Whether the raw cells of some column say something else than was read."""
+    notation: Notation = field(default_factory=Notation)
+    """How the cells were written, so that new rows are read alike."""
 
     def column(self, node: int) -> Column:
         if node in self.columns:

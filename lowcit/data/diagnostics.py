@@ -20,10 +20,9 @@ _ADVICE = {
     "values into fewer.",
     kinds.PARTLY_TEXT: "Columns of many whole numbers with some text among them, such as '90+', "
     "stay isolated: {}. Convert them with pandas.to_numeric, or make them categorical.",
-    kinds.UNREAD_DATES: "Columns of dates as text, whose days and months cannot be told apart "
-    "safely, stay isolated: {}. Convert them with pandas.to_datetime.",
+    kinds.UNREAD_DATES: "Columns of dates as text, whose days, months and years cannot be told "
+    "apart safely, stay isolated: {}. Convert them with pandas.to_datetime.",
 }
-_CODE_FOR_MISSING = re.compile(r"-?9+[789]|-9|-1")
 FREQUENCY_NAME = re.compile(r"(?i)n|freq(uency)?|counts?|cases|size|_?weight")
 """What a column of frequencies is usually called; match it in full."""
 
@@ -73,34 +72,6 @@ def warn_of_markers(markers: Mapping[Hashable, tuple[str, ...]]) -> None:
             f"Text among numbers is read as a missing cell in {abridged(found)}. If that is "
             "right, pass it to pandas.read_csv as na_values=; if it is a state, make the column "
             "categorical."
-        )
-
-
-def find_codes_for_missing(column: Column) -> list[int]:
-    """Values such as -999 or 99 that lie farther from all the others than those spread."""
-    if len(column.states) < 5 or column.categorical or column.unit != "number":
-        return []
-    if (numbers := column.numbers) is None:
-        return []
-    numbers = np.sort(numbers) if column.states.dtype == object else numbers
-    low, high = 0, len(numbers) - 1
-    while low < 2 and _CODE_FOR_MISSING.fullmatch(f"{numbers[low]:.15g}"):
-        low += 1
-    while high > len(numbers) - 4 and _CODE_FOR_MISSING.fullmatch(f"{numbers[high]:.15g}"):
-        high -= 1
-    rest, ends = numbers[low : high + 1], [*numbers[:low], *numbers[high + 1 :]]
-    if len(rest) < 3:
-        return []
-    return [
-        int(end) for end in ends if max(rest[0] - end, end - rest[-1]) > (rest[-1] - rest[0]) / 2
-    ]
-
-
-def warn_of_codes_for_missing(codes: Mapping[Hashable, list[int]]) -> None:
-    if found := [f"{label!r} ({listed(own)})" for label, own in codes.items() if own]:
-        warn(
-            f"Values far from the rest are learned as they are in {abridged(found)}. If they stand "
-            "for missing cells, pass them to pandas.read_csv as na_values=."
         )
 
 

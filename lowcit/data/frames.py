@@ -14,6 +14,14 @@ MAX_ROWS = 100_000_000
 MAX_CELLS = 2_000_000_000
 _MAX_TITLE_ROWS = 10
 _NOT_A_HEADER = re.compile(r"Unnamed: [1-9]|sep=|```")
+_MAX_HEADER_LINES = 4
+_ROWS_BELOW_HEADER = 200
+_COVARIANCES = (
+    "data looks like a correlation or covariance matrix. lowcit needs the rows that it was "
+    "computed from, one for each case."
+)
+_NUMERIC = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d.*")
+_BLANK = re.compile(r"[-\s?.*]*")
 _DIGITS = re.compile(r"(\d{1,18})")
 
 
@@ -61,6 +69,7 @@ def as_frame(data: Any, least_rows: int = 1) -> pd.DataFrame:
         raise ValueError(f"data has duplicate column names: {listed(repeated)}. Rename them.")
     if frame.columns.nlevels == 1 and frame.columns.hasnans:
         raise ValueError("A column of data has no name (it is None or NaN). Give it one.")
+    _refuse_triangle(frame)
     _refuse_misread(frame)
     return frame
 
@@ -102,10 +111,63 @@ def refuse_covariances(frame: pd.DataFrame) -> None:
         if square.dtype.kind == "f" and (square.diagonal() > 0).all():
             mirrored = np.isclose(square, square.T) | np.isnan(square + square.T)
             if mirrored.all() and np.isfinite(square).sum() > size:
-                raise ValueError(
-                    "data looks like a correlation or covariance matrix. lowcit needs the rows "
-                    "that it was computed from, one for each case."
-                )
+                raise ValueError(_COVARIANCES)
+
+
+def _refuse_triangle(frame: pd.DataFrame) -> None:
+    """Refuse a sample size above the lower half of a matrix, however the lines were split."""
+    rows, width = frame.shape
+    if not 3 <= rows <= MAX_COLUMNS + 2:
+        return
+    size, lines = frame.columns[0], frame
+    if not (isinstance(size, str) and size.strip().isdigit() and (width == 1 or rows <= width + 1)):
+        if not 0 < rows - width <= 2 or frame.iloc[0].count() != 1:
+            return
+        lines = frame.iloc[1:]
+    keys = [()] * rows if isinstance(frame.index, pd.RangeIndex) else lines.index
+    found = []
+    for key, cells in zip(keys, lines.itertuples(index=False), strict=False):
+        text = " ".join(map(str, [*(key if isinstance(key, tuple) else [key]), *cells]))
+        found.append(sum(map(bool, map(_NUMERIC.fullmatch, re.split(r"[\s,;]+", text)))))
+        if found[-1] != len(found) - (found[0] == 0):  # the names may come first
+            return
+    if found[-1] > 2:
+        raise ValueError(_COVARIANCES)
+
+
+def count_header_lines(frame: pd.DataFrame) -> int:
+    """How many of the first rows hold units or questions, which no case does."""
+    if len(frame) <= 2 * _MAX_HEADER_LINES or all(d.kind != "O" for d in frame.dtypes.tolist()):
+        return 0
+    first = frame.iloc[0].tolist()
+    if not all(_is_blank(cell) or _is_text(cell) for cell in first):
+        return 0
+    top = frame.head(_ROWS_BELOW_HEADER).to_numpy(object).T
+    lines = 0
+    for line in range(_MAX_HEADER_LINES):
+        filled = [cells for cells in top if not _is_blank(cells[line])]
+        unlike = 0.0
+        for cells in filled:
+            below = [cell for cell in cells[_MAX_HEADER_LINES:] if isinstance(cell, str | Real)]
+            below = [cell for cell in below if not _is_blank(cell)]
+            if not _is_text(cells[line]) or cells[line] in below:
+                return lines
+            # Text above numbers says more than a new word above a few that recur.
+            if 10 * sum(map(_is_text, below)) < len(below):
+                unlike += 1
+            elif 10 * len(set(below)) < len(below):
+                unlike += 2 / 3
+        if unlike >= 2 or (unlike == len(filled) == 1 < len(top)):
+            lines = line + 1
+    return lines
+
+
+def _is_blank(cell: Any) -> bool:
+    return bool(_BLANK.fullmatch(cell)) if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def _is_text(cell: Any) -> bool:
+    return isinstance(cell, str) and not _NUMERIC.fullmatch(cell.strip())
 
 
 def _check_size(rows: int, columns: int) -> None:

@@ -1,14 +1,14 @@
 """What kind of variable a column holds, as far as the column alone can tell."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from lowcit.data.columns import FEW_VALUES, NEARLY_ALL, Column, as_number
-from lowcit.data.dates import WRITTEN_DATE
+from lowcit.data.dates import is_written_date
 from lowcit.support.arguments import check_choice
 from lowcit.support.warnings import listed
 
@@ -88,7 +88,7 @@ def _infer(column: Column) -> tuple[str, str]:
             return "continuous", ""
         return "nominal" if states == 2 else UNDECIDED if states <= MAX_STATES else "continuous", ""
     if not column.categorical and states > FEW_VALUES:
-        if _most_match(WRITTEN_DATE, column):
+        if _most_match(is_written_date, column):
             return IGNORED, UNREAD_DATES
         if _are_numbers_with_some_text(column):
             return IGNORED, PARTLY_TEXT
@@ -116,15 +116,15 @@ def _is_numbering(numbers: np.ndarray, rows: int) -> bool:
     return bool(rows**2 / (2 * possible) > _EXPECTED_TIES + 4 * ties)
 
 
-def _most_match(pattern: re.Pattern[str], column: Column) -> bool:
+def _most_match(matches: Callable[[str], Any], column: Column) -> bool:
     some = column.states[:: 1 + len(column.states) // 1000]
-    return 2 * sum(bool(pattern.fullmatch(str(state))) for state in some) > len(some)
+    return 2 * sum(bool(matches(str(state))) for state in some) > len(some)
 
 
 def _are_numbers_with_some_text(column: Column) -> bool:
     """Such a column would pass for hundreds of states. If it is no code, it is refused."""
     unread = [state for state in column.states if as_number(state) is None]
-    if _most_match(_WRITTEN_NUMBER, column):
+    if _most_match(_WRITTEN_NUMBER.fullmatch, column):
         raise ValueError(
             f"Column {column.label!r} looks like measurements, but {listed(unread[:3])} cannot be "
             "read as a number. Convert it (see decimal=, thousands= and na_values= of "

@@ -1,6 +1,6 @@
 """From a user's table to a `Dataset`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +10,12 @@ import pandas as pd
 from lowcit.data import diagnostics
 from lowcit.data._layout import MAX_LEVELS, MISSING
 from lowcit.data.bins import Sketch
+from lowcit.data.cells import CellReader, Notation, check_literal, without_header
 from lowcit.data.codes import put_in_bins, settle_kinds
-from lowcit.data.columns import Column, cells_of, read_column
+from lowcit.data.columns import Column, read_column
 from lowcit.data.dataset import Dataset, Source, blank_dataset
 from lowcit.data.design import Design, read_design
-from lowcit.data.frames import as_frame, label_key, refuse_covariances
+from lowcit.data.frames import as_frame, label_key
 from lowcit.data.kinds import Reading, check_kinds, classify
 from lowcit.data.measurements import Measurement, count_bins
 from lowcit.data.repeats import undo_repeats
@@ -34,6 +35,7 @@ def read_dataset(
     counts: Hashable = None,
     weights: Hashable = None,
     interventions: Any = None,
+    literal: Any = (),
     plain: bool = False,
 ) -> Dataset:
     """Check and encode a table, with one warning for each cause of doubt.
@@ -42,21 +44,28 @@ def read_dataset(
     linear.
     """
     frame = as_frame(data, least_rows=2 if counts is None else 1)
-    refuse_covariances(frame)
-    named = check_kinds(kinds, frame)
-    reader = _Reader(read_source(frame, counts, weights, interventions), reading)
-    cells = cells_of(reader.source.frame)
+    named, literal = check_kinds(kinds, frame), check_literal(literal, frame)
+    frame, header = without_header(frame, literal)
+    source = read_source(frame, counts, weights, interventions)
+    cases = None if counts is None else source.design.counts
+    implied = dict.fromkeys(source.labels, "nominal") if reading == "nominal" else {}
+    cells = CellReader(source.frame, literal, implied | named, cases)
+    reader = _Reader(source, reading)
+    columns: Iterable[Column] = (
+        read_column(label, np.zeros(len(frame)))
+        if named.get(label) == "ignored"
+        else cells.read(at, label)
+        for at, label in zip(source.positions.tolist(), source.labels, strict=True)
+    )
     if plain and not named:
-        columns = (read_column(None, own) for own in cells)
-        continuous = {own.measurement for own in columns if not classify(own)[1]}
+        columns = list(columns)
+        continuous = {column.measurement for column in columns if not classify(column)[1]}
         reader.plain = (
             "auto" if len(continuous) > 1 else "continuous" if True in continuous else "nominal"
         )
-    for node, at in enumerate(reader.source.positions.tolist()):
-        label = reader.source.labels[node]
-        own = np.zeros(len(frame)) if named.get(label) == "ignored" else cells[at]
-        reader.add(node, read_column(label, own), named.get(label))
-    return reader.finish()
+    for node, column in enumerate(columns):
+        reader.add(node, column, named.get(column.label))
+    return reader.finish(*cells.finish(header))
 
 
 def read_source(
@@ -93,8 +102,6 @@ class _Reader:
         self.size = rows if self.mass is None else float(self.mass.sum())
         self.bins = count_bins(self.size)
         self.absent: dict[Hashable, float] = {}
-        self.markers: dict[Hashable, tuple[str, ...]] = {}
-        self.far_codes: dict[Hashable, list[int]] = {}
         self.amounts: list[Column] = []
         """The last continuous column of whole numbers, which may be a table's frequencies."""
 
@@ -117,9 +124,6 @@ class _Reader:
             self.absent[column.label] = self.size - column.present
         else:
             self.absent[column.label] = self.mass @ (column.codes < 0)
-        self.markers[column.label] = column.markers
-        if kind != "nominal":
-            self.far_codes[column.label] = diagnostics.find_codes_for_missing(column)
         if kind == "continuous":
             self.source.sketches[node] = Sketch.of(column, mass)
         if kind == "continuous" or (kind == "ordinal" and len(mass) > MAX_LEVELS):
@@ -132,13 +136,14 @@ class _Reader:
         self.digest *= _MULTIPLIER
         np.add(self.digest, fine, out=self.digest, casting="unsafe", dtype=np.uint64)
 
-    def finish(self) -> Dataset:
+    def finish(self, frame: pd.DataFrame, notation: Notation) -> Dataset:
+        """`frame` is the table with its cells rewritten as `notation` says."""
+        tidied = self.tidied or bool(notation.rules or notation.header)
+        self.source = replace(self.source, frame=frame, notation=notation, tidied=tidied)
         source, used = self.source, self.blank.active.nonzero()[0].tolist()
         diagnostics.warn_of_set_aside(source.labels, self.set_aside)
         kept = [source.columns[node] for node in used if node in source.columns]
         diagnostics.warn_of_twins(c for c in kept if not c.measurement)
-        diagnostics.warn_of_markers(self.markers)
-        diagnostics.warn_of_codes_for_missing(self.far_codes)
         share = diagnostics.warn_of_missing(self.absent, self.size)
 
         filter_of, filters = self._filters()
@@ -151,14 +156,14 @@ class _Reader:
         ):
             diagnostics.warn_of_frequencies(kept)
         in_order = self.codes[:, :_ROWS_IN_ORDER].copy()
-        ranks = {node: own.ranks[:_ROWS_IN_ORDER].copy() for node, own in self.measurements.items()}
+        ranks = {node: m.ranks[:_ROWS_IN_ORDER].copy() for node, m in self.measurements.items()}
         self.codes = np.vstack([self.codes, *filters]) if filters else self.codes
         self.codes = self.codes.take(examples, axis=1)
-        for node, own in self.measurements.items():
-            self.measurements[node] = own.on(examples)
+        for node, measurement in self.measurements.items():
+            self.measurements[node] = measurement.on(examples)
         dataset = replace(
             self.blank,
-            source=replace(source, missing_share=share, tidied=self.tidied),
+            source=replace(source, missing_share=share),
             examples=examples,
             design=design,
             codes=self.codes,
@@ -203,8 +208,8 @@ class _Reader:
     def _merge_rows(self, used: list[int], filters: list[np.ndarray]) -> tuple[np.ndarray, Design]:
         """An example of each distinct row, and their design."""
         digest = self.digest
-        for own in filters:
-            digest = digest * _MULTIPLIER + own
+        for set_rows in filters:
+            digest = digest * _MULTIPLIER + set_rows
         digest = (digest + np.uint64(1)) * _MULTIPLIER
         order = ((digest ^ digest >> np.uint64(32)) * _MULTIPLIER).argsort()
         if self.mass is not None:
@@ -217,8 +222,8 @@ class _Reader:
 
     def _without_repeats(self, dataset: Dataset, used: list[int]) -> Dataset:
         fineness = np.ones(len(self.states))
-        for node, own in self.measurements.items():
-            fineness[node] = max(own.distinct / self.states[node], 1)
+        for node, measurement in self.measurements.items():
+            fineness[node] = max(measurement.distinct / self.states[node], 1)
         codes = dataset.codes if len(used) == len(dataset.codes) else dataset.codes[used]
         cases = undo_repeats(codes, self.states[used], fineness[used], dataset.design.counts)
         if cases is None:

@@ -33,6 +33,7 @@ class Options:
     variant: str = "robust"
     knowledge: Any = None
     kinds: Mapping[Hashable, str] | None = None
+    literal: Any = ()
     score: Any = "auto"
     penalty: float = 1.0
     counts: Hashable = None
@@ -90,6 +91,7 @@ class Options:
             data,
             reading,
             kinds=self.kinds,
+            literal=self.literal,
             **self.design,
             plain=self.paper and self.test.name == "auto",
         )

@@ -46,7 +46,7 @@ class LowCIT(BaseCausalDiscovery):
         As in `lowcit.learn`.
     scoring_method : name, LocalScore, score of pgmpy, or None
         `score` in `lowcit.learn`, under the name that pgmpy gives it.
-    penalty, counts, weights : optional
+    penalty, counts, weights, literal : optional
         As in `lowcit.learn`.
 
     Attributes
@@ -77,6 +77,7 @@ class LowCIT(BaseCausalDiscovery):
         penalty: float = 1.0,
         counts: Hashable = None,
         weights: Hashable = None,
+        literal: Iterable[Hashable] | bool = (),
     ) -> None:
         self.ci_test = ci_test
         self.significance_level = significance_level
@@ -93,6 +94,7 @@ class LowCIT(BaseCausalDiscovery):
         self.penalty = penalty
         self.counts = counts
         self.weights = weights
+        self.literal = literal
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -127,7 +129,9 @@ class LowCIT(BaseCausalDiscovery):
             {} if isinstance(X, pd.DataFrame) else dict(enumerate(frame.columns))
         )
         order = None if self.order is None else list_order(self.order)
-        kinds = self.kinds
+        kinds, literal = self.kinds, self.literal
+        if by_position and isinstance(literal, list | tuple | set):
+            literal = [by_position.get(label, label) for label in literal]
         if by_position and isinstance(kinds, Mapping):
             kinds = {by_position.get(label, label): kinds[label] for label in kinds}
         if isinstance(interventions, np.ndarray):
@@ -141,6 +145,7 @@ class LowCIT(BaseCausalDiscovery):
             variant=self.variant,
             knowledge=self._knowledge(frame, by_position),
             kinds=kinds,
+            literal=literal,
             score=self.scoring_method,
             penalty=self.penalty,
             counts=by_position.get(self.counts, self.counts) if by_position else self.counts,

@@ -215,17 +215,6 @@ def test_a_marker_among_numbers_is_a_missing_cell(make_table, marker):
     pd.testing.assert_frame_equal(result.edges, learn_and_listen(through_csv(clean))[0].edges)
 
 
-@pytest.mark.parametrize(
-    ("frame", "code"),
-    [(DATA, -999), ((5 + 1.5 * DATA).round().clip(0, 10), 99), ((40 + 9 * DATA).round(), 999)],
-    ids=["measurements", "ratings", "ages"],
-)
-def test_a_code_far_from_the_other_values_is_named_and_kept(frame, code):
-    result, said = learn_and_listen(frame.mask(DRAWS < 0.02, code))
-    assert f"({code})" in said and "na_values=" in said
-    assert result.missing_share == 0
-
-
 def test_whole_numbers_with_some_text_are_set_aside_and_fractions_refused():
     result, said = learn_and_listen(MIXED.assign(F=MIXED.D.astype(str).replace("70", "70+")))
     assert "'F'" in said and "to_numeric" in said and result.kinds["F"] == "ignored"

@@ -62,8 +62,8 @@ def test_any_spelling_of_the_states_gives_the_same_result(learn, form):
 
 
 def test_states_that_differ_by_case_stay_apart_with_a_warning(learn):
-    frame = BASE.assign(C=named("Yes", "yes", "no").C)
-    assert set(warns_once("'C'.*'Yes', 'yes'", learn, frame).cpdag.edges) == BASE_ARROWS
+    frame = BASE.assign(C=named("Aa", "aa", "AA").C)
+    assert set(warns_once("'C'.*'Aa', 'aa'", learn, frame).cpdag.edges) == BASE_ARROWS
 
 
 @pytest.mark.parametrize("gap", [np.nan, None, pd.NA, "", "  "], ids=repr)
@@ -165,7 +165,7 @@ def test_naming_a_test_or_a_categorical_overrides_the_guess(learn):
     assert set(learn(rounded, test="fisherz").cpdag.edges) == BASE_ARROWS
     fractional = BASE.assign(E=BASE.E + np.arange(ROWS) % 10 / 10)
     assert learn(fractional, test="chisq").dag.has_edge("D", "E")
-    assert learn(fractional.astype("category")).dag.has_edge("D", "E")
+    assert learn(fractional.astype("category"), kinds={"E": "nominal"}).dag.has_edge("D", "E")
 
 
 def test_a_mixed_test_takes_a_mixed_table():

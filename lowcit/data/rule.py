@@ -1,0 +1,17 @@
+"""What every rule for reading cells has in common."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A decision about one column, which holds for its new rows too. This one changes nothing."""
+
+    shown: str
+    """The cells that a warning quotes."""
+    keeps_categories: ClassVar[bool] = True
+
+    def rewrite(self, values: list[Any]) -> list[Any]:
+        """What each value means, with None for a gap. One that the rule does not know stays."""
+        return values
