@@ -66,14 +66,14 @@ class Notation:
         for line in self.header:
             shared = [label for label in line if label in frame.columns]
             if len(frame) and shared and all(str(frame[c].iloc[0]) == line[c] for c in shared):
-                frame = _below(frame, 1)
+                frame = _below(frame, 1, set(frame.columns) - self._numeric)
         changed, unforeseen = {}, []
         for at, (label, given) in enumerate(zip(frame.columns, cells_of(frame), strict=True)):
             cells = given
             for rule in self.rules.get(label, ()):
-                cells = _rewritten(cells, rule)
+                cells = _rewritten(cells, rule, label in self._numeric)
             for rule in self._unforeseen(label, cells) if label in self.seen else ():
-                cells = _rewritten(cells, rule)
+                cells = _rewritten(cells, rule, label in self._numeric)
                 if isinstance(rule, gaps.Gaps):
                     unforeseen.append(f"{label!r} ({rule.shown})")
             if cells is not given:
@@ -81,6 +81,10 @@ class Notation:
         if unforeseen:
             warn(_NEW_GAPS.format(abridged(unforeseen)))
         return _with_columns(frame, changed)
+
+    @cached_property
+    def _numeric(self) -> set[Hashable]:
+        return {label for label, seen in self.seen.items() if seen.dtype != object}
 
     @cached_property
     def _gap_codes(self) -> set[Any]:
@@ -122,7 +126,7 @@ class CellReader:
         column = read_column(label, self.cells[at])
         if label in self.literal or not len(column.states):
             return column
-        if column.states.dtype == object or column.categorical:
+        if column.categorical or (column.states.dtype == object and column.numbers is None):
             nominal = self.kinds.get(label) == "nominal"
             for find, for_labels, message in _TEXT_RULES:
                 if (for_labels or not nominal) and (rule := find(column)):
@@ -217,22 +221,27 @@ def check_literal(literal: Any, frame: pd.DataFrame) -> set[Hashable]:
     return set(labels)
 
 
-def _below(frame: pd.DataFrame, lines: int, literal: Iterable[Hashable] = ()) -> pd.DataFrame:
+def _below(frame: pd.DataFrame, lines: int, as_text: set[Hashable]) -> pd.DataFrame:
     """The later rows, with the numbers that the first lines had turned into text."""
     frame = frame.iloc[lines:]
     text = {
         at: cells.astype(object)
         for at, (label, cells) in enumerate(frame.items())
-        if cells.dtype.kind == "O" and label not in literal
+        if cells.dtype.kind in "OU" and label not in as_text
     }
     return _with_columns(frame, {at: _rewritten(cells, Rule("")) for at, cells in text.items()})
 
 
-def _rewritten(cells: Any, rule: Rule) -> pd.Series:
-    """The cells under a rule, which sees each distinct value once. Text may become numbers."""
+def _rewritten(cells: Any, rule: Rule, numeric: bool = True) -> pd.Series:
+    """The cells under a rule, which sees each distinct value once.
+
+    With `numeric`, text that then spells nothing but numbers becomes numbers.
+    """
     cells = pd.Series(cells, copy=False)
+    if cells.dtype.kind in "iuf" and isinstance(rule, gaps.Gaps):
+        return cells.mask(rule.hits(_floats(cells)))
     if cells.dtype.kind in "iufbmM":
-        return cells.mask(rule.hits(_floats(cells))) if isinstance(rule, gaps.Gaps) else cells
+        return cells
     categorical = isinstance(cells.dtype, pd.CategoricalDtype)
     codes, distinct = (cells.cat.codes, cells.cat.categories) if categorical else cells.factorize()
     values = rule.rewrite(tidy(list(distinct)))
@@ -241,7 +250,7 @@ def _rewritten(cells: Any, rule: Rule) -> pd.Series:
         codes = np.append(recode, -1)[codes]
         return pd.Series(pd.Categorical.from_codes(codes, categories.tolist(), cells.cat.ordered))
     rewritten = pd.Series(values, dtype=object)
-    if all(value is None or as_number(value) is not None for value in values):
+    if numeric and all(value is None or as_number(value) is not None for value in values):
         rewritten = pd.to_numeric(rewritten) if rewritten.notna().any() else rewritten.astype(float)
     return pd.Series(rewritten.infer_objects().array.take(codes, allow_fill=True))
 

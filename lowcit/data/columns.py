@@ -127,7 +127,9 @@ def read_column(label: Hashable, cells: pd.Series | np.ndarray) -> Column:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iufmM":
         column = _read_by_sorting(label, np.asarray(cells))
     else:
-        column = _read_by_hashing(label, pd.Series(cells, copy=False))
+        column = _read_by_hashing(
+            label, cells if isinstance(cells, pd.Series) else pd.Series(cells)
+        )
     _refuse_infinities(column)
     return column
 
@@ -166,7 +168,7 @@ def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
         states, recode, tidied = raw[rank], np.full(len(raw), -1), False
         recode[rank] = np.arange(len(rank))
     else:
-        originals = list(distinct)
+        originals = raw.tolist() if raw.dtype == object else list(distinct)
         values = tidy(originals)
         if not categorical and len(values) > FEW_VALUES:
             values = as_times(values)

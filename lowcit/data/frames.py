@@ -29,8 +29,8 @@ def label_key(label: Any) -> tuple[int, Any]:
     """A sort key that orders labels of any mix of types, the same way in every process."""
     if isinstance(label, str):
         # Digits compare as numbers, so that x0..xn sort as the columns of an array do.
-        parts = _DIGITS.split(label)
-        return 1, ([int(part) if at % 2 else part for at, part in enumerate(parts)], label)
+        runs = _DIGITS.split(label)
+        return 1, ([int(run) if at % 2 else run for at, run in enumerate(runs)], label)
     if isinstance(label, Real | np.bool_):
         return 0, label
     if isinstance(label, tuple):
@@ -81,8 +81,8 @@ def _refuse_misread(frame: pd.DataFrame) -> None:
         # A line with more commas than the header has its first parts put into the index.
         line = ",".join(map(str, [*np.atleast_1d(frame.index[0]), frame.iat[0, 0]])).strip()
         for separator in ";\t|, ":
-            parts = len(names[0].split(separator.strip() or None))
-            split = separator != " " or parts == len(line.split())
+            fields = len(names[0].split(separator.strip() or None))
+            split = separator != " " or fields == len(line.split())
             if separator in names[0] and separator in line and split:
                 raise ValueError(
                     f"data has the single column {names[0]!r}, which looks like several that were "
@@ -137,11 +137,12 @@ def _refuse_triangle(frame: pd.DataFrame) -> None:
 
 def count_header_lines(frame: pd.DataFrame) -> int:
     """How many of the first rows hold units or questions, which no case does."""
-    if len(frame) <= 2 * _MAX_HEADER_LINES or all(d.kind != "O" for d in frame.dtypes.tolist()):
+    if len(frame) <= 2 * _MAX_HEADER_LINES:
         return 0
-    first = frame.iloc[0].tolist()
-    if not all(_is_blank(cell) or _is_text(cell) for cell in first):
-        return 0
+    for _, column in frame.items():  # most tables are cleared by their first cell
+        first, *later = column.array[:_ROWS_BELOW_HEADER].tolist()
+        if not _is_blank(first) and (not _is_text(first) or first in filter(_is_text, later)):
+            return 0
     top = frame.head(_ROWS_BELOW_HEADER).to_numpy(object).T
     lines = 0
     for line in range(_MAX_HEADER_LINES):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lowcit.data.columns import FEW_VALUES, Column
+from lowcit.data.dates import is_written_date
 from lowcit.data.gaps import Gaps
 from lowcit.data.quantities import MAX_MARKERS, find_text_among_numbers
 from lowcit.data.rule import Rule
@@ -37,7 +38,7 @@ class Spellings(Rule):
 
 
 def find_markers(column: Column) -> Rule | None:
-    """A sign among numbers is a gap too, and so is any word among many numbers."""
+    """A sign among numbers is a gap too, and so is any word among many numbers or dates."""
     text = [state for state in column.states if isinstance(state, str)]
     signs = [state for state in text if state[0] in "?."]
     markers = [] if any(map(_FILE_ENDING.fullmatch, signs)) else [*filter(_MARKER.fullmatch, signs)]
@@ -53,6 +54,10 @@ def find_markers(column: Column) -> Rule | None:
             isinstance(state, str) and pattern.fullmatch(state) for state in odd
         ):
             markers += odd
+    elif text and len(others) > FEW_VALUES and is_written_date(others[len(others) // 2]):
+        odd = [state for state in others if not is_written_date(state)]
+        if len(odd) <= MAX_MARKERS and all(_ANY_WORD.fullmatch(str(state)) for state in odd):
+            markers += [] if column.categorical else odd
     return Gaps.of(sorted(markers)) if markers else None
 
 

@@ -220,6 +220,20 @@ def test_days_of_a_month_are_not_taken_for_years(days):
     assert result.kinds["a"] != "continuous" and "'a'" in said and "to_datetime" in said
 
 
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%b %Y"])
+@pytest.mark.parametrize("mark", ["?", "unknown"])
+def test_a_mark_among_dates_is_missing(form, mark):
+    days = pd.Series(pd.date_range("1990", periods=ROWS, freq="D" if "d" in form else "MS"))
+    frame, notation, _ = read(MEASURED.assign(a=days.dt.strftime(form).mask(SKIPPED.a, mark)))
+    assert pd.to_datetime(notation.apply(frame).a).isna().equals(SKIPPED.a)
+    assert heard(read_dataset, frame)[0].kinds[0] == "continuous"
+
+
+def test_a_new_label_that_looks_like_a_number_stays_a_label():
+    notation = read(RATINGS.assign(a=one_of(["01", "02", "other", "?"])))[1]
+    assert notation.apply(pd.DataFrame({"a": ["01"]})).a[0] == "01"
+
+
 def test_the_form_of_a_date_is_remembered():
     days = pd.date_range("2020-01-01", periods=ROWS)
     notation = read(MEASURED.assign(a=days.strftime("%d/%m/%Y")))[1]
