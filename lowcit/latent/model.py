@@ -1,6 +1,5 @@
 """A discrete DAG in which some nodes are never observed."""
 
-import math
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import networkx as nx
 
 from lowcit.data import label_key
 from lowcit.graphs.dags import find_cycle_text, read_graph
+from lowcit.networks.structure import Structure
 from lowcit.support.arguments import check_count
 from lowcit.support.hosts import adapter, host_of
 from lowcit.support.warnings import listed
@@ -15,7 +15,7 @@ from lowcit.support.warnings import listed
 MAX_NODES = 10_000
 
 
-class LatentModel:
+class LatentModel(Structure):
     """The distributions that a discrete DAG allows once its hidden nodes are summed out.
 
     Parameters
@@ -57,13 +57,9 @@ class LatentModel:
             raise ValueError("The model has no observed node; at least one must not be hidden.")
 
         self.position = {node: at for at, node in enumerate(self.nodes)}
-        self.sizes = _read_sizes(self.nodes, given)
         self.visible = tuple(self.position[node] for node in self.observed)
-        self.parents = tuple(
-            tuple(sorted(self.position[parent] for parent in dag.pred[node])) for node in self.nodes
-        )
-        ordered = nx.lexicographical_topological_sort(dag, key=self.position.get)
-        self.order = tuple(self.position[node] for node in ordered)
+        parents = [[self.position[parent] for parent in dag.pred[node]] for node in self.nodes]
+        super().__init__(_read_sizes(self.nodes, given), list(map(sorted, parents)), self.nodes)
 
     @classmethod
     def naive_bayes(cls, classes: int, features: Any, hidden: Hashable = None) -> "LatentModel":
@@ -131,100 +127,6 @@ class LatentModel:
             A changed copy.
         """
         return LatentModel(self.graph, self.cardinalities | dict(changes), self.hidden)
-
-    def labels(self, nodes: Iterable[int]) -> tuple[Hashable, ...]:
-        """Name some nodes.
-
-        Parameters
-        ----------
-        nodes : iterable of int
-            Positions in `nodes`.
-
-        Returns
-        -------
-        tuple
-            Their labels.
-        """
-        return tuple(self.nodes[node] for node in nodes)
-
-    def family(self, node: int) -> tuple[int, ...]:
-        """List the axes of a node's conditional table.
-
-        Parameters
-        ----------
-        node : int
-            A position in `nodes`.
-
-        Returns
-        -------
-        tuple of int
-            Its parents, then the node.
-        """
-        return (*self.parents[node], node)
-
-    def shape(self, nodes: Iterable[int]) -> tuple[int, ...]:
-        """Give the shape of the joint table of some nodes.
-
-        Parameters
-        ----------
-        nodes : iterable of int
-            Positions in `nodes`.
-
-        Returns
-        -------
-        tuple of int
-            Their cardinalities.
-        """
-        return tuple(self.sizes[node] for node in nodes)
-
-    def cells(self, nodes: Iterable[int]) -> int:
-        """Count the joint states of some nodes.
-
-        Parameters
-        ----------
-        nodes : iterable of int
-            Positions in `nodes`.
-
-        Returns
-        -------
-        int
-            The product of their cardinalities.
-        """
-        return math.prod(self.shape(nodes))
-
-    def free_parameters(self, nodes: Iterable[int]) -> int:
-        """Count the free parameters of some nodes.
-
-        Parameters
-        ----------
-        nodes : iterable of int
-            Positions in `nodes`.
-
-        Returns
-        -------
-        int
-            The sum over their conditional tables.
-        """
-        return sum((self.sizes[node] - 1) * self.cells(self.parents[node]) for node in nodes)
-
-    def ancestors(self, nodes: Iterable[int]) -> list[int]:
-        """Find the ancestors of some nodes.
-
-        Parameters
-        ----------
-        nodes : iterable of int
-            Positions in `nodes`.
-
-        Returns
-        -------
-        list of int
-            The nodes and all their ancestors, in topological order.
-        """
-        found = set(nodes)
-        for node in reversed(self.order):
-            if node in found:
-                found.update(self.parents[node])
-        return [node for node in self.order if node in found]
 
     def districts(self, unknown: Collection[int] = ()) -> list[list[int]]:
         """Group the nodes that arrows out of hidden nodes connect.

@@ -3,10 +3,10 @@
 It is taken from a `Dataset`'s `Source`, before anything is set aside or deflated for a search.
 """
 
-import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,21 +14,14 @@ import pandas as pd
 from lowcit.data import as_frame
 from lowcit.data.columns import Column, read_columns
 from lowcit.data.dataset import Source
-from lowcit.data.diagnostics import warn_of_markers, warn_of_twins
+from lowcit.data.design import Design
+from lowcit.data.diagnostics import FREQUENCY_NAME, warn_of_markers, warn_of_twins
 from lowcit.data.reading import read_source
 from lowcit.latent.model import LatentModel
-from lowcit.latent.patterns import merge_rows, number_rows
+from lowcit.networks.patterns import number_rows
+from lowcit.networks.schema import States
+from lowcit.networks.structure import count
 from lowcit.support.warnings import listed, warn
-
-_FREQUENCY_NAMES = {"count", "counts", "freq", "frequency", "n", "weight", "_weight"}
-
-
-class Survey(NamedTuple):
-    """The cases behind weighted rows, in groups that share a row and a survey weight."""
-
-    rows: np.ndarray
-    weights: np.ndarray
-    counts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,36 +33,58 @@ class Observations:
     """For each column, the labels that its codes stand for."""
     codes: np.ndarray
     """Indexed [column, row]; -1 marks a missing cell."""
-    weights: np.ndarray
-    """The cases in each row. Survey weights are scaled to add up to Kish's effective size."""
-    survey: Survey | None = None
+    design: Design
+    """Of the groups of cases that share a row and a survey weight."""
+    rows: np.ndarray
+    """The row of each group."""
 
     @classmethod
     def of(cls, source: Source, columns: Sequence[Column]) -> "Observations":
         """These columns, which run row for row with the source."""
-        rows, used = source.design, source.design.mass > 0
-        labels, cases = tuple(column.label for column in columns), rows.counts[used]
+        labels = tuple(column.label for column in columns)
         states = tuple(tuple(column.states.tolist()) for column in columns)
-        codes = np.array([column.codes[used] for column in columns])
-        weighted = source.design.weights_label is not None
-        survey = Survey(np.arange(len(cases)), rows.weights[used], cases) if weighted else None
-        return cls(labels, states, codes, cases, survey).margin(labels)
+        return cls.merged(labels, states, np.array([c.codes for c in columns]), source.design)
 
-    @property
-    def size(self) -> int:
-        return round(self.weights.sum())
+    @classmethod
+    def merged(
+        cls,
+        columns: Sequence[Hashable],
+        states: Any,
+        codes: np.ndarray,
+        design: Design,
+        least: int = 1,
+    ) -> "Observations":
+        """The rows that stand for some case, and have at `least` so many cells."""
+        kept = np.flatnonzero(((codes >= 0).sum(axis=0) >= least) & (design.mass > 0))
+        ranks, examples = number_rows(codes[:, kept])
+        order = np.lexsort((design.weights[kept], ranks))
+        ranks, order = ranks[order], kept[order]
+        changes = np.diff(ranks, prepend=-1) | (np.diff(design.weights[order], prepend=-1) != 0)
+        starts = np.flatnonzero(changes)
+        design = design.merged(order, starts) if len(kept) else Design(kept, None, {})
+        return cls(tuple(columns), states, codes[:, kept[examples]], design, ranks[starts])
 
-    @property
-    def cases(self) -> int:
-        return self.size if self.survey is None else round(self.survey.counts.sum())
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The cases in each row. Survey weights are scaled to add up to Kish's effective size."""
+        return np.bincount(self.rows, self.design.mass).astype(float)
 
     @property
     def squared_weights(self) -> np.ndarray:
         """For each row, the sum over its cases of the square of their weights."""
-        if self.survey is None:
-            return self.weights
-        rows, weights, counts = self.survey
-        return np.bincount(rows, counts * weights**2, len(self.weights))
+        return np.bincount(self.rows, self.design.squares)
+
+    @property
+    def weighted(self) -> bool:
+        return self.design.weights_label is not None
+
+    @property
+    def size(self) -> int:
+        return round(self.design.size)
+
+    @property
+    def cases(self) -> int:
+        return int(self.design.counts.sum())
 
     @property
     def missing_share(self) -> float:
@@ -79,44 +94,24 @@ class Observations:
         """Only these columns; with `complete`, only the rows that miss none of them."""
         place = {column: at for at, column in enumerate(self.columns)}
         places = [place[column] for column in columns]
-        codes = self.codes[places]
-        kept = (codes >= 0).sum(axis=0) >= (len(codes) if complete else 1)
-        states = tuple(self.states[at] for at in places)
-        merged = Observations(
-            tuple(columns), states, *merge_rows(codes[:, kept], self.weights[kept])
-        )
-        if self.survey is None:
-            return merged
-        rows, weights, counts = (part[kept[self.survey.rows]] for part in self.survey)
-        ranks = number_rows(codes[:, kept])[0]
-        return merged._weighted(Survey(ranks[kept.cumsum()[rows] - 1], weights, counts))
+        states, codes = tuple(self.states[at] for at in places), self.codes[places][:, self.rows]
+        return self.merged(columns, states, codes, self.design, len(codes) if complete else 1)
 
-    def _weighted(self, survey: Survey) -> "Observations":
-        order = np.lexsort((survey.weights, survey.rows))
-        rows, weights, counts = (part[order] for part in survey)
-        firsts = np.flatnonzero(np.diff(rows, prepend=-1) | (np.diff(weights, prepend=-1) != 0))
-        rows, weights, counts = rows[firsts], weights[firsts], np.add.reduceat(counts, firsts)
-        if len(rows):
-            weights = weights / weights.max()
-            weights *= (counts @ weights) / (counts @ weights**2)
-        totals = np.bincount(rows, counts * weights, len(self.weights))
-        return replace(self, weights=totals, survey=Survey(rows, weights, counts))
+    def recounted(self, cases: np.ndarray) -> "Observations":
+        """A plain sample with so many cases in each row."""
+        return self.merged(self.columns, self.states, self.codes, Design(cases, None, {}))
 
     def unweighted(self, rng: np.random.Generator) -> "Observations":
         """A plain sample of the population: each case is kept in proportion to its weight."""
-        if self.survey is None:
+        if not self.weighted:
             return self
-        rows, weights, counts = self.survey
-        drawn = rng.binomial(counts.astype(np.int64), (weights / weights.max()).round(12))
-        totals = np.bincount(rows, drawn, len(self.weights))
-        kept = totals > 0
-        return Observations(self.columns, self.states, self.codes[:, kept], totals[kept])
+        weights = self.design.weights
+        drawn = rng.binomial(self.design.counts, (weights / weights.max()).round(12))
+        return self.recounted(np.bincount(self.rows, drawn))
 
     def table(self) -> np.ndarray:
         """The counts, with an axis for each column. No cell may be missing."""
-        shape = tuple(map(len, self.states))
-        cells = np.ravel_multi_index(tuple(self.codes), shape)
-        return np.bincount(cells, self.weights, math.prod(shape)).reshape(shape)
+        return count(self.codes, tuple(map(len, self.states)), self.weights)
 
 
 def read_observations(
@@ -169,10 +164,7 @@ def read_new_rows(data: Any, known: Observations) -> tuple[np.ndarray, pd.Index]
     codes = np.array([column.codes for column in columns])
     for line, column, fitted in zip(codes, columns, known.states, strict=True):
         label, found = column.label, column.states.tolist()
-        # A file may hold as text the numbers or bins that the fitted table held, or the reverse.
-        place = {_as_text(state): code for code, state in enumerate(fitted)}
-        exact = {state: code for code, state in enumerate(fitted)}
-        recode = [exact.get(state, place.get(_as_text(state), -1)) for state in found]
+        recode = States(list(fitted)).place(column)
         if unseen := [state for state, code in zip(found, recode, strict=True) if code < 0]:
             raise ValueError(
                 f"Column {label!r} holds {listed(unseen)}, but the model was fitted to the states "
@@ -180,10 +172,6 @@ def read_new_rows(data: Any, known: Observations) -> tuple[np.ndarray, pd.Index]
             )
         line[:] = np.array([*recode, -1])[line]
     return codes, frame.index
-
-
-def _as_text(state: Any) -> str:
-    return str(state).removesuffix(".0")
 
 
 def _select(frame: pd.DataFrame, columns: Sequence[Hashable], remedy: str) -> pd.DataFrame:
@@ -207,7 +195,7 @@ def refuse_extra_states(model: LatentModel, observations: Observations) -> None:
 
 def _warn_of_frequencies(unused: Iterable[Hashable]) -> None:
     for label in unused:
-        if isinstance(label, str) and label.casefold() in _FREQUENCY_NAMES:
+        if isinstance(label, str) and FREQUENCY_NAME.fullmatch(label):
             warn(
                 f"No row of data repeats, and column {label!r} is not in the model. Each row "
                 f"was taken for one case; if that column holds frequencies, pass counts={label!r}."

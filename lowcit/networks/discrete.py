@@ -1,9 +1,9 @@
 """The conditional tables of a discrete network, by counting or by EM."""
 
+import itertools
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -11,9 +11,11 @@ import numpy as np
 from lowcit.data import label_key
 from lowcit.data.columns import Column
 from lowcit.data.design import Design
-from lowcit.networks.inference import Inference
+from lowcit.networks.inference import WORK_FOR_A_PASS, Inference
+from lowcit.networks.patterns import number_rows
 from lowcit.networks.schema import Coding
 from lowcit.networks.smoothing import choose_chains, information, smooth
+from lowcit.networks.structure import Structure, Tables, conditional, count
 from lowcit.support.warnings import abridged, warn
 
 MAX_TABLE_CELLS = 2**24
@@ -31,25 +33,22 @@ _SCORING_PASSES = 32
 class DiscreteFit:
     """A table for each node, with an axis for each parent and the last for the node itself."""
 
-    parents: dict[Hashable, list[Hashable]]
-    """In topological order."""
+    structure: Structure
     codings: Mapping[Hashable, Coding]
-    tables: list[np.ndarray]
+    tables: Tables
+
+    @property
+    def parents(self) -> dict[Hashable, list[Hashable]]:
+        """In topological order."""
+        model = self.structure
+        return {n: list(model.labels(p)) for n, p in zip(model.nodes, model.parents, strict=True)}
 
     def log_likelihood(self, columns: Mapping[Hashable, Column], rows: Design) -> np.ndarray:
         """Of the cells observed and not set, for each row with mass; NaN where out of reach."""
-        labels, families = list(self.parents), number_families(self.parents)
-        used = rows.mass > 0
-        codes, is_set = _encode(labels, self.codings, columns)[used], rows.mask(labels)[used]
-        scores, whole = np.zeros(len(codes)), (codes >= 0).all(axis=1)
-        for family, table in zip(families, self.tables, strict=True):
-            counted = whole & ~is_set[:, family[-1]]
-            scores[counted] += np.log(table[tuple(codes[:, family][counted].T)])
-        if not whole.all():
-            states = [table.shape[-1] for table in self.tables]
-            inference = Inference(families, states, codes[~whole], is_set[~whole], _SCORING_PASSES)
-            scores[~whole] = inference.run(self.tables)[0]
-        return scores
+        labels, used = self.structure.nodes, rows.mass > 0
+        codes, is_set = encode(labels, self.codings, columns)[:, used], rows.mask(labels)[used].T
+        inference = _inference(self.structure, codes, is_set, _SCORING_PASSES)
+        return inference.log_likelihoods(self.tables)
 
 
 def ordered_parents(dag: nx.DiGraph) -> dict[Hashable, list[Hashable]]:
@@ -76,23 +75,20 @@ def fit_discrete(
     parents = ordered_parents(dag)
     labels, families = list(parents), number_families(parents)
     states = [len(codings[label].names) for label in labels]
-    codes, is_set, mass = _encode(labels, codings, columns), rows.mask(labels), rows.mass
+    codes, is_set, mass = encode(labels, codings, columns), rows.mask(labels).T, rows.mass
 
-    def count(family: list[int], weights: np.ndarray) -> np.ndarray:
+    def tally(family: Sequence[int], weights: np.ndarray) -> np.ndarray:
         """Over the rows that are complete for the family, and whose child was not set."""
-        cells, shape = codes[:, family], [states[member] for member in family]
-        counted = (cells >= 0).all(axis=1) & ~is_set[:, family[-1]]
-        flat = np.ravel_multi_index(tuple(cells[counted].T), shape)
-        return np.bincount(flat, weights[counted], math.prod(shape)).reshape(shape).astype(float)
+        shape = [states[member] for member in family]
+        return count(codes[list(family)], shape, weights * ~is_set[family[-1]])
 
     dropped = []
     for family in families:
         if math.prod(states[member] for member in family) > MAX_TABLE_CELLS:
             *given, child = family
-            given.sort(key=lambda parent: information(count([parent, child], mass)))
+            given.sort(key=lambda parent: information(tally([parent, child], mass)))
             while given and math.prod(states[member] for member in family) > MAX_TABLE_CELLS:
                 family.remove(weakest := given.pop(0))
-                parents[labels[child]].remove(labels[weakest])
                 dropped.append(f"{labels[weakest]!r} -> {labels[child]!r}")
     if dropped:
         warn(
@@ -100,37 +96,48 @@ def fit_discrete(
             f"weakest arrows of the largest: {abridged(dropped)}. Merge rare states to keep them."
         )
 
-    counts = [count(family, mass) for family in families]
-    whole = (codes >= 0).all(axis=1)
-    if whole.all() and not smoothed:
-        return DiscreteFit(parents, codings, list(map(_frequencies, counts)))
+    structure = Structure(states, (family[:-1] for family in families), labels)
+    counts = [tally(family, mass) for family in families]
+    whole = (codes >= 0).all(axis=0)
+    incomplete = ~whole & (mass > 0)
+    if not (smoothed or incomplete.any()):
+        return DiscreteFit(structure, codings, dict(enumerate(map(conditional, counts))))
     # Expected counts echo the model, so the amount of smoothing is chosen on observed ones.
-    squares = (count(family, rows.squares) for family in families)
-    chains = list(map(choose_chains, counts, squares))
-    tables = list(map(smooth, counts, chains))
-    if (incomplete := ~whole & (mass > 0)).any():
-        first, merged = _distinct(codes[incomplete], is_set[incomplete])
-        inference = Inference(families, states, codes[incomplete][first], is_set[incomplete][first])
-        expect = partial(inference.run, mass=np.bincount(merged, mass[incomplete]))
-        fixed = [count(family, mass * whole) for family in families]
-        cells = sum(map(np.count_nonzero, counts)) + 1
-        for step in range(MAX_ITERATIONS):
-            scores, expected = expect(tables)
-            # Where some rows were sampled, averaging over the steps lets their noise die away.
-            rate = 1 / max(step - _BURN_IN, 1) if np.isnan(scores).any() else 1
-            counts = [
-                (1 - rate) * old + rate * (known + new)
-                for old, known, new in zip(counts, fixed, expected, strict=True)
-            ]
-            before = tables
-            tables = list(map(smooth, counts, chains) if smoothed else map(_frequencies, counts))
-            if sum(map(_distance, counts, before, tables)) < _TOLERANCE * cells:
-                break
-        else:
-            warn_of_slow_em()
-    elif not smoothed:
-        tables = list(map(_frequencies, counts))
-    return DiscreteFit(parents, codings, tables)
+    chains = list(map(choose_chains, counts, (tally(family, rows.squares) for family in families)))
+    tables = dict(enumerate(map(smooth, counts, chains)))
+    if not incomplete.any():
+        return DiscreteFit(structure, codings, tables)
+
+    fixed, steps = [tally(family, mass * whole) for family in families], itertools.count()
+    cells = sum(map(np.count_nonzero, counts)) + 1
+
+    def refit(expected: Tables, sampled: bool) -> Tables:
+        # Where some rows were sampled, averaging over the steps lets their noise die away.
+        rate = 1 / max(next(steps) - _BURN_IN, 1) if sampled else 1
+        for node, known in enumerate(fixed):
+            counts[node] += rate * (known + expected[node] - counts[node])
+        return dict(
+            enumerate(map(smooth, counts, chains) if smoothed else map(conditional, counts))
+        )
+
+    codes, is_set = codes[:, incomplete], is_set[:, incomplete]
+    ranks, examples = number_rows(2 * (codes + 1) + is_set)
+    inference = _inference(structure, codes[:, examples], is_set[:, examples])
+    em = inference.em(tables, np.bincount(ranks, mass[incomplete]), refit)
+    for refitted, _ in itertools.islice(em, MAX_ITERATIONS):
+        before, tables = tables, refitted
+        if sum(map(_distance, counts, before.values(), tables.values())) < _TOLERANCE * cells:
+            break
+    else:
+        warn_of_slow_em()
+    return DiscreteFit(structure, codings, tables)
+
+
+def _inference(
+    structure: Structure, codes: np.ndarray, is_set: np.ndarray, passes: int = 1
+) -> Inference:
+    evidence, forced = dict(enumerate(codes)), dict(enumerate(is_set))
+    return Inference(structure, structure.order, evidence, forced, work=passes * WORK_FOR_A_PASS)
 
 
 def warn_of_slow_em() -> None:
@@ -140,29 +147,18 @@ def warn_of_slow_em() -> None:
     )
 
 
-def _encode(
-    labels: list[Hashable], codings: Mapping[Hashable, Coding], columns: Mapping[Hashable, Column]
+def encode(
+    labels: Sequence[Hashable],
+    codings: Mapping[Hashable, Coding],
+    columns: Mapping[Hashable, Column],
 ) -> np.ndarray:
-    """The codes as [row, node]. A cell that can have only one state is never missing."""
+    """The codes as [node, row]. A cell that can have only one state is never missing."""
     codes = []
     for label in labels:
         coding, column = codings[label], columns[label]
         missing = -1 if len(coding.names) > 1 else 0
         codes.append(np.append(coding.place(column), missing).astype(np.int32)[column.codes])
-    return np.array(codes).T
-
-
-def _distinct(codes: np.ndarray, is_set: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One of each kind of row, sorted by content, and the kind of every row."""
-    keys = np.ascontiguousarray(2 * codes + is_set)
-    rows = keys.view(f"V{keys.itemsize * keys.shape[1]}").ravel()
-    return np.unique(rows, return_index=True, return_inverse=True)[1:]
-
-
-def _frequencies(counts: np.ndarray) -> np.ndarray:
-    """Uniform, as in pgmpy, for a stratum without rows."""
-    filled = counts + (counts.sum(axis=-1, keepdims=True) == 0)
-    return filled / filled.sum(axis=-1, keepdims=True)
+    return np.array(codes)
 
 
 def _distance(counts: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:

@@ -30,9 +30,11 @@ class States:
 
     def place(self, column: Column) -> np.ndarray:
         """The position of each of the column's states, or -1. A file turns 1 into "1" and back."""
-        places = {str(name): at for at, name in enumerate(self.names)}
+        places = {_as_text(name): at for at, name in enumerate(self.names)}
         places.update((name, at) for at, name in enumerate(self.names))
-        found = (places.get(state, places.get(str(state), -1)) for state in _plain(column.states))
+        found = (
+            places.get(state, places.get(_as_text(state), -1)) for state in _plain(column.states)
+        )
         return np.fromiter(found, int)
 
 
@@ -194,6 +196,10 @@ class Schema:
                 f"{abridged(unknown)}. To keep one, declare it as a category before learning."
             )
         return binned
+
+
+def _as_text(state: Any) -> str:
+    return str(state).removesuffix(".0")
 
 
 def _plain(states: np.ndarray) -> list[Any]:

@@ -17,10 +17,10 @@ def to_network(dag: nx.DiGraph, schema: Schema, data: Any, **options: Any) -> An
     if data is None:
         return to_model(dag)
     fit = fit_network(dag, schema, data, **options)
-    fitted = nx.DiGraph()
-    fitted.add_nodes_from(node for node in dag if node in fit.parents)
+    fitted, parents = nx.DiGraph(), fit.parents
+    fitted.add_nodes_from(node for node in dag if node in parents)
     fitted.add_edges_from(
-        (a, b, notes) for a, b, notes in dag.edges(data=True) if a in fit.parents.get(b, ())
+        (a, b, notes) for a, b, notes in dag.edges(data=True) if a in parents.get(b, ())
     )
     if isinstance(fit, GaussianFit):
         kind, cpds = LinearGaussianBayesianNetwork, _linear_cpds(fit)
@@ -43,7 +43,7 @@ def _tabular_cpds(fit: DiscreteFit) -> list[TabularCPD]:
             table.shape[:-1],
             {member: list(names[member]) for member in (node, *parents)},
         )
-        for (node, parents), table in zip(fit.parents.items(), fit.tables, strict=True)
+        for (node, parents), table in zip(fit.parents.items(), fit.tables.values(), strict=True)
     ]
 
 

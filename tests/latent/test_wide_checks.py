@@ -9,7 +9,7 @@ from lowcit import LowcitWarning, latent
 from lowcit.latent import LatentModel
 from lowcit.latent.checks import targeting
 from lowcit.latent.checks.checking import adjust
-from lowcit.latent.estimation.em import Effort
+from lowcit.networks.em import Effort
 from tests.latent.naive import classes
 
 

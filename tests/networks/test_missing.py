@@ -9,6 +9,7 @@ from scipy import optimize, stats
 from lowcit.networks import inference
 from lowcit.networks.gaussian import GaussianFit
 from lowcit.networks.inference import Inference
+from lowcit.networks.structure import Structure
 from tests.cases import BASE_ARROWS, base_table, gaussian_table, with_gaps
 
 
@@ -17,6 +18,20 @@ def random_network(rng, nodes=7):
     families = [[*np.flatnonzero(rng.random(v) < 0.5).tolist(), v] for v in range(nodes)]
     tables = [rng.dirichlet(np.ones(states[f[-1]]), [states[p] for p in f[:-1]]) for f in families]
     return families, states, tables
+
+
+def inference_of(families, states, codes, is_set, **options):
+    model = Structure(states, (family[:-1] for family in families))
+    return Inference(
+        model, model.order, dict(enumerate(codes.T)), dict(enumerate(is_set.T)), **options
+    )
+
+
+def e_steps(inference, tables, mass):
+    """The expected counts of one pass after another, with the tables held fixed."""
+    found, tables = [], dict(enumerate(tables))
+    for _ in inference.em(tables, mass, lambda counts, _: found.append(counts) or tables):
+        yield found[-1]
 
 
 def by_enumeration(families, states, tables, codes, is_set, mass):
@@ -48,7 +63,11 @@ def test_the_e_step_equals_enumeration(seed):
     codes = np.where(rng.random((40, 7)) < 0.6, -1, rng.integers(states, size=(40, 7)))
     rows = codes.astype(np.int32), rng.random((40, 7)) < 0.1
     mass = rng.random(40)
-    scores, counts = Inference(families, states, *rows).run(tables, mass)
+    inference = inference_of(families, states, *rows)
+    scores, counts = (
+        inference.log_likelihoods(tables),
+        next(e_steps(inference, tables, mass)).values(),
+    )
     true_scores, true_counts = by_enumeration(families, states, tables, *rows, mass)
     assert scores == pytest.approx(true_scores)
     assert all(map(np.allclose, counts, true_counts))
@@ -59,19 +78,19 @@ def test_rows_too_entangled_to_sum_out_are_sampled_without_bias(monkeypatch):
     families, states, tables = random_network(np.random.default_rng(1))
     codes = np.tile(np.int32([-1, -1, -1, -1, -1, 0, 1]), (1000, 1))
     is_set = np.zeros(codes.shape, bool)
-    sampler = Inference(families, states, codes, is_set)
-    runs = [sampler.run(tables, np.full(1000, 1e-3)) for _ in range(40)]
-    assert np.isnan(runs[0][0]).all()
+    sampler = inference_of(families, states, codes, is_set)
+    runs = list(itertools.islice(e_steps(sampler, tables, np.full(1000, 1e-3)), 40))
+    assert np.isnan(sampler.log_likelihoods(tables)).all()
     exact = by_enumeration(families, states, tables, codes[:1], is_set[:1], [1])[1]
     for node, table in enumerate(exact):
-        assert np.mean([run[1][node] for run in runs[10:]], 0) == pytest.approx(table, abs=0.01)
+        assert np.mean([run[node] for run in runs[10:]], 0) == pytest.approx(table, abs=0.01)
 
 
 def test_a_missing_parent_of_a_thousand_children_does_not_underflow():
     families = [[0], *([0, child] for child in range(1, 1001))]
     tables = [np.array([0.5, 0.5]), *[np.array([[0.1, 0.9], [0.2, 0.8]])] * 1000]
     codes = np.int32([[-1] + [0] * 1000])
-    scores, _ = Inference(families, [2] * 1001, codes, codes > 5).run(tables)
+    scores = inference_of(families, [2] * 1001, codes, codes > 5).log_likelihoods(tables)
     assert scores[0] == pytest.approx(np.log(0.5) + 1000 * np.log(0.2))
 
 

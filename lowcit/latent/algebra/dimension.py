@@ -10,8 +10,8 @@ import numpy as np
 
 from lowcit.latent.algebra import exact
 from lowcit.latent.algebra.closed_forms import ClosedForm, closed_form, flattening_bound
-from lowcit.latent.circuit import Layout
 from lowcit.latent.model import LatentModel, as_model
+from lowcit.networks.structure import Layout
 from lowcit.support.warnings import listed
 
 MAX_DISTRICT_PARAMETERS = 5_000

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import flint
 import numpy as np
 
-from lowcit.latent import _kernels
-from lowcit.latent.circuit import CircuitBuilder, Factor, Layout, strides_of
 from lowcit.latent.model import LatentModel
+from lowcit.networks import _circuit_kernels
+from lowcit.networks.circuit import CircuitBuilder, Factor
+from lowcit.networks.structure import Layout, strides_of
 
 PRIME = 2**31 - 1
 
@@ -54,7 +55,7 @@ class WeightedSum:
     def _slopes(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         values, slopes = np.zeros((2, self._stored), np.int64)
         values[: self._end + 1] = np.concatenate([theta, weights, [1]])
-        _kernels.differentiate(*self._circuit, values, slopes, self._prime)
+        _circuit_kernels.differentiate(*self._circuit, values, slopes, self._prime)
         return slopes
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import opt_einsum
 
 from lowcit.latent.checks.report import Finding
-from lowcit.latent.estimation.em import Effort, Tables, maximise
-from lowcit.latent.estimation.likelihood import DistrictLikelihood, district_likelihoods
+from lowcit.latent.estimation.districts import district_likelihoods
 from lowcit.latent.estimation.result import deviance, fit_observations, on_states_seen
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
+from lowcit.networks.em import Effort, maximise
+from lowcit.networks.likelihood import DistrictLikelihood
+from lowcit.networks.structure import Tables
 from lowcit.support.progress import progress
 
 AUTOMATIC_CELLS = 2**16

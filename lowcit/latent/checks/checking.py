@@ -107,7 +107,7 @@ def check_observations(
 ) -> Report:
     """As `check`, on rows already encoded, whose columns are `model.observed` in that order."""
     sample, observations = observations, observations.unweighted(np.random.default_rng([seed, 2]))
-    subsample = None if sample.survey is None else (observations.size, sample.cases)
+    subsample = (observations.size, sample.cases) if sample.weighted else None
     if observations.size < _MIN_KEPT_SHARE * sample.cases:
         warn(
             f"The weights are so uneven that the tests can use only {observations.size:,} of the "

@@ -15,7 +15,7 @@ from scipy.stats import hypergeom
 from lowcit.latent.algebra.constraint import InstrumentalInequality
 from lowcit.latent.checks.report import Finding
 from lowcit.latent.observations import Observations
-from lowcit.latent.patterns import number_rows
+from lowcit.networks.patterns import number_rows
 
 _MAX_PAIRED_ARMS = 16
 

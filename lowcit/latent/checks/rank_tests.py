@@ -14,7 +14,7 @@ from scipy.special import chdtrc, xlogy
 from lowcit.latent.algebra.constraint import RankConstraint
 from lowcit.latent.checks.report import Finding
 from lowcit.latent.observations import Observations
-from lowcit.latent.patterns import number_rows
+from lowcit.networks.patterns import number_rows
 
 _MIN_EXPECTED = 0.5
 _MAX_STATES = 25

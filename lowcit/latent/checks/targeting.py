@@ -9,25 +9,26 @@ The data choose among the pairs, so every pair that could have been chosen count
 """
 
 import itertools
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 from scipy.special import entr
 
+from lowcit.data.design import Design
 from lowcit.latent.algebra.constraint import RankConstraint
 from lowcit.latent.algebra.derivation import Derivation, Projection
 from lowcit.latent.checks.rank_tests import rank_test
 from lowcit.latent.checks.report import Finding
-from lowcit.latent.circuit import TooLargeError
-from lowcit.latent.estimation.em import Effort
-from lowcit.latent.estimation.inference import Inference
 from lowcit.latent.estimation.residuals import pair_residuals
 from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
-from lowcit.latent.patterns import merge_rows, number_rows
+from lowcit.networks.em import Effort
+from lowcit.networks.inference import Evidence, Inference
+from lowcit.networks.patterns import number_rows
+from lowcit.networks.structure import TooLargeError
 
 MAX_TARGETS = 50
 _MAX_COMPANIONS = 8
@@ -105,7 +106,7 @@ def _capped(rows: Observations, seed: int) -> Observations:
     if len(rows.weights) <= _MAX_FITTED_ROWS:
         return rows
     drawn = np.random.default_rng(seed).multinomial(_MAX_FITTED_ROWS, rows.weights / rows.size)
-    return replace(rows, codes=rows.codes[:, drawn > 0], weights=drawn[drawn > 0].astype(float))
+    return rows.recounted(drawn)
 
 
 class _Pooling:
@@ -128,8 +129,8 @@ class _Pooling:
             codes[start] = self._codes[first]
             if companions:
                 codes[start + 1] = self._likeliest(hidden, companions)
-        merged = merge_rows(codes[:, complete], self._rows.weights[complete])
-        return constraint, Observations(constraint.variables, (), *merged)
+        cases = Design(self._rows.weights * complete, None, {})
+        return constraint, Observations.merged(constraint.variables, (), codes, cases)
 
     def _sides(
         self, x: int, y: int, hidden: int, branch: dict[int, int]
@@ -149,14 +150,17 @@ class _Pooling:
                 side_of[branch[node]], complete = side, left
         return sides, complete
 
+    def _marginals(self, evidence: Evidence, asked: Sequence[int]) -> np.ndarray:
+        nodes = self._model.ancestors([*evidence, *asked])
+        return Inference(self._model, nodes, evidence, asked=asked).marginals(self._tables)
+
     def _ranking(self, hidden: int) -> list[int]:
         """The observed nodes that depend on a hidden one, by their mutual information with it."""
         if hidden not in self._rankings:
             model = self._model
-            inference = Inference(model, self._tables, model.ancestors(model.visible))
             states = np.arange(-1, model.sizes[hidden])
-            shares = inference.marginals({hidden: states[:1]}, [hidden])[0]
-            entropies = entr(inference.marginals({hidden: states}, model.visible))
+            shares = self._marginals({hidden: states[:1]}, [hidden])[0]
+            entropies = entr(self._marginals({hidden: states}, model.visible))
             starts = np.cumsum([0, *model.shape(model.visible)[:-1]])
             information = np.add.reduceat(entropies[0] - shares @ entropies[1:], starts)
             order = np.argsort(-information, kind="stable")
@@ -167,9 +171,8 @@ class _Pooling:
         """The class under which each row's cells are likeliest, so that small classes occur too."""
         key = (hidden, *sorted(nodes))
         if key not in self._classes:
-            inference = Inference(self._model, self._tables, self._model.ancestors(key))
             ranks, examples = number_rows(np.array([self._codes[node] for node in nodes]))
-            shares = inference.marginals({n: self._codes[n][examples] for n in nodes}, [hidden])
-            prior = inference.marginals({hidden: np.array([-1])}, [hidden])
+            shares = self._marginals({n: self._codes[n][examples] for n in nodes}, [hidden])
+            prior = self._marginals({hidden: np.array([-1])}, [hidden])
             self._classes[key] = (shares / prior).argmax(axis=1)[ranks]
         return self._classes[key]

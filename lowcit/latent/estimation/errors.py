@@ -18,15 +18,16 @@ from lowcit.latent.algebra.dimension import (
     has_dimension,
     unidentifiable,
 )
-from lowcit.latent.circuit import Layout, TooLargeError
-from lowcit.latent.estimation.em import Tables
-from lowcit.latent.estimation.inference import Inference, as_evidence
-from lowcit.latent.estimation.likelihood import DistrictLikelihood
+from lowcit.latent.estimation.districts import as_evidence
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
+from lowcit.networks.inference import Inference
+from lowcit.networks.likelihood import DistrictLikelihood
+from lowcit.networks.structure import Layout, Tables, TooLargeError
 from lowcit.support.warnings import listed
 
 _NO_CASES = 1e-3
+_BATCH_CELLS = 2**21
 _STEP = 1e-4
 _FLAT = 1e-6
 _MIN_SHARE_ON_RIDGE = 1e-4
@@ -45,7 +46,7 @@ def district_errors(
     model: LatentModel, tables: Tables, nodes: list[int], rows: Observations, max_products: float
 ) -> dict[int, Errors]:
     """The errors of the tables of one district, whose information is separate from the others'."""
-    district = DistrictLikelihood(model, nodes, dict(as_evidence(model, rows.codes)))
+    district = DistrictLikelihood(model, nodes, as_evidence(model, rows.codes))
     layout, problem = district.layout, district.problem(rows.weights)
     theta = layout.flatten(tables)
     counts = district.expected_counts(problem, theta)
@@ -61,8 +62,6 @@ def district_errors(
             f"The model is too large for standard errors: {listed(model.labels(nodes))} share "
             f"{size:,} parameters. Use fewer states, parents or children there."
         )
-    inference = Inference(model, tables, nodes)
-    inference.refuse_excess(len(rows.weights), max_products)
 
     scale = np.sqrt(counts[free])
     information = _information(district, problem, theta, free) / np.outer(scale, scale)
@@ -77,9 +76,9 @@ def district_errors(
 
     constant = layout.widths.repeat(layout.widths) == 1
     undetermined = (alternatives == 0) | interior & (on_ridge | vague)
-    undetermined = (undetermined | _never_identifiable(layout)) & ~constant
+    undetermined = (undetermined | _never_identifiable(model, layout)) & ~constant
     influence = (directions[:, curved] / shares[curved] / scale[:, None]) @ moves[curved]
-    spread = _score_covariance(inference, theta, free, rows)
+    spread = _score_covariance(model, layout, theta, free, rows)
     variances = (influence * (spread @ influence)).sum(axis=0).clip(0)
     boundary = ~(interior | undetermined | constant)
     values = np.where(boundary | undetermined, np.nan, np.sqrt(variances))
@@ -110,19 +109,20 @@ def _information(
 
 
 def _score_covariance(
-    inference: Inference, theta: np.ndarray, free: np.ndarray, rows: Observations
+    model: LatentModel, layout: Layout, theta: np.ndarray, free: np.ndarray, rows: Observations
 ) -> np.ndarray:
-    layout, squares = inference.layout, rows.squared_weights
-    total = np.zeros((free.sum(), free.sum()))
-    for batch, counts in inference.families(as_evidence(layout.model, rows.codes)):
-        scores = _scores(layout, theta, counts)[:, free]
+    total, squares = np.zeros((free.sum(), free.sum())), rows.squared_weights
+    step = 1 + _BATCH_CELLS // layout.size
+    for batch in (slice(start, start + step) for start in range(0, len(squares), step)):
+        inference = Inference(model, layout.nodes, as_evidence(model, rows.codes[:, batch]))
+        scores = _scores(layout, theta, inference.families(layout.tables(theta)))[:, free]
         total += (scores.T * squares[batch]) @ scores
     return total
 
 
-def _never_identifiable(layout: Layout) -> np.ndarray:
+def _never_identifiable(model: LatentModel, layout: Layout) -> np.ndarray:
     """Found exactly, since a fit on the boundary can hide a ridge from the information."""
-    model, masks = layout.model, Tables()
+    masks = Tables()
     if has_dimension(model) and effective_dimension(model) == model.free_parameters(model.order):
         return np.zeros(layout.size, np.bool_)
     for district in model.districts():

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 from numbers import Real
 from typing import Any
 
-from lowcit.latent.estimation.em import Effort
 from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import as_model
 from lowcit.latent.observations import read_for_model
+from lowcit.networks.em import Effort
 from lowcit.support.arguments import RandomState, check_count, generator
 
 _MAX_RESTARTS = 10_000

@@ -1,14 +1,16 @@
 """Bivariate residuals: the table of each two observed nodes against the fitted one."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, xlogy
 
-from lowcit.latent.circuit import TooLargeError
-from lowcit.latent.estimation.em import Tables
-from lowcit.latent.estimation.inference import Inference, as_evidence
+from lowcit.latent.estimation.districts import as_evidence
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
+from lowcit.networks.inference import Inference
+from lowcit.networks.structure import Tables, TooLargeError
 
 _MAX_STATES = 4_096
 _BATCH_CELLS = 2**22
@@ -26,11 +28,21 @@ def pair_residuals(
             f"The model is too large for bivariate residuals: its columns have {sizes.sum():,} "
             f"states in all, of {_MAX_STATES:,} at most."
         )
-    inference = Inference(model, tables, model.ancestors(model.visible))
-    inference.refuse_excess(int(((rows.codes < 0).sum(axis=1) + 1) @ (sizes + 1)), max_products)
-    observed = _pair_counts(inference, rows.codes, rows.weights)
+    queries = int(((rows.codes < 0).sum(axis=1) + 1) @ (sizes + 1))
+    nodes = model.ancestors(model.visible)
+    if queries * model.free_parameters(nodes) > max_products:
+        raise TooLargeError(
+            f"The model is too large for bivariate residuals, which take {queries:,} queries "
+            "here. Use fewer rows with missing cells, or fewer parents or states."
+        )
+
+    def marginals(codes: np.ndarray) -> np.ndarray:
+        evidence, work = as_evidence(model, codes), max_products * codes.shape[1] / queries
+        return Inference(model, nodes, evidence, asked=model.visible, work=work).marginals(tables)
+
+    observed = _pair_counts(marginals, sizes, rows.codes, rows.weights)
     blank = np.full((len(sizes), 1), -1)
-    expected = _pair_counts(inference, blank, rows.weights.sum(keepdims=True)) + _TINY
+    expected = _pair_counts(marginals, sizes, blank, rows.weights.sum(keepdims=True)) + _TINY
 
     starts = sizes.cumsum() - sizes
 
@@ -70,16 +82,15 @@ def pair_residuals(
     return ranked.reset_index(drop=True)
 
 
-def _pair_counts(inference: Inference, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _pair_counts(
+    marginals: Callable[[np.ndarray], np.ndarray],
+    sizes: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
     """The expected count of each two states, as one matrix with a block for each two columns."""
-    model = inference.layout.model
-    sizes = model.shape(model.visible)
     column_of = np.arange(len(sizes)).repeat(sizes)
     state_of = np.concatenate([np.arange(size) for size in sizes])
-
-    def marginals(rows: np.ndarray) -> np.ndarray:
-        return inference.marginals(as_evidence(model, rows), model.visible)
-
     total, step = np.zeros((len(state_of), len(state_of))), _BATCH_CELLS // len(state_of)
     for start in range(0, len(weights), step):
         batch, cases = codes[:, start : start + step], weights[start : start + step]
@@ -87,9 +98,10 @@ def _pair_counts(inference: Inference, codes: np.ndarray, weights: np.ndarray) -
         shares, incomplete = known.T.copy(), (batch < 0).any(axis=0)
         shares[incomplete] = marginals(batch[:, incomplete])
         total += (known * cases) @ shares
-        for slot in np.flatnonzero(batch.min(axis=1)[column_of] < 0):
-            missing = batch[column_of[slot]] < 0
-            supposed = batch[:, missing]
-            supposed[column_of[slot]] = state_of[slot]
-            total[slot] += (cases * shares[:, slot])[missing] @ marginals(supposed)
+        lacking = np.argwhere(batch[column_of] < 0)
+        for slots, rows in (lacking[at : at + step].T for at in range(0, len(lacking), step)):
+            supposed = batch[:, rows]
+            supposed[column_of[slots], np.arange(len(rows))] = state_of[slots]
+            chances = cases[rows] * shares[rows, slots]
+            np.add.at(total, slots, chances[:, None] * marginals(supposed))
     return total

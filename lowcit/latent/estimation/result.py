@@ -14,18 +14,16 @@ import pandas as pd
 from scipy.special import entr
 
 from lowcit.latent.algebra.dimension import effective_dimension
-from lowcit.latent.estimation.em import Effort, Estimate, Tables, maximise
+from lowcit.latent.estimation.districts import district_likelihoods, districts_of, hidden_posteriors
 from lowcit.latent.estimation.errors import Errors, district_errors
-from lowcit.latent.estimation.inference import Inference, hidden_posteriors
-from lowcit.latent.estimation.likelihood import (
-    district_likelihoods,
-    districts_of,
-)
 from lowcit.latent.estimation.residuals import pair_residuals
 from lowcit.latent.estimation.summary import summarise
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations, read_new_rows
 from lowcit.latent.plots import plot_profile
+from lowcit.networks.em import Effort, Estimate, maximise
+from lowcit.networks.inference import Inference
+from lowcit.networks.structure import Tables
 from lowcit.support.hosts import adapter
 from lowcit.support.warnings import listed, warn
 
@@ -294,8 +292,10 @@ class Fit:
         below = nx.descendants(model.graph, model.nodes[at])
         if not (items := [node for node in model.visible if model.nodes[node] in below]):
             raise ValueError(f"No observed node descends from {model.nodes[at]!r}.")
-        inference = Inference(model, self.tables, model.ancestors(items))
-        shares = inference.marginals({at: np.arange(model.sizes[at])}, items)
+        classes = {at: np.arange(model.sizes[at])}
+        shares = Inference(model, model.ancestors(items), classes, asked=items).marginals(
+            self.tables
+        )
         rows = [(item, state) for item in model.labels(items) for state in self.states[item]]
         levels = [pd.Index(level, object, tupleize_cols=False) for level in zip(*rows, strict=True)]
         index = pd.MultiIndex.from_arrays(levels, names=["item", "state"])
@@ -335,7 +335,7 @@ class Fit:
             Two columns that no row has together get NaN.
         """
         table = pair_residuals(self.seen_model, self.tables, self.observations)
-        if self.observations.survey is not None:
+        if self.observations.weighted:
             table["p_value"] = math.nan
         ends = {end: list(self.model.labels(table[end])) for end in ("first", "second")}
         return table.assign(**ends)

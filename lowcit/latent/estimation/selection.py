@@ -10,11 +10,11 @@ from scipy.special import logsumexp
 
 from lowcit.data import label_key
 from lowcit.latent.algebra.dimension import effective_dimension
-from lowcit.latent.estimation.em import Effort
 from lowcit.latent.estimation.fitting import draw_seed, read_effort
 from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel, as_model
 from lowcit.latent.observations import read_observations, refuse_extra_states
+from lowcit.networks.em import Effort
 from lowcit.support.arguments import RandomState, check_choice, check_count
 from lowcit.support.progress import progress
 from lowcit.support.warnings import listed

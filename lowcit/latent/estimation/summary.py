@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from lowcit.latent.algebra.dimension import has_dimension
-from lowcit.latent.circuit import TooLargeError
-from lowcit.latent.estimation.inference import Inference, as_evidence
+from lowcit.latent.estimation.districts import as_evidence
 from lowcit.latent.estimation.residuals import pair_residuals
+from lowcit.networks.inference import Inference
+from lowcit.networks.structure import TooLargeError
 from lowcit.support.warnings import listed
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _BOUNDARY, _UNIDENTIFIABLE = "bound", "n.i."
 
 def summarise(fit: Fit) -> str:
     heading = f"{fit.model!r} fitted to {fit.sample_size:,} cases"
-    if fit.observations.survey is not None:
+    if fit.observations.weighted:
         heading += f"\nWeighted, with an effective size of {fit.effective_sample_size:,.1f}"
     sections = [heading, *_tables(fit), *map("\n".join, (_classes(fit), _scores(fit), _notes(fit)))]
     return "\n\n".join(filter(None, sections))
@@ -113,9 +114,8 @@ def _scores(fit: Fit) -> Iterator[str]:
         yield "Residual degrees of freedom: " + (f"{df:,}" if df < 10**15 else "over 10^15")
         aic = 2 * (parameters - fit.log_likelihood)
         yield f"AIC: {aic:.3f}   BIC: {-2 * fit.bic:.3f}   (smaller is better; .bic is BIC / -2)"
-    with suppress(TooLargeError):
-        if not fit.missing_share:
-            yield f"G^2: {fit.g_squared:.3f}   X^2: {_pearson(fit):.6g}"
+    if not fit.missing_share and not math.isnan(pearson := _pearson(fit)):
+        yield f"G^2: {fit.g_squared:.3f}   X^2: {pearson:.6g}"
     with suppress(TooLargeError):
         pairs = pair_residuals(fit.seen_model, fit.tables, fit.observations, _MAX_PRODUCTS)
         worst = [
@@ -129,11 +129,11 @@ def _scores(fit: Fit) -> Iterator[str]:
 def _pearson(fit: Fit) -> float:
     """The cells that no case is in add up to what the others leave of the total."""
     model, rows = fit.seen_model, fit.observations
-    inference = Inference(model, fit.tables, model.ancestors(model.visible))
-    inference.refuse_excess(len(rows.weights), _MAX_PRODUCTS)
-    scores, size = inference.log_likelihoods(as_evidence(model, rows.codes)), rows.weights.sum()
+    nodes, evidence = model.ancestors(model.visible), as_evidence(model, rows.codes)
+    scores = Inference(model, nodes, evidence, work=_MAX_PRODUCTS).log_likelihoods(fit.tables)
+    size = rows.weights.sum()
     with np.errstate(over="ignore"):
-        return max(0.0, float(rows.weights**2 @ np.exp(-scores) / size - size))
+        return max(float(rows.weights**2 @ np.exp(-scores) / size - size), 0.0)
 
 
 def _notes(fit: Fit) -> Iterator[str]:

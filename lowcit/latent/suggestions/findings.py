@@ -10,15 +10,16 @@ import numpy as np
 
 from lowcit.data.bins import Bins
 from lowcit.data.columns import Column
-from lowcit.latent.estimation.em import Effort, Tables
 from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
 from lowcit.latent.suggestions import moves
 from lowcit.latent.suggestions.judging import Verdict
-from lowcit.latent.suggestions.networks import Network, Parents, conditional
+from lowcit.latent.suggestions.networks import Network, Parents
 from lowcit.latent.suggestions.rewiring import rewire
 from lowcit.latent.suggestions.table import as_states, choose_bins
+from lowcit.networks.em import Effort
+from lowcit.networks.structure import Tables, conditional, count
 from lowcit.scores.expected import MAX_FAMILY_CELLS
 
 # The search has found the maximum already; the random starts are a safeguard.
@@ -98,10 +99,8 @@ class Findings:
         start: Tables = {}
         for node in model.order:
             family = model.family(node)
-            shape, lines = model.shape(family), np.array([codes[n] for n in model.labels(family)])
-            complete = (lines >= 0).all(axis=0)
-            cells = np.ravel_multi_index(tuple(lines[:, complete]), shape)
-            counts = np.bincount(cells, table.draw_mass[complete], math.prod(shape))
-            start[node] = conditional(counts.reshape(shape), _PSEUDO_CASES)
+            lines = np.array([codes[n] for n in model.labels(family)])
+            counts = count(lines, model.shape(family), table.draw_mass)
+            start[node] = conditional(counts, _PSEUDO_CASES)
         show = self.problem.options.workers.show_progress
         return fit_observations(model, self.observations(model), _REFIT, self.seed, show, [start])

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lowcit.latent.suggestions.networks import Draft, conditional
+from lowcit.latent.suggestions.networks import Draft
+from lowcit.networks.structure import conditional
 
 _MAX_CONTRASTED_STATES = 12
 _MAX_CONTRASTED_DRAWS = 20_000
@@ -85,8 +86,8 @@ def drop_state(draft: Draft, node: int) -> Draft:
     for child in draft.below(node):
         counts = draft.counts([node, child]) + 1e-9
         both = counts[:, None] + counts
-        own = (counts * np.log(conditional(counts, 0))).sum(axis=1)
-        loss += own[:, None] + own - (both * np.log(conditional(both, 0))).sum(axis=2)
+        own = (counts * np.log(conditional(counts))).sum(axis=1)
+        loss += own[:, None] + own - (both * np.log(conditional(both))).sum(axis=2)
     first, second = np.triu_indices(states, 1)
     pair = np.asarray(loss)[first, second].argmin()
     recode = np.arange(states) - (np.arange(states) > second[pair])

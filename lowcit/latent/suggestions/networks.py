@@ -11,12 +11,12 @@ from scipy.special import xlogy
 
 from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.latent.algebra.dimension import effective_dimension
-from lowcit.latent.circuit import TooLargeError
-from lowcit.latent.estimation.em import Effort, Tables, maximise
-from lowcit.latent.estimation.likelihood import DistrictLikelihood
 from lowcit.latent.model import LatentModel
 from lowcit.latent.suggestions.table import Table
-from lowcit.networks.inference import Inference
+from lowcit.networks.em import Effort, maximise
+from lowcit.networks.inference import WORK_FOR_A_PASS, Inference
+from lowcit.networks.likelihood import DistrictLikelihood
+from lowcit.networks.structure import Structure, Tables, TooLargeError, conditional
 from lowcit.scores.expected import MAX_FAMILY_CELLS
 
 Parents = tuple[frozenset[int], ...]
@@ -51,6 +51,10 @@ class Draft:
     @cached_property
     def order(self) -> list[int]:
         return nearest_order(range(len(self.sizes)), arrows_of(self.parents)) or []
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure(self.sizes, map(sorted, self.parents))
 
     def below(self, node: int) -> list[int]:
         """A node's children, hidden ones too."""
@@ -178,65 +182,39 @@ class Draft:
             shares = conditional(counts, _PSEUDO_CASES if self.table.incomplete else 1e-12)
             return {nodes[0]: shares}, float(xlogy(counts, shares).sum())
         start = start or {n: conditional(self.counts(self.family(n)), _PSEUDO_CASES) for n in nodes}
-        table, members = self.table, {n for node in nodes for n in self.family(node)}
+        table = self.table
         if table.incomplete:
             # This is only a start, for which a parent's missing cells may be taken as drawn.
-            codes, parents = table.codes.copy(), set().union(*(self.parents[n] for n in nodes))
-            for parent in parents.difference(self.hidden):
-                codes[parent] = self.codes[parent, table.firsts]
-            likelihood, mass = self._likelihood(nodes, codes, slice(None)), table.mass
+            codes = dict(enumerate(table.codes))
+            for parent in set().union(*(self.parents[n] for n in nodes)).difference(self.hidden):
+                codes[parent] = self.codes[parent, table.firsts].astype(np.int16)
+            likelihood, mass = DistrictLikelihood(self.structure, nodes, codes), table.mass
         else:
-            merged = table.merged_on(members)
-            mass, likelihood = (
-                merged.mass,
-                table.likelihoods.get(
-                    tuple((*self.family(node), self.sizes[node]) for node in nodes),
-                    lambda: self._likelihood(nodes, table.codes, merged.examples),
-                    lambda made: made.products + len(merged.mass),
-                ),
-            )
+            families = tuple(tuple(self.family(node)) for node in nodes)
+            likelihood, mass = table.likelihood(families, tuple(self.sizes[n] for n in nodes))
         if likelihood.products > _MAX_PRODUCTS_PER_ROW * len(table.mass):
             raise TooLargeError("The hidden nodes are too entangled to be searched among.")
-        place = likelihood.layout.model.position
-        starts = [{place[node]: start[node] for node in nodes}]
-        estimate = maximise([likelihood], mass, effort, rng, starts=starts)
-        return {node: estimate.tables[place[node]] for node in nodes}, estimate.log_likelihood
-
-    def _likelihood(
-        self, nodes: list[int], codes: np.ndarray, rows: np.ndarray | slice
-    ) -> DistrictLikelihood:
-        model = self.model(nodes)
-        place = model.position
-        known = {place[n]: codes[n][rows].astype(int) for n in range(len(codes)) if n in place}
-        return DistrictLikelihood(model, [place[node] for node in nodes], known)
+        estimate = maximise([likelihood], mass, effort, rng, starts=[start])
+        return estimate.tables, estimate.log_likelihood
 
     def _sum_out_missing(self, tables: Tables, effort: Effort) -> tuple[Tables, float]:
-        inference, mass = self.inference(self.order), self.table.mass
-        current, reached = [conditional(tables[node], 1e-6) for node in self.order], -math.inf
+        def refit(counts: Tables, _: bool = False) -> Tables:
+            return {node: conditional(counts[node], 1e-6) for node in self.order}
+
+        em, reached = (
+            self.inference(self.order).em(refit(tables), self.table.mass, refit),
+            -math.inf,
+        )
         for _ in range(effort.max_iter // _STEPS_PER_PASS):
-            scores, counts = inference.run(current, mass)
-            before, reached = reached, float(scores @ mass)
-            current = [conditional(own, 1e-6) for own in counts]
+            before, (tables, reached) = reached, next(em)
             if not reached - before > 50 * effort.tolerance:
                 break
-        return dict(zip(self.order, current, strict=True)), reached
+        return tables, reached
 
     def inference(self, nodes: list[int], rows: np.ndarray | slice = slice(None)) -> Inference:
-        """For these nodes, in topological order. One whose parents are not among them is a root."""
-        place, table = {node: at for at, node in enumerate(nodes)}, self.table
-        families = [
-            [
-                place[n]
-                for n in (self.family(node) if self.parents[node] <= place.keys() else [node])
-            ]
-            for node in nodes
-        ]
-        codes = np.full((len(table.mass[rows]), len(nodes)), -1, np.int32)
-        for node in place.keys() - self.hidden:
-            codes[:, place[node]] = table.codes[node][rows]
-        states = [self.sizes[node] for node in nodes]
-        work = 1 + table.incomplete * len(codes) // 2_000
-        return Inference(families, states, codes, np.zeros(codes.shape, bool), work)
+        codes = self.table.codes[:, rows]
+        work = WORK_FOR_A_PASS * (1 + self.table.incomplete * codes.shape[1] // 2_000)
+        return Inference(self.structure, nodes, dict(enumerate(codes)), work=work)
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,34 +243,21 @@ class Network:
     def completed(self) -> Draft:
         """The E step: hidden nodes and missing cells, drawn together from their posterior."""
         draft = self.draft
-        involved = {n for own in draft.districts for node in own for n in draft.family(node)}
-        nodes = [node for node in draft.order if draft.table.incomplete or node in involved]
+        table = draft.table
+        nodes = draft.order if table.incomplete else [n for group in draft.districts for n in group]
         if not nodes:
             return draft
-        tables = [
-            conditional(self.tables[node], 1e-9)
-            if draft.parents[node].issubset(nodes)
-            else np.ones(draft.sizes[node])
-            for node in nodes
-        ]
-        rng, merged = np.random.default_rng(self.seed), draft.table.merged_on(nodes)
-        drawn = draft.inference(nodes, merged.examples).complete(tables, merged.copies, rng)
-        if drawn is None:
-            return draft
+        tables = {node: conditional(self.tables[node], 1e-9) for node in nodes}
+        merged = table.merged_on(n for node in nodes for n in draft.family(node))
+        inference, rng = draft.inference(nodes, merged.examples), np.random.default_rng(self.seed)
+        start = {node: draft.codes[node, merged.draws] for node in inference.variables}
         codes = draft.codes.copy()
-        for node, column in zip(nodes, drawn.T, strict=True):
-            if draft.table.incomplete or node in draft.hidden:
-                codes[node] = column[merged.places]
+        for node, drawn in inference.draw(tables, merged.copies, rng, start).items():
+            codes[node, merged.draws] = drawn
         return replace(draft, codes=codes)
 
     def refined(self, rng: np.random.Generator) -> "Network":
         return self.draft.fit(rng, FINE) or self
-
-
-def conditional(counts: np.ndarray, pseudo_cases: float) -> np.ndarray:
-    """The distribution of the last axis given the others."""
-    counts = counts + pseudo_cases
-    return counts / counts.sum(axis=-1, keepdims=True)
 
 
 def best_of(networks: Iterable[Network | None]) -> Network | None:

@@ -1,8 +1,10 @@
 """The learner's `Problem` as the search for hidden nodes sees it: usable columns of few states."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +12,27 @@ from lowcit.data import Dataset
 from lowcit.data.bins import Bins, Sketch
 from lowcit.data.columns import FEW_VALUES, Column
 from lowcit.graphs.knowledge import Rules
-from lowcit.latent.estimation.likelihood import DistrictLikelihood
-from lowcit.latent.suggestions.reuse import Margin, Recent
 from lowcit.learning.problem import Problem
+from lowcit.networks.likelihood import DistrictLikelihood
+from lowcit.networks.patterns import number_rows
+from lowcit.networks.structure import Structure
 
 _MIN_DRAWS, _MAX_DRAWS = 4_000, 20_000
 """Draws stand for a posterior: several for each case of a small table, fewer in a huge one."""
 _MAX_ASSOCIATES = 12
+_CACHED_DRAWS = 2**19
+"""Margins and likelihoods are kept, as many of each as hold about so many draws in all."""
+
+
+class Margin(NamedTuple):
+    """A table's rows, merged where they agree on some columns."""
+
+    examples: np.ndarray
+    """For each merged row, one of the table's."""
+    mass: np.ndarray
+    copies: np.ndarray
+    draws: np.ndarray
+    """The table's draws, in the order of their merged rows."""
 
 
 def count_bins(dataset: Dataset) -> int:
@@ -99,17 +115,40 @@ class Table:
             for column, own in enumerate(dependent)
         ]
         self._lay_out_draws(dataset)
-        self._margins = Recent[Margin]()
-        self.likelihoods = Recent[DistrictLikelihood]()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not callable(value)}
 
     def merged_on(self, nodes: Iterable[int]) -> Margin:
         """The rows that differ in the columns among these nodes."""
-        columns = sorted(node for node in nodes if node < self.width)
-        return self._margins.get(
-            tuple(columns),
-            lambda: Margin.of(self.codes[columns], self.mass, self.rows),
-            lambda margin: 4 * len(margin.places),
-        )
+        return self._margin(tuple(sorted({node for node in nodes if node < self.width})))
+
+    @cached_property
+    def _margin(self) -> Callable[[tuple[int, ...]], Margin]:
+        def merge(columns: tuple[int, ...]) -> Margin:
+            ranks, examples = number_rows(self.codes[list(columns)])
+            # The narrowest integers sort fastest.
+            merged = ranks.astype(np.min_scalar_type(len(examples)))[self.rows]
+            draws = merged.argsort(kind="stable")
+            return Margin(examples, np.bincount(ranks, self.mass), np.bincount(merged), draws)
+
+        return lru_cache(1 + _CACHED_DRAWS // len(self.rows))(merge)
+
+    @cached_property
+    def likelihood(self) -> Callable[..., tuple[DistrictLikelihood, np.ndarray]]:
+        """From a district's families and its nodes' states to its likelihood and rows' mass."""
+
+        def build(families: Any, states: tuple[int, ...]) -> tuple[DistrictLikelihood, np.ndarray]:
+            given = {family[-1]: family[:-1] for family in families}
+            sizes = dict(enumerate(self.sizes)) | dict(zip(given, states, strict=True))
+            nodes = range(max(sizes) + 1)
+            model = Structure((sizes.get(n, 1) for n in nodes), (given.get(n, ()) for n in nodes))
+            members = {member for family in families for member in family}
+            merged = self.merged_on(members)
+            codes = {n: self.codes[n, merged.examples] for n in members if n < self.width}
+            return DistrictLikelihood(model, list(given), codes), merged.mass
+
+        return lru_cache(1 + _CACHED_DRAWS // len(self.rows))(build)
 
     def renumbered(self, parents: list[list[int]]) -> list[list[int]]:
         """A graph on the dataset's columns, as one on these."""

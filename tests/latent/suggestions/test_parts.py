@@ -9,6 +9,7 @@ import pytest
 from lowcit.data.counts import prepare_counts
 from lowcit.graphs.knowledge import Knowledge, make_rules
 from lowcit.networks.inference import Inference
+from lowcit.networks.structure import Structure
 from lowcit.scores.expected import ExpectedScore
 from lowcit.search.ordering import OrderSearch
 from lowcit.support.workers import Workers
@@ -21,8 +22,10 @@ def test_completed_rows_follow_the_joint_posterior_more_closely_than_chance():
     cpts = [rng.dirichlet([2] * states[f[-1]], [states[n] for n in f[:-1]]) for f in families]
     joint = np.einsum("a,ab,abc,cd->abcd", *cpts)
     codes = np.array([[-1, -1, -1, 2], [1, 0, 1, 1]], np.int32)
-    inference = Inference(families, states, codes, np.zeros(codes.shape, bool))
-    drawn = inference.complete(cpts, np.array([4000, 2]), rng)
+    model = Structure(states, (family[:-1] for family in families))
+    inference = Inference(model, model.order, dict(enumerate(codes.T)))
+    drawn = inference.draw(cpts, np.array([4000, 2]), rng, np.zeros((4, 4002), int))
+    drawn = np.array(list(drawn.values())).T
     assert (drawn[-2:] == codes[1]).all() and (drawn[:-2, 3] == 2).all()
     shares = np.bincount(np.ravel_multi_index(drawn[:-2, :3].T, states[:3]), minlength=12) / 4000
     assert shares == pytest.approx((joint[..., 2] / joint[..., 2].sum()).ravel(), abs=0.004)

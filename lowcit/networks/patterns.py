@@ -25,9 +25,3 @@ def number_keys(keys: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
     examples = np.empty(ranks.max(initial=-1) + 1, np.int64)
     examples[ranks] = np.arange(len(ranks))
     return ranks, examples
-
-
-def merge_rows(codes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, sorted, and the total weight of each."""
-    ranks, examples = number_rows(codes)
-    return codes[:, examples], np.bincount(ranks, weights, len(examples)).astype(float)

@@ -95,27 +95,6 @@ def backward(
 
 
 @lean_kernel
-def condition(
-    problem: tuple, codes: np.ndarray, first: int, posteriors: np.ndarray, scores: np.ndarray
-) -> None:
-    """Run a circuit of one row on each row of `codes` in turn, by setting its indicators.
-
-    `scores` gets each row's log-likelihood, and `posteriors` the chance that its product holds
-    each of the values from `first` on.
-    """
-    steps, starts, entries, values, scales, weights, slopes, bounds = problem
-    for row in range(len(codes)):
-        for variable in range(len(bounds) - 1):
-            code = codes[row, variable]
-            for at in range(bounds[variable], bounds[variable + 1]):
-                values[at] = 1.0 if code < 0 or at == bounds[variable] + code else 0.0
-        forward(steps, starts, entries, values, scales)
-        scores[row] = backward(steps, starts, entries, values, scales, weights, slopes, row >= 0)
-        for at in range(posteriors.shape[1]):
-            posteriors[row, at] = values[first + at] * slopes[first + at]
-
-
-@lean_kernel
 def normalise(theta: np.ndarray, bounds: np.ndarray) -> None:
     for row in range(len(bounds) - 1):
         total = 0.0

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import networkx as nx
 import numpy as np
 
-from lowcit.latent import _kernels
-from lowcit.latent.circuit import CircuitBuilder, Factor, Layout, strides_of
-from lowcit.latent.model import LatentModel
-from lowcit.latent.patterns import number_keys, number_rows
+from lowcit.networks import _circuit_kernels
+from lowcit.networks.circuit import CircuitBuilder, Factor
+from lowcit.networks.patterns import number_keys, number_rows
+from lowcit.networks.structure import Layout, Structure, strides_of
 
 
 class DistrictLikelihood:
@@ -20,7 +20,7 @@ class DistrictLikelihood:
     table, and rows with a block in common share its steps.
     """
 
-    def __init__(self, model: LatentModel, nodes: list[int], codes: dict[int, np.ndarray]) -> None:
+    def __init__(self, model: Structure, nodes: list[int], codes: dict[int, np.ndarray]) -> None:
         self.layout = Layout(model, nodes)
         self._model, self._codes = model, codes
         self.hidden = [node for node in nodes if node not in codes]
@@ -31,20 +31,20 @@ class DistrictLikelihood:
             self._roots.append((rows, builder.eliminate(factors).astype(np.uint32)))
         self.products = builder.products
         self._circuit = builder.build()
-        self._values, self._slopes = np.ones(builder.stored), np.empty(builder.stored)
-        self._scales = np.ones(len(self._circuit.starts))
+        self._stored = builder.stored
 
     def problem(self, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         """The kernels' view of these rows with these weights."""
-        totals = np.zeros(len(self._scales))
+        totals = np.zeros(len(self._circuit.starts))
         for rows, cases in self._roots:
             np.add.at(totals, cases, weights[rows])
-        return *self._circuit, self._values, self._scales, totals, self._slopes, self.layout.bounds
+        values, slopes = np.ones(self._stored), np.empty(self._stored)
+        return *self._circuit, values, np.ones(len(totals)), totals, slopes, self.layout.bounds
 
     @staticmethod
     def expected_counts(problem: tuple[np.ndarray, ...], theta: np.ndarray) -> np.ndarray:
         """The E step: how many cases use each parameter. A missing leaf uses none."""
-        _kernels.em_step(problem, theta, np.empty_like(theta), False)
+        _circuit_kernels.em_step(problem, theta, np.empty_like(theta), False)
         return theta * problem[6][: len(theta)]
 
     def _blocks(self) -> Iterator[tuple[Sequence[int], Sequence[int], np.ndarray | slice]]:
@@ -85,7 +85,7 @@ class DistrictLikelihood:
         some_column = next(iter(self._codes.values()))[rows]
         offsets = np.zeros(len(some_column), np.int64)
         for axis, stride in strides.items():
-            offsets += stride * self._codes[axis][rows]
+            offsets += np.int64(stride) * self._codes[axis][rows]
         cells = self._model.cells(self._model.family(node))
         if node in strides:
             offsets[self._codes[node][rows] < 0] = cells
@@ -93,16 +93,3 @@ class DistrictLikelihood:
         starts = offsets[examples]
         starts = np.where(starts == cells, self.layout.size, starts + self.layout.start[node])
         return Factor(free, starts, cases)
-
-
-def district_likelihoods(model: LatentModel, codes: np.ndarray) -> Iterator[DistrictLikelihood]:
-    """The independent parts of the likelihood. `codes` has a line for each observed node."""
-    columns = dict(zip(model.visible, codes, strict=True))
-    for district in districts_of(model, codes):
-        yield DistrictLikelihood(model, district, columns)
-
-
-def districts_of(model: LatentModel, codes: np.ndarray) -> list[list[int]]:
-    """The model's districts, once the columns with missing cells count as unknown."""
-    incomplete = (codes < 0).any(axis=1)
-    return model.districts(unknown=np.array(model.visible)[incomplete].tolist())

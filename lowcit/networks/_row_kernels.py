@@ -1,4 +1,4 @@
-"""The E-step of a discrete network: variable elimination over each row's missing cells.
+"""Variable elimination over each row's missing cells.
 
 Nodes are numbered in topological order. `values` holds all the conditional tables and then room
 for one row's messages. `flows` runs parallel to it, with the expected count of each entry.
@@ -14,7 +14,7 @@ _OPERANDS_BETWEEN_RESCALINGS = 8
 _HELD_SHARE = 0.2
 
 
-class Layout(NamedTuple):
+class Plan(NamedTuple):
     states: np.ndarray
     bounds: np.ndarray
     """Node v's family, itself last, is members[bounds[v]:bounds[v + 1]]."""
@@ -26,6 +26,20 @@ class Layout(NamedTuple):
     """The order of elimination."""
     rank: np.ndarray
     """Each node's place in that order."""
+    steps: np.ndarray
+    """The steps of the lattice that a row's draws follow."""
+
+
+class Rows(NamedTuple):
+    codes: np.ndarray
+    is_set: np.ndarray
+    mass: np.ndarray
+    """What each row adds to the expected counts. A row of none is only scored, and drawn."""
+    ends: np.ndarray
+    """Row r's draws are drawn[ends[r]:ends[r + 1]]."""
+    scores: np.ndarray
+    posteriors: np.ndarray
+    """For each row, its expected counts in the last so many entries of the tables."""
 
 
 class Scratch(NamedTuple):
@@ -41,27 +55,29 @@ class Scratch(NamedTuple):
     entries: np.ndarray
     """For each operand of a bucket, its entry of `values` for each cell of the product."""
     products: np.ndarray
+    points: np.ndarray
 
 
-def new_scratch(layout: Layout, budget: int) -> Scratch:
-    nodes = len(layout.states)
+def new_scratch(plan: Plan, budget: int) -> Scratch:
+    nodes = len(plan.states)
     return Scratch(
         np.zeros((2 * nodes, 4), np.int64),
-        np.zeros((len(layout.members) + 64 * nodes, 2), np.int64),
+        np.zeros((len(plan.members) + 64 * nodes, 2), np.int64),
         np.zeros((nodes, 4), np.int64),
         np.zeros(nodes, np.int64),
         np.zeros(budget, np.int64),
         np.zeros(budget),
+        np.zeros(nodes),
     )
 
 
 @kernel
 def _eliminate(
-    layout: Layout, scratch: Scratch, values: np.ndarray, cells: np.ndarray, active: np.ndarray
+    plan: Plan, scratch: Scratch, values: np.ndarray, cells: np.ndarray, active: np.ndarray
 ) -> float:
     """The log-probability of the known cells, or NaN if that does not fit in the scratch."""
-    states, bounds, members, strides, starts, order, rank = layout
-    links, scopes, buckets, stride_of, entries, products = scratch
+    states, bounds, members, strides, starts, order, rank, _ = plan
+    links, scopes, buckets, stride_of, entries, products, _ = scratch
     nodes, total, scoped = len(states), 0.0, 0
     for node in range(nodes):
         buckets[node, 0] = -1
@@ -87,7 +103,7 @@ def _eliminate(
     for node in order:
         if buckets[node, 0] < 0:
             continue
-        own, width, first, operands, low = states[node], 1, nodes, 0, scoped
+        arity, width, first, operands, low = states[node], 1, nodes, 0, scoped
         operand = buckets[node, 0]
         while operand >= 0:
             for at in range(links[operand, 2], links[operand, 3]):
@@ -102,9 +118,9 @@ def _eliminate(
             operand, operands = links[operand, 0], operands + 1
         for at in range(low, scoped):
             stride_of[scopes[at, 0]] = 0
-        size = own * width
+        size = arity * width
         if not active[node]:  # it was set, to a value that is missing
-            total -= np.log(own)
+            total -= np.log(arity)
         if entered + operands * size > len(entries):
             return np.nan
         buckets[node, 1], buckets[node, 2] = multiplied, entered
@@ -114,9 +130,9 @@ def _eliminate(
         while operand >= 0:
             for at in range(links[operand, 2], links[operand, 3]):
                 stride_of[scopes[at, 0]] = scopes[at, 1]
-            for state in range(own):
+            for state in range(arity):
                 entries[entered + state] = links[operand, 1] + state * stride_of[node]
-            filled = own
+            filled = arity
             for at in range(low, scoped):
                 other = scopes[at, 0]
                 for cell in range(entered + filled, entered + filled * states[other]):
@@ -135,8 +151,8 @@ def _eliminate(
                     products[multiplied + cell] /= top
         for cell in range(width):
             summed = 0.0
-            for state in range(own):
-                summed += products[multiplied + cell * own + state]
+            for state in range(arity):
+                summed += products[multiplied + cell * arity + state]
             values[message + cell] = summed
         sent = nodes + node
         buckets[node, 3], links[sent, 1], links[sent, 2], links[sent, 3] = (
@@ -155,7 +171,7 @@ def _eliminate(
 
 @kernel
 def _distribute(
-    layout: Layout,
+    plan: Plan,
     scratch: Scratch,
     values: np.ndarray,
     flows: np.ndarray,
@@ -163,132 +179,104 @@ def _distribute(
     mass: float,
 ) -> None:
     """After `_eliminate`, share the row's mass among the entries by their posterior."""
-    states, order, nodes = layout.states, layout.order, len(layout.states)
-    links, scopes, buckets, _, entries, products = scratch
+    states, order, nodes = plan.states, plan.order, len(plan.states)
+    links, scopes, buckets, _, entries, products, _ = scratch
     for place in range(nodes - 1, -1, -1):
         node = order[place]
         if active[node] and links[node, 2] == links[node, 3]:
             flows[links[node, 1]] += mass
         if buckets[node, 0] < 0:
             continue
-        sent, own, width, start = nodes + node, states[node], 1, buckets[node, 1]
+        sent, arity, width, start = nodes + node, states[node], 1, buckets[node, 1]
         for at in range(links[sent, 2], links[sent, 3]):
             width *= states[scopes[at, 0]]
-        message, size = links[sent, 1], own * width
+        message, size = links[sent, 1], arity * width
         if links[sent, 2] == links[sent, 3]:
             flows[message] = mass
         for cell in range(width):
             share = flows[message + cell] / values[message + cell] if values[message + cell] else 0
             flows[message + cell] = 0
-            for state in range(own):
-                products[start + cell * own + state] *= share
+            for state in range(arity):
+                products[start + cell * arity + state] *= share
         for entered in range(buckets[node, 2], buckets[node, 3], size):
             for cell in range(size):
                 flows[entries[entered + cell]] += products[start + cell]
 
 
 @kernel
-def _redraw(layout: Layout, scratch: Scratch, draws: np.ndarray, seed: np.ndarray) -> None:
-    """After `_distribute`, draw the eliminated cells from their joint posterior."""
-    links, scopes, buckets, _, _, products = scratch
-    nodes = len(layout.states)
-    for node in layout.order[::-1]:
-        if buckets[node, 0] < 0:
-            continue
-        own, start, total = layout.states[node], buckets[node, 1], 0.0
-        for at in range(links[nodes + node, 2], links[nodes + node, 3]):
-            start += own * scopes[at, 1] * draws[scopes[at, 0]]
-        for state in range(own):
-            total += products[start + state]
-            if products[start + state] > total * draw_below(seed, 2**30) / 2**30:
-                draws[node] = state
+def _draw(
+    plan: Plan, scratch: Scratch, cells: np.ndarray, drawn: np.ndarray, seed: np.ndarray
+) -> None:
+    """After `_eliminate`, fill each line of `drawn` with a draw from the row's joint posterior.
+
+    The draws follow a randomly shifted lattice, so they spread more evenly than independent ones.
+    """
+    links, scopes, buckets, _, _, products, points = scratch
+    nodes = len(cells)
+    for at in range(len(drawn)):
+        for place in range(nodes - 1, -1, -1):
+            node = plan.order[place]
+            if cells[node] >= 0:
+                drawn[at, node] = cells[node]
+            if buckets[node, 0] < 0:
+                continue
+            step = plan.steps[node] if at else draw_below(seed, 2**30) / 2**30
+            points[node] = (points[node] + step) % 1
+            states, start, total = plan.states[node], buckets[node, 1], 0.0
+            for link in range(links[nodes + node, 2], links[nodes + node, 3]):
+                start += states * scopes[link, 1] * drawn[at, scopes[link, 0]]
+            for state in range(states):
+                total += products[start + state]
+            left, state = total * points[node] - products[start], 0
+            while left > 0 and state < states - 1:
+                state += 1
+                left -= products[start + state]
+            drawn[at, node] = state
 
 
 @kernel
-def expect(
-    layout: Layout,
+def infer(
+    plan: Plan,
     scratch: Scratch,
     values: np.ndarray,
     flows: np.ndarray,
-    codes: np.ndarray,
-    is_set: np.ndarray,
-    mass: np.ndarray,
-    draws: np.ndarray,
+    rows: Rows,
+    drawn: np.ndarray,
     seed: np.ndarray,
-    scores: np.ndarray,
 ) -> None:
-    """Score each row and, if `mass` is not empty, add its expected counts to `flows`.
+    """Score each row, add its expected counts to `flows`, and make its draws.
 
-    A row too entangled to sum out scores NaN. For its counts, random cells are held at their last
-    `draws` and the rest are summed out and redrawn, which is a step of blocked Gibbs sampling.
+    A row too entangled to sum out scores NaN. If it has draws, random cells are held at the first
+    and the rest are summed out and redrawn, which is a step of blocked Gibbs sampling.
     """
-    nodes = codes.shape[1]
+    codes, is_set, mass, ends, scores, posteriors = rows
+    nodes, size = codes.shape[1], plan.starts[-1]
     cells, active, needed = (
         np.zeros(nodes, np.int32),
         np.zeros(nodes, np.bool_),
         np.zeros(nodes, np.bool_),
     )
     for row in range(len(codes)):
+        first, last = ends[row], ends[row + 1]
+        # A missing cell with nothing observed below it sums to one, so only a draw needs it.
         for node in range(nodes):
             cells[node] = codes[row, node]
-            needed[node] = cells[node] >= 0
-        # A missing cell with nothing observed below it sums to one, and so is left out.
+            needed[node] = cells[node] >= 0 or (last > first and mass[row] == 0)
         for node in range(nodes - 1, -1, -1):
             active[node] = needed[node] and not is_set[row, node]
             if active[node]:
-                for at in range(layout.bounds[node], layout.bounds[node + 1]):
-                    needed[layout.members[at]] = True
-        score = scores[row] = _eliminate(layout, scratch, values, cells, active)
-        if not len(mass):
-            continue
-        while np.isnan(score):
+                for at in range(plan.bounds[node], plan.bounds[node + 1]):
+                    needed[plan.members[at]] = True
+        score = scores[row] = _eliminate(plan, scratch, values, cells, active)
+        while np.isnan(score) and last > first:
             for node in range(nodes):
                 if cells[node] < 0 and draw_below(seed, 2**30) < _HELD_SHARE * 2**30:
-                    cells[node] = draws[row, node]
-            score = _eliminate(layout, scratch, values, cells, active)
-        _distribute(layout, scratch, values, flows, active, mass[row])
-        if np.isnan(scores[row]):
-            _redraw(layout, scratch, draws[row], seed)
-
-
-@kernel
-def complete(
-    layout: Layout,
-    scratch: Scratch,
-    values: np.ndarray,
-    codes: np.ndarray,
-    ends: np.ndarray,
-    steps: np.ndarray,
-    seed: np.ndarray,
-    drawn: np.ndarray,
-) -> bool:
-    """Fill `drawn[ends[row]:ends[row + 1]]` from each row's posterior; False if out of reach.
-
-    A row's draws follow a randomly shifted lattice with these `steps`, so they spread more evenly
-    than independent ones would.
-    """
-    links, scopes, buckets, _, _, products = scratch
-    nodes = codes.shape[1]
-    active, points = np.ones(nodes, np.bool_), np.zeros(nodes)
-    for row in range(len(codes)):
-        if np.isnan(_eliminate(layout, scratch, values, codes[row], active)):
-            return False
-        for at in range(ends[row], ends[row + 1]):
-            for place in range(nodes - 1, -1, -1):
-                node = layout.order[place]
-                drawn[at, node] = codes[row, node]
-                if codes[row, node] >= 0:
-                    continue
-                step = draw_below(seed, 2**30) / 2**30 if at == ends[row] else steps[node]
-                points[node] = (points[node] + step) % 1
-                own, start, total = layout.states[node], buckets[node, 1], 0.0
-                for link in range(links[nodes + node, 2], links[nodes + node, 3]):
-                    start += own * scopes[link, 1] * drawn[at, scopes[link, 0]]
-                for state in range(own):
-                    total += products[start + state]
-                left, state = total * points[node] - products[start], 0
-                while left > 0 and state < own - 1:
-                    state += 1
-                    left -= products[start + state]
-                drawn[at, node] = state
-    return True
+                    cells[node] = drawn[first, node]
+            score = _eliminate(plan, scratch, values, cells, active)
+        if mass[row] == 0 or np.isnan(scores[row]):
+            _draw(plan, scratch, cells, drawn[first:last], seed)
+        if mass[row] > 0 and not np.isnan(score):
+            _distribute(plan, scratch, values, flows, active, mass[row])
+        for at in range(posteriors.shape[1]):
+            entry = size - posteriors.shape[1] + at
+            posteriors[row, at], flows[entry] = flows[entry], 0

@@ -5,30 +5,27 @@ other factor mentions. Factors range over unknown variables only: the known ones
 row of data, where in a table the factor starts. A step runs once for each distinct pair of
 starts, so rows that agree on some columns share that part of the work.
 
+That suits many passes over the same rows, as in EM from many starts. `inference` plans as it goes,
+which suits few passes over rows that each lack other cells.
+
 Every table lives in one array: the parameters, then a run of ones, then the steps' results.
 """
 
 import heapq
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from lowcit.latent._kernels import PLAIN, RESCALED, ROOT
-from lowcit.latent.model import LatentModel
-from lowcit.latent.patterns import number_keys
+from lowcit.networks._circuit_kernels import PLAIN, RESCALED, ROOT
+from lowcit.networks.patterns import number_keys
+from lowcit.networks.structure import MAX_TABLE_CELLS, Structure, TooLargeError, strides_of
 from lowcit.support.warnings import listed
 
-MAX_TABLE_CELLS = 2**23
 MAX_STORED = 2**28
 MAX_PRODUCTS = 2**31
 _FACTORS_BETWEEN_RESCALINGS = 10
-
-
-class TooLargeError(ValueError):
-    """The work asked for is past a limit, so a caller that can do without it may go on."""
 
 
 class Circuit(NamedTuple):
@@ -38,44 +35,6 @@ class Circuit(NamedTuple):
     """Where the two factors and the result start, for each distinct case of each step."""
     entries: np.ndarray
     """The offsets from those three starts, for each term of each step."""
-
-
-class Layout:
-    """Where the conditional tables of some nodes lie in a vector of parameters."""
-
-    def __init__(self, model: LatentModel, nodes: Sequence[int]) -> None:
-        self.model, self.nodes = model, nodes
-        cells = [model.cells(model.family(node)) for node in nodes]
-        self.size, self.largest = sum(cells), max(cells)
-        if self.size > MAX_TABLE_CELLS:
-            raise TooLargeError(
-                f"The model is too large: the conditional tables around "
-                f"{model.nodes[nodes[cells.index(self.largest)]]!r} have more than "
-                f"{MAX_TABLE_CELLS:,} cells. Give it fewer parents or fewer states."
-            )
-        self.start = dict(zip(nodes, np.cumsum([0, *cells[:-1]]).tolist(), strict=True))
-        sizes = np.array(model.shape(nodes))
-        self.widths = sizes.repeat(cells // sizes)
-        self.bounds = np.concatenate([[0], self.widths.cumsum()])
-        """Each conditional distribution lies between two neighbouring bounds."""
-
-    def totals(self, values: np.ndarray) -> np.ndarray:
-        """The sum of each conditional distribution, along the last axis."""
-        return np.add.reduceat(values, self.bounds[:-1], axis=-1)
-
-    def flatten(self, tables: dict[int, np.ndarray]) -> np.ndarray:
-        return np.concatenate([tables[node].ravel() for node in self.nodes])
-
-    def spread_totals(self, values: np.ndarray) -> np.ndarray:
-        """For each value, the sum of its conditional distribution."""
-        return self.totals(values).repeat(self.widths, axis=-1)
-
-    def tables(self, values: np.ndarray) -> dict[int, np.ndarray]:
-        shapes = {node: self.model.shape(self.model.family(node)) for node in self.nodes}
-        return {
-            node: values[start : start + math.prod(shapes[node])].reshape(shapes[node])
-            for node, start in self.start.items()
-        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,15 +48,8 @@ class Factor:
     """How many probabilities were multiplied since the last rescaling."""
 
 
-def strides_of(model: LatentModel, axes: Sequence[int]) -> dict[int, int]:
-    strides, step = {}, 1
-    for axis in reversed(axes):
-        strides[axis], step = step, step * model.sizes[axis]
-    return strides
-
-
 class CircuitBuilder:
-    def __init__(self, model: LatentModel, parameters: int, ones: int) -> None:
+    def __init__(self, model: Structure, parameters: int, ones: int) -> None:
         self._model, self._one = model, parameters
         self.stored = parameters + ones
         self.products = 0

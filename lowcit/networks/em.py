@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lowcit.latent import _kernels
-from lowcit.latent.estimation.likelihood import DistrictLikelihood
+from lowcit.networks import _circuit_kernels
+from lowcit.networks.likelihood import DistrictLikelihood
+from lowcit.networks.structure import Tables
 from lowcit.support.progress import progress
-
-Tables = dict[int, np.ndarray]
 
 _FIRST_CYCLES = 4
 _MAX_START_CELLS = 2**26
@@ -30,7 +29,7 @@ class Effort:
 @dataclass(frozen=True, eq=False)
 class Estimate:
     tables: Tables
-    """By node position, with the axes of `LatentModel.family`; none for a hidden dead end."""
+    """By node position, with the axes of `Structure.family`; none for a hidden dead end."""
     log_likelihood: float
     converged: bool
     iterations: int
@@ -105,7 +104,7 @@ def _race(
         limit = min(run.steps + steps, effort.max_iter)
         while not run.converged and run.steps < limit:
             cycles = min(at_once, (limit - run.steps + 2) // 3)
-            run.score, run.reach, taken, run.converged = _kernels.climb(
+            run.score, run.reach, taken, run.converged = _circuit_kernels.climb(
                 problem, run.theta, spare, run.reach, cycles, effort.tolerance
             )
             run.steps += taken
