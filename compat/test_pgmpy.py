@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from pgmpy.base import DAG, PDAG
+from pgmpy.base import ADMG, DAG, PDAG
 from pgmpy.causal_discovery import PC, ExpertKnowledge, HillClimbSearch
 from pgmpy.ci_tests import ChiSquare, GSq, PillaiTrace
 from pgmpy.inference import VariableElimination
@@ -267,3 +267,13 @@ def test_a_mixed_table_is_cross_validated(design):
     frame = mixed_table(600).assign(n=np.arange(600) % 3 + 1)
     search = GridSearchCV(LowCIT(**design), {"penalty": [500, 1]}, cv=2, error_score="raise")
     assert search.fit(frame).best_params_ == {"penalty": 1}
+
+
+def test_bidirected_edges_are_not_read_as_undirected():
+    with pytest.raises(TypeError, match="not ADMG"):
+        lowcit.to_cpdag(ADMG([("a", "b")], [("b", "c")]))
+
+
+def test_a_search_space_by_name_is_refused_with_the_remedy():
+    with pytest.raises(ValueError, match="Leave out a strategy"):
+        lowcit.learn(base_table(), knowledge=ExpertKnowledge(search_space="marginally_dependent"))

@@ -7,13 +7,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from pgmpy import config
+from pgmpy.causal_discovery._base import _BaseCausalDiscovery
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lowcit.data import as_frame
 from lowcit.graphs import Knowledge
 from lowcit.graphs.knowledge import list_order, read_knowledge
 from lowcit.learning import learn
-from lowcit.pgmpy._compat import BaseCausalDiscovery
 from lowcit.pgmpy.graphs import to_pdag
 from lowcit.pgmpy.scoring import find_metric, score_on_data
 from lowcit.support.arguments import RandomState, check_alpha, check_choice, check_count
@@ -22,7 +22,7 @@ from lowcit.support.hosts import host_of
 _ANYTHING = {"dtype": None, "ensure_all_finite": False}
 
 
-class LowCIT(BaseCausalDiscovery):
+class LowCIT(_BaseCausalDiscovery):
     """Structure learning from independence tests of low order; see `lowcit.learn`.
 
     Parameters

@@ -1,6 +1,5 @@
 """Converting graphs between networkx and pgmpy."""
 
-import inspect
 from typing import Any
 
 import networkx as nx
@@ -11,13 +10,7 @@ from lowcit.data import label_key
 
 def to_networkx(graph: Any) -> nx.DiGraph:
     """A plain copy, in which latents have the attribute `latent`."""
-    if isinstance(graph, nx.DiGraph) and not graph.is_multigraph():
-        arcs = list(graph.edges())
-    elif isinstance(graph, PDAG):  # a multigraph after version 1.1
-        undirected = list(graph.undirected_edges)
-        arcs = [*graph.directed_edges, *undirected, *((b, a) for a, b in undirected)]
-        arcs.sort(key=lambda arc: (label_key(arc[0]), label_key(arc[1])))
-    else:
+    if not isinstance(graph, nx.DiGraph) or graph.is_multigraph():
         raise TypeError(
             f"A pgmpy graph must be a DAG or PDAG, not {type(graph).__name__}. "
             "Write a hidden common cause as a latent node of a DAG."
@@ -25,7 +18,7 @@ def to_networkx(graph: Any) -> nx.DiGraph:
     latents = getattr(graph, "latents", ())
     plain = nx.DiGraph()
     plain.add_nodes_from((node, {"latent": node in latents}) for node in graph.nodes())
-    plain.add_edges_from(arcs)
+    plain.add_edges_from(graph.edges())
     return plain
 
 
@@ -41,10 +34,6 @@ def to_pdag(cpdag: nx.DiGraph) -> PDAG:
     directed = [(a, b) for a, b in cpdag.edges if not cpdag.has_edge(b, a)]
     both_ways = [(a, b) for a, b in cpdag.edges if cpdag.has_edge(b, a)]
     undirected = [(a, b) for a, b in both_ways if label_key(a) < label_key(b)]
-    if "edge_list" in inspect.signature(PDAG.__init__).parameters:  # after version 1.1
-        typed = [(a, b, "->") for a, b in directed] + [(a, b, "--") for a, b in undirected]
-        pdag = PDAG(edge_list=typed)
-    else:
-        pdag = PDAG(directed, undirected)
+    pdag = PDAG(directed, undirected)
     pdag.add_nodes_from(cpdag)
     return pdag

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pgmpy import ci_tests
+from pgmpy.ci_tests._base import _BaseCITest
 
 from lowcit.data import Dataset, Reading
 from lowcit.independence.choice import TestChoice, choose_test
 from lowcit.independence.outside import Answer, Ask, ask_on_cases, holds_all_rows
-from lowcit.pgmpy._compat import BaseCITest
 from lowcit.pgmpy.registry import MixedTest
 
 _EXPORTED: list[Any] = [item for item in vars(ci_tests).values() if isinstance(item, type)]
 _CLASSES = {
     test_class.get_class_tag("name"): test_class
     for test_class in _EXPORTED
-    if BaseCITest in test_class.__mro__[1:] and test_class.get_class_tag("requires_data")
+    if _BaseCITest in test_class.__mro__[1:] and test_class.get_class_tag("requires_data")
 }
 
 
@@ -39,7 +39,7 @@ def choose(test: Any) -> TestChoice:
     """A test by its name, its class, or an object."""
     test = _CLASSES[test.lower()] if isinstance(test, str) else test
     test_class = test if isinstance(test, type) else type(test)
-    if not issubclass(test_class, BaseCITest):
+    if not issubclass(test_class, _BaseCITest):
         raise TypeError(f"pgmpy's {test_class.__name__} is not an independence test.")
     if issubclass(test_class, MixedTest):
         return choose_test("auto")

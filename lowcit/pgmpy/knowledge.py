@@ -10,17 +10,12 @@ from pgmpy import causal_discovery
 from lowcit.graphs import Knowledge
 from lowcit.support.warnings import listed
 
-_FIELDS = ("required_edges", "forbidden_edges", "temporal_order", "search_space")
-
 
 def to_knowledge(expert: Any, labels: Sequence[Hashable]) -> Knowledge:
     """The same rules; a search space forbids every arrow that it does not list."""
-    # By its fields, since pgmpy may hold more than one class of this name.
-    if not all(hasattr(expert, field) for field in _FIELDS):
+    if not isinstance(expert, causal_discovery.ExpertKnowledge):
         raise TypeError(f"pgmpy's {type(expert).__name__} is not background knowledge.")
     forbidden = list(expert.forbidden_edges or ())
-    for root in getattr(expert, "root_nodes", None) or ():  # after version 1.1
-        forbidden += [(label, root) for label in labels if label != root]
     if expert.search_space:
         # Version 1.1 turns a strategy's name into the set of its letters.
         if any(isinstance(pair, str) for pair in expert.search_space):

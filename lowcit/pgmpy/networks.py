@@ -76,11 +76,9 @@ def standard_network(name: str) -> Network:
     folder = files("pgmpy") / "utils" / "example_models"
     shipped = {
         file.name.removesuffix(".bif.gz"): file
-        for file in (folder.iterdir() if folder.is_dir() else ())
+        for file in folder.iterdir()
         if file.name.endswith(".bif.gz")
     }
-    if not shipped:
-        raise FileNotFoundError("This version of pgmpy ships no networks; version 1.1 does.")
     text = gzip.decompress(shipped[check_choice(name, "name", sorted(shipped))].read_bytes())
     model = BIFReader(string=text.decode()).get_model()
     dag, tables = nx.DiGraph(), {}

@@ -3,14 +3,15 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+from pgmpy.ci_tests._base import _BaseCITest
+
 from lowcit.data import read_dataset
 from lowcit.families import Families
 from lowcit.independence.choice import ask_directly, default_test
-from lowcit.pgmpy._compat import BaseCITest
 from lowcit.support.warnings import listed
 
 
-class MixedTest(BaseCITest):
+class MixedTest(_BaseCITest):
     """The default test of `lowcit.learn`, for pgmpy's `PC` and its metrics.
 
     It keeps its level for any mix of nominal, ordinal and continuous columns, and allows for

@@ -26,7 +26,6 @@ def find_metric(metric: Any, on_data: bool) -> Any:
         return metrics.CorrelationScore(score=accuracy_score) if on_data else metrics.SHD()
     if not isinstance(metric, str):
         return metric
-    # pgmpy's own look-up changes its name and its arguments after version 1.1.
     named = {
         exported.get_class_tag("name"): exported
         for exported in vars(metrics).values()

@@ -8,6 +8,7 @@ import networkx as nx
 import pandas as pd
 from pgmpy import config
 from pgmpy.base import DAG, PDAG
+from pgmpy.metrics._base import _BaseUnsupervisedMetric
 
 from lowcit.data import label_key
 from lowcit.latent.algebra.derivation import MAX_CONSTRAINTS
@@ -16,12 +17,11 @@ from lowcit.latent.checks.report import NOT_REJECTED, REJECTED, UNTESTABLE, Find
 from lowcit.latent.estimation.fitting import draw_seed
 from lowcit.latent.model import LatentModel, as_mapping
 from lowcit.latent.observations import read_observations, refuse_extra_states
-from lowcit.pgmpy._compat import BaseUnsupervisedMetric
 from lowcit.pgmpy.latent_networks import read_network
 from lowcit.support.arguments import RandomState, check_alpha, check_count
 
 
-class HiddenVariableCheck(BaseUnsupervisedMetric):
+class HiddenVariableCheck(_BaseUnsupervisedMetric):
     """A pgmpy metric that accepts latents: the p-value of `lowcit.latent.check`.
 
     Higher is better, and a value of `alpha` or less rejects the graph. If nothing can be tested

@@ -4,16 +4,20 @@ Likelihoods of families on different rows cannot be compared, so the search fill
 cells by stochastic EM, which is unbiased where they are missing at random.
 """
 
+import networkx as nx
 import numpy as np
+from scipy.sparse import csgraph
 
 from lowcit.data import Dataset
 from lowcit.data._layout import MISSING, Counts
 from lowcit.data.counts import prepare_counts
-from lowcit.search._imputation_kernels import count_cells, redraw_column
-from lowcit.support.jit import new_seed
-from lowcit.support.workers import spans
+from lowcit.networks.inference import Inference
+from lowcit.networks.structure import Structure, conditional, count
 
-_SWEEPS = 8
+_SWEEPS = 2
+_PRIOR_ROWS = 0.5
+_WORK_FOR_A_CELL = 50
+"""The products that a row may take for each column, before its cells are drawn a few at a time."""
 _MAX_ROWS = 200_000
 """Beyond so many incomplete cases, several of one pattern are filled together."""
 
@@ -28,7 +32,7 @@ class Imputer:
         derived: dict[int, list[int]],
         rng: np.random.Generator,
     ) -> None:
-        self.counts, self.seed = dataset.counts, new_seed(rng)
+        self.counts, self.rng = dataset.counts, rng
         nodes, weights = len(dataset.kinds), self.counts.weights
         codes = _filled_from_copies(dataset, derived)
         lacking = (self.counts.incomplete[:nodes] & counted).nonzero()[0]
@@ -38,55 +42,50 @@ class Imputer:
         rank = np.arange(len(rows)) - (copies.cumsum() - copies)[rows]
         self.weights = (weights // copies)[rows] + (rank < (weights % copies)[rows])
         self.codes = codes.take(rows, axis=1)
-        self.missing = {
-            node: (self.codes[node] == MISSING).nonzero()[0] for node in lacking.tolist()
-        }
-        for node, own in self.missing.items():
-            seen = (
-                np.bincount(codes[node], weights + 1e-9, MISSING + 1)[: self.counts.states[node]]
-                + 1e-9
-            )
-            self.codes[node, own] = rng.choice(len(seen), len(own), p=seen / seen.sum())
-        kept = np.vstack([np.ones(len(rows), bool), self.codes[nodes:] == 0])
-        self.by_layer = kept * (self.weights * self.counts.unit)
-        self.layers = np.maximum(self.counts.filter_of - nodes + 1, 0)
+        self.missing = {node: self.codes[node] == MISSING for node in lacking.tolist()}
+        for node, gaps in self.missing.items():
+            seen = np.bincount(codes[node], weights + 1e-9, MISSING + 1)[: self.counts.states[node]]
+            self.codes[node, gaps] = rng.choice(len(seen), gaps.sum(), p=conditional(seen, 1e-9))
+        self.mass = self.weights * self.counts.unit
+        filters = enumerate(self.counts.filter_of[:nodes].tolist())
+        self.is_set = {node: self.codes[at] != 0 for node, at in filters if at >= 0}
 
     def redraw(self, parents: list[list[int]]) -> Counts:
-        """Gibbs sweeps with the tables integrated out; returns the completed table."""
-        states, rows = self.counts.states[: len(parents)], self.codes.shape[1]
-        # A table with far more cells than rows is hashed into a smaller one.
-        sizes = np.ones(len(parents), np.int64)
-        strata = np.zeros((len(parents), rows), np.int64)
-        touched: dict[int, list[tuple[int, int]]] = {node: [(node, 0)] for node in self.missing}
-        involved = [n for n, own in enumerate(parents) if not touched.keys().isdisjoint([n, *own])]
-        for node in involved:
-            sizes[node] = min(states[parents[node]].prod(dtype=float), 1 + 8 * rows // states[node])
-            stride = 1
-            for parent in parents[node]:
-                touched.get(parent, []).append((node, stride))
-                strata[node] += stride * self.codes[parent].astype(np.int64)
-                stride = stride * int(states[parent]) % sizes[node]
-        starts = np.append(0, np.cumsum(sizes * (states + 1)))
-        tables = (
-            self.codes,
-            states,
-            strata,
-            sizes,
-            starts,
-            np.zeros(starts[-1]),
-            self.by_layer,
-            self.layers,
-        )
-        for node in involved:
-            count_cells(*tables, node)
-        chances = np.empty(states.max())
+        """Fit the tables and draw from them, in turn; returns the completed table."""
+        states, rows = self.counts.states[: len(parents)].tolist(), self.codes.shape[1]
+        model = Structure(states, (_affordable(given, states, rows) for given in parents))
+        nodes = [node for node in model.order if self.missing.keys() & model.family(node)]
+        gapped = np.logical_or.reduce(list(self.missing.values())).nonzero()[0]
+        codes = self.codes[: len(states)].astype(np.int16)  # MISSING becomes -1
+        evidence = codes[:, gapped]
+        for node, gaps in self.missing.items():
+            evidence[node, gaps[gapped]] = -1
+        is_set = {node: cells[gapped] for node, cells in self.is_set.items()}
+        work = _WORK_FOR_A_CELL * evidence.size
+        inference = Inference(model, nodes, dict(enumerate(evidence)), is_set, work=work)
         for _ in range(_SWEEPS):
-            for node, own in self.missing.items():
-                families = np.array(touched[node])
-                for start, stop in spans(len(own), 1e-8 * states[node] * len(families)):
-                    redraw_column(*tables, families, own[start:stop], self.seed, chances)
-        known = self.counts.states, self.weights, self.counts.unit
-        return prepare_counts(self.codes.copy(), *known, filter_of=self.counts.filter_of)
+            tables = {}
+            for node in nodes:
+                family, mass = model.family(node), self.mass * ~self.is_set.get(node, np.False_)
+                counts = count(codes[list(family)], model.shape(family), mass)
+                tables[node] = conditional(counts, _PRIOR_ROWS / states[node])
+            start = dict(enumerate(codes[:, gapped].clip(0)))
+            drawn = inference.draw(tables, np.ones_like(gapped), self.rng, start)
+            for node in self.missing:
+                self.codes[node, gapped] = codes[node, gapped] = drawn[node]
+        return prepare_counts(
+            self.codes.copy(),
+            self.counts.states,
+            self.weights,
+            self.counts.unit,
+            filter_of=self.counts.filter_of,
+        )
+
+
+def _affordable(parents: list[int], states: list[int], rows: int) -> list[int]:
+    """The parents of fewest states, as many as leave no more strata than rows."""
+    ranked = np.array(sorted(parents, key=states.__getitem__), int)
+    return ranked[np.cumprod(np.take(states, ranked), dtype=float) <= rows].tolist()
 
 
 def _filled_from_copies(dataset: Dataset, derived: dict[int, list[int]]) -> np.ndarray:
@@ -104,14 +103,8 @@ def _filled_from_copies(dataset: Dataset, derived: dict[int, list[int]]) -> np.n
     return codes
 
 
-def strongest_forest(ties: np.ndarray) -> list[list[int]]:
-    """Chow and Liu's tree over the positive ties, by Prim's algorithm, as each node's parents."""
-    parents: list[list[int]] = [[] for _ in ties]
-    best, source = np.zeros(len(ties)), np.zeros(len(ties), int)
-    for _ in ties:
-        node = int(best.argmax())
-        parents[node] = [int(source[node])] if best[node] > 0 else []
-        best[node] = -1
-        closer = (best >= 0) & (ties[node] > best)
-        best[closer], source[closer] = ties[node, closer], node
-    return parents
+def strongest_forest(associations: np.ndarray) -> list[list[int]]:
+    """Chow and Liu's tree over the positive associations, as each node's parents."""
+    forest = nx.from_scipy_sparse_array(csgraph.minimum_spanning_tree(-associations))
+    above = {child: parent for parent, child in nx.dfs_edges(forest)}
+    return [[above[node]] if node in above else [] for node in forest]
