@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowcit.support.jit import draw_below, kernel
+from lowcit.support.jit import draw_below, inner_kernel, lean_kernel
 
 _OPERANDS_BETWEEN_RESCALINGS = 8
 _HELD_SHARE = 0.2
@@ -56,6 +56,9 @@ class Scratch(NamedTuple):
     """For each operand of a bucket, its entry of `values` for each cell of the product."""
     products: np.ndarray
     points: np.ndarray
+    cells: np.ndarray
+    marks: np.ndarray
+    """For each node: whether its table is in the row's product, and whether its cell is needed."""
 
 
 def new_scratch(plan: Plan, budget: int) -> Scratch:
@@ -68,16 +71,18 @@ def new_scratch(plan: Plan, budget: int) -> Scratch:
         np.zeros(budget, np.int64),
         np.zeros(budget),
         np.zeros(nodes),
+        np.zeros(nodes, np.int32),
+        np.zeros((2, nodes), np.bool_),
     )
 
 
-@kernel
+@inner_kernel
 def _eliminate(
     plan: Plan, scratch: Scratch, values: np.ndarray, cells: np.ndarray, active: np.ndarray
 ) -> float:
     """The log-probability of the known cells, or NaN if that does not fit in the scratch."""
     states, bounds, members, strides, starts, order, rank, _ = plan
-    links, scopes, buckets, stride_of, entries, products, _ = scratch
+    links, scopes, buckets, stride_of, entries, products = scratch[:6]
     nodes, total, scoped = len(states), 0.0, 0
     for node in range(nodes):
         buckets[node, 0] = -1
@@ -169,7 +174,7 @@ def _eliminate(
     return total
 
 
-@kernel
+@inner_kernel
 def _distribute(
     plan: Plan,
     scratch: Scratch,
@@ -180,7 +185,7 @@ def _distribute(
 ) -> None:
     """After `_eliminate`, share the row's mass among the entries by their posterior."""
     states, order, nodes = plan.states, plan.order, len(plan.states)
-    links, scopes, buckets, _, entries, products, _ = scratch
+    links, scopes, buckets, _, entries, products = scratch[:6]
     for place in range(nodes - 1, -1, -1):
         node = order[place]
         if active[node] and links[node, 2] == links[node, 3]:
@@ -203,7 +208,7 @@ def _distribute(
                 flows[entries[entered + cell]] += products[start + cell]
 
 
-@kernel
+@inner_kernel
 def _draw(
     plan: Plan, scratch: Scratch, cells: np.ndarray, drawn: np.ndarray, seed: np.ndarray
 ) -> None:
@@ -211,7 +216,7 @@ def _draw(
 
     The draws follow a randomly shifted lattice, so they spread more evenly than independent ones.
     """
-    links, scopes, buckets, _, _, products, points = scratch
+    links, scopes, buckets, _, _, products, points = scratch[:7]
     nodes = len(cells)
     for at in range(len(drawn)):
         for place in range(nodes - 1, -1, -1):
@@ -234,7 +239,7 @@ def _draw(
             drawn[at, node] = state
 
 
-@kernel
+@lean_kernel
 def infer(
     plan: Plan,
     scratch: Scratch,
@@ -251,11 +256,7 @@ def infer(
     """
     codes, is_set, mass, ends, scores, posteriors = rows
     nodes, size = codes.shape[1], plan.starts[-1]
-    cells, active, needed = (
-        np.zeros(nodes, np.int32),
-        np.zeros(nodes, np.bool_),
-        np.zeros(nodes, np.bool_),
-    )
+    cells, active, needed = scratch.cells, scratch.marks[0], scratch.marks[1]
     for row in range(len(codes)):
         first, last = ends[row], ends[row + 1]
         # A missing cell with nothing observed below it sums to one, so only a draw needs it.
