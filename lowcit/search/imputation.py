@@ -43,15 +43,15 @@ class Imputer:
         self.weights = (weights // copies)[rows] + (rank < (weights % copies)[rows])
         self.codes = codes.take(rows, axis=1)
         self.missing = {node: self.codes[node] == MISSING for node in lacking.tolist()}
-        for node, gaps in self.missing.items():
-            seen = np.bincount(codes[node], weights + 1e-9, MISSING + 1)[: self.counts.states[node]]
-            self.codes[node, gaps] = rng.choice(len(seen), gaps.sum(), p=conditional(seen, 1e-9))
         self.mass = self.weights * self.counts.unit
         filters = enumerate(self.counts.filter_of[:nodes].tolist())
         self.is_set = {node: self.codes[at] != 0 for node, at in filters if at >= 0}
 
     def redraw(self, parents: list[list[int]]) -> Counts:
-        """Fit the tables and draw from them, in turn; returns the completed table."""
+        """Draw the tables and the missing cells in turn; returns the completed table.
+
+        The very first tables are counted on the rows that are complete for each family.
+        """
         states, rows = self.counts.states[: len(parents)].tolist(), self.codes.shape[1]
         model = Structure(states, (_affordable(given, states, rows) for given in parents))
         nodes = [node for node in model.order if self.missing.keys() & model.family(node)]
@@ -68,7 +68,10 @@ class Imputer:
             for node in nodes:
                 family, mass = model.family(node), self.mass * ~self.is_set.get(node, np.False_)
                 counts = count(codes[list(family)], model.shape(family), mass)
-                tables[node] = conditional(counts, _PRIOR_ROWS / states[node])
+                # Drawn, not fitted: a fitted table would hand each row its last draw back.
+                tables[node] = conditional(
+                    self.rng.gamma(counts + _PRIOR_ROWS / states[node]), 1e-9
+                )
             start = dict(enumerate(codes[:, gapped].clip(0)))
             drawn = inference.draw(tables, np.ones_like(gapped), self.rng, start)
             for node in self.missing:
