@@ -30,7 +30,7 @@ def fit_network(
         raise ValueError(f"prior must be 'auto', or None for maximum likelihood, not {prior!r}.")
     if not isinstance(binned, bool | np.bool_):
         raise TypeError(f"binned must be True or False, not {binned!r}.")
-    frame = as_frame(data)
+    frame = schema.notation.apply(as_frame(data))
     if not schema.variables:
         raise ValueError("There is nothing to fit: every column is an identifier or ignored.")
     if absent := [label for label in schema.variables if label not in frame.columns]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from lowcit.data import Dataset, as_frame, label_key
 from lowcit.data.bins import Bins, Sketch
+from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column, read_columns
 from lowcit.data.design import Design, read_design
 from lowcit.data.kinds import UNDECIDED, classify
@@ -78,6 +79,9 @@ class Schema:
     counts: Hashable
     weights: Hashable
     experiments: Experiments | None
+    notation: Notation
+    time: Hashable
+    groups: Hashable
     repeats: tuple[int, float] = (0, 1.0)
     """The length of the learned table, and how many times it held each case."""
 
@@ -105,6 +109,9 @@ class Schema:
             source.design.counts_label,
             source.design.weights_label,
             experiments,
+            source.notation,
+            source.design.time_label,
+            source.design.groups_label,
             (len(source.frame), dataset.design.repeats),
         )
 
@@ -177,7 +184,7 @@ class Schema:
 
     def discretize(self, dag: nx.DiGraph, data: Any) -> pd.DataFrame:
         """The network's columns of `data`, as categoricals over its states."""
-        frame, codings = as_frame(data, least_rows=0), self.codings(dag)
+        frame, codings = self.notation.apply(as_frame(data, least_rows=0)), self.codings(dag)
         if not (labels := [label for label in frame.columns if label in codings]):
             raise ValueError(f"data has none of the network's columns, {listed(codings)}.")
         binned, unknown = frame[labels].copy(deep=False), []

@@ -26,6 +26,8 @@ class MixedTest(_BaseCITest):
         As in `lowcit.learn`.
     use_cache : bool
         Whether answers are kept.
+    literal : optional
+        As in `lowcit.learn`.
 
     Attributes
     ----------
@@ -59,10 +61,14 @@ class MixedTest(_BaseCITest):
         counts: Hashable = None,
         weights: Hashable = None,
         use_cache: bool = True,
+        literal: Any = (),
     ) -> None:
         self.data, self.kinds, self.counts, self.weights = data, kinds, counts, weights
+        self.literal = literal
         super().__init__(use_cache=use_cache)
-        self._dataset = dataset = read_dataset(data, kinds=kinds, counts=counts, weights=weights)
+        self._dataset = dataset = read_dataset(
+            data, kinds=kinds, counts=counts, weights=weights, literal=literal
+        )
         self._test = default_test(Families.of(dataset), alpha=0.05)  # only its p-values are used
         self._nodes = {label: node for node, label in enumerate(dataset.labels)}
 

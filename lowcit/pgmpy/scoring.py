@@ -42,6 +42,7 @@ def score_on_data(metric: Any, frame: pd.DataFrame, graph: Any, result: Result) 
     """The metric's value, with the columns that the learner ignored left out."""
     if absent := [node for node in graph if node not in frame.columns]:
         raise ValueError(f"X lacks the columns {listed(absent)} of the learned graph.")
+    frame = result.schema.notation.apply(frame)
     typed, ignored = frame.copy(deep=False), []
     for column in read_columns(frame[list(graph)]):
         kind = result.kinds[column.label]
