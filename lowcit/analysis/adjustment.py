@@ -1,13 +1,15 @@
-"""Minimum adjustment sets, in a DAG or in every DAG of an equivalence class."""
+"""Adjustment sets: a safe one for a learned result, and a minimum one for a given graph."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import networkx as nx
 
+from lowcit.analysis.confounders import find_roles, reached_from
 from lowcit.graphs.dags import find_cycle_text, read_graph
 from lowcit.graphs.equivalence import class_of, to_dag
 from lowcit.graphs.separators import find_minimum_d_separator, read_nodes
+from lowcit.learning.result import Result
 from lowcit.support.warnings import listed
 
 
@@ -19,18 +21,25 @@ def find_adjustment_set(
     weight: Mapping[Hashable, float] | None = None,
     restricted: Any = None,
 ) -> set[Hashable] | None:
-    """Find a smallest, or cheapest, set to adjust for in estimating a total causal effect.
+    """Find a set of columns to adjust for in estimating a total causal effect.
 
-    The set meets the adjustment criterion of Perković, Kalisch and Maathuis (2017) in every DAG
-    that the graph stands for. It is a minimum d-separator in the proper back-door graph (van der
-    Zander, Liśkiewicz and Textor 2014). Among equal sets it is the nearest to the outcome.
+    A learned result may lack weak arrows, so its set is a generous one: the parents of the
+    treatment, the mediators and the outcome, less all that may follow the treatment. A direction
+    of probability below 0.95 counts as open. Tiers, an `order` and exogenous columns say what
+    comes first even where there is no arrow.
+
+    Any other graph is taken as true, as is a result's `cpdag` when `weight` is given. The set is
+    then the smallest, or cheapest, that meets the adjustment criterion of Perković, Kalisch and
+    Maathuis (2017) in every DAG that the graph stands for. It is a minimum d-separator in the
+    proper back-door graph (van der Zander, Liśkiewicz and Textor 2014), and among equal sets the
+    nearest to the outcome.
 
     Parameters
     ----------
     graph : Result, or a graph of networkx, pgmpy or causal-learn
-        A DAG, a CPDAG, or a CPDAG that knowledge or experiments have directed further. A result
-        stands for its `cpdag`. In networkx, an undirected edge is both arcs, and a latent is a
-        node with ``latent=True``. The graph must show every common cause, so a PAG is refused.
+        A DAG, a CPDAG, or a CPDAG that knowledge or experiments have directed further. In networkx,
+        an undirected edge is both arcs, and a latent is a node with ``latent=True``. The graph
+        must show every common cause, so a PAG is refused.
     treatment : node or collection of nodes
         Several treatments are set together.
     outcome : node or collection of nodes
@@ -43,9 +52,13 @@ def find_adjustment_set(
     Returns
     -------
     set or None
-        None if no set is valid, as when the effect depends on a direction that the graph leaves
-        open. The empty set means that no adjustment is needed, so test the result with
-        ``is None``.
+        None if no set is valid, as when a column that may follow the treatment may be a
+        confounder instead. The empty set means that no adjustment is needed, so test the result
+        with ``is None``.
+
+    See Also
+    --------
+    estimate_effect : The effect itself, with an interval.
 
     Examples
     --------
@@ -61,25 +74,43 @@ def find_adjustment_set(
     ignored = {label for label, kind in getattr(graph, "kinds", {}).items() if kind == "ignored"}
     treatments = read_nodes(pdag, treatment, "treatment")
     outcomes = read_nodes(pdag, outcome, "outcome")
-    _check_roles(treatments, outcomes, ignored)
+    check_roles(treatments, outcomes, ignored)
     eligible = set(pdag) if restricted is None else read_nodes(pdag, restricted, "restricted")
     eligible -= ignored | {node for node, latent in pdag.nodes(data="latent") if latent}
 
+    if isinstance(graph, Result) and weight is None:
+        return _safe_set(graph, treatments, outcomes, eligible)
     # If the class is amenable, its DAGs all have the same adjustment sets, so any one will do.
     dag, mpdag = _member_and_class(pdag)
+    found = _block_back_doors(dag, treatments, outcomes, eligible, weight=weight)
+    return found if _is_amenable(mpdag, treatments, outcomes) else None
+
+
+def _safe_set(
+    result: Result, treatments: set[Any], outcomes: set[Any], eligible: set[Any]
+) -> set[Hashable] | None:
+    pairs = [find_roles(result, x, y) for x in treatments for y in outcomes]
+    if any(roles.reverse or roles.unsettled - treatments for roles in pairs):
+        return None
+    wanted = set().union(*(roles.adjustment for roles in pairs))
+    if len(pairs) == 1 and wanted <= eligible:
+        return wanted
+    eligible = eligible.difference(treatments, outcomes, *(roles.following for roles in pairs))
+    return _block_back_doors(result.dag, treatments, outcomes, eligible, included=wanted & eligible)
+
+
+def _block_back_doors(
+    dag: nx.DiGraph, treatments: set[Any], outcomes: set[Any], eligible: set[Any], **options: Any
+) -> set[Hashable] | None:
     causal = _causal_nodes(dag, treatments, outcomes)
     back_door = nx.DiGraph(dag)
     back_door.remove_edges_from(
         [arrow for arrow in dag.out_edges(treatments) if arrow[1] in causal]
     )
-    found = find_minimum_d_separator(
-        back_door,
-        outcomes,
-        treatments,
-        restricted=eligible - _reached_from(dag, causal),
-        weight=weight,
+    restricted = eligible - reached_from(dag, causal)
+    return find_minimum_d_separator(
+        back_door, outcomes, treatments, restricted=restricted, **options
     )
-    return found if _is_amenable(mpdag, treatments, outcomes) else None
 
 
 def _read_without_marks(graph: Any) -> nx.DiGraph:
@@ -93,7 +124,7 @@ def _read_without_marks(graph: Any) -> nx.DiGraph:
     )
 
 
-def _check_roles(treatments: set[Any], outcomes: set[Any], ignored: set[Any]) -> None:
+def check_roles(treatments: set[Any], outcomes: set[Any], ignored: set[Any]) -> None:
     if not treatments or not outcomes:
         raise ValueError("treatment and outcome must each hold at least one node.")
     if shared := treatments & outcomes:
@@ -120,15 +151,11 @@ def _member_and_class(pdag: nx.DiGraph) -> tuple[nx.DiGraph, nx.DiGraph]:
     return dag, class_of(dag, is_directed)
 
 
-def _reached_from(graph: nx.DiGraph, nodes: set[Hashable]) -> set[Hashable]:
-    return {node for layer in nx.bfs_layers(graph, list(nodes)) for node in layer}
-
-
 def _causal_nodes(dag: nx.DiGraph, treatments: set[Any], outcomes: set[Any]) -> set[Hashable]:
     """The nodes of the directed paths from a treatment to an outcome that pass no treatment."""
-    rest = nx.restricted_view(dag, treatments, [])
+    others = nx.restricted_view(dag, treatments, [])
     children = {child for _, child in dag.out_edges(treatments)} - treatments
-    return _reached_from(rest, children) & _reached_from(nx.reverse_view(rest), outcomes)
+    return reached_from(others, children) & reached_from(nx.reverse_view(others), outcomes)
 
 
 def _is_amenable(mpdag: nx.DiGraph, treatments: set[Any], outcomes: set[Any]) -> bool:
@@ -141,7 +168,7 @@ def _is_amenable(mpdag: nx.DiGraph, treatments: set[Any], outcomes: set[Any]) ->
     for treatment in treatments:
         undirected = set(mpdag.pred[treatment]) & set(mpdag.succ[treatment])
         barred = treatments | (set(mpdag.pred[treatment]) - undirected)
-        rest = nx.restricted_view(mpdag, barred, [])
-        if outcomes & _reached_from(rest, undirected - barred):
+        others = nx.restricted_view(mpdag, barred, [])
+        if outcomes & reached_from(others, undirected - barred):
             return False
     return True

@@ -114,8 +114,8 @@ def test_a_latent_is_never_chosen():
 def test_a_result_stands_for_its_class():
     table = base_table()
     result = lowcit.learn(table)
-    for graph in (result, result.to_causallearn()):
-        assert find_adjustment_set(graph, "C", "E") == set()
+    assert find_adjustment_set(result.to_causallearn(), "C", "E") == set()
+    assert find_adjustment_set(result, "C", "E", weight=dict.fromkeys(table, 1)) == set()
     chain = table[["C", "D", "E"]]
     assert find_adjustment_set(lowcit.learn(chain), "C", "E") is None
     narrowed = lowcit.learn(chain, knowledge=lowcit.Knowledge(tiers=[["C"], ["D", "E"]]))
