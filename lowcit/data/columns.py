@@ -42,7 +42,6 @@ class Column:
     """Whether blanks or spellings were merged, so that the raw cells say something else."""
     ordered: bool = False
     """Whether a categorical declares an order."""
-    markers: tuple[str, ...] = ()
 
     @cached_property
     def present(self) -> int:

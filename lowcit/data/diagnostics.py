@@ -66,15 +66,6 @@ def warn_of_twins(columns: Iterable[Column]) -> None:
         )
 
 
-def warn_of_markers(markers: Mapping[Hashable, tuple[str, ...]]) -> None:
-    if found := [f"{label!r} ({listed(own)})" for label, own in markers.items() if own]:
-        warn(
-            f"Text among numbers is read as a missing cell in {abridged(found)}. If that is "
-            "right, pass it to pandas.read_csv as na_values=; if it is a state, make the column "
-            "categorical."
-        )
-
-
 def warn_of_frequencies(columns: list[Column]) -> None:
     """Point out a column of counts beside columns that hold each of their patterns once."""
     rows = len(columns[0].codes) if len(columns) > 2 else 0

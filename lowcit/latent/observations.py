@@ -4,7 +4,7 @@ It is taken from a `Dataset`'s `Source`, before anything is set aside or deflate
 """
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data import as_frame
+from lowcit.data.cells import Notation, read_cells
 from lowcit.data.columns import Column, read_columns
 from lowcit.data.dataset import Source
 from lowcit.data.design import Design
-from lowcit.data.diagnostics import FREQUENCY_NAME, warn_of_markers, warn_of_twins
+from lowcit.data.diagnostics import FREQUENCY_NAME, warn_of_twins
 from lowcit.data.reading import read_source
 from lowcit.latent.model import LatentModel
 from lowcit.networks.patterns import number_rows
@@ -37,13 +38,15 @@ class Observations:
     """Of the groups of cases that share a row and a survey weight."""
     rows: np.ndarray
     """The row of each group."""
+    notation: Notation = field(default_factory=Notation)
 
     @classmethod
     def of(cls, source: Source, columns: Sequence[Column]) -> "Observations":
         """These columns, which run row for row with the source."""
         labels = tuple(column.label for column in columns)
         states = tuple(tuple(column.states.tolist()) for column in columns)
-        return cls.merged(labels, states, np.array([c.codes for c in columns]), source.design)
+        merged = cls.merged(labels, states, np.array([c.codes for c in columns]), source.design)
+        return replace(merged, notation=source.notation)
 
     @classmethod
     def merged(
@@ -95,7 +98,8 @@ class Observations:
         place = {column: at for at, column in enumerate(self.columns)}
         places = [place[column] for column in columns]
         states, codes = tuple(self.states[at] for at in places), self.codes[places][:, self.rows]
-        return self.merged(columns, states, codes, self.design, len(codes) if complete else 1)
+        merged = self.merged(columns, states, codes, self.design, len(codes) if complete else 1)
+        return replace(merged, notation=self.notation)
 
     def recounted(self, cases: np.ndarray) -> "Observations":
         """A plain sample with so many cases in each row."""
@@ -115,7 +119,11 @@ class Observations:
 
 
 def read_observations(
-    data: Any, columns: Sequence[Hashable], counts: Hashable = None, weights: Hashable = None
+    data: Any,
+    columns: Sequence[Hashable],
+    counts: Hashable = None,
+    weights: Hashable = None,
+    literal: Any = (),
 ) -> Observations:
     """The named columns of a table, which must be discrete. No other column is read."""
     frame, design = as_frame(data, least_rows=2 if counts is None else 1), (counts, weights)
@@ -123,6 +131,8 @@ def read_observations(
     for option, name in zip(("counts", "weights"), design, strict=True):
         if isinstance(name, Hashable) and name in columns:
             raise ValueError(f"{option} names {name!r}, which is a variable of the model.")
+    kinds = dict.fromkeys(frame.columns, "ignored") | dict.fromkeys(columns, "nominal")
+    frame, notation = read_cells(frame, literal, kinds=kinds, counts=counts, weights=weights)
     source = read_source(frame, *design)
     if not (used := source.design.mass > 0).all():  # or their cells would count as states
         source = read_source(frame.iloc[used], *design)
@@ -138,25 +148,24 @@ def read_observations(
             "continuous values. Bin it, as with pandas.qcut, or make it categorical."
         )
     warn_of_twins(read)
-    warn_of_markers({column.label: column.markers for column in read})
-    observations = Observations.of(source, read)
+    observations = Observations.of(replace(source, notation=notation), read)
     if design == (None, None) and len(observations.weights) == len(frame):
         _warn_of_frequencies(label for label in frame.columns if label not in columns)
     return observations
 
 
 def read_for_model(
-    model: LatentModel, data: Any, counts: Hashable, weights: Hashable = None
+    model: LatentModel, data: Any, counts: Hashable, weights: Hashable = None, literal: Any = ()
 ) -> Observations:
     """The model's observed columns, none of which may have more states than the model allows."""
-    observations = read_observations(data, model.observed, counts, weights)
+    observations = read_observations(data, model.observed, counts, weights, literal)
     refuse_extra_states(model, observations)
     return observations
 
 
 def read_new_rows(data: Any, known: Observations) -> tuple[np.ndarray, pd.Index]:
     """Every row of a table in the codes of `known`, indexed [column, row], and its index."""
-    frame = as_frame(data, least_rows=0)
+    frame = known.notation.apply(as_frame(data, least_rows=0))
     chosen = _select(frame, known.columns, remedy="Add it, filled with NaN if it is not known.")
     if not len(frame):
         return np.empty((len(known.columns), 0), np.int32), frame.index

@@ -54,7 +54,9 @@ def register_validation_hook(
         # Mistakes show now, not in the middle of some later inference.
         metric.checked_settings()
         graph, _, latents = read_network(model)
-        read_observations(frame, observed_nodes(graph, latents), metric.counts, metric.weights)
+        read_observations(
+            frame, observed_nodes(graph, latents), metric.counts, metric.weights, metric.literal
+        )
         return ValidationHook(model, frame, _DataCheck(metric))
     if not callable(check):
         raise TypeError(f"check must be a function of (model, data), not {check!r}.")

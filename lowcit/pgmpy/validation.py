@@ -33,7 +33,7 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         The level of the check.
     cardinalities : mapping from node to its number of states, optional
         Needed for a latent with no CPD. The others come from the CPDs, or else from the data.
-    counts, bootstrap, max_constraints, random_state, show_progress, weights : optional
+    counts, bootstrap, max_constraints, random_state, show_progress, weights, literal : optional
         As in `lowcit.latent.check`.
 
     Examples
@@ -63,6 +63,7 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         random_state: RandomState = 0,
         show_progress: bool = True,
         weights: Hashable = None,
+        literal: Any = (),
     ) -> None:
         self.alpha = alpha
         self.cardinalities = cardinalities
@@ -72,6 +73,7 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         self.random_state = random_state
         self.show_progress = show_progress
         self.weights = weights
+        self.literal = literal
         super().__init__()
 
     # The base class's `evaluate` is replaced whole, because it refuses a graph with latents.
@@ -112,7 +114,7 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         settings = self.checked_settings()
         graph, stated, latents = read_network(causal_graph)
         observations = read_observations(
-            X, observed_nodes(graph, latents), self.counts, self.weights
+            X, observed_nodes(graph, latents), self.counts, self.weights, self.literal
         )
         seen = dict(zip(observations.columns, map(len, observations.states), strict=True))
         given = (

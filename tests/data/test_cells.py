@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import lowcit
+from lowcit import latent
 from lowcit.causallearn import lowcit_search
 from lowcit.data import read_dataset
 from lowcit.data.cells import read_cells
@@ -338,6 +339,41 @@ def test_every_entry_point_reads_alike(entry):
     edges, said = heard(ENTRIES[entry])
     assert edges == 0 and sum("(-9)" in message for message in said) == 1
     assert ENTRIES[entry](literal=True) >= 3
+
+
+WRITTEN = MEASURED.assign(
+    a=MEASURED.a.mask(SKIPPED.a, -999),
+    b=(20 * MEASURED.b).round().map("${:,.0f}".format),
+    c=np.where(MEASURED.c > 50, one_of(["yes", "yes", "YES"]), "no"),
+)
+MEANT = MEASURED.assign(
+    a=MEASURED.a.mask(SKIPPED.a),
+    b=(20 * MEASURED.b).round(),
+    c=np.where(MEASURED.c > 50, "yes", "no"),
+)
+
+
+def test_a_result_reads_new_rows_as_it_read_its_own():
+    written, meant = learn_and_listen(WRITTEN)[0], learn_and_listen(MEANT)[0]
+    pd.testing.assert_frame_equal(written.edges, meant.edges)
+    assert written.to_pgmpy(WRITTEN).get_cpds("b") == meant.to_pgmpy(MEANT).get_cpds("b")
+    for row in (SKIPPED.a.idxmax(), (WRITTEN.c == "YES").idxmax(), MEANT.b.idxmax()):
+        assert written.discretize(WRITTEN.loc[[row]]).equals(meant.discretize(MEANT.loc[[row]]))
+
+
+def test_a_hidden_variable_model_reads_cells_and_new_rows_alike():
+    items = (SCORES > 0).astype(int)
+    model = latent.LatentModel([("H", item) for item in items], dict.fromkeys("Habcd", 2), ["H"])
+    written, meant = items.mask(SKIPPED, -9), items.mask(SKIPPED)
+    fit, said = heard(latent.fit, model, written, restarts=2)
+    right = heard(latent.fit, model, meant, restarts=2)[0]
+    assert "'a' (-9)" in said[0] and fit.log_likelihood == pytest.approx(right.log_likelihood)
+    row = [SKIPPED.a.idxmax()]
+    pd.testing.assert_frame_equal(
+        fit.predict_proba(written.loc[row]), right.predict_proba(meant.loc[row])
+    )
+    with pytest.raises(ValueError, match="has 3 states"):
+        latent.fit(model, written, literal=True)
 
 
 def test_literal_must_name_columns():

@@ -59,7 +59,7 @@ def test_the_sign_is_that_given_the_other_parents():
 @pytest.mark.parametrize("second", ["category", "measurement"])
 def test_strength_is_not_bias(second):
     codes = np.random.default_rng(0).integers(30, size=(1000, 2)).astype(str)
-    frame = pd.DataFrame(codes, columns=list("ab")).astype("category")
+    frame = ("s" + pd.DataFrame(codes, columns=list("ab"))).astype("category")
     frame = frame if second == "category" else frame.assign(b=X[:1000])
     result = lowcit.learn(frame, knowledge=lowcit.Knowledge(required=[("a", "b")]))
     assert result.edges.strength.item() < 0.02

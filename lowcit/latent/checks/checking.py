@@ -32,6 +32,7 @@ def check(
     alpha: float = 0.05,
     counts: Hashable = None,
     weights: Hashable = None,
+    literal: Any = (),
     bootstrap: bool | str = "auto",
     max_constraints: int = MAX_CONSTRAINTS,
     random_state: RandomState = 0,
@@ -57,6 +58,8 @@ def check(
     weights : column label, optional
         A column of survey weights. The tests are then made on a random subsample, which keeps
         each case in proportion to its weight and so is a plain sample of the population.
+    literal : list of labels or True, optional
+        Columns whose cells are read as they stand, as in `lowcit.learn`.
     bootstrap : bool or "auto"
         Whether to test the whole model; "auto" does so for tables of up to 65,536 cells.
     max_constraints : int
@@ -80,7 +83,7 @@ def check(
     model, alpha = as_model(model), check_alpha(alpha)
     return check_observations(
         model,
-        read_for_model(model, data, counts, weights),
+        read_for_model(model, data, counts, weights, literal),
         alpha,
         bootstrap=check_bootstrap(bootstrap),
         max_constraints=check_count(max_constraints, "max_constraints"),

@@ -20,6 +20,7 @@ def fit(
     *,
     counts: Hashable = None,
     weights: Hashable = None,
+    literal: Any = (),
     restarts: int = Effort.restarts,
     max_iter: int = Effort.max_iter,
     tolerance: float = Effort.tolerance,
@@ -43,6 +44,8 @@ def fit(
     weights : column label, optional
         A column of survey weights, whose scale means nothing. The weighted likelihood is
         maximised, and counts for Kish's effective number of cases.
+    literal : list of labels or True, optional
+        Columns whose cells are read as they stand, as in `lowcit.learn`.
     restarts : int
         Random starts for each district; the better half goes on after each round.
     max_iter : int
@@ -69,7 +72,7 @@ def fit(
     -69.315
     """
     model, effort = as_model(model), read_effort(restarts, max_iter, tolerance)
-    observations = read_for_model(model, data, counts, weights)
+    observations = read_for_model(model, data, counts, weights, literal)
     return fit_observations(model, observations, effort, draw_seed(random_state), show_progress)
 
 

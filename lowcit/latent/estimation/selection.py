@@ -26,6 +26,7 @@ def select(
     *,
     counts: Hashable = None,
     weights: Hashable = None,
+    literal: Any = (),
     criterion: str = "bic",
     dependent_features: int | None = None,
     restarts: int = Effort.restarts,
@@ -44,6 +45,8 @@ def select(
         A discrete column for each observed node.
     counts, weights : column label, optional
         Frequencies and survey weights, as in `fit`.
+    literal : list of labels or True, optional
+        Columns whose cells are read as they stand, as in `lowcit.learn`.
     criterion : "bic" or "sbic"
         BIC uses the effective dimension. The singular BIC of Drton and Plummer stays valid when
         a model has too many classes, but is known for latent class models only.
@@ -71,7 +74,7 @@ def select(
     if dependent_features is not None:
         _check_dependent_features(dependent_features, candidates.values())
     effort, first = read_effort(restarts, max_iter, tolerance), next(iter(candidates.values()))
-    observations = read_observations(data, first.observed, counts, weights)
+    observations = read_observations(data, first.observed, counts, weights, literal)
     for model in candidates.values():
         refuse_extra_states(model, observations)
         effective_dimension(model)  # refuses a model that is too large before any is fitted

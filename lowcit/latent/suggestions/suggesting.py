@@ -33,6 +33,7 @@ def suggest(
     kinds: Mapping[Hashable, str] | None = None,
     counts: Hashable = None,
     weights: Hashable = None,
+    literal: Any = (),
     max_candidates: int = 500,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
@@ -64,6 +65,8 @@ def suggest(
         A column that says how many cases each row stands for.
     weights : label, optional
         A column of survey weights. Their scale means nothing.
+    literal : list of labels or True, optional
+        Columns whose cells are read as they stand, as in `lowcit.learn`.
     max_candidates : int
         The most groups of columns to try, likeliest first.
     random_state : int, Generator or None
@@ -92,6 +95,7 @@ def suggest(
         kinds=kinds,
         counts=counts,
         weights=weights,
+        literal=literal,
         n_jobs=n_jobs,
         show_progress=show_progress,
     )

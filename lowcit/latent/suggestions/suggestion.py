@@ -147,7 +147,8 @@ class Suggestion:
         DataFrame
             A copy, in which each binned column is an ordered categorical of its bins.
         """
-        frame = as_frame(data, least_rows=0).copy()
+        notation = self._findings.dataset.source.notation
+        frame = notation.apply(as_frame(data, least_rows=0)).copy()
         for at, label in enumerate(frame.columns):
             if bins := self._findings.bins.get(label):
                 codes = as_states(read_column(label, frame.iloc[:, at]), bins).codes
