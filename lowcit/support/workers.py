@@ -7,7 +7,7 @@ each task, which is what lets Ctrl-C and the progress bar through.
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -18,6 +18,8 @@ from lowcit.support.progress import progress
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
+_thread = threading.local()
+"""Marks the pools' threads, which would wait for ever if they handed work to their own pool."""
 
 
 @dataclass(frozen=True)
@@ -33,33 +35,41 @@ class Workers:
             return self.n_jobs
         return max(1, joblib.cpu_count() + 1 + (self.n_jobs or -1))
 
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        """Its threads keep their scratch space from stage to stage, and end with this object."""
+        return ThreadPoolExecutor(self.threads, "lowcit", setattr, (_thread, "pooled", True))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workers, (self.n_jobs, self.show_progress)
+
     def map(
         self, work: Callable[[Task], Outcome], tasks: Sequence[Task], label: str
     ) -> list[Outcome]:
         """The outcomes of the tasks, in their order."""
-        if len(tasks) < 2 or (self.threads == 1 and not self.show_progress):
+        alone = self.threads == 1 or hasattr(_thread, "pooled")
+        if len(tasks) < 2 or (alone and not self.show_progress):
             return [work(task) for task in tasks]
         shown = partial(progress, label=label, show=self.show_progress, total=len(tasks))
-        if self.threads == 1:
+        if alone:
             return list(shown(map(work, tasks)))
-        pool = ThreadPoolExecutor(self.threads)
+        futures = [self._pool.submit(work, task) for task in tasks]
         try:
-            return list(shown(pool.map(work, tasks)))
+            return [future.result() for future in shown(futures)]
         finally:
-            pool.shutdown(cancel_futures=True)
+            wait([future for future in futures if not future.cancel()])
 
     def drive(self, tasks: Sequence[Iterator[Any]]) -> None:
         """Run generators to their ends, side by side. Ctrl-C stops each at its next step."""
-        if self.threads == 1 or len(tasks) < 2:
+        if self.threads == 1 or len(tasks) < 2 or hasattr(_thread, "pooled"):
             for task in tasks:
                 deque(task, maxlen=0)
             return
         stopped = threading.Event()
-        with ThreadPoolExecutor(self.threads) as pool:
-            try:
-                deque(pool.map(lambda task: any(stopped.is_set() for _ in task), tasks), maxlen=0)
-            finally:
-                stopped.set()
+        try:
+            deque(self._pool.map(lambda task: any(stopped.is_set() for _ in task), tasks), maxlen=0)
+        finally:
+            stopped.set()
 
     def spread(
         self, work: Callable[..., Outcome], calls: Iterable[Sequence[Any]]
