@@ -1,5 +1,6 @@
 """How kernels are compiled, and the random numbers and bit tricks that they share."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -13,13 +14,29 @@ from lowcit.support.kernel_cache import open_cache
 
 LEAN = {"error_model": "numpy", "_nrt": False}
 """Options for code that allocates nothing, and so is spared reference counting on every array."""
+INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
+"""Whether NUMBA_DISABLE_JIT is set, so that kernels run as plain Python."""
+
+
+class Pipeline(Compiler):
+    """Pauses the garbage collector, whose rounds would take a seventh of the time to compile."""
+
+    def compile_extra(self, function: Any) -> Any:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile at the first call, keep the result on disk, and run without the GIL."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    if INTERPRETED:
+        return np.errstate(all="ignore")(function)  # hashes overflow on purpose
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
+    compiled = numba.njit(nogil=True, **options)(function)
     compiled._cache = open_cache(function)  # where numba's `cache=True` puts its own
     return compiled
 
@@ -29,7 +46,7 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False)
 
 
-class _ForLinking(Compiler):
+class _ForLinking(Pipeline):
     """Leaves a function's optimising and machine code to the kernel that it is linked into.
 
     numba would do both again at every level of calls, which takes a third of the time.
@@ -56,6 +73,8 @@ def _leave_for_linking(library: Any) -> None:
 
 def inner_kernel(function: Callable[..., Any], inline: bool = False) -> Any:
     """A lean kernel for other kernels alone to call. An entry from Python is slow to compile."""
+    if INTERPRETED:
+        return function
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
     compiled = numba.njit(**options, **LEAN, pipeline_class=_ForLinking)(function)
     # Or it is compiled again for each constant that some caller's variable starts as.
@@ -69,13 +88,18 @@ def inlined_kernel(function: Callable[..., Any]) -> Any:
     return inner_kernel(function, inline=True)
 
 
-@intrinsic
+def machine_code(in_python: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """numba's `intrinsic`, with a function to stand in for it where numba is switched off."""
+    return lambda definition: in_python if INTERPRETED else intrinsic(definition)
+
+
+@machine_code(lambda word: int(word).bit_count())
 def popcount(_context: Any, _word: Any) -> Any:
     """The set bits of a uint64, as LLVM's `ctpop`, which the loop vectoriser knows."""
     return numba.int64(numba.uint64), lambda _c, builder, _s, words: builder.ctpop(words[0])
 
 
-@intrinsic
+@machine_code(lambda word: (int(word) & -int(word)).bit_length() - 1)
 def lowest_bit(_context: Any, _word: Any) -> Any:
     """The position of the lowest set bit of a uint64."""
 
