@@ -12,6 +12,7 @@ import pytest
 
 import lowcit
 from lowcit import latent
+from lowcit.analysis.effects import estimate_effect
 from lowcit.causallearn import lowcit_search
 from lowcit.data import read_dataset
 from lowcit.data.cells import read_cells
@@ -359,6 +360,15 @@ def test_a_result_reads_new_rows_as_it_read_its_own():
     assert written.to_pgmpy(WRITTEN).get_cpds("b") == meant.to_pgmpy(MEANT).get_cpds("b")
     for row in (SKIPPED.a.idxmax(), (WRITTEN.c == "YES").idxmax(), MEANT.b.idxmax()):
         assert written.discretize(WRITTEN.loc[[row]]).equals(meant.discretize(MEANT.loc[[row]]))
+
+
+def test_an_effect_is_that_of_the_cells_as_they_are_meant():
+    def effect(table):
+        result = lowcit.learn(table, order=list("abcd"))
+        return estimate_effect(result, table, "a", "b").estimate
+
+    assert heard(effect, WRITTEN)[0] == pytest.approx(heard(effect, MEANT)[0])
+    assert heard(effect, WRITTEN)[0] == pytest.approx(0.7 * 20, rel=0.1)
 
 
 def test_a_hidden_variable_model_reads_cells_and_new_rows_alike():
