@@ -6,7 +6,14 @@ Importing this package loads neither causal-learn nor pgmpy, and changes nothing
 import importlib
 from typing import Any
 
-from lowcit.analysis import Stability, compare, find_adjustment_set, stability
+from lowcit.analysis import (
+    Effect,
+    Stability,
+    compare,
+    estimate_effect,
+    find_adjustment_set,
+    stability,
+)
 from lowcit.graphs import Knowledge, find_minimum_d_separator, to_cpdag
 from lowcit.learning import Ordering, Result, learn, search_order
 from lowcit.pag import PAG, learn_pag
@@ -17,6 +24,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "PAG",
+    "Effect",
     "Knowledge",
     "LocalScore",
     "LowcitWarning",
@@ -24,6 +32,7 @@ __all__ = [
     "Result",
     "Stability",
     "compare",
+    "estimate_effect",
     "find_adjustment_set",
     "find_minimum_d_separator",
     "learn",
