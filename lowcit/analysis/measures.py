@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -10,10 +11,9 @@ from lowcit.data.columns import Column
 from lowcit.data.design import Design
 from lowcit.graphs.equivalence import to_dag
 from lowcit.networks import Schema
-from lowcit.networks.discrete import fit_discrete
-from lowcit.networks.fitting import measurements, on_nodes
+from lowcit.networks.discrete import as_codes, fit_tables
+from lowcit.networks.fitting import arrange
 from lowcit.networks.gaussian import fit_gaussian
-from lowcit.support.warnings import warn
 
 _MAX_BINS = 5
 """All learners are scored over the same bins, so these must suit a dense graph too."""
@@ -63,36 +63,33 @@ class Scorer:
 
     def __init__(self, schema: Schema, columns: Mapping[Hashable, Column], binned: bool) -> None:
         self.columns, self.linear = columns, schema.continuous and not binned
-        self.values = measurements(schema, columns) if self.linear else {}
-        self.codings = {} if self.linear else schema.codings(nx.DiGraph(), _MAX_BINS)
+        self.codings: Mapping[Hashable, Any] = (
+            schema.units if self.linear else schema.codings(nx.DiGraph(), _MAX_BINS)
+        )
 
     def parameters(self, dag: nx.DiGraph) -> int:
         """The free parameters of the network."""
+        structure = arrange(dag, self.codings, self.columns)[0]
         if self.linear:
-            return on_nodes(dag, self.values).number_of_edges() + 2 * len(self.values)
-        sizes = {label: len(coding.names) for label, coding in self.codings.items()}
-        families = on_nodes(dag, sizes).pred.items()
-        return sum((sizes[v] - 1) * math.prod(map(sizes.__getitem__, up)) for v, up in families)
+            return sum(len(parents) + 2 for parents in structure.parents)
+        return structure.free_parameters(structure.order)
 
     def log_likelihood(self, dag: nx.DiGraph, train: Design, test: Design) -> np.ndarray:
         """Of each row that has mass in `test`, in nats, under a fit to `train`."""
-        if self.linear:
-            lines = fit_gaussian(on_nodes(dag, self.values), self.values, train)
-            return lines.log_likelihood(self.values, test)
-        tables = fit_discrete(on_nodes(dag, self.codings), self.codings, self.columns, train)
-        return tables.log_likelihood(self.columns, test)
+        structure, values = arrange(dag, self.codings, self.columns)
+        fit = (
+            fit_gaussian(structure, values, train)
+            if self.linear
+            else fit_tables(structure, self.codings, as_codes(values), train)
+        )
+        used = test.mass > 0
+        return fit.log_likelihoods(values[:, used], test.mask(structure.nodes)[used].T)
 
 
 def summarize(scores: list[np.ndarray], test: Design) -> list[tuple[float, float, float]]:
     """For each learner's scores: their weighted mean, its standard error, and the paired one."""
     used, table = test.mass > 0, np.array(scores)
-    scored = ~np.isnan(table).any(axis=0)
-    if not scored.all():
-        warn(
-            f"{(~scored).sum():,} of {len(scored):,} held-out rows have too many missing cells to "
-            "sum out under one of the graphs, and are left out of every learner's score."
-        )
-    table, counts, weights = table[:, scored], test.counts[used][scored], test.weights[used][scored]
+    counts, weights = test.counts[used], test.weights[used]
     cases, total = counts.sum(), counts @ weights or math.nan
 
     def mean(values: np.ndarray) -> float:

@@ -1,8 +1,11 @@
-"""Fitting a DAG's distributions to a table: smoothed tables, or linear Gaussian equations."""
+"""Fitting a DAG's distributions, and inference on rows with unknown cells.
 
-from lowcit.networks.discrete import DiscreteFit
+`inference` sums discrete cells out row by row, `circuit` plans that once for EM from many starts,
+`gaussian` is exact for lines, and `particles` serves any other mix of families.
+"""
+
 from lowcit.networks.fitting import fit_network
-from lowcit.networks.gaussian import GaussianFit
+from lowcit.networks.network import Network
 from lowcit.networks.schema import Schema
 
-__all__ = ["DiscreteFit", "GaussianFit", "Schema", "fit_network"]
+__all__ = ["Network", "Schema", "fit_network"]

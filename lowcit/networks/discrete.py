@@ -5,16 +5,14 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
 
-from lowcit.data import label_key
-from lowcit.data.columns import Column
 from lowcit.data.design import Design
 from lowcit.networks.inference import WORK_FOR_A_PASS, Inference
+from lowcit.networks.particles import Particles
 from lowcit.networks.patterns import number_rows
-from lowcit.networks.schema import Coding
-from lowcit.networks.smoothing import choose_chains, information, smooth
+from lowcit.networks.schema import Coding, is_ordered
+from lowcit.networks.smoothing import Smoother, information
 from lowcit.networks.structure import Structure, Tables, conditional, count
 from lowcit.support.warnings import abridged, warn
 
@@ -37,45 +35,43 @@ class DiscreteFit:
     codings: Mapping[Hashable, Coding]
     tables: Tables
 
+    def log_likelihoods(self, values: np.ndarray, is_set: np.ndarray | None = None) -> np.ndarray:
+        """Of the cells observed and not set. Values are [node, row], NaN where missing."""
+        inference = _inference(self.structure, as_codes(values), is_set, _SCORING_PASSES)
+        scores = inference.log_likelihoods(self.tables)
+        if (entangled := np.isnan(scores)).any():
+            forced = None if is_set is None else is_set.T[entangled]
+            scores[entangled] = self._particles.log_likelihoods(values.T[entangled], forced)
+        return scores
+
+    def expect(self, values: np.ndarray, target: int) -> np.ndarray:
+        """[row, state] of the target's probabilities."""
+        inference = _inference(self.structure, as_codes(values), None, _SCORING_PASSES, [target])
+        chances = inference.marginals(self.tables, strict=False)
+        if (entangled := np.isnan(chances[:, 0])).any():
+            chances[entangled] = self._particles.expect(values.T[entangled], target)
+        return chances
+
     @property
-    def parents(self) -> dict[Hashable, list[Hashable]]:
-        """In topological order."""
-        model = self.structure
-        return {n: list(model.labels(p)) for n, p in zip(model.nodes, model.parents, strict=True)}
-
-    def log_likelihood(self, columns: Mapping[Hashable, Column], rows: Design) -> np.ndarray:
-        """Of the cells observed and not set, for each row with mass; NaN where out of reach."""
-        labels, used = self.structure.nodes, rows.mass > 0
-        codes, is_set = encode(labels, self.codings, columns)[:, used], rows.mask(labels)[used].T
-        inference = _inference(self.structure, codes, is_set, _SCORING_PASSES)
-        return inference.log_likelihoods(self.tables)
+    def _particles(self) -> Particles:
+        return Particles(self.structure, list(self.tables.values()))
 
 
-def ordered_parents(dag: nx.DiGraph) -> dict[Hashable, list[Hashable]]:
-    """Each node's parents, in a topological order that does not depend on that of the columns."""
-    rank = {node: at for at, node in enumerate(sorted(dag, key=label_key))}
-    order = nx.lexicographical_topological_sort(dag, key=rank.__getitem__)
-    return {node: sorted(dag.pred[node], key=rank.__getitem__) for node in order}
+def as_codes(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values, nan=-1).astype(np.int32)
 
 
-def number_families(parents: Mapping[Hashable, list[Hashable]]) -> list[list[int]]:
-    """Each node's parents and then itself, by their places in the mapping."""
-    place = {label: at for at, label in enumerate(parents)}
-    return [[place[member] for member in (*given, node)] for node, given in parents.items()]
-
-
-def fit_discrete(
-    dag: nx.DiGraph,
+def fit_tables(
+    structure: Structure,
     codings: Mapping[Hashable, Coding],
-    columns: Mapping[Hashable, Column],
+    codes: np.ndarray,
     rows: Design,
     smoothed: bool = True,
 ) -> DiscreteFit:
-    """Fit a table to each node of the DAG."""
-    parents = ordered_parents(dag)
-    labels, families = list(parents), number_families(parents)
-    states = [len(codings[label].names) for label in labels]
-    codes, is_set, mass = encode(labels, codings, columns), rows.mask(labels).T, rows.mass
+    """Fit a table to each node. The sizes in `structure` give way to those of the codings."""
+    labels, mass = structure.nodes, rows.mass
+    families = [list(structure.family(node)) for node in range(len(labels))]
+    states, is_set = [len(codings[label].names) for label in labels], rows.mask(labels).T
 
     def tally(family: Sequence[int], weights: np.ndarray) -> np.ndarray:
         """Over the rows that are complete for the family, and whose child was not set."""
@@ -103,11 +99,17 @@ def fit_discrete(
     if not (smoothed or incomplete.any()):
         return DiscreteFit(structure, codings, dict(enumerate(map(conditional, counts))))
     # Expected counts echo the model, so the amount of smoothing is chosen on observed ones.
-    chains = list(map(choose_chains, counts, (tally(family, rows.squares) for family in families)))
-    tables = dict(enumerate(map(smooth, counts, chains)))
+    kinds = [(size, is_ordered(codings[label])) for size, label in zip(states, labels, strict=True)]
+    smoothers = [
+        Smoother(observed, tally(family, rows.squares), [kinds[member] for member in family])
+        for observed, family in zip(counts, families, strict=True)
+    ]
     if not incomplete.any():
-        return DiscreteFit(structure, codings, tables)
+        return DiscreteFit(
+            structure, codings, dict(enumerate(map(Smoother.table, smoothers, counts)))
+        )
 
+    tables = dict(enumerate(map(Smoother.chained, smoothers, counts)))
     fixed, steps = [tally(family, mass * whole) for family in families], itertools.count()
     cells = sum(map(np.count_nonzero, counts)) + 1
 
@@ -115,9 +117,11 @@ def fit_discrete(
         # Where some rows were sampled, averaging over the steps lets their noise die away.
         rate = 1 / max(next(steps) - _BURN_IN, 1) if sampled else 1
         for node, known in enumerate(fixed):
-            counts[node] += rate * (known + expected[node] - counts[node])
+            counts[node] = (1 - rate) * counts[node] + rate * (known + expected[node])
         return dict(
-            enumerate(map(smooth, counts, chains) if smoothed else map(conditional, counts))
+            enumerate(
+                map(Smoother.chained, smoothers, counts) if smoothed else map(conditional, counts)
+            )
         )
 
     codes, is_set = codes[:, incomplete], is_set[:, incomplete]
@@ -130,14 +134,21 @@ def fit_discrete(
             break
     else:
         warn_of_slow_em()
+    if smoothed:  # a regression in every step would be slow
+        tables = dict(enumerate(map(Smoother.table, smoothers, counts)))
     return DiscreteFit(structure, codings, tables)
 
 
 def _inference(
-    structure: Structure, codes: np.ndarray, is_set: np.ndarray, passes: int = 1
+    structure: Structure,
+    codes: np.ndarray,
+    is_set: np.ndarray | None,
+    passes: int = 1,
+    asked: Sequence[int] = (),
 ) -> Inference:
-    evidence, forced = dict(enumerate(codes)), dict(enumerate(is_set))
-    return Inference(structure, structure.order, evidence, forced, work=passes * WORK_FOR_A_PASS)
+    evidence, forced = dict(enumerate(codes)), dict(enumerate(() if is_set is None else is_set))
+    work = passes * WORK_FOR_A_PASS
+    return Inference(structure, structure.order, evidence, forced, asked=asked, work=work)
 
 
 def warn_of_slow_em() -> None:
@@ -145,20 +156,6 @@ def warn_of_slow_em() -> None:
         f"EM had not settled after {MAX_ITERATIONS} steps: some columns are so rarely observed "
         "together that the rows say little about them."
     )
-
-
-def encode(
-    labels: Sequence[Hashable],
-    codings: Mapping[Hashable, Coding],
-    columns: Mapping[Hashable, Column],
-) -> np.ndarray:
-    """The codes as [node, row]. A cell that can have only one state is never missing."""
-    codes = []
-    for label in labels:
-        coding, column = codings[label], columns[label]
-        missing = -1 if len(coding.names) > 1 else 0
-        codes.append(np.append(coding.place(column), missing).astype(np.int32)[column.codes])
-    return np.array(codes)
 
 
 def _distance(counts: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:

@@ -1,18 +1,16 @@
 """The equations of a linear Gaussian network, by least squares or by EM."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
 
 from lowcit.data.design import Design
 from lowcit.networks.discrete import (
     MAX_ITERATIONS,
-    number_families,
-    ordered_parents,
     warn_of_slow_em,
 )
+from lowcit.networks.structure import Structure
 from lowcit.support.warnings import listed, warn
 
 _LEAST_NOISE = 1e-6
@@ -26,7 +24,7 @@ _BATCH_ENTRIES = 2**20
 class GaussianFit:
     """Each node is a line in its parents plus noise, in units of (value - centre) / scale."""
 
-    parents: dict[Hashable, list[Hashable]]
+    structure: Structure
     """In topological order."""
     centre: np.ndarray
     scale: np.ndarray
@@ -36,28 +34,34 @@ class GaussianFit:
 
     def equations(self) -> Iterator[tuple[float, np.ndarray, float]]:
         """Each node's intercept, slopes and standard deviation, in the table's own units."""
-        for (*given, node), line in zip(number_families(self.parents), self.lines, strict=True):
+        for node, line in enumerate(self.lines):
+            given = list(self.structure.parents[node])
             slopes = line[:-1] * self.scale[node] / self.scale[given]
             intercept = (
                 self.centre[node] + line[-1] * self.scale[node] - slopes @ self.centre[given]
             )
             yield float(intercept), slopes, float(self.noise[node] * self.scale[node])
 
-    def log_likelihood(self, values: Mapping[Hashable, np.ndarray], rows: Design) -> np.ndarray:
-        """The log-density of the cells observed and not set, for each row with mass."""
-        labels, used = list(self.parents), rows.mass > 0
-        table = (np.array([values[label][used] for label in labels]).T - self.centre) / self.scale
-        is_set = rows.mask(labels)[used]
-        scores = self.expect(table, is_set, rows.mass[used])[0]
-        return scores - (~np.isnan(table) & ~is_set) @ np.log(self.scale)
+    def log_likelihoods(self, values: np.ndarray, is_set: np.ndarray | None = None) -> np.ndarray:
+        """Of the cells observed and not set. Values are [node, row], NaN where missing."""
+        table = (values.T - self.centre) / self.scale
+        forced = np.zeros(table.shape, bool) if is_set is None else is_set.T
+        scores = self.e_step(table, forced, np.ones(len(table)))[0]
+        return scores - (~np.isnan(table) & ~forced) @ np.log(self.scale)
 
-    def expect(
+    def expect(self, values: np.ndarray, target: int) -> np.ndarray:
+        """The target's mean in each row, as a column."""
+        table = (values.T - self.centre) / self.scale
+        filled = self.e_step(table, np.zeros(table.shape, bool), np.ones(len(table)))[1]
+        return self.centre[target] + self.scale[target] * filled[:, [target]]
+
+    def e_step(
         self, table: np.ndarray, is_set: np.ndarray, mass: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """Each row's log-density, the table with expectations for its missing cells, and for each
         family their summed covariance. A set cell that is missing is taken for standard normal.
         """
-        families, nodes = number_families(self.parents), len(self.lines)
+        families, nodes = _families(self.structure), len(self.lines)
         whitening = np.eye(nodes)
         for (*given, node), line in zip(families, self.lines, strict=True):
             whitening[node, given] = -line[:-1]
@@ -89,13 +93,10 @@ class GaussianFit:
         return scores - terms.sum(axis=1) / 2, filled, spreads
 
 
-def fit_gaussian(
-    dag: nx.DiGraph, values: Mapping[Hashable, np.ndarray], rows: Design
-) -> GaussianFit:
-    """Fit a line to each node of the DAG. The variances allow for the slopes fitted."""
-    parents = ordered_parents(dag)
-    labels, families, used = list(parents), number_families(parents), rows.mass > 0
-    table = np.array([values[label][used] for label in labels]).T
+def fit_gaussian(structure: Structure, values: np.ndarray, rows: Design) -> GaussianFit:
+    """Fit a line to each node. The variances allow for the slopes fitted."""
+    labels, families, used = structure.nodes, _families(structure), rows.mass > 0
+    table = values.T[used]
     is_set, mass, seen = rows.mask(labels)[used], rows.mass[used], ~np.isnan(table)
     present = np.maximum(mass @ seen, np.finfo(float).tiny)
     centre = mass @ np.nan_to_num(table) / present
@@ -123,13 +124,13 @@ def fit_gaussian(
             weights = mass * ~(is_set[:, node] | np.isnan(cells).any(axis=1))
             if weights.sum() > widths[node]:
                 spread = scarce[node] * np.eye(widths[node]) + (spreads[node] if spreads else 0)
-                lines[node], noise[node] = _regress(np.nan_to_num(cells), weights, spread)
-        return GaussianFit(parents, centre, scale, lines, noise)
+                lines[node], noise[node] = fit_line(np.nan_to_num(cells), weights, spread)
+        return GaussianFit(structure, centre, scale, lines, noise)
 
     fit, reached = refit(table, None), -np.inf
     if not seen.all():
         for _ in range(MAX_ITERATIONS):
-            scores, filled, spreads = fit.expect(table, is_set, mass)
+            scores, filled, spreads = fit.e_step(table, is_set, mass)
             fit, gain, reached = refit(filled, spreads), mass @ scores - reached, mass @ scores
             if abs(gain) < _TOLERANCE * len(labels):
                 break
@@ -139,8 +140,8 @@ def fit_gaussian(
     return fit
 
 
-def _regress(
-    cells: np.ndarray, weights: np.ndarray, spread: np.ndarray
+def fit_line(
+    cells: np.ndarray, weights: np.ndarray, spread: np.ndarray | float
 ) -> tuple[np.ndarray, float]:
     """The last column on the others: the slopes and intercept, and the noise."""
     means = weights @ cells / weights.sum()
@@ -150,6 +151,10 @@ def _regress(
     variance = moments[-1, -1] - slopes @ moments[:-1, -1]
     intercept = means[-1] - slopes @ means[:-1]
     return np.append(slopes, intercept), np.sqrt(max(variance, _LEAST_NOISE**2))
+
+
+def _families(structure: Structure) -> list[list[int]]:
+    return [list(structure.family(node)) for node in range(len(structure.nodes))]
 
 
 def _alike(is_set: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:

@@ -82,9 +82,12 @@ class Inference:
         """Of each row's cells that are known and not set; NaN if out of reach."""
         return self._run(tables, np.zeros(len(self.codes)))[0]
 
-    def marginals(self, tables: Tables) -> np.ndarray:
-        """For each row, the distributions of the nodes that were asked about, side by side."""
-        return self._posteriors(tables, self._asked)
+    def marginals(self, tables: Tables, strict: bool = True) -> np.ndarray:
+        """For each row, the distributions of the nodes that were asked about, side by side.
+
+        A row that is out of reach raises an error if `strict`, and is else NaN.
+        """
+        return self._posteriors(tables, self._asked, strict)
 
     def families(self, tables: Tables) -> np.ndarray:
         """For each row, its expected counts, laid out like the tables."""
@@ -118,9 +121,10 @@ class Inference:
             tables = refit(self.layout.tables(flows), bool(np.isnan(scores).any()))
             yield tables, float(scores @ mass)
 
-    def _posteriors(self, tables: Tables, width: int) -> np.ndarray:
+    def _posteriors(self, tables: Tables, width: int, strict: bool = True) -> np.ndarray:
         scores, _, posteriors = self._run(tables, np.ones(len(self.codes)), width=width)
-        if np.isnan(scores).any():
+        posteriors[np.isnan(scores)] = np.nan
+        if strict and np.isnan(scores).any():
             unknown = np.array(self.variables)[
                 (self.codes[np.isnan(scores).argmax()] < 0)[: len(self.variables)]
             ]

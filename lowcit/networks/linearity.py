@@ -1,11 +1,12 @@
 """Finding the arrows that a straight line cannot represent."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
 import numpy as np
 from scipy import stats
 
 from lowcit.data.design import Design
+from lowcit.networks.structure import Structure
 
 _ALPHA = 0.001
 """The chance of naming any arrow of a network that is linear."""
@@ -15,21 +16,28 @@ _LEAST_ROWS = 30
 
 
 def nonlinear_arrows(
-    parents: Mapping[Hashable, list[Hashable]], values: Mapping[Hashable, np.ndarray], rows: Design
-) -> list[tuple[Hashable, Hashable]]:
+    structure: Structure, values: np.ndarray, rows: Design
+) -> list[tuple[Hashable, ...]]:
     """The arrows whose line leaves out something that is both significant and large.
 
     That is a curve or an interaction which explains a tenth of the residual variance, or more than
     the line did; or a change in the child's spread, if that explains more than the line did.
     """
-    level, found, mass = _ALPHA / (2 * sum(map(len, parents.values())) or 1), [], rows.mass
-    for child, given in parents.items():
-        cells = np.array([values[label] for label in (*given, child)]).T
-        usable = ~np.isnan(cells).any(axis=1) & (mass > 0) & ~rows.is_set.get(child, np.False_)
+    level, found, mass = _ALPHA / (2 * sum(map(len, structure.parents)) or 1), [], rows.mass
+    for child, given in enumerate(structure.parents):
+        cells = values[[*given, child]].T
+        usable = (
+            ~np.isnan(cells).any(axis=1)
+            & (mass > 0)
+            & ~rows.is_set.get(structure.nodes[child], np.False_)
+        )
         kept = np.flatnonzero(usable)
         kept = kept[np.argsort(cells[kept, -1])][:: 1 + len(kept) // _MAX_ROWS]
         if given and mass[kept].sum() >= _LEAST_ROWS + 2 * len(given):
-            found += [(given[at], child) for at in _misfits(cells[kept], mass[kept], level)]
+            found += [
+                structure.labels((given[at], child))
+                for at in _misfits(cells[kept], mass[kept], level)
+            ]
     return found
 
 
@@ -46,7 +54,7 @@ def _misfits(cells: np.ndarray, mass: np.ndarray, level: float) -> list[int]:
         return []
     by_line = slopes[1:, 0] ** 2 / np.maximum((inverse[1:] ** 2).sum(axis=1), 1e-300)
     sizes = root * stats.rankdata(abs(residual / root), axis=0)
-    freedom = mass.sum() - design.shape[1]
+    degrees = mass.sum() - design.shape[1]
 
     def centred(columns: np.ndarray) -> np.ndarray:
         return columns - root @ (root.T @ columns) / mass.sum()
@@ -54,7 +62,7 @@ def _misfits(cells: np.ndarray, mass: np.ndarray, level: float) -> list[int]:
     def explains(features: np.ndarray, target: np.ndarray, least: float) -> bool:
         weights, _, rank, _ = np.linalg.lstsq(features, target, rcond=1e-8)
         share = ((features @ weights) ** 2).sum() / max((target**2).sum(), 1e-300)
-        return share > least and stats.beta.sf(share, rank / 2, (freedom - rank) / 2) < level
+        return share > least and stats.beta.sf(share, rank / 2, (degrees - rank) / 2) < level
 
     found = []
     for at, line_share in enumerate(by_line / (by_line + left)):

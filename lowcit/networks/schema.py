@@ -1,8 +1,9 @@
 """What a result remembers of its table, so that rows are always put into the same states."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import networkx as nx
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data import Dataset, as_frame, label_key
-from lowcit.data.bins import Bins, Sketch
+from lowcit.data.bins import Bins, Sketch, measure
 from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column, read_columns
 from lowcit.data.design import Design, read_design
@@ -28,6 +29,8 @@ class States:
     """The states of a column that is not binned."""
 
     names: list[Any]
+    ordered: bool = False
+    """Whether their order may mean something, as that of numbers does."""
 
     def place(self, column: Column) -> np.ndarray:
         """The position of each of the column's states, or -1. A file turns 1 into "1" and back."""
@@ -52,15 +55,21 @@ class Variable:
     """A categorical's categories."""
     sketch: Sketch | None
     """Where a continuous column that is not constant may be cut."""
+    ranked: bool = False
+    """Whether a categorical declares an order."""
 
     @classmethod
     def of(cls, column: Column, dtype: Any) -> "Variable":
         """A column that keeps its states."""
-        return cls(column.states, getattr(dtype, "categories", None), None)
+        return cls(column.states, getattr(dtype, "categories", None), None, column.ordered)
 
     @property
     def varies(self) -> bool:
         return self.sketch is not None or len(self.seen) > 1
+
+    @property
+    def ordered(self) -> bool:
+        return self.ranked or all(isinstance(state, Real) for state in self.states())
 
     def states(self) -> list[Any]:
         if self.declared is None:
@@ -121,6 +130,11 @@ class Schema:
         varied = [variable for variable in self.variables.values() if variable.varies]
         return bool(varied) and all(variable.sketch is not None for variable in varied)
 
+    @property
+    def units(self) -> dict[Hashable, str]:
+        """Of the measurements that vary."""
+        return {label: v.sketch.unit for label, v in self.variables.items() if v.sketch}
+
     def rows_of(self, frame: pd.DataFrame, interventions: Any) -> Design:
         """The design of a table to be fitted. None stands for the interventions of the learning."""
         if interventions is None and self.experiments is not None:
@@ -178,31 +192,73 @@ class Schema:
                     break
                 sizes[finest] -= 1
         return {
-            label: variable.sketch.bins(sizes[label]) if variable.sketch else States(states[label])
+            label: variable.sketch.bins(sizes[label])
+            if variable.sketch
+            else States(states[label], variable.ordered)
             for label, variable in self.variables.items()
         }
 
     def discretize(self, dag: nx.DiGraph, data: Any) -> pd.DataFrame:
         """The network's columns of `data`, as categoricals over its states."""
-        frame, codings = self.notation.apply(as_frame(data, least_rows=0)), self.codings(dag)
-        if not (labels := [label for label in frame.columns if label in codings]):
-            raise ValueError(f"data has none of the network's columns, {listed(codings)}.")
-        binned, unknown = frame[labels].copy(deep=False), []
-        for at, column in enumerate(read_columns(binned)):
-            coding = codings[column.label]
-            places = coding.place(column)
-            if (places < 0).any():
-                unknown.append(f"{column.label!r} ({listed(_plain(column.states[places < 0]))})")
-            ordered = isinstance(coding, Bins) or getattr(binned.dtypes.iloc[at], "ordered", False)
-            names = pd.Index(coding.names, tupleize_cols=False)
-            codes = np.append(places, -1)[column.codes]
-            binned.isetitem(at, pd.Categorical.from_codes(codes, names, ordered))
+        return Reader(self.notation, self.codings(dag)).discretize(data)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Puts new rows into a network's terms."""
+
+    notation: Notation
+    codings: Mapping[Hashable, Any]
+    """Each column's `States` or `Bins`, or the unit of a measurement that stays a number."""
+
+    def discretize(self, data: Any) -> pd.DataFrame:
+        frame = self._select(data, ())
+        binned = frame.copy(deep=False)
+        for at, (label, cells) in enumerate(self._read(frame).items()):
+            coding = self.codings[label]
+            ordered = isinstance(coding, Bins) or getattr(frame.dtypes.iloc[at], "ordered", False)
+            names, codes = pd.Index(coding.names, tupleize_cols=False), np.nan_to_num(cells, nan=-1)
+            binned.isetitem(at, pd.Categorical.from_codes(codes.astype(int), names, ordered))
+        return binned
+
+    def values(
+        self, data: Any, labels: Sequence[Hashable], unread: Sequence[Hashable] = ()
+    ) -> tuple[np.ndarray, pd.Index]:
+        """[label, row] of codes and measurements, NaN where missing or absent; and the index."""
+        frame = self._select(data, unread)
+        cells, absent = self._read(frame), np.full(len(frame), np.nan)
+        return np.array([cells.get(label, absent) for label in labels]), frame.index
+
+    def _select(self, data: Any, unread: Sequence[Hashable]) -> pd.DataFrame:
+        frame = as_frame(data, least_rows=0)
+        if not (labels := [label for label in frame.columns if label in self.codings]):
+            raise ValueError(f"data has none of the network's columns, {listed(self.codings)}.")
+        return self.notation.apply(frame[[label for label in labels if label not in unread]])
+
+    def _read(self, frame: pd.DataFrame) -> dict[Hashable, np.ndarray]:
+        cells, unknown = {}, []
+        for column in read_columns(frame):
+            cells[column.label] = read = encode(column, self.codings[column.label])
+            if len(lost := np.unique(column.codes[np.isnan(read) & (column.codes >= 0)])):
+                unknown.append(f"{column.label!r} ({listed(_plain(column.states[lost]))})")
         if unknown:
             warn(
                 f"States that the learned table did not have are made missing in "
                 f"{abridged(unknown)}. To keep one, declare it as a category before learning."
             )
-        return binned
+        return cells
+
+
+def is_ordered(coding: Coding | str) -> bool:
+    return not isinstance(coding, States) or coding.ordered
+
+
+def encode(column: Column, coding: Coding | str) -> np.ndarray:
+    """A column's codes, or its measurements in a unit; NaN where missing or unknown."""
+    if isinstance(coding, str):
+        return np.append(measure(column, coding), np.nan)[column.codes]
+    places = coding.place(column)
+    return np.append(np.where(places < 0, np.nan, places), np.nan)[column.codes]
 
 
 def _as_text(state: Any) -> str:

@@ -3,16 +3,24 @@
 The table is built a parent at a time. Each step takes the table so far, multiplies it by the new
 parent's main effect (one step of iterative proportional fitting), and uses that as the mean of a
 Dirichlet prior for each stratum. So a sparse stratum follows an additive model, and a full one
-its own counts. The amounts of shrinkage are chosen by leave-one-out likelihood.
+its own counts. The amounts of shrinkage are chosen by leave-one-out likelihood. So is the share of
+a logistic regression, which does better where many parents add up or states have an order.
 
 Counts and tables have an axis for each parent, and then one for the child.
 """
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax, xlogy
 
+from lowcit.networks.families import Kind, fit_logits
+
+_ROWS_IN_A_FULL_CELL = 50
+"""With so many rows for each cell, a table has little to gain from a regression."""
+_SHARES = np.linspace(0, 0.98, 15)
 _STRATUM_PRIORS = 2.0 ** np.arange(-10, 15)
 _EFFECT_PRIORS = 4.0 ** np.arange(6)
 _FLAT_SHARES = np.array([0, 0.03, 0.1, 0.3, 1])
@@ -40,29 +48,66 @@ class Chain(NamedTuple):
     priors: list[Prior]
 
 
-def choose_chains(counts: np.ndarray, squares: np.ndarray) -> list[Chain]:
-    """A chain ending in each of the weakest parents, so that a stratum borrows from many sides.
+class Smoother:
+    """How one table is smoothed, as chosen on the counts of complete rows.
 
     `squares` holds each cell's sum of squared weights, which tells how much one row weighs.
     """
-    axes = range(counts.ndim - 1)
-    order = sorted(axes, key=lambda axis: -information(sum_to(counts, [axis])))
-    chains = min(_MAX_CHAINS, max(_MAX_CELLS_OF_ALL_CHAINS // counts.size, 1))
-    orders = [[*(a for a in order if a != last), last] for last in order[::-1][:chains]]
-    return [_tune(counts, squares, order) for order in orders or [[]]]
 
+    def __init__(self, counts: np.ndarray, squares: np.ndarray, kinds: Sequence[Kind]) -> None:
+        # A chain ends in each of the weakest parents, so that a stratum borrows from many sides.
+        axes = range(counts.ndim - 1)
+        order = sorted(axes, key=lambda axis: -information(sum_to(counts, [axis])))
+        chains = min(_MAX_CHAINS, max(_MAX_CELLS_OF_ALL_CHAINS // counts.size, 1))
+        orders = [[*(a for a in order if a != last), last] for last in order[::-1][:chains]]
+        cells = np.flatnonzero(counts)
+        width = max(counts.shape[-1], 2 * len(_STRATUM_PRIORS))
+        stride = 1 + len(cells) * width // _MAX_LEFT_OUT_ENTRIES
+        place = np.unravel_index(cells[::stride], counts.shape)
+        tuned = [_tune(counts, squares, order, place, stride) for order in orders or [[]]]
+        self._chains, self._kinds = [chain for chain, _ in tuned], kinds
+        self.logistic = 0.0
+        """The share of a logistic regression in the table."""
+        if len(axes) > 1 and 0 < counts.sum() < _ROWS_IN_A_FULL_CELL * counts.size:
+            self._regressed = counts, *self._regress(counts)
+            _, table, optimism = self._regressed
+            chances = np.mean([chances for _, chances in tuned], axis=0), table[place] / optimism
+            mixed = np.outer(1 - _SHARES, chances[0]) + np.outer(_SHARES, chances[1])
+            self.logistic = float(
+                softmax(stride * np.log(mixed + 1e-300) @ counts[place]) @ _SHARES
+            )
 
-def smooth(counts: np.ndarray, chains: list[Chain]) -> np.ndarray:
-    """The mean of the chains' tables."""
-    mean = np.zeros(counts.shape)
-    for chain in chains:
-        margin, *levels = _levels(counts, chain.order)
-        table = _shrink(margin, 1 / counts.shape[-1], chain.margin)
-        for level, prior in zip(levels, chain.priors, strict=True):
-            table = _extend(table, level, prior)
-        axes = [*chain.order, counts.ndim - 1]
-        mean += table.reshape([counts.shape[a] for a in axes]).transpose(np.argsort(axes))
-    return mean / len(chains)
+    def chained(self, counts: np.ndarray) -> np.ndarray:
+        """The mean of the chains' tables."""
+        mean = np.zeros(counts.shape)
+        for chain in self._chains:
+            margin, *levels = _levels(counts, chain.order)
+            table = _shrink(margin, 1 / counts.shape[-1], chain.margin)
+            for level, prior in zip(levels, chain.priors, strict=True):
+                table = _extend(table, level, prior)
+            axes = [*chain.order, counts.ndim - 1]
+            mean += table.reshape([counts.shape[a] for a in axes]).transpose(np.argsort(axes))
+        return mean / len(self._chains)
+
+    def table(self, counts: np.ndarray) -> np.ndarray:
+        """The chains and the regression, each with its share."""
+        if not self.logistic:
+            return self.chained(counts)
+        tuned_on, regressed, _ = self._regressed
+        regressed = regressed if counts is tuned_on else self._regress(counts)[0]
+        return (1 - self.logistic) * self.chained(counts) + self.logistic * regressed
+
+    def _regress(self, counts: np.ndarray) -> tuple[np.ndarray, float]:
+        """The table, and by Akaike how much likelier it makes a fitted row than a new one."""
+        filled = counts.nonzero()
+        terms, degrees = fit_logits(np.array(filled, float), self._kinds, counts[filled])
+        logits = np.zeros(counts.shape)
+        for axes, values in terms:
+            parents = [axis.parent for axis in axes]
+            shape = [size if at in parents else 1 for at, size in enumerate(counts.shape[:-1])]
+            grid = values.reshape(*(counts.shape[at] for at in parents), -1)
+            logits += grid.transpose(*np.argsort(parents), -1).reshape(*shape, -1)
+        return softmax(logits, axis=-1), math.exp(min(degrees / counts.sum(), 50))
 
 
 def sum_to(counts: np.ndarray, parents: list[int]) -> np.ndarray:
@@ -111,24 +156,31 @@ def _extend(table: np.ndarray, level: np.ndarray, prior: Prior) -> np.ndarray:
     return _step(level, tilted, prior).reshape(-1, table.shape[1])
 
 
-def _tune(counts: np.ndarray, squares: np.ndarray, order: list[int]) -> Chain:
-    """Follow, for each cell that has rows, the table that one row fewer would have given."""
+def _tune(
+    counts: np.ndarray,
+    squares: np.ndarray,
+    order: list[int],
+    place: tuple[np.ndarray, ...],
+    stride: int,
+) -> tuple[Chain, np.ndarray]:
+    """Follow, for each cell in `place`, the table that one row fewer would have given.
+
+    Returns the chain, and the probability that it gives to each row that was left out.
+    """
     states = counts.shape[-1]
-    cells = np.flatnonzero(counts)
-    stride = 1 + len(cells) * max(states, 2 * len(_STRATUM_PRIORS)) // _MAX_LEFT_OUT_ENTRIES
-    *parents, child = place = np.unravel_index(cells[::stride], counts.shape)
+    *parents, child = place
     mass = counts[place]
     unit = np.minimum(squares[place] / mass, mass)[:, None]
-    own = np.arange(len(child)), child
+    seen = np.arange(len(child)), child
     left_out = np.zeros((len(child), states))
-    left_out[own] = unit[:, 0]
+    left_out[seen] = unit[:, 0]
     # The hyperprior keeps a table with no exception so far from calling one impossible.
     hyperprior = np.log(_STRATUM_PRIORS) - 1.25 * np.log(_STRATUM_PRIORS + states)
 
     def scores(others: np.ndarray, base: np.ndarray) -> np.ndarray:
         """The log posterior of each stratum prior, given the base's chance of each row."""
         priors = _STRATUM_PRIORS[:, None]
-        chances = (others[own] + priors * base) / (others.sum(axis=1) + priors)
+        chances = (others[seen] + priors * base) / (others.sum(axis=1) + priors)
         return stride * np.log(chances) @ mass + hyperprior
 
     margin, *levels = _levels(counts, order)
@@ -148,13 +200,13 @@ def _tune(counts: np.ndarray, squares: np.ndarray, order: list[int]) -> Chain:
         expected = np.maximum(expected, 0)
         others = np.maximum(level[stratum, parent] - left_out, 0)
         by_effect = [
-            np.logaddexp.reduce(scores(others, _tilt(predicted, observed, expected, effect)[own]))
+            np.logaddexp.reduce(scores(others, _tilt(predicted, observed, expected, effect)[seen]))
             for effect in _EFFECT_PRIORS
         ]
         effect = _posterior_mean(np.array(by_effect), _EFFECT_PRIORS)
         tilted = _tilt(predicted, observed, expected, effect)
         by_share = np.array(
-            [scores(others, (1 - flat) * tilted[own] + flat / states) for flat in _FLAT_SHARES]
+            [scores(others, (1 - flat) * tilted[seen] + flat / states) for flat in _FLAT_SHARES]
         )
         prior = Prior(
             effect,
@@ -164,7 +216,7 @@ def _tune(counts: np.ndarray, squares: np.ndarray, order: list[int]) -> Chain:
         chain.priors.append(prior)
         table, predicted = _extend(table, level, prior), _step(others, tilted, prior)
         stratum = stratum * level.shape[1] + parent
-    return chain
+    return chain, predicted[seen]
 
 
 def _posterior_mean(scores: np.ndarray, grid: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """A learned DAG, fitted to a table, as one of pgmpy's networks."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import networkx as nx
@@ -7,7 +8,11 @@ from pgmpy.factors.continuous import LinearGaussianCPD
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
-from lowcit.networks import DiscreteFit, GaussianFit, Schema, fit_network
+from lowcit.data.cells import Notation
+from lowcit.networks import Schema
+from lowcit.networks.discrete import DiscreteFit
+from lowcit.networks.fitting import fit_for_pgmpy, fitted_dag
+from lowcit.networks.gaussian import GaussianFit
 from lowcit.pgmpy.bif import RenamingNetwork, needs_renaming
 from lowcit.pgmpy.graphs import to_model
 
@@ -16,12 +21,13 @@ def to_network(dag: nx.DiGraph, schema: Schema, data: Any, **options: Any) -> An
     """The DAG with its arrows' attributes, and with data its fitted distributions."""
     if data is None:
         return to_model(dag)
-    fit = fit_network(dag, schema, data, **options)
-    fitted, parents = nx.DiGraph(), fit.parents
-    fitted.add_nodes_from(node for node in dag if node in parents)
-    fitted.add_edges_from(
-        (a, b, notes) for a, b, notes in dag.edges(data=True) if a in parents.get(b, ())
-    )
+    fit = fit_for_pgmpy(dag, schema, data, **options)
+    return export(dag, fit, schema.notation)
+
+
+def export(dag: nx.DiGraph, fit: DiscreteFit | GaussianFit, notation: Notation) -> Any:
+    """pgmpy's own class where that would serve, and else a subclass."""
+    fitted = fitted_dag(dag, fit.structure)
     if isinstance(fit, GaussianFit):
         kind, cpds = LinearGaussianBayesianNetwork, _linear_cpds(fit)
     else:
@@ -30,6 +36,11 @@ def to_network(dag: nx.DiGraph, schema: Schema, data: Any, **options: Any) -> An
     network, by_node = to_model(fitted, kind), {cpd.variable: cpd for cpd in cpds}
     network.cpds = [by_node[node] for node in fitted]  # add_cpds takes quadratic time
     return network
+
+
+def _parents(fit: DiscreteFit | GaussianFit) -> list[tuple[Hashable, list[Hashable]]]:
+    model = fit.structure
+    return [(node, list(model.labels(model.parents[at]))) for at, node in enumerate(model.nodes)]
 
 
 def _tabular_cpds(fit: DiscreteFit) -> list[TabularCPD]:
@@ -43,12 +54,12 @@ def _tabular_cpds(fit: DiscreteFit) -> list[TabularCPD]:
             table.shape[:-1],
             {member: list(names[member]) for member in (node, *parents)},
         )
-        for (node, parents), table in zip(fit.parents.items(), fit.tables.values(), strict=True)
+        for (node, parents), table in zip(_parents(fit), fit.tables.values(), strict=True)
     ]
 
 
 def _linear_cpds(fit: GaussianFit) -> list[LinearGaussianCPD]:
-    equations = zip(fit.parents.items(), fit.equations(), strict=True)
+    equations = zip(_parents(fit), fit.equations(), strict=True)
     return [
         LinearGaussianCPD(node, [intercept, *slopes], noise, parents)
         for (node, parents), (intercept, slopes, noise) in equations

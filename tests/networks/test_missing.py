@@ -110,10 +110,10 @@ def test_the_gaussian_density_equals_scipys():
     rng = np.random.default_rng(0)
     lines = [np.array([0.3]), np.array([0.8, -1]), np.array([0.5, -0.7, 2])]
     noise = np.array([1, 0.5, 2])
-    fit = GaussianFit({0: [], 1: [0], 2: [0, 1]}, np.zeros(3), np.ones(3), lines, noise)
+    fit = GaussianFit(Structure([0] * 3, [[], [0], [0, 1]]), np.zeros(3), np.ones(3), lines, noise)
     table = np.where(rng.random((60, 3)) < 0.4, np.nan, rng.normal(size=(60, 3)))
     is_set = rng.random((60, 3)) < 0.2
-    scores = fit.expect(table, is_set, np.ones(60))[0]
+    scores = fit.e_step(table, is_set, np.ones(60))[0]
     for cells, forced, score in zip(table, is_set, scores, strict=True):
         slopes = np.array([[0, 0, 0], [0.8, 0, 0], [0.5, -0.7, 0]]) * ~forced[:, None]
         total, seen = np.linalg.inv(np.eye(3) - slopes), ~np.isnan(cells)

@@ -10,8 +10,9 @@ from scipy.special import rel_entr, softmax
 
 import lowcit
 from lowcit.data import read_dataset
-from lowcit.networks import Schema, discrete, fit_network
-from lowcit.networks.smoothing import choose_chains, smooth
+from lowcit.networks import Schema, discrete
+from lowcit.networks.fitting import fit_for_pgmpy
+from lowcit.networks.smoothing import Smoother
 from lowcit.support.warnings import silenced
 from tests.cases import BASE_ARROWS, base_table, gaussian_table, with_gaps
 
@@ -33,7 +34,10 @@ def losses(true, rows_each):
     usual = [(counts + a) / (counts + a).sum(-1, keepdims=True) for a in (0.01, 0.1, 0.5, 1, 4)]
     ours, *others = (
         rel_entr(true, table).sum(-1).mean()
-        for table in (smooth(counts, choose_chains(counts, counts)), *usual)
+        for table in (
+            Smoother(counts, counts, [(size, False) for size in counts.shape]).table(counts),
+            *usual,
+        )
     )
     return ours, min(others)
 
@@ -131,7 +135,7 @@ def test_the_interventions_of_the_learning_serve_its_own_rows_only():
     schema = pickle.loads(pickle.dumps(schema))
 
     def table(rows, **options):
-        return fit_network(dag, schema, rows, **options).tables[3]
+        return fit_for_pgmpy(dag, schema, rows, **options).tables[3]
 
     assert table(frame) == pytest.approx(table(frame, interventions=mask))
     assert table(frame) == pytest.approx(table(frame[~mask.D], interventions=False))

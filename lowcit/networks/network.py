@@ -1,0 +1,154 @@
+"""`Network`: a fitted network that answers for rows as the user has them."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from lowcit.networks.discrete import DiscreteFit
+from lowcit.networks.gaussian import GaussianFit
+from lowcit.networks.mixed import MixedFit
+from lowcit.networks.schema import Coding, Reader
+from lowcit.support.hosts import adapter
+from lowcit.support.warnings import listed
+
+
+class Network:
+    """A fitted Bayesian network, as `Result.fit` returns it.
+
+    Its methods take rows as the learned table had them. Any cell may be missing, and any column
+    absent; these are summed out. A state that the network does not know counts as missing, with a
+    warning. The network holds no row, and can be pickled.
+
+    Attributes
+    ----------
+    dag : networkx.DiGraph
+        The fitted columns and their arrows.
+    states : dict
+        The states of each column that is not a measurement.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import lowcit
+    >>> size, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    >>> town = np.resize(["north", "south"], 2000)
+    >>> flats = pd.DataFrame({"size": size, "town": town})
+    >>> flats["rent"] = 10 + 2 * size + 3 * (town == "south") + noise
+    >>> network = lowcit.learn(flats).fit(flats)
+    >>> network.predict(pd.DataFrame({"size": [1.0], "town": ["south"]}), "rent").round().tolist()
+    [15.0]
+    """
+
+    def __init__(
+        self,
+        dag: nx.DiGraph,
+        reader: Reader,
+        model: DiscreteFit | GaussianFit | MixedFit,
+        bins: Mapping[Hashable, Coding],
+    ) -> None:
+        self.dag, self._reader, self._model, self._bins = dag, reader, model, bins
+        self.states = {
+            label: coding.names
+            for label, coding in reader.codings.items()
+            if not isinstance(coding, str)
+        }
+
+    def predict(self, rows: Any, target: Hashable) -> pd.Series:
+        """Predict one column from whatever else each row holds.
+
+        Parameters
+        ----------
+        rows : DataFrame or 2-D array
+            If they have the target's column, it is not read.
+        target : label
+            Any column of the network.
+
+        Returns
+        -------
+        Series
+            On the index of `rows`: a measurement's mean, or else the most probable state.
+        """
+        answers, index = self._expect(rows, target)
+        if target in self.states:
+            cells = self._states(target)[answers.argmax(axis=1)]
+        elif (unit := self._reader.codings[target]) == "number":
+            cells = answers[:, 0]
+        else:
+            ticks = np.rint(answers[:, 0] * 1e6).astype(np.int64)
+            cells = ticks.view("M8[us]" if unit == "date" else "m8[us]")
+        return pd.Series(cells, index, name=target)
+
+    def predict_proba(self, rows: Any, target: Hashable) -> pd.DataFrame:
+        """Give the probability of each state of one column, given whatever else each row holds.
+
+        Parameters
+        ----------
+        rows : DataFrame or 2-D array
+            If they have the target's column, it is not read.
+        target : label
+            A column with states. A measurement has them only under ``fit(data, binned=True)``.
+
+        Returns
+        -------
+        DataFrame
+            On the index of `rows`, with a column for each state.
+        """
+        if target in self.dag and target not in self.states:
+            raise ValueError(
+                f"{target!r} is a measurement and has no states. Use predict for its mean, or "
+                "fit(data, binned=True) for the probabilities of its bins."
+            )
+        answers, index = self._expect(rows, target)
+        return pd.DataFrame(answers, index, self._states(target))
+
+    def score_samples(self, rows: Any) -> pd.Series:
+        """Say how likely each row is.
+
+        Parameters
+        ----------
+        rows : DataFrame or 2-D array
+            Each is scored as one case in which nothing was set by hand.
+
+        Returns
+        -------
+        Series
+            On the index of `rows`, the log-probability of the cells that are present, in nats. For
+            measurements it is a density in their own units, or in seconds for times.
+        """
+        values, index = self._reader.values(rows, self._model.structure.nodes)
+        return pd.Series(self._model.log_likelihoods(values), index, name="log_likelihood")
+
+    def to_pgmpy(self) -> Any:
+        """Export the network to pgmpy, which takes only tables or only lines.
+
+        Returns
+        -------
+        DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
+            The same distribution, if it is of one of these kinds. Else its measurements are
+            binned, and the tables are fitted to rows drawn from it.
+        """
+        model = self._model
+        if isinstance(model, MixedFit):
+            model = model.binned(self._bins)
+        return adapter("pgmpy", "fitted").export(self.dag, model, self._reader.notation)
+
+    def __repr__(self) -> str:
+        measured = len(self.dag) - len(self.states)
+        return (
+            f"Network({len(self.states)} with states, {measured} measured, "
+            f"{self.dag.number_of_edges()} arrows)"
+        )
+
+    def _states(self, target: Hashable) -> pd.Index:
+        return pd.Index(self.states[target], tupleize_cols=False)
+
+    def _expect(self, rows: Any, target: Hashable) -> tuple[np.ndarray, pd.Index]:
+        labels = self._model.structure.nodes
+        if target not in self.dag:
+            raise ValueError(f"The network has no column {target!r}, only {listed(self.dag)}.")
+        values, index = self._reader.values(rows, labels, unread=[target])
+        return self._model.expect(values, labels.index(target)), index
