@@ -1,15 +1,19 @@
-"""Learn a graph from a CSV file, or from a real survey if none is named. Writes graph.png."""
+"""Learn a graph from a CSV file, or from a real survey if none is named.
+
+Writes the picture to graph.png, and a page with all the evidence to graph.html.
+"""
 
 import argparse
 import sys
 import warnings
+from pathlib import Path
 
 import pandas as pd
 from statsmodels.datasets import anes96
 
 import lowcit
 
-PICTURE = "graph.png"
+PICTURE, PAGE = "graph.png", "graph.html"
 
 
 def read_survey() -> pd.DataFrame:
@@ -41,7 +45,9 @@ def learn_and_draw(path: str | None) -> None:
         result = lowcit.learn(pd.read_csv(path, low_memory=False))
     print(result)
     result.plot().figure.savefig(PICTURE, dpi=150)
-    print(f"\n-> is sure, ?> doubtful, and -- either way. The picture is in {PICTURE}.")
+    Path(PAGE).write_text(result.to_html())
+    print("\n-> is sure, ?> doubtful, and -- either way.")
+    print(f"The picture is in {PICTURE}, and a page to show others in {PAGE}.")
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -55,6 +55,7 @@ def test_the_first_example_learns_and_draws_a_named_file(run, capsys):
     run(FIRST_EXAMPLE, "trial.csv")
     assert "2 nodes, 1 edge" in capsys.readouterr().out
     assert Path("graph.png").read_bytes().startswith(b"\x89PNG")
+    assert "<td>cured</td><td>nominal</td>" in Path("graph.html").read_text()
 
 
 @pytest.mark.parametrize(

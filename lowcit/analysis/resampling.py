@@ -51,6 +51,9 @@ class Stability(View):
     resamples: int
     threshold: float
 
+    _probability = "frequency"
+    _key = "The share of half-samples with each edge, and with each of its directions."
+
     @property
     def frequency(self) -> pd.DataFrame:
         """The frequencies of all pairs, as a symmetric matrix."""
@@ -166,7 +169,7 @@ def _count_arcs(
     for seed in seeds:
         rng = np.random.default_rng(seed)
         half = dataset.sampled(int(dataset.design.counts.sum()) // 2, rng)
-        evidence = weigh_evidence(solve(half, options, rng, Genetics()), set())
+        evidence = weigh_evidence(solve(half, options, rng, Genetics()), graph_only=True)
         cpdag, labels = evidence.equivalence_class(), dataset.labels
         ends = ((labels[tail], labels[head]) for tail, head in evidence.arrows)
         arcs.update((a, b, not cpdag.has_edge(b, a)) for a, b in ends)

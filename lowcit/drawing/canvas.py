@@ -2,10 +2,12 @@
 
 import io
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -38,6 +40,11 @@ def _pyplot_figure(**options: Any) -> Figure:
     import matplotlib.pyplot as plt
 
     return plt.figure(**options)
+
+
+def _offscreen_figure(figsize: tuple[float, float], **options: Any) -> Figure:
+    dpi = min(_INLINE_DPI, math.sqrt(_MAX_INLINE_PIXELS / math.prod(figsize)))
+    return FigureCanvasAgg(Figure(figsize, dpi, facecolor="white", **options)).figure
 
 
 def draw(
@@ -88,14 +95,19 @@ def draw(
 
 def render_png(picture: Picture, title: str | None) -> tuple[bytes, int]:
     """The picture as a PNG, and its width on a page in CSS pixels."""
-
-    def new_figure(figsize: tuple[float, float], **options: Any) -> Figure:
-        dpi = min(_INLINE_DPI, math.sqrt(_MAX_INLINE_PIXELS / math.prod(figsize)))
-        return FigureCanvasAgg(Figure(figsize, dpi, facecolor="white", **options)).figure
-
-    figure: Any = draw(picture, title, None, new_figure).figure
+    figure: Any = draw(picture, title, None, _offscreen_figure).figure
     figure.canvas.print_png(png := io.BytesIO())
     return png.getvalue(), round(figure.get_figwidth() * _CSS_DPI)
+
+
+def render_svg(picture: Picture) -> str:
+    """The picture as an ``<svg>`` element, which is the same on every call."""
+    metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "lowcit"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
+        figure: Any = draw(picture, None, None, _offscreen_figure).figure
+        figure.savefig(svg := io.StringIO(), format="svg", facecolor="white", metadata=metadata)
+    return "<svg" + svg.getvalue().partition("<svg")[2]
 
 
 class _Rescaler(Artist):

@@ -1,9 +1,13 @@
 """Why each pair of columns is adjacent or separated, in the user's words."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from lowcit.evidence.calibration import SURE
 from lowcit.evidence.record import Evidence
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import MARGINAL, UNTESTED
@@ -27,11 +31,11 @@ class Explanations:
         if outcome.degenerate and not outcome.independent:
             kept = "required" if reason == Reason.REQUIRED else "kept"
             return f"{kept}; the test {self._given(decision.given)} is degenerate"
-        finding = self._finding(outcome.independent, outcome.p_value, decision.given)
+        finding = self.finding(outcome.independent, outcome.p_value, decision.given)
         if reason == Reason.REQUIRED:
             return f"required, {'without support:' if outcome.independent else 'and'} {finding}"
         if reason == Reason.RECOVERED and self.evidence.separator[tail, head] > UNTESTED:
-            return f"recovered: {finding}, though they look {self._low_order(tail, head)}"
+            return f"recovered: {finding}, though they look {self.low_order(tail, head)}"
         return finding
 
     def of_absence(self, a: int, b: int) -> str:
@@ -43,8 +47,33 @@ class Explanations:
                 return f"{self._derivation(node)}, and takes no other arrows"
         if not (evidence.rules.allowed[a, b] or evidence.rules.allowed[b, a]):
             return "forbidden in both directions"
-        sparse = pair(a, b) in evidence.sparse
+        sparse = pair(a, b) in evidence.undersampled
         return self._separating_test(a, b) + ", but on too few rows to tell" * sparse
+
+    def with_level(self, reason: str) -> str:
+        """A reason, with the level of any test that it cites."""
+        cites_test = re.search(r", p [=<] [\d.e-]+(, |$)", reason)
+        return f"{reason}{f' (at level {self.evidence.alpha:g})' if cites_test else ''}"
+
+    def of_chance(self, a: int, b: int) -> str:
+        """With a score, a further sentence on the probability of an edge, less its full stop."""
+        evidence = self.evidence
+        if evidence.losses is None:
+            return ""
+        if not evidence.adjacent(a, b):
+            return f". An edge has probability {chance_text(evidence.absent_probability[a, b])}"
+        edge, _ = evidence.probabilities(*((a, b) if a in evidence.parents[b] else (b, a)), True)
+        return f". The edge has probability {chance_text(edge)}"
+
+    def of_background(self, a: int, b: int) -> str:
+        """A sentence on why independences near this pair say little, if that is so."""
+        if self.evidence.is_sparse(a, b):
+            return ""
+        misfit = self.evidence.background.local_misfit(np.array([a, b]))
+        return (
+            f" Many columns near these two are weakly dependent (local misfit {misfit:.1f}), so "
+            "the independences that would direct the edge count for little."
+        )
 
     def of_copies(self, tail: int, head: int) -> str:
         """A sentence on the copies that could as well hold this arrow, if there are any."""
@@ -52,17 +81,17 @@ class Explanations:
         copies = [node for node, sources in derived.items() if sources in ([tail], [head])]
         if head in derived or not copies:
             return ""
-        return f" It may as well belong to the copy {self._named(copies)}."
+        return f" It may as well belong to the copy {self.named(copies)}."
 
     def _derivation(self, node: int) -> str:
         sources = self.evidence.derived[node]
         relation = "a copy" if len(sources) == 1 else "a function"
-        return f"{self.evidence.labels[node]} is {relation} of {self._named(sources)}"
+        return f"{self.evidence.labels[node]} is {relation} of {self.named(sources)}"
 
     def _separating_test(self, a: int, b: int) -> str:
         evidence = self.evidence
         if evidence.separator[a, b] > UNTESTED:
-            return self._low_order(a, b)
+            return self.low_order(a, b)
         decision = evidence.decisions.get(pair(a, b))
         earlier, later = sorted((a, b), key=evidence.order.index)
         outcome = None if decision is None else decision.outcome
@@ -84,30 +113,35 @@ class Explanations:
                 f"some dependence may remain {self._given(decision.given)}, but too little to pay "
                 "for an arrow"
             )
-        return self._finding(True, outcome.p_value, decision.given)
+        return self.finding(True, outcome.p_value, decision.given)
 
     def _given(self, given: Iterable[int]) -> str:
-        return f"given {self._named(given) or 'nothing'}"
+        return f"given {self.named(given) or 'nothing'}"
 
-    def _finding(self, independent: bool, p_value: float, given: tuple[int, ...]) -> str:
+    def finding(self, independent: bool, p_value: float, given: Sequence[int]) -> str:
         relation = "independent" if independent else "dependent"
         return f"{relation}{' ' + self._given(given) if given else ''}{_p(p_value)}"
 
-    def _low_order(self, a: int, b: int) -> str:
+    def low_order(self, a: int, b: int) -> str:
         given = int(self.evidence.separator[a, b])
-        return self._finding(
-            True, self.evidence.p_value[a, b], (given,) if given > MARGINAL else ()
-        )
+        return self.finding(True, self.evidence.p_value[a, b], (given,) if given > MARGINAL else ())
 
     def _witness(self, decision: Decision, relation: str) -> str:
         assert decision.witness is not None and decision.outcome is not None
         *given, x, y = decision.witness
         condition = f"{self._given(given)} " if given else ""
-        return f"{condition}{self._named((x, y))} would be {relation}{_p(decision.outcome.p_value)}"
+        return f"{condition}{self.named((x, y))} would be {relation}{_p(decision.outcome.p_value)}"
 
-    def _named(self, nodes: Iterable[int]) -> str:
+    def named(self, nodes: Iterable[int]) -> str:
         *most, last = [str(self.evidence.labels[node]) for node in nodes] or [""]
         return f"{', '.join(most)} and {last}" if most else last
+
+
+def chance_text(probability: float) -> str:
+    """Never rounded to a certainty, nor up to what counts as sure."""
+    if probability < 0.01 or probability > 0.99:
+        return "<0.01" if probability < 0.01 else ">0.99"
+    return f"{min(probability, SURE - 0.01) if probability < SURE else probability:.2f}"
 
 
 def _p(p_value: float) -> str:

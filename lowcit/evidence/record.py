@@ -8,18 +8,14 @@ from functools import cached_property
 
 import networkx as nx
 import numpy as np
-from scipy.special import expit
 
 from lowcit.data.kinds import CONSTANT
+from lowcit.evidence.absences import Absences
+from lowcit.evidence.calibration import SURE, Background
 from lowcit.graphs.equivalence import class_of
 from lowcit.graphs.knowledge import Rules
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import MARGINAL
-
-SURE = 0.95
-"""The probability from which an edge or a direction is stated with no mark of doubt."""
-TEMPERATURE = 2.0, 2.5
-"""Divide the losses of an edge and of a direction, since the best rival graph stands for many."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,10 +29,14 @@ class Evidence:
     decisions: dict[tuple[int, int], Decision]
     losses: dict[tuple[int, int], tuple[float, float]] | None
     """The nats lost without each arrow, and with it reversed; None if there was no score."""
+    alpha: float
     separator: np.ndarray
     p_value: np.ndarray
     """These two are as in `LowOrder`."""
-    sparse: set[tuple[int, int]]
+    absences: Absences
+    cases: float
+    """The effective number of rows."""
+    undersampled: set[tuple[int, int]]
     """The pairs that were separated on too few rows."""
     set_aside: dict[int, str]
     derived: dict[int, list[int]]
@@ -82,25 +82,79 @@ class Evidence:
 
         return class_of(dag, is_known)
 
-    def probabilities(self, tail: int, head: int, compelled: bool) -> tuple[float, float]:
-        """The chance of the edge, and then of its direction.
+    @cached_property
+    def background(self) -> Background:
+        outcomes = (self.decisions[pair(*arrow)].outcome for arrow in self.arrows)
+        strengths = np.array([math.nan if test is None else test.strength for test in outcomes])
+        arrows = np.array(self.arrows, np.int64).reshape(-1, 2)
+        return Background.of(self.absences, arrows, strengths, len(self.labels))
 
-        Each comes from the odds between the graph and the best one found without that feature.
-        """
+    @cached_property
+    def chances(self) -> dict[tuple[int, int], tuple[float, float]]:
+        """For each weighed arrow, what the rows alone give its edge and its direction."""
+        losses, background = self.losses or {}, self.background
+        arrows = np.array(list(losses), np.int64).reshape(-1, 2)
+        dropped, reversed_ = np.reshape(list(losses.values()), (-1, 2)).T
+        edge = background.edge_probability(arrows, dropped)
+        direction = background.direction_probability(arrows, dropped, reversed_)
+        # An experiment directs an arrow by a dependence, which a background only inflates.
+        decided = self.experiment_of[arrows[:, 0]] != self.experiment_of[arrows[:, 1]]
+        if decided.any():
+            direction[decided] = background.edge_probability(arrows, reversed_)[decided]
+        if self.rules.order is not None:
+            direction[:] = 1.0
+        return dict(zip(losses, zip(edge.tolist(), direction.tolist(), strict=True), strict=True))
+
+    def is_sparse(self, a: int, b: int) -> bool:
+        """Whether the independences around this pair can be taken at their word."""
+        return bool(self.background.sparse_chance(np.array([a, b])) > 0.5)
+
+    def is_clear(self, tail: int, head: int) -> bool:
+        """Whether the edge is sure, or was never weighed."""
+        return self.chances.get((tail, head), (1.0, 1.0))[0] >= SURE
+
+    def probabilities(self, tail: int, head: int, compelled: bool) -> tuple[float, float]:
+        """The chance of the edge, and then of its direction, with the knowledge and the copies."""
         if tail in self.rules.required[head]:
             return 1.0, 1.0
         if self.losses is None:
             return math.nan, math.nan
         if head in self.derived:
-            edge, direction = (
-                1 / max(self.copies[tail], 1) if len(self.derived[head]) == 1 else 1.0,
-                0.5,
-            )
+            edge = 1 / max(self.copies[tail], 1) if len(self.derived[head]) == 1 else 1.0
+            direction = 0.5
         else:
-            edge, direction = expit(np.divide(self.losses[tail, head], TEMPERATURE)).tolist()
+            edge, direction = self.chances[tail, head]
             # The arrow is as likely to belong to any copy of either end.
             edge /= (1 + self.copies[tail]) * (1 + self.copies[head])
         return edge, 1.0 if self.by_knowledge(tail, head) else direction if compelled else 0.5
+
+    @cached_property
+    def absent_probability(self) -> np.ndarray:
+        """[a, b]: the chance of an edge that the graph lacks; 0 where there can be none.
+
+        It rests on the test given the parents of the later column, or else on the one that
+        separated the two.
+        """
+        earlier, later = self.absences.earlier, self.absences.later
+        p_value = np.where(self.separator >= MARGINAL, self.p_value, np.nan)
+        p_value[earlier, later] = p_value[later, earlier] = self.absences.p_value
+        drawn = np.zeros(p_value.shape, bool)
+        drawn[earlier, later] = drawn[later, earlier] = True
+        for (a, b), decision in self.decisions.items():
+            if decision.outcome is not None:
+                p_value[a, b] = p_value[b, a] = np.fmax(p_value[a, b], decision.outcome.p_value)
+        chance, nodes = np.zeros_like(p_value), np.arange(len(p_value))
+        for node, row in enumerate(np.nan_to_num(p_value, nan=1.0)):
+            pairs = np.column_stack([np.full_like(nodes, node), nodes])
+            chance[node] = self.background.absent_probability(pairs, row, drawn[node], self.cases)
+        for a, b in self.undersampled:  # the test says nothing, so the prior stands
+            chance[a, b] = chance[b, a] = max(chance[a, b], 1 / (1 + len(nodes)))
+        chance *= self.rules.allowed | self.rules.allowed.T
+        apart = [*self.set_aside, *self.derived]
+        chance[apart] = chance[:, apart] = 0
+        for tail, head in self.arrows:
+            chance[tail, head] = chance[head, tail] = 0
+        return chance
 
     def separating_set(self, a: int, b: int) -> tuple[int, ...] | None:
         """A set given which the test accepts that the two are independent, if one was found."""

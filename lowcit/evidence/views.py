@@ -1,21 +1,31 @@
-"""How a graph with evidence is printed, drawn and shown in a notebook."""
+"""How a graph with evidence is printed, drawn, and shown in a notebook or on a page."""
 
-import html
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from numbers import Real
 from typing import Any
 
 import networkx as nx
 import pandas as pd
 
 from lowcit import drawing
+from lowcit.drawing.plots import to_svg
+from lowcit.evidence import pages
+from lowcit.support.warnings import listed
 
-_MAX_PRINTED, _MAX_IN_HTML, _MAX_NAME_WIDTH = 20, 100, 50
+_MAX_PRINTED, _MAX_NAME_WIDTH, _MAX_IN_NOTEBOOK = 20, 50, 100
+MAX_ON_PAGE = 5_000
+_MAX_DRAWN_ON_PAGE = 60
+"""The edges that one picture can show and still be read."""
 
 
 class View:
     """What `Result`, `PAG` and `Stability` share. Each says what to show; this says how."""
 
     edges: pd.DataFrame
+    _key = ""
+    """What the columns of `edges` mean."""
+    _probability = "edge_probability"
+    """The column of `edges` that `min_probability` is compared with."""
 
     def to_dot(self) -> str:
         """Write the graph in Graphviz's language, in the style of `plot`.
@@ -27,13 +37,24 @@ class View:
         """
         return drawing.to_dot(self._graph(), **self._style())
 
-    def plot(self, ax: Any = None, *, title: str | None = None) -> Any:
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        focus: Any = None,
+        min_probability: float = 0,
+        title: str | None = None,
+    ) -> Any:
         """Draw the graph, with a legend for each look that occurs.
 
         Parameters
         ----------
         ax : matplotlib Axes, optional
             Axes to draw in. By default a new figure is made.
+        focus : label or list of labels, optional
+            Draw only these columns and their neighbours.
+        min_probability : float
+            Leave out the edges whose probability, or frequency over resamples, is lower.
         title : str, optional
             Shown above the picture, literally.
 
@@ -42,7 +63,38 @@ class View:
         matplotlib Axes
             The axes drawn in. Their `figure` can be saved.
         """
-        return drawing.plot_graph(self._graph(), **self._style(), title=title, ax=ax)
+        (graph,) = focused([self._likely(min_probability)], focus)
+        return drawing.plot_graph(graph, **self._style_of(graph), title=title, ax=ax)
+
+    def to_html(self) -> str:
+        """Write one page with the picture, the evidence, and how the table was read.
+
+        Returns
+        -------
+        str
+            A whole HTML document in ASCII, with no script and no link to any other file. Beyond
+            60 edges, the picture shows the strongest.
+        """
+        graph, ranked, note = self._graph(), self._ranked(), []
+        shown = [ends for ends in _pairs(ranked) if graph.has_edge(*ends)]
+        if len(shown) > _MAX_DRAWN_ON_PAGE:
+            graph = _without(graph, shown[_MAX_DRAWN_ON_PAGE:])
+            note.append(
+                f"The {_MAX_DRAWN_ON_PAGE} strongest of the {len(shown):,} edges are drawn."
+            )
+        if note or len(graph) > _MAX_DRAWN_ON_PAGE:
+            graph = graph.edge_subgraph(graph.edges)
+            note.append("Columns with no edge in the picture are left out.")
+        title, *summary = self._summary()
+        sections = {
+            "The graph": pages.paragraphs([*self._caveats(), " ".join(note)])
+            + to_svg(graph, **self._style_of(graph)),
+            **self._sections(),
+            "The edges": pages.table(ranked, MAX_ON_PAGE, self._key),
+            **self._appendices(),
+            "The run": pages.paragraphs(summary[:1]),
+        }
+        return pages.page(title, sections)
 
     def __repr__(self) -> str:
         ranked = self._ranked()
@@ -51,16 +103,14 @@ class View:
         lines = [f"  {name:{width}}  {figures}" for name, figures in rows if len(ranked)]
         if len(ranked) > _MAX_PRINTED:
             lines.append(f"  ... and {len(ranked) - _MAX_PRINTED} weaker edges; see .edges")
-        return "\n".join([*self._summary(), *lines])
+        return "\n".join([*self._summary(), *lines, *self._caveats()])
 
     def _repr_html_(self) -> str:
-        table = self._ranked().to_html(
-            index=False, max_rows=_MAX_IN_HTML, float_format="{:.3g}".format, escape=True
-        )
-        summary = "<br>".join(map(html.escape, self._summary()))
+        table = pages.table(self._ranked(), _MAX_IN_NOTEBOOK)
+        summary = pages.paragraphs(self._summary() + self._caveats())
         picture = drawing.to_html(self._graph(), **self._style())
         # These classes keep a notebook from reading dollar signs in labels as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{summary}</p>{picture}{table}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{summary}{picture}{table}</div>'
 
     def _graph(self) -> nx.DiGraph:
         """What is drawn. An undirected edge is both arcs."""
@@ -73,6 +123,18 @@ class View:
     def _summary(self) -> list[str]:
         raise NotImplementedError
 
+    def _caveats(self) -> list[str]:
+        """Sentences on how far the graph can be trusted."""
+        return []
+
+    def _sections(self) -> dict[str, str]:
+        """The HTML that a page has before the edges, by its headings."""
+        return {}
+
+    def _appendices(self) -> dict[str, str]:
+        """And after them."""
+        return {}
+
     def _printed(self, edges: pd.DataFrame) -> list[tuple[str, str]]:
         """Each edge as text and its figures, after any heading."""
         raise NotImplementedError
@@ -82,8 +144,42 @@ class View:
 
     def _figures(self, *names: str) -> dict[str, Any]:
         """These columns of `edges`, each by (source, target)."""
-        pairs = list(zip(self.edges.source, self.edges.target, strict=True))
+        pairs = _pairs(self.edges)
         return {name: dict(zip(pairs, self.edges[name], strict=True)) for name in names}
+
+    def _style_of(self, graph: nx.DiGraph) -> dict[str, Any]:
+        """The style of a part of the graph."""
+        style = self._style()
+        tiers = [[node for node in tier if node in graph] for tier in style.get("tiers", ())]
+        return style | {"tiers": tiers}
+
+    def _likely(self, min_probability: float) -> nx.DiGraph:
+        if not (isinstance(min_probability, Real) and 0 <= min_probability <= 1):
+            raise ValueError(f"min_probability must be from 0 to 1, not {min_probability!r}.")
+        chances = self.edges[self._probability]
+        if min_probability and chances.isna().any():
+            raise ValueError("min_probability needs probabilities, which only a score gives.")
+        return _without(self._graph(), _pairs(self.edges[chances < min_probability]))
+
+
+def focused(graphs: list[nx.DiGraph], focus: Any) -> list[nx.DiGraph]:
+    """The graphs on these columns and their neighbours in any of them."""
+    if focus is None:
+        return graphs
+    several = isinstance(focus, Iterable) and not isinstance(focus, str) and focus not in graphs[0]
+    labels = list(focus) if several else [focus]
+    if unknown := [label for label in labels if label not in graphs[0]]:
+        raise ValueError(f"focus names unknown columns: {listed(unknown)}.")
+    near = {*labels}.union(*(nx.all_neighbors(g, label) for g in graphs for label in labels))
+    return [graph.subgraph(near) for graph in graphs]
+
+
+def _pairs(edges: pd.DataFrame) -> list[tuple[Hashable, Hashable]]:
+    return list(zip(edges.source, edges.target, strict=True))
+
+
+def _without(graph: nx.DiGraph, pairs: list[tuple[Hashable, Hashable]]) -> nx.DiGraph:
+    return nx.restricted_view(graph, [], pairs + [(b, a) for a, b in pairs])
 
 
 def tabulate(rows: list[tuple[Any, ...]], columns: dict[str, Any]) -> pd.DataFrame:

@@ -24,16 +24,16 @@ def report_functions(structure: Structure) -> dict[Hashable, list[Hashable]]:
     if not len(dataset.design.counts):
         return {}
     active = problem.active.tolist()
-    own = [(node, family) for node, family in enumerate(parents) if family and active[node]]
+    families = [(node, family) for node, family in enumerate(parents) if family and active[node]]
     # An arrow whose head has just its tail's parents besides could as well point the other way.
     turned = [
         (tail, [*parents[tail], head])
-        for head, family in own
+        for head, family in families
         for tail in family
         if len(family) == len(parents[tail]) + 1 and {*parents[tail], tail} == set(family)
     ]
     # A column's test against itself is degenerate just where the given columns determine it.
-    suspects = own + turned
+    suspects = families + turned
     queries = as_array([(*family, node, node) for node, family in suspects])
     outcomes = CompiledTest(problem.families, "gsq", 0.5).run(
         queries, problem.options.workers, screening=True
@@ -41,9 +41,14 @@ def report_functions(structure: Structure) -> dict[Hashable, list[Hashable]]:
     sources = dict(problem.derived)
     for at in outcomes[:, DEGENERATE].nonzero()[0].tolist():
         node, family = suspects[at]
-        new = node not in sources and (at < len(own) or family[-1] not in sources)
+        new = node not in sources and (at < len(families) or family[-1] not in sources)
         if new and is_function(dataset, family, node):
             sources[node] = family
+    for node, family in sources.items():
+        for source in family:
+            others = [other for other in sources[node] if other != source]
+            if others and is_function(dataset, others, node):
+                sources[node] = others
     functions = {
         labels[node]: [labels[s] for s in sorted(sources[node])] for node in sorted(sources)
     }
@@ -77,9 +82,9 @@ def report_sparse_pairs(structure: Structure) -> set[tuple[int, int]]:
     pairs = np.argwhere(np.triu((rows < needed) | (rows < needed[:, None]))).tolist()
     if pairs:
         named = "; ".join(f"{labels[a]!r} and {labels[b]!r}" for a, b in pairs[:_MAX_PAIRS_NAMED])
-        rest = len(pairs) - _MAX_PAIRS_NAMED
+        unnamed = len(pairs) - _MAX_PAIRS_NAMED
         warn(
             f"Too few rows to test these pairs, so a missing arrow there says little: {named}"
-            f"{f'; and {rest:,} more' * (rest > 0)}. Gather more rows, or merge rare states."
+            f"{f'; and {unnamed:,} more' * (unnamed > 0)}. Gather more rows, or merge rare states."
         )
     return {(a, b) for a, b in pairs}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowcit.graphs.orderings import Genetics
-from lowcit.learning.diagnostics import report_functions, report_sparse_pairs
+from lowcit.learning.diagnostics import report_functions
 from lowcit.learning.evidence import weigh_evidence
 from lowcit.learning.options import Options, takes_options
 from lowcit.learning.oracles import learn_structure
@@ -13,6 +13,7 @@ from lowcit.learning.orders import describe_order
 from lowcit.learning.recipes import Structure
 from lowcit.learning.result import Result
 from lowcit.networks import Schema
+from lowcit.support.warnings import recorded
 
 
 @takes_options
@@ -41,6 +42,10 @@ def learn(data: Any, **options: Any) -> Result:
         Arrows that are required or forbidden, tiers, and exogenous columns.
     kinds : mapping from label to "nominal", "ordinal", "continuous" or "ignored", optional
         The kinds of the other columns are inferred.
+    literal : list of labels, or True for all
+        Columns whose cells are read as they stand. In the others, codes such as -999 and "?" are
+        missing, "62%" and "$1,234" are numbers, "Jun-20" is a month, and "Yes" and "yes" are one
+        state. Each gives a warning, and new rows are read in the same way.
     score : name, LocalScore, score of pgmpy, or None
         "auto" is a penalised likelihood for any mix of kinds. "multinomial" reads every column as
         states, and "gaussian" as linear. None uses tests alone.
@@ -51,7 +56,8 @@ def learn(data: Any, **options: Any) -> Result:
     weights : label, optional
         A column of survey weights. Their scale means nothing.
     interventions : boolean DataFrame, optional
-        Row for row, the cells that an experimenter set. A column that it lacks was never set.
+        The cells that an experimenter set, matched to the rows by its index. A column that it
+        lacks was never set.
     max_order : int, optional
         The largest conditioning set. An arrow that needs a larger one is kept untested.
     choose_next : bool
@@ -77,11 +83,12 @@ def learn(data: Any, **options: Any) -> Result:
     >>> sorted(learn(table).cpdag.edges)
     [(0, 2), (1, 2)]
     """
-    return describe(learn_structure(data, Options(**options), Genetics()))
+    with recorded() as heard:
+        return describe(learn_structure(data, Options(**options), Genetics()), heard)
 
 
-def describe(structure: Structure) -> Result:
-    """The result under the user's labels, after any warnings about it."""
+def describe(structure: Structure, heard: list[str] | None = None) -> Result:
+    """The result under the user's labels. `heard` is gathering the warnings of the run."""
     problem = structure.problem
     dataset, options, source = problem.dataset, problem.options, problem.dataset.source
     by_position = np.argsort(source.positions).tolist()
@@ -95,8 +102,9 @@ def describe(structure: Structure) -> Result:
         rows=int(source.design.counts.sum()),
         missing_share=source.missing_share,
         functions=report_functions(structure),
+        warnings=[] if heard is None else heard,
         ordering=describe_order(structure) if options.order is None else None,
         knowledge=problem.knowledge,
-        evidence=weigh_evidence(structure, report_sparse_pairs(structure)),
+        evidence=weigh_evidence(structure),
         schema=Schema.of(dataset),
     )

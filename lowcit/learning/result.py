@@ -13,8 +13,10 @@ import pandas as pd
 
 from lowcit import drawing
 from lowcit.data.kinds import KINDS
-from lowcit.evidence import SURE, Evidence, Explanations, View
-from lowcit.evidence.views import check_pair, tabulate
+from lowcit.evidence import SURE, Evidence, Explanations, View, pages
+from lowcit.evidence.conflicts import find_conflicts
+from lowcit.evidence.explanations import chance_text
+from lowcit.evidence.views import MAX_ON_PAGE, check_pair, focused, tabulate
 from lowcit.graphs import Knowledge
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import to_cpdag
@@ -26,6 +28,8 @@ from lowcit.support.arguments import check_choice
 from lowcit.support.hosts import HOSTS, adapter
 from lowcit.support.warnings import abridged
 
+TIERS_CALL = "knowledge=Knowledge(tiers=[earlier_columns, later_columns])"
+_NEAR_MISS, _MAX_NEAR_MISSES_SHOWN = 0.05, 20
 _EDGE_COLUMNS = {
     "compelled": bool,
     "p_value": float,
@@ -62,7 +66,9 @@ class Result(View):
     missing_share : float
         The share of the cells that are missing.
     functions : dict
-        The columns that others determine exactly, with those others.
+        The columns that others determine exactly, each with the others that it needs.
+    warnings : list of str
+        The warnings of the run.
     ordering : Ordering or None
         The search for the ordering, unless one was given.
     knowledge : Knowledge
@@ -82,10 +88,18 @@ class Result(View):
     rows: int
     missing_share: float
     functions: dict[Hashable, list[Hashable]]
+    warnings: list[str]
     ordering: Ordering | None
     knowledge: Knowledge
     evidence: Evidence
     schema: Schema
+
+    _key = (
+        "A direction that is not compelled could as well be the opposite. The direction "
+        "probability is the chance that the arrow points from source to target, if the two are "
+        "adjacent. Strength is the conditional mutual information, in nats. A p-value follows "
+        "selection, so it overstates the evidence."
+    )
 
     @cached_property
     def dag(self) -> nx.DiGraph:
@@ -141,6 +155,45 @@ class Result(View):
         position = {label: at for at, label in enumerate(self.kinds)}
         return tabulate(sorted(self._rows, key=lambda row: position[row[0]]), _EDGE_COLUMNS)
 
+    @property
+    def misfit(self) -> float:
+        """About 1 where the rows have the independences of `dag`, and larger where they do not.
+
+        Each absent pair is tested given the parents of its later column, by lowcit's own test,
+        and this is the mean of their squared z, each capped at 36. Beyond 33 columns, 16 pairs
+        are drawn for each. It is NaN if no pair is absent, or if the rows were not read.
+        """
+        return self.evidence.background.misfit
+
+    @cached_property
+    def near_misses(self) -> pd.DataFrame:
+        """The absent pairs whose `edge_probability` is 0.05 or more, the likeliest first.
+
+        `source` comes before `target` in `order`. Without a score, it is empty.
+        """
+        order, rows = self.evidence.order, []
+        if self.score:
+            chance = self.evidence.absent_probability[np.ix_(order, order)]
+            places = np.argwhere(np.triu(chance >= _NEAR_MISS)).tolist()
+            rows = [(self.order[a], self.order[b], chance[a, b]) for a, b in places]
+        return tabulate(sorted(rows, key=lambda row: -row[2]), {"edge_probability": float})
+
+    @cached_property
+    def conflicts(self) -> pd.DataFrame:
+        """What the rows hold against the knowledge or the given order, with these columns.
+
+        source, target
+            The arrow that the knowledge forbids, requires or directs.
+        knowledge
+            "forbidden" for an arrow whose ends stay clearly dependent without it, "required" for
+            one whose ends are independent, and "direction" for one that hides an independence.
+        p_value, reason
+            Of the test that shows it, and the finding in words.
+        """
+        labels = self.evidence.labels
+        rows = [(labels[a], labels[b], *cells) for a, b, *cells in find_conflicts(self.evidence)]
+        return tabulate(rows, {"knowledge": str, "p_value": float, "reason": str})
+
     def explain(self, a: Hashable, b: Hashable) -> str:
         """Say why a pair is adjacent or separated, and what directs its arrow.
 
@@ -152,25 +205,21 @@ class Result(View):
         Returns
         -------
         str
-            The reasons, beginning with "adjacent:" or "separated:".
+            The reasons, beginning with "adjacent:" or "separated:". They give the level of any
+            test and, with a score, the probability of an edge.
         """
         check_pair(a, b, self.kinds)
         source, target = (b, a) if self.dag.has_edge(b, a) else (a, b)
-        ends, words = (
-            (self.evidence.index[source], self.evidence.index[target]),
-            Explanations(self.evidence),
-        )
+        ends = self.evidence.index[source], self.evidence.index[target]
+        words = Explanations(self.evidence)
         if not self.dag.has_edge(source, target):
-            return f"separated: {words.of_absence(*ends)}"
+            return f"separated: {words.with_level(words.of_absence(*ends))}{words.of_chance(*ends)}"
         edge = self.dag.edges[source, target]
-        chance = (
-            ""
-            if self.score is None
-            else f" The edge has probability {_chance(edge['edge_probability'])}."
-        )
+        doubtful = edge["compelled"] and edge["direction_probability"] < SURE
         return (
-            f"adjacent: {edge['reason']}.{chance}{words.of_copies(*ends)} "
-            f"The direction {source} -> {target} {self._direction(source, target)}."
+            f"adjacent: {words.with_level(edge['reason'])}{words.of_chance(*ends)}."
+            f"{words.of_copies(*ends)} The direction {source} -> {target} "
+            f"{self._direction(source, target)}.{words.of_background(*ends) if doubtful else ''}"
         )
 
     def separating_sets(self) -> dict[frozenset[Hashable], tuple[Hashable, ...]]:
@@ -270,13 +319,25 @@ class Result(View):
         """
         return self.schema.discretize(self.dag, data)
 
-    def plot(self, ax: Any = None, *, against: Any = None, title: str | None = None) -> Any:
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        focus: Any = None,
+        min_probability: float = 0,
+        against: Any = None,
+        title: str | None = None,
+    ) -> Any:
         """Draw the equivalence class, with doubtful edges and directions marked as such.
 
         Parameters
         ----------
         ax : matplotlib Axes, optional
             Axes to draw in. By default a new figure is made.
+        focus : label or list of labels, optional
+            Draw only these columns and their neighbours.
+        min_probability : float
+            Leave out the edges whose `edge_probability` is lower.
         against : Result, or graph of networkx, pgmpy or causal-learn, optional
             Draw the difference from this one's equivalence class.
         title : str, optional
@@ -288,13 +349,14 @@ class Result(View):
             The axes drawn in. Their `figure` can be saved.
         """
         if against is None:
-            return super().plot(ax, title=title)
+            return super().plot(ax, focus=focus, min_probability=min_probability, title=title)
         if isinstance(against, Result):
             other = against.cpdag
         else:
             other = to_cpdag(read_graph_on(against, list(self.kinds), "against"))
-        style = {k: v for k, v in self._style().items() if k not in ("strength", "sign")}
-        return drawing.plot_difference(self.cpdag, other, **style, title=title, ax=ax)
+        graph, other = focused([self._likely(min_probability), other], focus)
+        style = {k: v for k, v in self._style_of(graph).items() if k not in ("strength", "sign")}
+        return drawing.plot_difference(graph, other, **style, title=title, ax=ax)
 
     def plot_convergence(self, ax: Any = None) -> Any:
         """Draw the best fitness of each generation of the search for the ordering.
@@ -316,10 +378,10 @@ class Result(View):
     def _printed(self, edges: pd.DataFrame) -> list[tuple[str, str]]:
         rows = [("", "sign  strength  P(edge)  P(direction)")] if self.score else []
         for edge in edges.itertuples():
-            figures = (
-                f"{' +-'[edge.sign]:^4}  {edge.strength:8.3f}  {_chance(edge.edge_probability):>7}"
-                f"  {_chance(edge.direction_probability):>12}"
+            adjacent, directed = map(
+                chance_text, (edge.edge_probability, edge.direction_probability)
             )
+            figures = f"{' +-'[edge.sign]:^4}  {edge.strength:8.3f}  {adjacent:>7}  {directed:>12}"
             name = f"{edge.source} {_line(edge)} {edge.target}"
             rows.append((name, figures if self.score else edge.reason))
         return rows
@@ -342,6 +404,52 @@ class Result(View):
             *(f"{kind}: {abridged(labels)}" for kind, labels in by_kind.items() if labels),
         ]
 
+    def _caveats(self) -> list[str]:
+        unsure = ~self.edges.compelled | (self.edges.direction_probability < SURE)
+        advice = (
+            "Most directions are open. Tiers or an experiment would settle them: "
+            f"learn(data, {TIERS_CALL}) or learn(data, interventions=mask)."
+        )
+        return self._objections() + [advice] * bool(unsure.mean() > 0.5 and self.ordering)
+
+    def _objections(self) -> list[str]:
+        """What the rows hold against the graph and the knowledge."""
+        rough = (
+            f"This graph is only an approximation (misfit {self.misfit:.1f}, where 1 is a fit), so "
+            "columns with no edge may still be dependent, and the rows settle few directions."
+        )
+        pairs = _counted(len(self.conflicts), "pair")
+        conflict = f"The rows speak against the knowledge on {pairs}; see .conflicts."
+        return [rough] * self.evidence.background.is_rough + [conflict] * (len(self.conflicts) > 0)
+
+    def _sections(self) -> dict[str, str]:
+        fit = (
+            "No absent pair could be tested, so the graph's fit is unknown."
+            if math.isnan(self.misfit)
+            else f"The misfit is {self.misfit:.2f}. It is about 1 where the rows have the graph's "
+            "independences, and larger where pairs with no edge are still dependent."
+        )
+        return {
+            "Warnings": pages.paragraphs(self.warnings),
+            "The fit": pages.paragraphs([fit]),
+            "Where the rows contradict the knowledge": pages.table(self.conflicts, MAX_ON_PAGE),
+        }
+
+    def _appendices(self) -> dict[str, str]:
+        evidence, notes = self.evidence, {}
+        for label, sources in self.functions.items():
+            notes[label] = f"determined by {abridged(map(str, sources))}"
+        notes |= {evidence.labels[node]: cause for node, cause in evidence.set_aside.items()}
+        rows = [(label, kind, notes.get(label, "")) for label, kind in self.kinds.items()]
+        columns = pd.DataFrame(rows, columns=["column", "read as", "note"], dtype=object)
+        caption = "The likeliest of the edges that the graph lacks."
+        return {
+            "Near misses": pages.table(self.near_misses, _MAX_NEAR_MISSES_SHOWN, caption),
+            "How each column was read": pages.table(
+                columns if notes else columns.drop(columns="note"), len(columns)
+            ),
+        }
+
     def _direction(self, source: Hashable, target: Hashable) -> str:
         evidence, edge = self.evidence, self.dag.edges[source, target]
         ends = evidence.index[source], evidence.index[target]
@@ -353,7 +461,7 @@ class Result(View):
             choice = "was chosen freely" if self.ordering else "follows the given order"
             return f"{choice}; the data fit either"
         chance = edge["direction_probability"]
-        doubt = "" if math.isnan(chance) else f", with probability {_chance(chance)}"
+        doubt = "" if math.isnan(chance) else f", with probability {chance_text(chance)}"
         observed = evidence.equivalence_class(experiments=False)
         if evidence.by_experiment(*ends) or observed.has_edge(target, source):
             return f"is decided by an experiment{doubt}"
@@ -385,16 +493,11 @@ class Result(View):
 
     def _style(self) -> dict[str, Any]:
         chances = ("edge_probability", "direction_probability") if self.score else ()
-        return self._figures("strength", "sign", *chances) | {"tiers": self.knowledge.tiers or None}
+        return self._figures("strength", "sign", *chances) | {"tiers": self.knowledge.tiers}
 
 
 def _line(edge: Any) -> str:
     return "--" if not edge.compelled else "?>" if edge.direction_probability < SURE else "->"
-
-
-def _chance(probability: float) -> str:
-    """Never rounded up to a certainty."""
-    return ">0.99" if probability > 0.99 else f"{probability:.2f}"
 
 
 def _counted(count: int, noun: str) -> str:

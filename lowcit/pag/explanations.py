@@ -51,7 +51,7 @@ class Record(Explanations):
         if (decision := self.removed.get(pair(a, b))) is None:
             return self.of_absence(a, b)
         p_value = math.nan if decision.outcome is None else decision.outcome.p_value
-        finding = self._finding(True, p_value, decision.given)
+        finding = self.finding(True, p_value, decision.given)
         if not self.evidence.adjacent(a, b):
             return finding
         return f"{finding}, though a graph without hidden causes needs an arrow here"
@@ -66,6 +66,8 @@ class Record(Explanations):
         sentences = [f"{first} {self.symbol(a, b)} {second}: {meaning}."]
         if self.evidence.derived.keys() & {a, b}:
             sentences.append("The rows cannot tell a derived column from its source.")
+        if "o" in self.symbol(a, b) and (background := self.of_background(a, b)):
+            sentences.append(background.strip())
         at_a, at_b = self.marks.causes.get((b, a)), self.marks.causes.get((a, b))
         if at_a is not None and at_a == at_b:
             return " ".join([*sentences, f"Both marks are set because {self._cause(at_a, a, b)}."])
@@ -73,19 +75,19 @@ class Record(Explanations):
             if cause is not None:
                 mark = "tail" if self.marks.is_parent(node, other) else "arrowhead"
                 sentences.append(
-                    f"The {mark} at {self._named([node])} is set because "
+                    f"The {mark} at {self.named([node])} is set because "
                     f"{self._cause(cause, node, other)}."
                 )
         return " ".join(sentences)
 
     def _cause(self, cause: Cause, node: int, other: int) -> str:
-        here, there = self._named([node]), self._named([other])
+        here, there = self.named([node]), self.named([other])
         if cause.rule == Rule.KNOWLEDGE:
             return "the knowledge or the given order says so"
         if cause.triple is None:
             return f"a directed path leads from {here} to {there}"
         a, middle, b = cause.triple
-        between, ends = self._named([middle]), self._named((a, b))
+        between, ends = self.named([middle]), self.named((a, b))
         if cause.rule == Rule.NO_CYCLE:
             return f"otherwise the edges through {between} would contradict it"
         if cause.role is None:
@@ -93,15 +95,16 @@ class Record(Explanations):
             if cause.rule == Rule.TWO_ROUTES:
                 return f"{both}, and {here} is a cause of neither"
             return f"{both}, and either way of {there}"
-        collider, given, p_value, by_score = cause.role
+        collider, given, p_value, by_score, level = cause.role
         apart, linked = (given, (*given, middle)) if collider else ((*given, middle), given)
         tests = f"{ends} are independent {self._given(apart)}"
         if by_score:
             tests += ", and the score favours both arrows"
         elif not (collider and math.isnan(p_value)):
-            tests += f", but {self._finding(False, p_value, linked)}"
+            tests += f", but {self.finding(False, p_value, linked)}"
+            tests += "" if math.isnan(p_value) else f" at level {level:.2g}"
         path = " on a discriminating path" if cause.rule == Rule.DISCRIMINATING_PATH else ""
         entered = ""
         if cause.rule == Rule.NON_COLLIDER:
-            entered = f", and its edge from {self._named([a])} has an arrowhead"
+            entered = f", and its edge from {self.named([a])} has an arrowhead"
         return f"{between} is {'a' if collider else 'no'} collider{path} ({tests}){entered}"

@@ -17,6 +17,7 @@ from lowcit.pag.orientation import Orienter
 from lowcit.pag.result import PAG
 from lowcit.pag.roles import Roles
 from lowcit.pag.skeleton import Skeleton
+from lowcit.support.warnings import recorded
 
 
 @takes_options
@@ -25,8 +26,9 @@ def learn_pag(data: Any, **options: Any) -> PAG:
 
     It starts from the graph of `learn`, and tests each arrow that a hidden cause could explain
     given minimum separators. FCI's rules (Zhang 2008) then set the marks, but only from the
-    colliders and non-colliders that are well supported. With an oracle, the result is the true PAG.
-    It assumes that there is no feedback, and that rows were not selected by their values.
+    colliders and non-colliders that stand out from the weak dependence around them. With an oracle,
+    the result is the true PAG. It assumes that there is no feedback, and that rows were not
+    selected by their values.
 
     Parameters
     ----------
@@ -45,7 +47,7 @@ def learn_pag(data: Any, **options: Any) -> PAG:
         A required arrow is ``a --> b``. Forbidding a -> b puts an arrowhead at a, should the two be
         adjacent, and forbidding both directions removes the edge. Every edge of an exogenous column
         is ``-->``, since not even a hidden cause points into it.
-    kinds, score, penalty, counts, weights : optional
+    kinds, literal, score, penalty, counts, weights : optional
         As in `learn`.
     interventions : None
         Cells that were set are refused. Give the regime a column, and declare that exogenous.
@@ -72,27 +74,34 @@ def find_pag(data: Any, options: Options, max_path: float = math.inf) -> PAG:
     """`learn_pag` with its arguments checked, and a limit on discriminating paths."""
     masked = options.interventions is not None
     if masked and any(
-        own.any() for own in options.leave_unread(data).source.design.is_set.values()
+        cells.any() for cells in options.leave_unread(data).source.design.is_set.values()
     ):
         raise ValueError(
             "A PAG cannot be learned with interventions=, since setting a cell also cuts it off "
             "from its hidden causes. Add a column that names each row's regime and pass "
             "knowledge=Knowledge(exogenous=[that column]), or keep to the unset rows."
         )
+    with recorded() as heard:
+        return _learn(data, options, max_path, heard)
+
+
+def _learn(data: Any, options: Options, max_path: float, heard: list[str]) -> PAG:
     structure = learn_structure(data, options, Genetics())
     exact = _is_oracle(structure, options)
     if exact and structure.score is not None:
         structure = learn_structure(data, replace(options, score=None), Genetics())
-    skeleton = Skeleton(structure)
+    learned = describe(structure, heard)
+    skeleton = Skeleton(structure, learned.evidence)
     if exact:
         skeleton.prune_exhaustively()
     else:
         skeleton.prune_triangles()
     marks = _known_marks(skeleton)
-    Orienter(marks, Roles(skeleton, exact), max_path).run()
-    learned = describe(structure)
+    # The paper's graph has no edge to mimic a hidden cause, so its misfit says nothing of a PAG.
+    Orienter(marks, Roles(skeleton, exact, wary=not (exact or options.paper)), max_path).run()
+    tests = dict(sorted(structure.problem.tests.tests_by_order.items()))
     record = Record(learned.evidence, marks, skeleton.removed, exact)
-    return PAG(learned.kinds, learned.tests_by_order, learned, record)
+    return PAG(learned.kinds, tests, replace(learned, tests_by_order=tests), record)
 
 
 def _is_oracle(structure: Structure, options: Options) -> bool:
@@ -108,7 +117,7 @@ def _is_oracle(structure: Structure, options: Options) -> bool:
 def _known_marks(skeleton: Skeleton) -> Marks:
     """Circles, but for the knowledge. The edges of the columns that were never tested join here."""
     active, rules = skeleton.setting.active, skeleton.setting.rules
-    neighbours = [set(own) for own in skeleton.neighbours]
+    neighbours = [set(near) for near in skeleton.neighbours]
     for tail, head in skeleton.learned.arrows:
         if not (active[tail] and active[head]):
             neighbours[tail].add(head)

@@ -37,7 +37,7 @@ class Marks:
     """`at[a][b]` is the mark at b's end. It is set once, if the graph stays ancestral."""
 
     def __init__(self, neighbours: list[set[int]]) -> None:
-        self.at = [dict.fromkeys(sorted(own), CIRCLE) for own in neighbours]
+        self.at = [dict.fromkeys(sorted(near), CIRCLE) for near in neighbours]
         self.causes: dict[tuple[int, int], Cause] = {}
         self.descendants = [{node} for node in range(len(neighbours))]
         self.ancestors = [{node} for node in range(len(neighbours))]
@@ -54,7 +54,7 @@ class Marks:
 
     def circles(self) -> Iterator[tuple[int, int]]:
         """The pairs (a, b) with a circle at b's end, as long as they have it."""
-        return ((a, b) for a, own in enumerate(self.at) for b in own if own[b] == CIRCLE)
+        return ((a, b) for a, near in enumerate(self.at) for b in near if near[b] == CIRCLE)
 
     def set_arrow(self, a: int, b: int, cause: Cause) -> None:
         """Say that b is no ancestor of a."""

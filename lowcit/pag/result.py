@@ -11,7 +11,7 @@ import networkx as nx
 import pandas as pd
 
 from lowcit.evidence.views import View, check_pair, tabulate
-from lowcit.learning import Result
+from lowcit.learning.result import TIERS_CALL, Result
 from lowcit.pag.explanations import Record
 from lowcit.support.hosts import adapter
 
@@ -50,6 +50,11 @@ class PAG(View):
     tests_by_order: dict[int, int]
     learned: Result
     record: Record
+
+    _key = (
+        "--> is a cause, <-> a hidden common cause, o-> one or both, and o-o open. "
+        "Strength is the conditional mutual information, in nats."
+    )
 
     @cached_property
     def marks(self) -> dict[tuple[Hashable, Hashable], str]:
@@ -97,10 +102,12 @@ class PAG(View):
         record = self.record
         ends = record.evidence.index[a], record.evidence.index[b]
         if (a, b) not in self.marks:
-            return f"separated: {record.of_separation(*ends)}"
+            chance = "" if record.evidence.adjacent(*ends) else record.of_chance(*ends)
+            return f"separated: {record.with_level(record.of_separation(*ends))}{chance}"
         ends = record.turned(*ends)
         copies = "" if record.evidence.derived.keys() & set(ends) else record.of_copies(*ends)
-        return f"adjacent: {record.of_edge(*ends)}.{copies} {record.of_marks(*ends)}"
+        reason = record.with_level(record.of_edge(*ends)) + record.of_chance(*ends)
+        return f"adjacent: {reason}.{copies} {record.of_marks(*ends)}"
 
     def to_causallearn(self) -> Any:
         """Convert the graph for causal-learn.
@@ -124,6 +131,16 @@ class PAG(View):
             *self.learned._summary()[1:],
         ]
 
+    def _caveats(self) -> list[str]:
+        advice = f"Most directions are open. Tiers would help: learn_pag(data, {TIERS_CALL})."
+        return self.learned._objections() + [advice] * bool((self.edges.edge == "o-o").mean() > 0.5)
+
+    def _sections(self) -> dict[str, str]:
+        return self.learned._sections()
+
+    def _appendices(self) -> dict[str, str]:
+        return self.learned._appendices()
+
     @cached_property
     def _pairs(self) -> list[tuple[int, int]]:
         record, position = self.record, self.record.evidence.positions
@@ -138,4 +155,4 @@ class PAG(View):
 
     def _style(self) -> dict[str, Any]:
         figures = self._figures("strength", "edge_probability", "sign")
-        return figures | {"marks": self.marks, "tiers": self.learned.knowledge.tiers or None}
+        return figures | {"marks": self.marks, "tiers": self.learned.knowledge.tiers}

@@ -8,10 +8,12 @@ the tests cannot say.
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from lowcit.evidence import SURE
+from lowcit.evidence.absences import squared_z
 from lowcit.independence.low_order import ADJACENT
 from lowcit.independence.protocol import Outcome
 from lowcit.pag.skeleton import Skeleton
@@ -28,6 +30,8 @@ class Role(NamedTuple):
     """Of the test that found the dependence; NaN if it gives none, or would exceed `max_order`."""
     by_score: bool = False
     """Whether that test found too little, but the score is sure of both arrows."""
+    level: float = math.nan
+    """What the p-value had to reach."""
 
     @property
     def doubt(self) -> float:
@@ -35,16 +39,22 @@ class Role(NamedTuple):
 
 
 class Roles:
-    """Judges triples when they are first asked for. With `exact`, the test is never wrong."""
+    """Judges triples when they are first asked for. With `exact`, the test is never wrong.
 
-    def __init__(self, skeleton: Skeleton, exact: bool) -> None:
-        self.skeleton, self.exact = skeleton, exact
+    With `wary`, a role must also stand out from the background of the learned graph.
+    """
+
+    def __init__(self, skeleton: Skeleton, exact: bool, wary: bool) -> None:
+        self.skeleton, self.exact, self.wary = skeleton, exact, wary
         self._known: dict[Triple, Role | None] = {}
-        triples = sum(math.comb(len(own), 2) for own in skeleton.neighbours)
+        triples = sum(math.comb(len(near), 2) for near in skeleton.neighbours)
         self._strict_level = skeleton.setting.alpha / max(triples, 1)
-        # A copy makes it doubtful which column holds an edge, not whether there is one.
-        learned = replace(skeleton.learned, derived={})
-        chances = {arrow: learned.probabilities(*arrow, True) for arrow in learned.losses or ()}
+        learned = skeleton.learned
+        chances = learned.chances | dict.fromkeys(learned.rules.required_arrows, (1.0, 1.0))
+        chances = {
+            arrow: (edge, 1.0 if learned.by_knowledge(*arrow) else direction)
+            for arrow, (edge, direction) in chances.items()
+        }
         self._doubtful = {frozenset(arrow) for arrow in chances if chances[arrow][0] < SURE}
         self._directed = {arrow for arrow in chances if min(chances[arrow]) >= SURE}
 
@@ -53,15 +63,15 @@ class Roles:
         neighbours = self.skeleton.neighbours
         triples = (
             (a, middle, b)
-            for middle, own in enumerate(neighbours)
-            for a, b in itertools.combinations(sorted(own), 2)
+            for middle, near in enumerate(neighbours)
+            for a, b in itertools.combinations(sorted(near), 2)
             if b not in neighbours[a] and self._may_collide(a, middle, b)
         )
-        return [own for own in self.supported(triples) if own[1].collider]
+        return [(triple, role) for triple, role in self.supported(triples) if role.collider]
 
     def non_colliders(self, triples: Iterable[Triple]) -> list[tuple[Triple, Role]]:
         """Those among the triples, the best supported first."""
-        return [own for own in self.supported(triples) if not own[1].collider]
+        return [(triple, role) for triple, role in self.supported(triples) if not role.collider]
 
     def supported(self, triples: Iterable[Triple]) -> list[tuple[Triple, Role]]:
         """The triples whose role is known, the best supported first."""
@@ -70,7 +80,7 @@ class Roles:
             self._known |= dict.fromkeys(new)
             self._judge([triple for triple in new if self._can_be_judged(*triple)])
         found = ((triple, role) for triple, key in keys.items() if (role := self._known[key]))
-        return sorted(found, key=lambda own: own[1].doubt)
+        return sorted(found, key=lambda judged: judged[1].doubt)
 
     def _may_collide(self, a: int, middle: int, b: int) -> bool:
         """Whether anything so far suggests that the ends are separated without the middle."""
@@ -90,46 +100,58 @@ class Roles:
         return active[a] and active[middle] and active[b] and b not in self.skeleton.neighbours[a]
 
     def _judge(self, triples: list[Triple]) -> None:
-        setting, rests, queries = self.skeleton.setting, {}, []
+        setting, givens, queries = self.skeleton.setting, {}, []
         for a, middle, b in triples:
             separator = self.skeleton.separator(a, b)
-            rest = tuple(node for node in separator if node != middle)
-            if len(rest) < setting.max_order:
-                rests[a, middle, b] = rest
-                queries += [(*rest, a, b), (*rest, middle, a, b)]
+            given = tuple(node for node in separator if node != middle)
+            if len(given) < setting.max_order:
+                givens[a, middle, b] = given
+                queries += [(*given, a, b), (*given, middle, a, b)]
             elif len(separator) <= setting.max_order:
                 # The second test would exceed max_order, so the first must do.
                 expected = self.exact or self._learned_collider(a, middle, b)
-                if expected and setting.tests.ask(a, b, rest).independent:
-                    self._known[a, middle, b] = Role(True, rest, math.nan)
+                if expected and setting.tests.ask(a, b, given).independent:
+                    self._known[a, middle, b] = Role(True, given, math.nan)
         screened = iter(self.skeleton.screen(queries))
-        for (a, middle, b), rest in rests.items():
+        for (a, middle, b), given in givens.items():
             left_out, added = next(screened), next(screened)
             # A dependence that the learned graph denies must pass the full test.
             if self._learned_collider(a, middle, b):
-                left_out = left_out if left_out.independent else setting.tests.ask(a, b, rest)
+                left_out = left_out if left_out.independent else setting.tests.ask(a, b, given)
             elif not added.independent:
-                added = setting.tests.ask(a, b, (*rest, middle))
-            self._known[a, middle, b] = self._role((a, middle, b), rest, left_out, added)
+                added = setting.tests.ask(a, b, (*given, middle))
+            self._known[a, middle, b] = self._role((a, middle, b), given, left_out, added)
 
     def _role(
-        self, triple: Triple, rest: tuple[int, ...], left_out: Outcome, added: Outcome
+        self, triple: Triple, given: tuple[int, ...], left_out: Outcome, added: Outcome
     ) -> Role | None:
         """A collider that the learned graph has too needs only the level alpha.
 
         Any other finding shares that level with all the triples. A false non-collider is the usual
         source of a false cause, and a score proposes one wherever a collider is too weak to see.
-        So a non-collider must not rest on a doubtful edge either.
+        So a non-collider must not given on a doubtful edge either.
         """
         collider = bool(left_out.independent)
         dependent = added if collider else left_out
         a, middle, b = triple
         if left_out.independent == added.independent or dependent.degenerate:
             sure = collider and {(a, middle), (b, middle)} <= self._directed
-            return Role(True, rest, math.nan, by_score=True) if sure else None
+            return Role(True, given, math.nan, by_score=True) if sure else None
+        if self.wary and not self._stands_out(triple, dependent):
+            return None
         if not collider and self._doubtful & {frozenset((a, middle)), frozenset((middle, b))}:
             return None
         expected = self._learned_collider(*triple) or (a, b) in self.skeleton.removed
-        if self.exact or (collider and expected) or dependent.p_value <= self._strict_level:
-            return Role(collider, rest, dependent.p_value)
+        lenient = self.exact or (collider and expected)
+        level = self.skeleton.setting.alpha if lenient else self._strict_level
+        if lenient or dependent.p_value <= level:
+            return Role(collider, given, dependent.p_value, level=level)
         return None
+
+    def _stands_out(self, triple: Triple, dependent: Outcome) -> bool:
+        """Where all depends weakly on all, a role needs the evidence of a sure direction there."""
+        (a, middle, b), learned = triple, self.skeleton.learned
+        if learned.is_sparse(a, middle) and learned.is_sparse(middle, b):
+            return True
+        nats = squared_z(np.array(dependent.p_value)) / 2
+        return bool(learned.background.if_diffuse(np.array([a, b]), nats) >= SURE)

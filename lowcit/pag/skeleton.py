@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from lowcit.evidence import Evidence
 from lowcit.graphs.dags import places_of
 from lowcit.graphs.separators import SINK, SOURCE, cheapest_cut
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.protocol import Outcome, Query, as_array
-from lowcit.learning.evidence import weigh_evidence
 from lowcit.learning.recipes import Structure
 from lowcit.support.progress import progress
 from lowcit.support.warnings import abridged, warn
@@ -26,9 +26,9 @@ _MAX_GUESSES = 63
 class Skeleton:
     """The learned graph's edges among the columns that may be tested."""
 
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, structure: Structure, learned: Evidence) -> None:
         self.setting = setting = structure.problem.setting
-        self.learned = learned = weigh_evidence(structure, set())
+        self.learned = learned
         # A screening takes no account of survey weights, and is trusted only beside a score.
         self._may_screen = (
             structure.score is not None and not structure.problem.dataset.design.weighted
@@ -79,14 +79,14 @@ class Skeleton:
                 if len(given) <= setting.max_order and not set(left_out) & set(given):
                     suspected.append((a, b, given, left_out))
         outcomes = self.screen([(*given, a, b) for a, b, given, _ in suspected])
-        accepted = [own for own in zip(outcomes, suspected, strict=True) if own[0].independent]
-        for outcome, (a, b, given, left_out) in sorted(accepted, key=lambda own: -own[0].p_value):
+        accepted = [row for row in zip(outcomes, suspected, strict=True) if row[0].independent]
+        for outcome, (a, b, given, left_out) in sorted(accepted, key=lambda row: -row[0].p_value):
             near = self.neighbours[a] & self.neighbours[b]
             if b not in self.neighbours[a] or not near.issuperset(left_out):
                 continue
             # A test that merely lacks power would accept given the collider too.
             opened = [(*given, node, a, b) for node in left_out if len(given) < setting.max_order]
-            if not any(own.independent for own in setting.tests.ask_all(opened)):
+            if not any(test.independent for test in setting.tests.ask_all(opened)):
                 self._remove(a, b, Decision(Reason.INDEPENDENT, given, outcome))
 
     def prune_exhaustively(self) -> None:
@@ -144,9 +144,9 @@ class Skeleton:
         while len(pool) <= self.setting.max_order:
             kept = list(pool)
             for node in pool:
-                rest = [other for other in kept if other != node]
-                if ask(a, node, [*rest, b]).independent or ask(b, node, [*rest, a]).independent:
-                    kept = rest
+                others = [other for other in kept if other != node]
+                if ask(a, node, [*others, b]).independent or ask(b, node, [*others, a]).independent:
+                    kept = others
             if kept == pool:
                 break
             pool = kept
@@ -169,8 +169,8 @@ class Skeleton:
         required = self.setting.rules.required
         return [
             (a, b)
-            for a, own in enumerate(self.neighbours)
-            for b in sorted(own)
+            for a, near in enumerate(self.neighbours)
+            for b in sorted(near)
             if a < b and a not in required[b] and b not in required[a]
         ]
 

@@ -11,6 +11,7 @@ from types import FrameType
 _PACKAGE = str(Path(__file__).parents[1])
 _MAX_LISTED = 12
 _SILENT = ContextVar("silent", default=False)
+_HEARD: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 
 
 class LowcitWarning(UserWarning):
@@ -21,6 +22,8 @@ def warn(message: str) -> None:
     """Warn, pointing at the first caller outside lowcit."""
     if _SILENT.get():
         return
+    if (heard := _HEARD.get()) is not None:
+        heard.append(message)
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
@@ -38,11 +41,22 @@ def silenced() -> Iterator[None]:
         _SILENT.reset(token)
 
 
+@contextmanager
+def recorded() -> Iterator[list[str]]:
+    """Give a list that gathers this thread's warnings, which are still raised."""
+    heard: list[str] = []
+    token = _HEARD.set(heard)
+    try:
+        yield heard
+    finally:
+        _HEARD.reset(token)
+
+
 def abridged(phrases: Iterable[str], separator: str = ", ") -> str:
     """The phrases joined for a message, a long list cut short."""
     every = list(phrases)
-    rest = len(every) - _MAX_LISTED
-    return separator.join(every[:_MAX_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+    hidden = len(every) - _MAX_LISTED
+    return separator.join(every[:_MAX_LISTED]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def listed(labels: Iterable[object]) -> str:

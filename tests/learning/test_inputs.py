@@ -198,7 +198,7 @@ def test_too_few_rows_given_a_third_column_are_named_too(variant):
     with pytest.warns(LowcitWarning) as caught:
         result = lowcit.learn(frame, variant=variant, order=list("CDE"))
     assert any("Too few rows" in str(w.message) and "'C' and 'E'" in str(w.message) for w in caught)
-    assert result.explain("C", "E").endswith("but on too few rows to tell")
+    assert "but on too few rows to tell" in result.explain("C", "E")
 
 
 @pytest.mark.parametrize("variant", ["robust", "paper"])

@@ -78,7 +78,7 @@ def test_a_true_ban_invents_no_collider(variant):
     knowledge = Knowledge(forbidden=[("C", "E"), ("E", "C")])
     result = lowcit.learn(BASE, knowledge=knowledge, variant=variant)
     assert set(result.cpdag.edges) == BASE_ARROWS
-    assert result.explain("E", "C") == "separated: forbidden in both directions"
+    assert result.explain("E", "C").startswith("separated: forbidden in both directions")
 
 
 def test_the_ordering_follows_the_tiers():

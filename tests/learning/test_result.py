@@ -25,8 +25,9 @@ def test_edges_has_a_row_for_each_arrow(result):
 
 
 def test_explain_speaks_the_users_words(result):
-    assert re.fullmatch(r"separated: independent given D, p = 0\.\d+", result.explain("E", "C"))
-    assert re.fullmatch(r"separated: independent, p = 0\.\d+", result.explain("A", "B"))
+    ending = r", p = 0\.\d+ \(at level 0\.01\)\. An edge has probability <?0\.0\d"
+    assert re.fullmatch(f"separated: independent given D{ending}", result.explain("E", "C"))
+    assert re.fullmatch(f"separated: independent{ending}", result.explain("A", "B"))
     assert re.search(
         r"The direction A -> C is .* data.*, with probability >?0\.[6-9]\d\.$",
         result.explain("C", "A"),

@@ -1,0 +1,137 @@
+"""From a score's losses to probabilities, in a table that may or may not be sparse.
+
+A direction is compelled by independences: the rival graph needs more edges, and pays the penalty
+for them. That is evidence only where a pair without an edge is truly independent. So the
+neighbourhood of each arrow is taken to come from one of two groups (after Efron 2008):
+
+- sparse, where few edges are weak and the z of an absent pair is standard normal;
+- diffuse, where many are, and that z is wider, as all depends weakly on all.
+
+The pairs that touch the arrow's ends say which, and the whole table gives the prior. The
+probability of a direction is then the mean of its probabilities in the two. In either, a loss is
+divided by the local variance of z, as a quasi-likelihood is by its dispersion.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, expit, softmax
+
+from lowcit.evidence.absences import Absences, squared_z
+
+SURE = 0.95
+"""The probability from which an edge or a direction is stated with no mark of doubt."""
+
+_MAX_SQUARED_Z = 36.0
+"""One missed edge, however strong, is one fault."""
+_MISSED = 0.01
+"""The share of absent pairs that are missed edges, in either group."""
+_VARIANCES = np.array([1.0, 2, 4, 8, 16])
+"""Of an absent pair's z: in a sparse neighbourhood, and in ever more diffuse ones."""
+_WEAK_SHARES = np.array([0.05, 0.2, 0.2, 0.2, 0.2])
+"""Of a node's pairs that have a weak edge. Strong edges occur in either group."""
+_WEAK_EDGE = 0.02
+"""In nats: a partial correlation of 0.2."""
+_PRIOR = np.array([4, 0.05, 0.05, 0.05, 0.05])
+"""In arrows. A table too small to show a background is taken for sparse."""
+_PRIOR_PAIRS = 4
+"""A local misfit starts from so many pairs that fit."""
+_EM_STEPS = 10
+_SPARSE_TEMPERATURE, _DIFFUSE_TEMPERATURE = 2.0, 10.0
+"""Divide a loss, since the best rival graph stands for many. The first is fitted to simulated
+networks, and the second to real tables in which some columns are known to come first."""
+_EDGE_TAIL, _EDGE_TAIL_TEMPERATURE = 0.1, 10.0
+"""So often an edge has a far better rival than the search found, as half-samples reveal."""
+_ROUGH, _ROUGH_LEVEL = 1.5, 0.001
+"""A graph is called an approximation from this misfit, if chance is ruled out at this level."""
+
+
+@dataclass(frozen=True)
+class Background:
+    """How much weak dependence a graph leaves over, in all and around each arrow."""
+
+    misfit: float
+    is_rough: bool
+    """Whether the graph is plainly only an approximation."""
+    totals: np.ndarray
+    """[node]: the sum of the squared z of its absent pairs."""
+    counts: np.ndarray
+    """[node]: their number."""
+    log_likelihoods: np.ndarray
+    """[node, group]"""
+    log_prior: np.ndarray
+    """[group]"""
+
+    @classmethod
+    def of(
+        cls, absences: Absences, arrows: np.ndarray, strengths: np.ndarray, nodes: int
+    ) -> "Background":
+        squares = np.minimum(squared_z(absences.p_value), _MAX_SQUARED_Z)
+        ends = np.append(absences.earlier, absences.later)
+        totals = np.bincount(ends, np.tile(squares, 2), nodes)
+        counts = np.bincount(ends, minlength=nodes)
+        weak = np.bincount(arrows[strengths < _WEAK_EDGE].ravel(), minlength=nodes)
+        log_likelihoods = np.outer(weak * absences.coverage, np.log(_WEAK_SHARES))
+        density = _density(squares, _VARIANCES)
+        density += _MISSED * (_density(squares, np.array([_MAX_SQUARED_Z])) - density)
+        np.add.at(log_likelihoods, ends, np.tile(np.log(density * (1 - _WEAK_SHARES)), (2, 1)))
+        likelihoods, prior = softmax(log_likelihoods[arrows].sum(axis=1), axis=1), _PRIOR
+        for _ in range(_EM_STEPS):
+            prior = _PRIOR + prior * (1 / (likelihoods @ prior) @ likelihoods)
+        sample = squares[absences.uniform]
+        misfit = float(sample.mean()) if len(sample) else np.nan
+        is_rough = bool(misfit > _ROUGH and chdtrc(len(sample), sample.sum()) < _ROUGH_LEVEL)
+        return cls(misfit, is_rough, totals, counts, log_likelihoods, np.log(prior))
+
+    def local_misfit(self, pairs: np.ndarray) -> np.ndarray:
+        """Of the absent pairs that touch either end; at least 1."""
+        return _shrunk(self.totals[pairs].sum(axis=-1), self.counts[pairs].sum(axis=-1))
+
+    def sparse_chance(self, pairs: np.ndarray) -> np.ndarray:
+        """The probability that the pair's neighbourhood is of the sparse group."""
+        return softmax(self.log_likelihoods[pairs].sum(axis=-2) + self.log_prior, axis=-1)[..., 0]
+
+    def edge_probability(self, arrows: np.ndarray, dropped: np.ndarray) -> np.ndarray:
+        """From the nats lost without each edge, which a wider z inflates by its variance."""
+        variance = self.local_misfit(arrows)
+        usual = expit(dropped / variance / _SPARSE_TEMPERATURE)
+        tail = expit(dropped / np.sqrt(variance) / _EDGE_TAIL_TEMPERATURE)
+        return usual + _EDGE_TAIL * (tail - usual)
+
+    def direction_probability(
+        self, arrows: np.ndarray, dropped: np.ndarray, reversed_: np.ndarray
+    ) -> np.ndarray:
+        """From the nats lost with each arrow reversed.
+
+        Among weak edges the reversal is never worth more than the edge: the rest is penalty.
+        """
+        if_sparse = expit(reversed_ / self.local_misfit(arrows) / _SPARSE_TEMPERATURE)
+        if_diffuse = self.if_diffuse(arrows, np.minimum(reversed_, np.maximum(dropped, 0)))
+        return if_diffuse + self.sparse_chance(arrows) * (if_sparse - if_diffuse)
+
+    def if_diffuse(self, pairs: np.ndarray, nats: np.ndarray) -> np.ndarray:
+        """What so many nats for a direction are worth in a diffuse neighbourhood."""
+        return expit(nats / self.local_misfit(pairs) / _DIFFUSE_TEMPERATURE)
+
+    def absent_probability(
+        self, pairs: np.ndarray, p_value: np.ndarray, drawn: np.ndarray, cases: float
+    ) -> np.ndarray:
+        """The chance of an edge that the graph lacks, from the test of its ends.
+
+        Its z comes from the background of the other pairs, or from an edge whose prior is worth
+        one row. An edge has prior odds of one in the number of columns, as in the score.
+        """
+        squares = np.minimum(squared_z(p_value), _MAX_SQUARED_Z)
+        total = self.totals[pairs].sum(axis=-1) - 2 * drawn * squares
+        variance = _shrunk(total, self.counts[pairs].sum(axis=-1) - 2 * drawn)
+        log_odds = (squares / variance - np.log1p(cases / variance)) / 2 - np.log(len(self.counts))
+        return expit(log_odds)
+
+
+def _density(squares: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """[pair, variance] of a normal z, but for a constant factor."""
+    return np.exp(-squares[:, None] / (2 * variances)) / np.sqrt(variances)
+
+
+def _shrunk(total: np.ndarray, count: np.ndarray) -> np.ndarray:
+    return np.maximum((total + _PRIOR_PAIRS) / (count + _PRIOR_PAIRS), 1)
