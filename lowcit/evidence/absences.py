@@ -25,8 +25,6 @@ class Absences(NamedTuple):
     p_value: np.ndarray
     uniform: np.ndarray
     """Whether the pair was drawn regardless of the graph, and so may speak for the table."""
-    coverage: float
-    """The share of all pairs that were drawn so."""
 
 
 def squared_z(p_value: np.ndarray) -> np.ndarray:
@@ -59,8 +57,7 @@ def screen_absences(refiner: Refiner, test: CITest | None) -> Absences:
         outcomes = test.run(queries, setting.tests.workers, screening=True)
     kept = (outcomes[:, DEGENERATE] == 0) & ~np.isnan(outcomes[:, P_VALUE])
     p_value, uniform = outcomes[kept, P_VALUE], uniform[first, second][kept]
-    coverage = min(2 * _PAIRS_PER_NODE / max(len(order) - 1, 1), 1.0)
-    return Absences(earlier[kept], later[kept], p_value, uniform, coverage)
+    return Absences(earlier[kept], later[kept], p_value, uniform)
 
 
 def _draw(is_parent: np.ndarray, forbidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

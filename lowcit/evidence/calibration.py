@@ -36,6 +36,7 @@ _PRIOR = np.array([4, 0.05, 0.05, 0.05, 0.05])
 """In arrows. A table too small to show a background is taken for sparse."""
 _PRIOR_PAIRS = 4
 """A local misfit starts from so many pairs that fit."""
+_USUAL_DEGREE = 4
 _EM_STEPS = 10
 _SPARSE_TEMPERATURE, _DIFFUSE_TEMPERATURE = 2.0, 10.0
 """Divide a loss, since the best rival graph stands for many. The first is fitted to simulated
@@ -71,7 +72,7 @@ class Background:
         totals = np.bincount(ends, np.tile(squares, 2), nodes)
         counts = np.bincount(ends, minlength=nodes)
         weak = np.bincount(arrows[strengths < _WEAK_EDGE].ravel(), minlength=nodes)
-        log_likelihoods = np.outer(weak * absences.coverage, np.log(_WEAK_SHARES))
+        log_likelihoods = np.outer(weak, np.log(_WEAK_SHARES))
         density = _density(squares, _VARIANCES)
         density += _MISSED * (_density(squares, np.array([_MAX_SQUARED_Z])) - density)
         np.add.at(log_likelihoods, ends, np.tile(np.log(density * (1 - _WEAK_SHARES)), (2, 1)))
@@ -119,13 +120,19 @@ class Background:
         """The chance of an edge that the graph lacks, from the test of its ends.
 
         Its z comes from the background of the other pairs, or from an edge whose prior is worth
-        one row. An edge has prior odds of one in the number of columns, as in the score.
+        one row. The search has declined the edge, so the odds only approach even.
         """
         squares = np.minimum(squared_z(p_value), _MAX_SQUARED_Z)
         total = self.totals[pairs].sum(axis=-1) - 2 * drawn * squares
         variance = _shrunk(total, self.counts[pairs].sum(axis=-1) - 2 * drawn)
-        log_odds = (squares / variance - np.log1p(cases / variance)) / 2 - np.log(len(self.counts))
-        return expit(log_odds)
+        log_factor = (squares / variance - np.log1p(cases / variance)) / 2
+        chance = expit(log_factor + np.log(self.prior_odds))
+        return chance / (1 + chance)
+
+    @property
+    def prior_odds(self) -> float:
+        """Of an edge: a node has a few neighbours, and in a small table fewer."""
+        return _USUAL_DEGREE / (len(self.counts) + 2 * _USUAL_DEGREE)
 
 
 def _density(squares: np.ndarray, variances: np.ndarray) -> np.ndarray:

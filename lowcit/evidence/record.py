@@ -147,8 +147,9 @@ class Evidence:
         for node, row in enumerate(np.nan_to_num(p_value, nan=1.0)):
             pairs = np.column_stack([np.full_like(nodes, node), nodes])
             chance[node] = self.background.absent_probability(pairs, row, drawn[node], self.cases)
+        odds = self.background.prior_odds
         for a, b in self.undersampled:  # the test says nothing, so the prior stands
-            chance[a, b] = chance[b, a] = max(chance[a, b], 1 / (1 + len(nodes)))
+            chance[a, b] = chance[b, a] = max(chance[a, b], odds / (1 + odds))
         chance *= self.rules.allowed | self.rules.allowed.T
         apart = [*self.set_aside, *self.derived]
         chance[apart] = chance[:, apart] = 0

@@ -23,7 +23,7 @@ from lowcit.graphs.equivalence import to_cpdag
 from lowcit.independence.decisions import pair
 from lowcit.independence.low_order import ADJACENT
 from lowcit.learning.orders import Ordering
-from lowcit.networks import Schema
+from lowcit.networks import Network, Schema, fit_network
 from lowcit.support.arguments import check_choice
 from lowcit.support.hosts import HOSTS, adapter
 from lowcit.support.warnings import abridged
@@ -255,6 +255,28 @@ class Result(View):
         graph = nx.Graph(self.prior_graph)
         graph.add_edges_from(self.dag.edges if recovered else ())
         return adapter(check_choice(host, "host", HOSTS), "knowledge").to_search_space(graph)
+
+    def fit(self, data: Any, *, binned: bool = False, interventions: Any = None) -> Network:
+        """Fit the DAG to a table, for predictions and likelihoods on new rows.
+
+        Each column gets the model of its parents that its rows support: a table, or a regression
+        with curves, steps, products and shrunken effects. Missing cells are handled by EM.
+
+        Parameters
+        ----------
+        data : DataFrame or 2-D array
+            The rows to fit, with any column that `learn` was given as `counts` or `weights`.
+        binned : bool
+            Whether measurements are cut into the bins of `discretize`.
+        interventions : boolean DataFrame or False, optional
+            As in `to_pgmpy`.
+
+        Returns
+        -------
+        Network
+            With `predict`, `predict_proba`, `score_samples` and `to_pgmpy`.
+        """
+        return fit_network(self.dag, self.schema, data, binned=binned, interventions=interventions)
 
     def to_causallearn(self) -> Any:
         """Convert the equivalence class for causal-learn.

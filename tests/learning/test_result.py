@@ -25,7 +25,7 @@ def test_edges_has_a_row_for_each_arrow(result):
 
 
 def test_explain_speaks_the_users_words(result):
-    ending = r", p = 0\.\d+ \(at level 0\.01\)\. An edge has probability <?0\.0\d"
+    ending = r", p = 0\.\d+ \(at level 0\.01\)\. An edge has probability <?0\.\d\d"
     assert re.fullmatch(f"separated: independent given D{ending}", result.explain("E", "C"))
     assert re.fullmatch(f"separated: independent{ending}", result.explain("A", "B"))
     assert re.search(
