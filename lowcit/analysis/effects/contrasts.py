@@ -54,7 +54,7 @@ class Answer:
         return min(low, self.estimate), max(high, self.estimate)
 
 
-def compare(sample: Sample, question: Question, adjustment: list[Hashable]) -> Answer:
+def compare(sample: Sample, question: Question, adjustment: list[Hashable], trees: bool = True) -> Answer:
     """Standardise a regression of the outcome over the rows.
 
     Its terms are those that predict the outcome or the treatment. Terms that are too weak to be
@@ -75,11 +75,11 @@ def compare(sample: Sample, question: Question, adjustment: list[Hashable]) -> A
 
     # The chance of an arm is needed for every row, so it is found without the units' levels.
     pooled = compared if arms is None else replace(compared, within=False)
-    assignment = _fit(pooled, treatment, adjustment, lines)
+    assignment = _fit(pooled, treatment, adjustment, lines, trees=trees)
     dose, bends = plain(compared, treatment), curves(compared, treatment)[:-1]
     modifiers = [*lines, *(term for label in adjustment for term in curves(compared, label)[:1])]
     costly = [*bends, *(product(dose, modifier) for modifier in modifiers)]
-    regression = _fit(compared, outcome, adjustment, [dose, *assignment.terms], costly)
+    regression = _fit(compared, outcome, adjustment, [dose, *assignment.terms], costly, trees)
 
     population, balancing = np.ones(len(sample)), np.zeros(len(sample))
     if arms is not None:
@@ -162,6 +162,7 @@ def _fit(
     labels: list[Hashable],
     terms: list[Term],
     costly: Sequence[Term] = (),
+    trees: bool = True,
 ) -> Regression:
     """A regression on these terms, and on whatever else of these columns predicts the target."""
     candidates = refinements(sample, labels, target)
@@ -169,7 +170,7 @@ def _fit(
         table = np.eye(cells.max() + 1)
         candidates.append(lambda _: table[cells])
     fit = Regression(sample, target, terms).extended(candidates, costly)
-    if (remainder := fit.remainder(labels)) is None:
+    if not trees or (remainder := fit.remainder(labels)) is None:
         return fit
     return fit.extended([lambda _: remainder[:, None]])
 

@@ -48,7 +48,7 @@ def compare_with_gaps(
     if weighted is not None and weighted.curved:
         return weighted
     answers = [
-        compare(_complete_rows(filled, needed, auxiliary), question, adjustment)
+        compare(_complete_rows(filled, needed, auxiliary), question, adjustment, trees=False)
         for filled in _imputations(sample, needed, auxiliary, adjustment)
     ]
     if weighted is not None and sum(answer.curved for answer in answers) > 0.9 * len(answers):

@@ -20,7 +20,7 @@ _PASSES = 3
 _MAX_LEVERAGE = 0.99
 _MAX_BLOCKS = 1_000
 """Among more units than this, none has much more leverage than its rows have singly."""
-_FOLDS = 3
+_FOLDS, _BINS = 3, 255
 _MIN_ROWS_FOR_TREES = 1_000
 """With fewer rows, trees find nothing that splines and products have not."""
 
@@ -121,9 +121,11 @@ class Regression:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
         sample, used = self.sample, self.sample.mass > 0
-        if not labels or used.sum() < _MIN_ROWS_FOR_TREES:
+        if not labels or self.exact or used.sum() < _MIN_ROWS_FOR_TREES:
             return None
-        table = np.column_stack([sample.cells[label] for label in labels])
+        # Cut into bins here, since the trees' own weighted quantiles take longer than their fit.
+        ranks = [np.unique(sample.cells[label], return_inverse=True)[1] for label in labels]
+        table = np.column_stack([rank * _BINS // (rank.max() + 1) for rank in ranks])
         patterns = sample.patterns(labels)
         folds = np.random.default_rng(0).permutation(patterns.max() + 1)[patterns] % _FOLDS
         found = np.zeros(len(sample))
