@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from causallearn.search.ConstraintBased.FCI import fci
 from pgmpy.base import DAG, PDAG
@@ -120,6 +121,48 @@ def test_a_result_stands_for_its_class():
     assert find_adjustment_set(lowcit.learn(chain), "C", "E") is None
     narrowed = lowcit.learn(chain, knowledge=lowcit.Knowledge(tiers=[["C"], ["D", "E"]]))
     assert find_adjustment_set(narrowed, "C", "E") == set()
+
+
+def learn_with_oracle(dag, **options):
+    def is_separated(x, y, given):
+        return nx.is_d_separator(dag, x, y, set(given))
+
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, len(dag))), columns=sorted(dag))
+    return lowcit.learn(table, test=is_separated, score=None, show_progress=False, **options)
+
+
+def test_the_safe_set_is_valid_in_every_dag_of_a_learned_class():
+    rng, found = np.random.default_rng(0), Counter()
+    for _ in range(40):
+        dag, _ = random_dag(rng, 6, degree=2.4)
+        result = learn_with_oracle(dag)
+        dags = list(members(result.dag, ()))
+        for x, y in rng.permutation(6).reshape(3, 2).tolist():
+            safe = find_adjustment_set(result, x, y)
+            found["none" if safe is None else bool(safe)] += 1
+            if safe is not None:
+                assert safe in valid_sets(dags, [x], [y], rng)
+                assert not any(safe & nx.descendants(member, x) for member in dags)
+    assert len(found) == 3 and min(found.values()) >= 5
+
+
+def test_the_safe_set_allows_for_missed_arrows():
+    # The graph lacks a -> y, b -> x, c -> x and x -> n, as if they were too weak to be found.
+    dag = nx.DiGraph(["ax", "by", "cm", "xm", "my", "ny", "da", "yz"])
+    result = learn_with_oracle(
+        dag, knowledge=lowcit.Knowledge(tiers=map(list, ["abcd", "x", "mn", "y"]))
+    )
+    assert find_adjustment_set(result, "x", "y") == {"a", "b", "c"}
+    assert find_adjustment_set(result, "x", "y", restricted=list("abn")) == {"a", "b"}
+    assert find_adjustment_set(result, ["x", "n"], "y") == {"a", "b", "c"}
+    assert find_adjustment_set(result, "x", "y", weight=dict.fromkeys(dag, 1)) == set()
+
+
+def test_a_given_order_settles_every_direction():
+    dag = nx.DiGraph(["zx", "zy", "xy"])
+    assert find_adjustment_set(learn_with_oracle(dag), "x", "y") is None
+    assert find_adjustment_set(learn_with_oracle(dag, order=list("zxy")), "x", "y") == {"z"}
+    assert find_adjustment_set(learn_with_oracle(dag, order=list("xzy")), "x", "y") == set()
 
 
 def test_an_ignored_column_has_no_role():

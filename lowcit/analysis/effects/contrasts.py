@@ -44,8 +44,6 @@ class Answer:
     """Of the rows that could be in either arm, over which the mean is taken."""
     extrapolated: bool = False
     """Whether the adjustment leaves a measured treatment hardly any variation."""
-    curved: bool = False
-    """Whether the outcome's model needed more than a line in each column."""
     imputed: bool = False
 
     def interval(self, confidence: float) -> tuple[float, float]:
@@ -54,12 +52,15 @@ class Answer:
         return min(low, self.estimate), max(high, self.estimate)
 
 
-def compare(sample: Sample, question: Question, adjustment: list[Hashable], trees: bool = True) -> Answer:
+def compare(
+    sample: Sample, question: Question, adjustment: list[Hashable], straight: bool = False
+) -> Answer:
     """Standardise a regression of the outcome over the rows.
 
     Its terms are those that predict the outcome or the treatment. Terms that are too weak to be
     chosen may still bias it, so the interval is that of a model that assumes less: the doubly
-    robust one for two arms, and one that always bends for a measured treatment.
+    robust one for two arms, and one that always bends for a measured treatment. With `straight`,
+    no terms are chosen.
     """
     treatment, outcome = question.treatment, question.outcome
     sample = sample.merged([*adjustment, treatment, outcome])
@@ -75,11 +76,16 @@ def compare(sample: Sample, question: Question, adjustment: list[Hashable], tree
 
     # The chance of an arm is needed for every row, so it is found without the units' levels.
     pooled = compared if arms is None else replace(compared, within=False)
-    assignment = _fit(pooled, treatment, adjustment, lines, trees=trees)
+    assignment = Regression(pooled, treatment, lines)
     dose, bends = plain(compared, treatment), curves(compared, treatment)[:-1]
-    modifiers = [*lines, *(term for label in adjustment for term in curves(compared, label)[:1])]
-    costly = [*bends, *(product(dose, modifier) for modifier in modifiers)]
-    regression = _fit(compared, outcome, adjustment, [dose, *assignment.terms], costly, trees)
+    if straight:
+        regression = Regression(compared, outcome, [dose, *lines])
+    else:
+        assignment = _refined(assignment, adjustment).with_trees(adjustment, treatment)
+        modifiers = lines + [term for label in adjustment for term in curves(compared, label)[:1]]
+        costly = [*bends, *(product(dose, modifier) for modifier in modifiers)]
+        regression = Regression(compared, outcome, [dose, *assignment.terms])
+        regression = _refined(regression, adjustment, costly).with_trees(adjustment, treatment)
 
     population, balancing = np.ones(len(sample)), np.zeros(len(sample))
     if arms is not None:
@@ -102,7 +108,6 @@ def compare(sample: Sample, question: Question, adjustment: list[Hashable], tree
         *_variance(sample, cautious, bent, arms),
         share=sample.mean(population),
         extrapolated=arms is None and _nearly_determined(assignment),
-        curved=len(regression.terms) > len(lines) + 1,
     )
 
 
@@ -156,23 +161,12 @@ def _determined(adjustment: list[Hashable]) -> str:
     return f"there is no overlap, since the treatment is determined by {listed(adjustment)}"
 
 
-def _fit(
-    sample: Sample,
-    target: Hashable,
-    labels: list[Hashable],
-    terms: list[Term],
-    costly: Sequence[Term] = (),
-    trees: bool = True,
-) -> Regression:
-    """A regression on these terms, and on whatever else of these columns predicts the target."""
-    candidates = refinements(sample, labels, target)
-    if len(labels) > 2 and (cells := sample.patterns(labels)).max() < _MAX_CELLS:
-        table = np.eye(cells.max() + 1)
-        candidates.append(lambda _: table[cells])
-    fit = Regression(sample, target, terms).extended(candidates, costly)
-    if not trees or (remainder := fit.remainder(labels)) is None:
-        return fit
-    return fit.extended([lambda _: remainder[:, None]])
+def _refined(fit: Regression, labels: list[Hashable], costly: Sequence[Term] = ()) -> Regression:
+    """With whatever else of these columns predicts the fit's target."""
+    candidates = refinements(fit.sample, labels, fit.target)
+    if len(labels) > 2 and (cells := fit.sample.patterns(labels)).max() < _MAX_CELLS:
+        candidates.append(lambda _: np.eye(cells.max() + 1)[cells])
+    return fit.extended(candidates, costly)
 
 
 def _balance(
@@ -193,7 +187,7 @@ def _balance(
     elif not arms.any(axis=0).all():
         either = sample.with_column(question.treatment, arms[0] | arms[1])
         lines = [plain(sample, label) for label in adjustment]
-        chances *= _fit(either, question.treatment, adjustment, lines).fitted
+        chances *= _refined(Regression(either, question.treatment, lines), adjustment).fitted
     ratios = chances / shares[:, None]
     rarer = ratios.min(axis=0)
     poor = any(sample.mean(rarer < ratio) > share for ratio, share in _POOR_OVERLAP)

@@ -39,21 +39,26 @@ def compare_with_gaps(
     few = sample.mass @ complete < min(_ENOUGH_SHARE * sample.mass @ known, _ENOUGH_CASES)
     if empty := [label for label in needed if not sample.present([label]).any()]:
         raise NotIdentifiedError(f"every cell of {listed(empty)} is missing")
-    if not (few and sample.units is None and sample.size <= _MAX_IMPUTED_CASES):
-        return compare(_complete_rows(sample, needed, auxiliary), question, adjustment)
-    try:
-        weighted = compare(_complete_rows(sample, needed, auxiliary), question, adjustment)
-    except NotIdentifiedError:
-        weighted = None
-    if weighted is not None and weighted.curved:
-        return weighted
-    answers = [
-        compare(_complete_rows(filled, needed, auxiliary), question, adjustment, trees=False)
-        for filled in _imputations(sample, needed, auxiliary, adjustment)
-    ]
-    if weighted is not None and sum(answer.curved for answer in answers) > 0.9 * len(answers):
-        return weighted
-    return _pooled(answers)
+    if few and sample.units is None and sample.size <= _MAX_IMPUTED_CASES:
+        imputed = _imputations(sample, needed, auxiliary, adjustment)
+        tables = [_complete_rows(filled, needed, auxiliary) for filled in imputed]
+        if not any(
+            _curved(rows, question, adjustment) for rows in (sample.on(complete), tables[0])
+        ):
+            return _pooled([compare(rows, question, adjustment, straight=True) for rows in tables])
+    return compare(_complete_rows(sample, needed, auxiliary), question, adjustment)
+
+
+def _curved(sample: Sample, question: Question, adjustment: list[Hashable]) -> bool:
+    """Whether the treatment or the outcome plainly needs more than a line in each of its causes."""
+    causes = list(adjustment)
+    for target in (question.treatment, question.outcome):
+        if len(np.unique(sample.cells[target])) > 1 and sample.states.get(target, 2) == 2:
+            fit = Regression(sample, target, [plain(sample, label) for label in causes])
+            if fit.calls_for(refinements(sample, causes, target)):
+                return True
+        causes.append(target)
+    return False
 
 
 def _complete_rows(sample: Sample, needed: list[Hashable], auxiliary: list[Hashable]) -> Sample:

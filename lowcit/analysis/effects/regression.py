@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri, expit
 
 from lowcit.analysis.effects.sample import Sample
-from lowcit.analysis.effects.terms import Term
+from lowcit.analysis.effects.terms import Term, boosted_trees
 
 _ROUNDING = 1e-10
 """Directions with a smaller share of the sum of squares are taken for collinear."""
@@ -20,8 +20,7 @@ _PASSES = 3
 _MAX_LEVERAGE = 0.99
 _MAX_BLOCKS = 1_000
 """Among more units than this, none has much more leverage than its rows have singly."""
-_FOLDS, _BINS = 3, 255
-_MIN_ROWS_FOR_TREES = 1_000
+_MIN_ROWS_FOR_TREES = 500
 """With fewer rows, trees find nothing that splines and products have not."""
 
 
@@ -113,32 +112,23 @@ class Regression:
             residuals[rows] += scale * (axes @ (along / np.sqrt(1 - leverage) - along))
         return residuals
 
-    def remainder(self, labels: list[Hashable]) -> np.ndarray | None:
-        """What boosted trees find in the residuals, each row's share learned from other rows.
+    def calls_for(self, candidates: Sequence[Term]) -> bool:
+        """Whether some candidate is needed, beyond what chance gives among so many."""
+        return any(self._excess(term, _MAX_LEVEL / len(candidates), 0) > 0 for term in candidates)
 
-        It holds the thresholds and the joint effects of several columns that the terms lack.
+    def with_trees(self, labels: list[Hashable], treatment: Hashable) -> "Regression":
+        """With the predictions of boosted trees in these columns, where a test calls for them.
+
+        Trees hold the thresholds and joint effects that other terms lack. They are grown on all
+        that the treatment leaves of the target, and then on what the fit still leaves.
         """
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
-        sample, used = self.sample, self.sample.mass > 0
-        if not labels or self.exact or used.sum() < _MIN_ROWS_FOR_TREES:
-            return None
-        # Cut into bins here, since the trees' own weighted quantiles take longer than their fit.
-        ranks = [np.unique(sample.cells[label], return_inverse=True)[1] for label in labels]
-        table = np.column_stack([rank * _BINS // (rank.max() + 1) for rank in ranks])
-        patterns = sample.patterns(labels)
-        folds = np.random.default_rng(0).permutation(patterns.max() + 1)[patterns] % _FOLDS
-        found = np.zeros(len(sample))
-        for fold in np.unique(folds):
-            if (rows := used & (folds != fold)).sum() < _MIN_ROWS_FOR_TREES / _FOLDS:
-                return None
-            trees = HistGradientBoostingRegressor(
-                learning_rate=0.3, max_leaf_nodes=12, early_stopping=True, random_state=0
-            ).set_params(n_iter_no_change=4, validation_fraction=0.2)
-            scaled = self.residuals[rows] / (self.residuals[rows].std() or 1)
-            trees.fit(table[rows], scaled, sample.mass[rows])
-            found[folds == fold] = trees.predict(table[folds == fold])
-        return found
+        fit, sample = self, self.sample
+        if not labels or self.exact or np.count_nonzero(sample.mass) < _MIN_ROWS_FOR_TREES:
+            return fit
+        fixed = np.full(len(sample), np.sort(sample.cells[treatment])[len(sample) // 2])
+        for explained in (self.predict(sample.with_column(treatment, fixed))[0], 0):
+            fit = fit.extended([boosted_trees(sample, labels, fit.residuals + explained)])
+        return fit
 
     def _excess(self, term: Term, level: float, penalty: float) -> float:
         """By how much the score statistic of a further term passes its critical value."""

@@ -18,6 +18,7 @@ _MAX_PAIRED = 20
 """Only so many columns are multiplied in pairs, which keeps the work linear in the columns."""
 _MAX_WIDTH = 100
 """The most columns in one product."""
+_FOLDS, _BINS = 3, 255
 
 
 def plain(sample: Sample, label: Hashable) -> Term:
@@ -65,6 +66,32 @@ def refinements(sample: Sample, labels: Sequence[Hashable], target: Hashable) ->
         if sample.states.get(a, 1) * sample.states.get(b, 1) <= _MAX_WIDTH
     ]
     return [*(curve for label in labels for curve in curves(sample, label)), *pairs]
+
+
+def boosted_trees(sample: Sample, labels: list[Hashable], values: np.ndarray) -> Term:
+    """For these rows only: each one's value as trees predict it, grown on the other folds."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    # Cut into bins here, since the trees' own weighted quantiles take longer than their fit.
+    ranks = [np.unique(sample.cells[label], return_inverse=True)[1] for label in labels]
+    table = np.column_stack([rank * _BINS // (rank.max() + 1) for rank in ranks])
+    patterns = sample.patterns(labels)
+    folds = np.random.default_rng(0).permutation(patterns.max() + 1)[patterns] % _FOLDS
+    scaled = (values - sample.mean(values)) / (values.std() or 1)
+    predicted = np.zeros((len(sample), 1))
+    trees = HistGradientBoostingRegressor(
+        learning_rate=0.4,
+        max_leaf_nodes=6,
+        early_stopping=True,
+        n_iter_no_change=4,
+        validation_fraction=0.2,
+        random_state=0,
+    )
+    for fold in np.unique(folds):
+        if (rows := (sample.mass > 0) & (folds != fold)).sum() > 2 * trees.min_samples_leaf:
+            trees.fit(table[rows], scaled[rows], sample.mass[rows])
+            predicted[folds == fold, 0] = trees.predict(table[folds == fold])
+    return lambda _: predicted
 
 
 def _standard(sample: Sample, label: Hashable) -> tuple[float, float]:
