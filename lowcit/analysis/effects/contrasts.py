@@ -59,7 +59,7 @@ def compare(
 
     Its terms are those that predict the outcome or the treatment. Terms that are too weak to be
     chosen may still bias it, so the interval is that of a model that assumes less: the doubly
-    robust one for two arms, and one that always bends for a measured treatment. With `straight`,
+    robust one for two arms, and one that bends more for a measured treatment. With `straight`,
     no terms are chosen.
     """
     treatment, outcome = question.treatment, question.outcome
@@ -77,7 +77,7 @@ def compare(
     # The chance of an arm is needed for every row, so it is found without the units' levels.
     pooled = compared if arms is None else replace(compared, within=False)
     assignment = Regression(pooled, treatment, lines)
-    dose, bends = plain(compared, treatment), curves(compared, treatment)[:-1]
+    dose, bends = plain(compared, treatment), curves(compared, treatment)
     if straight:
         regression = Regression(compared, outcome, [dose, *lines])
     else:
@@ -91,7 +91,7 @@ def compare(
     if arms is not None:
         population, balancing = _balance(sample, question, adjustment, arms, assignment)
     simple = _standardise(sample, question, regression, population, 0 * balancing)
-    bent = Regression(compared, outcome, [*regression.terms, bends[0]]) if bends else regression
+    bent = _bent_further(regression, bends[:-1])
     cautious = _standardise(sample, question, bent, population, balancing)
 
     gap = cautious.value - simple.value
@@ -109,6 +109,13 @@ def compare(
         share=sample.mean(population),
         extrapolated=arms is None and _nearly_determined(assignment),
     )
+
+
+def _bent_further(fit: Regression, splines: list[Term]) -> Regression:
+    """With the next finer spline, so that the curve's own error is small beside chance."""
+    used = max((at for at, spline in enumerate(splines) if spline in fit.terms), default=-1)
+    finer = splines[used + 1 : used + 2]
+    return Regression(fit.sample, fit.target, [*fit.terms, *finer]) if finer else fit
 
 
 def _nearly_determined(fit: Regression) -> bool:
