@@ -185,6 +185,43 @@ def test_errors_hold_for_a_model_that_is_not_true():
     assert fit(data).standard_errors("q0").to_numpy() == pytest.approx(spread, rel=0.2)
 
 
+def rival_groups(rng, rows=1000):
+    """Three nearly equal groups, each marked by two items. Two classes can merge any two."""
+    groups = rng.choice(3, rows, p=[0.35, 0.33, 0.32])
+    chances = 0.2 + 0.6 * np.eye(3).repeat(2, axis=1)
+    return pd.DataFrame((rng.random((rows, 6)) < chances[groups]).astype(int)).add_prefix("q")
+
+
+@pytest.mark.filterwarnings("ignore:Probabilities of")
+def test_intervals_cover_the_truth_where_maxima_compete():
+    rng, covered = np.random.default_rng(0), []
+    truth = fit(rival_groups(rng, 200_000)).profile().to_numpy()
+    for _ in range(30):
+        fitted = fit(rival_groups(rng))
+        profile = fitted.profile().to_numpy()
+        errors = np.vstack([fitted.standard_errors(item).T for item in fitted.model.observed])
+        misses = min(profile - truth, profile - truth[:, ::-1], key=np.linalg.norm)
+        covered.append(np.abs(misses) <= 1.96 * errors)
+    assert np.mean(covered) > 0.9  # the sandwich alone covers 0.6
+
+
+def test_errors_are_widened_only_while_the_rows_cannot_choose_between_maxima():
+    rng = np.random.default_rng(0)
+    few, many = (fit(rival_groups(rng, rows)) for rows in (1000, 200_000))
+    assert "widened" in str(few) and "widened" not in str(many)
+    assert many.standard_errors("q0").to_numpy().max() < 0.005
+
+
+def test_renumbering_the_classes_of_linked_hidden_nodes_is_no_rival():
+    model = naive.spelled("GH GA GB GC HD HE HF", hidden="GH")
+    rng = np.random.default_rng(0)
+    first = rng.random(3000) < 0.5
+    causes = np.column_stack([first, first ^ (rng.random(3000) < 0.3)]).repeat(3, axis=1)
+    data = pd.DataFrame(causes ^ (rng.random(causes.shape) < 0.15), columns=list("ABCDEF"))
+    fitted = latent.fit(model, data, restarts=8)
+    assert max(fitted.standard_errors(node).max(axis=None) for node in model.nodes) < 0.025
+
+
 def test_a_probability_on_the_boundary_has_no_error():
     data = items(flip=0.1)
     fitted = fit(data.assign(q0=data.q0 * (data.iloc[:, 1:].sum(axis=1) > 2)))

@@ -19,6 +19,7 @@ from lowcit.latent.algebra.dimension import (
     unidentifiable,
 )
 from lowcit.latent.estimation.districts import as_evidence
+from lowcit.latent.estimation.rivals import span_rivals
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
 from lowcit.networks.inference import Inference
@@ -35,15 +36,22 @@ _MAX_SPREAD = 0.5  # the largest standard deviation that a probability can have
 
 
 class Errors(NamedTuple):
-    """Arrays shaped like one node's table. A value is NaN where either mask is set."""
+    """Arrays shaped like one node's table. A value is NaN on the boundary or if unidentifiable."""
 
     values: np.ndarray
     boundary: np.ndarray
     unidentifiable: np.ndarray
+    widened: np.ndarray
+    """Whether rival fits, and not the curvature, set the error."""
 
 
 def district_errors(
-    model: LatentModel, tables: Tables, nodes: list[int], rows: Observations, max_products: float
+    model: LatentModel,
+    tables: Tables,
+    nodes: list[int],
+    rows: Observations,
+    seed: int,
+    max_products: float,
 ) -> dict[int, Errors]:
     """The errors of the tables of one district, whose information is separate from the others'."""
     district = DistrictLikelihood(model, nodes, as_evidence(model, rows.codes))
@@ -81,9 +89,11 @@ def district_errors(
     spread = _score_covariance(model, layout, theta, free, rows)
     variances = (influence * (spread @ influence)).sum(axis=0).clip(0)
     boundary = ~(interior | undetermined | constant)
-    values = np.where(boundary | undetermined, np.nan, np.sqrt(variances))
-    parts = [layout.tables(part) for part in (values, boundary, undetermined)]
-    return {node: Errors(*(part[node] for part in parts)) for node in nodes}
+    values = local = np.where(boundary | undetermined, np.nan, np.sqrt(variances))
+    if district.hidden and not np.isnan(local).all():
+        values = span_rivals(local, model, district, tables, rows, seed).clip(max=_MAX_SPREAD)
+    fields = list(map(layout.tables, (values, boundary, undetermined, values > local)))
+    return {node: Errors(*(field[node] for field in fields)) for node in nodes}
 
 
 def _scores(layout: Layout, theta: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -196,8 +196,9 @@ class Fit:
         """The standard errors of `table`, by the sandwich estimator.
 
         They allow for survey weights and for a model that is not exactly true, but not for
-        clusters of cases. A probability on the boundary (0 or 1) or not identifiable has none: it
-        gets NaN, and a warning says which. The others are found with the boundary held fixed.
+        clusters of cases. Where the data cannot reject another maximum, they are widened until
+        the 95% intervals span it. A probability on the boundary (0 or 1) or not identifiable has
+        none: it gets NaN, and a warning says which. The others hold the boundary fixed.
 
         Parameters
         ----------
@@ -209,7 +210,7 @@ class Fit:
         DataFrame
             Shaped like ``table(node)``.
         """
-        values, boundary, unidentifiable = self.errors_at(self._position(node))
+        values, boundary, unidentifiable, _ = self.errors_at(self._position(node))
         causes = {"on the boundary (0 or 1)": boundary, "not identifiable": unidentifiable}
         if found := [f"{mask.sum()} {cause}" for cause, mask in causes.items() if mask.any()]:
             warn(f"Probabilities of {node!r} have no standard error (NaN): {', '.join(found)}.")
@@ -366,11 +367,11 @@ class Fit:
             model, rows = self.seen_model, self.observations
             if district := next((d for d in districts_of(model, rows.codes) if node in d), None):
                 self._errors.update(
-                    district_errors(model, self.tables, district, rows, max_products)
+                    district_errors(model, self.tables, district, rows, self.seed, max_products)
                 )
             else:
                 every = np.ones(self.tables[node].shape, np.bool_)
-                self._errors[node] = Errors(every * math.nan, ~every, every)
+                self._errors[node] = Errors(every * math.nan, ~every, every, ~every)
         return self._errors[node]
 
     def _posteriors(self, hidden: int) -> np.ndarray:

@@ -78,7 +78,7 @@ class _Cells:
         if not self._affordable:
             return table
         try:
-            values, boundary, undetermined = self._fit.errors_at(node, _MAX_PRODUCTS)
+            values, boundary, undetermined, widened = self._fit.errors_at(node, _MAX_PRODUCTS)
         except TooLargeError:
             self._affordable = False
             self.remarks["Standard errors take long for this model; see standard_errors()."] = None
@@ -87,6 +87,10 @@ class _Cells:
             self.remarks[f"({_BOUNDARY}): on the boundary, so it has no standard error."] = None
         if undetermined.any():
             self.remarks[f"({_UNIDENTIFIABLE}): not identifiable; do not interpret it."] = None
+        if widened.any():
+            self.remarks[
+                "Other solutions fit about as well, so errors are widened to span them."
+            ] = None
         errors = np.select(
             [boundary, undetermined], [_BOUNDARY, _UNIDENTIFIABLE], np.char.mod("%.3f", values)
         )
