@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 from scipy.special import chdtrc
 
 from lowcit.evidence.absences import squared_z
 from lowcit.evidence.explanations import Explanations
 from lowcit.evidence.record import Evidence
+from lowcit.graphs.dags import places_of
 from lowcit.independence.decisions import pair
 from lowcit.independence.low_order import MARGINAL
+
+_CANCELLING = 1.5
+"""Over an edge's z, the chance that a second route of like size leaves a z too small to see."""
 
 
 class Conflict(NamedTuple):
@@ -52,16 +57,10 @@ def _misdirected(words: Explanations) -> Iterator[Conflict]:
     """The known directions that hide an independence, so that the graph needs a further edge.
 
     The ends of that edge are independent, and a neighbour of both has the wrong role between them.
-    Effects often cancel in a diffuse neighbourhood, so there this says nothing.
     """
     evidence, parents = words.evidence, words.evidence.parents
-    for a, b in evidence.arrows:
+    for a, b in _surplus_edges(evidence):
         separator, p_value = int(evidence.separator[a, b]), float(evidence.p_value[a, b])
-        outcome = evidence.decisions[pair(a, b)].outcome
-        if separator < MARGINAL or outcome is None or outcome.independent:
-            continue
-        if not (evidence.is_sparse(a, b) and evidence.is_clear(a, b)):
-            continue
         if separator > MARGINAL and {a, b} <= {*parents[separator]}:
             suspects = [(separator, "no collider", [(a, separator), (b, separator)])]
         else:
@@ -79,3 +78,30 @@ def _misdirected(words: Explanations) -> Iterator[Conflict]:
                 known = evidence.by_knowledge(tail, head) or evidence.rules.order is not None
                 if known and tail in parents[head]:
                     yield Conflict(tail, head, "direction", p_value, reason)
+
+
+def _surplus_edges(evidence: Evidence) -> list[tuple[int, int]]:
+    """The sure edges in triangles whose ends are independent, unless chance explains them.
+
+    Two routes of an effect can cancel, and in a diffuse neighbourhood they often do.
+    """
+    if evidence.rules.order is None and not any(evidence.by_knowledge(*a) for a in evidence.arrows):
+        return []
+    graph, surplus, expected = nx.Graph(evidence.arrows), [], 0.0
+    place = places_of(evidence.order)
+    for a, b in evidence.arrows:
+        outcome, separator = evidence.decisions[pair(a, b)].outcome, evidence.separator[a, b]
+        if outcome is None or not outcome.p_value <= evidence.alpha:
+            continue
+        clear = evidence.is_clear(a, b) and graph[a].keys() & graph[b].keys()
+        diffuse = evidence.background.is_rough and not evidence.is_sparse(a, b)
+        if not clear or (diffuse and not evidence.stands_out(a, b, outcome.p_value)):
+            continue
+        expected += _CANCELLING / np.sqrt(squared_z(np.array(outcome.p_value)))
+        # Given a later column that stands in for one of them, any two may look independent.
+        if separator == MARGINAL or (
+            separator > MARGINAL
+            and (place[separator] < place[b] or {a, b} <= {*evidence.parents[separator]})
+        ):
+            surplus.append((a, b))
+    return surplus if len(surplus) > expected + np.sqrt(expected) / 2 else []

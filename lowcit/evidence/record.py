@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 
 from lowcit.data.kinds import CONSTANT
-from lowcit.evidence.absences import Absences
+from lowcit.evidence.absences import Absences, squared_z
 from lowcit.evidence.calibration import SURE, Background
 from lowcit.graphs.equivalence import class_of
 from lowcit.graphs.knowledge import Rules
@@ -108,6 +108,11 @@ class Evidence:
     def is_sparse(self, a: int, b: int) -> bool:
         """Whether the independences around this pair can be taken at their word."""
         return bool(self.background.sparse_chance(np.array([a, b])) > 0.5)
+
+    def stands_out(self, a: int, b: int, p_value: float) -> bool:
+        """Whether a dependence of the two would make a direction sure even among weak ones."""
+        nats = squared_z(np.array(p_value)) / 2
+        return bool(self.background.if_diffuse(np.array([a, b]), nats) >= SURE)
 
     def is_clear(self, tail: int, head: int) -> bool:
         """Whether the edge is sure, or was never weighed."""

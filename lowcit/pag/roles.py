@@ -10,10 +10,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from lowcit.evidence import SURE
-from lowcit.evidence.absences import squared_z
 from lowcit.independence.low_order import ADJACENT
 from lowcit.independence.protocol import Outcome
 from lowcit.pag.skeleton import Skeleton
@@ -151,7 +148,5 @@ class Roles:
     def _stands_out(self, triple: Triple, dependent: Outcome) -> bool:
         """Where all depends weakly on all, a role needs the evidence of a sure direction there."""
         (a, middle, b), learned = triple, self.skeleton.learned
-        if learned.is_sparse(a, middle) and learned.is_sparse(middle, b):
-            return True
-        nats = squared_z(np.array(dependent.p_value)) / 2
-        return bool(learned.background.if_diffuse(np.array([a, b]), nats) >= SURE)
+        sparse = learned.is_sparse(a, middle) and learned.is_sparse(middle, b)
+        return sparse or learned.stands_out(a, b, dependent.p_value)

@@ -161,3 +161,12 @@ def test_a_function_lists_only_the_columns_that_it_needs():
     frame = pd.DataFrame({"group": group, "works": days > 0, "days": days})
     known = lowcit.Knowledge(tiers=[["group"], ["works"], ["days"]])
     assert lowcit.learn(frame, knowledge=known).functions == {"works": ["days"]}
+
+
+def test_a_true_order_has_no_conflict_though_some_effects_cancel():
+    rng = np.random.default_rng(1)
+    slopes = np.triu(rng.random((20, 20)) < 0.2, 1) * rng.uniform(-0.8, 0.8, (20, 20))
+    values = rng.normal(size=(3000, 20)) @ np.linalg.inv(np.eye(20) - slopes)
+    result = lowcit.learn(values, order=range(20))
+    assert result.edges.reason.str.startswith("recovered").any() and result.conflicts.empty
+    assert len(lowcit.learn(values, order=range(20)[::-1]).conflicts) > 2
