@@ -36,7 +36,12 @@ def find_roles(result: Result, treatment: Hashable, outcome: Hashable) -> Roles:
     """
     earlier, later = _known_order(result, treatment)
     possible = _possible_arrows(result)
-    treatment, outcome = (_merge_copies(possible, result, end) for end in (treatment, outcome))
+    originals = [_merge_copies(possible, result, end) for end in (treatment, outcome)]
+    if originals[0] == originals[1]:
+        raise ValueError(
+            f"{treatment!r} and {outcome!r} are copies of one column, so neither acts on the other."
+        )
+    treatment, outcome = originals
     sure = nx.subgraph_view(possible, filter_edge=lambda a, b: not possible.has_edge(b, a))
     above, below = nx.ancestors(sure, treatment), reached_from(sure, {treatment, *later})
     # A learned path from a later tier back to the treatment settles nothing on its way.

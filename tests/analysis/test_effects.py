@@ -192,6 +192,13 @@ def test_dropouts_that_a_mediator_explains():
     assert effect.estimate == pytest.approx(1, abs=0.1) and effect.adjustment == set()
 
 
+def test_a_question_that_some_were_never_asked():
+    table = confounded(rows=1_000).assign(asked=np.arange(1_000) < 700)
+    table = table.assign(z=table.z.where(table.asked), y=table.y + table.asked)
+    with pytest.warns(LowcitWarning, match="30% of these hardly ever"):
+        assert holds(effect_in(table), 1)
+
+
 def test_a_confounder_of_many_states():
     rng = np.random.default_rng(0)
     shop, level = rng.integers(80, size=2_400), rng.normal(size=80)
@@ -285,6 +292,8 @@ def test_a_copy_of_the_treatment_has_its_effect():
     result = learn(both, [["z"], ["x", "arm"], ["y"]])
     for treatment in ("x", "arm"):
         assert estimate_effect(result, both, treatment, "y").interval == effect_in(table).interval
+    with pytest.raises(ValueError, match="copies"):
+        estimate_effect(result, both, "x", "arm")
 
 
 def test_job_training_in_lalondes_observational_rows():

@@ -45,6 +45,8 @@ class Answer:
     extrapolated: bool = False
     """Whether the adjustment leaves a measured treatment hardly any variation."""
     imputed: bool = False
+    unrepresented: float = 0.0
+    """The share of the rows whose like are hardly ever complete."""
 
     def interval(self, confidence: float) -> tuple[float, float]:
         reach = stdtrit(self.degrees_of_freedom, (1 + confidence) / 2) * self.variance**0.5

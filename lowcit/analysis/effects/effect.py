@@ -57,9 +57,9 @@ class Effect:
 
     def __repr__(self) -> str:
         low, high = self.interval
-        # Enough decimals for two digits of half the interval, or for four of an exact answer.
+        # Two digits of half the interval, or the first few of an exact answer.
         scale = max((high - low) / 2, max(abs(low), abs(high)) / 1e6) or 1
-        digits = max(1 - math.floor(math.log10(scale)), 0)
+        digits = max(1 - math.floor(math.log10(scale)), 0) if math.isfinite(scale) else 0
         estimate = "unsettled" if self.unsettled else f"{self.estimate:,.{digits}f}"
         measure = f"the mean of {self.outcome!r}"
         if self.event is not None:

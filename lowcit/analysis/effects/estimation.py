@@ -26,6 +26,8 @@ _MANY_STATES = 50
 """A column of more states is adjusted for as a unit is, which needs no coefficient for each."""
 _MIN_VARYING_UNITS = 10
 """The treatment varies within units if it does so in this many, or in half of them."""
+_MAX_UNREPRESENTED = 0.02
+"""The share of the rows that the complete ones may fail to stand for, without a warning."""
 _CONTRADICTION = 0.999
 """The confidence with which an experiment must exclude the estimate from all rows to replace it."""
 
@@ -295,6 +297,11 @@ class _Study:
                 f"The arms of {treatment!r} overlap poorly, so the effect is the mean over the "
                 f"{math.floor(100 * answer.share)}% of the rows that could be in either."
             )
+        if answer.unrepresented > _MAX_UNREPRESENTED:
+            found.append(
+                f"Rows like {answer.unrepresented:.0%} of these hardly ever have all the cells "
+                "that are needed, so the effect is that in the other rows."
+            )
         if answer.extrapolated:
             found.append(
                 f"The adjustment nearly determines {treatment!r}, so overlap is poor, and the "
@@ -317,21 +324,23 @@ class _Study:
     def _methods(self, sample: Sample, answer: Answer) -> tuple[list[str], list[str]]:
         """What was done about units and gaps, and all that is assumed."""
         notes, groups = [], self.table.result.schema.groups
+        within = groups is not None and self._varies_within(sample)
+        causes = "every common cause of the two is a column" + ", or is fixed in each unit" * within
+        if self.table.set_in([self.question.treatment])[self.usable].all():
+            causes = (
+                "the experimenter chose the treatment by chance, or by the columns adjusted for"
+            )
         assumptions = [
-            "every common cause of the two is a column",
+            causes,
             "the order that was given or surely learned is right",
-            "the rows are independent" if groups is None else "the units are independent",
+            f"the {'rows' if groups is None else 'units'} are independent",
         ]
         if groups is not None:
-            level = (
-                "Rows were compared within"
-                if self._varies_within(sample)
-                else "The treatment was compared between"
-            )
             notes.append(
-                f"{level} the units of {groups!r}, and the interval allows for their clustering."
+                f"Rows were compared {'within' if within else 'between'} the units of {groups!r}, "
+                "and the interval allows for their clustering."
             )
-        if sample.mass.size and self.table.design.weighted:
+        if self.table.design.weighted:
             notes.append(f"The mean is weighted by {self.table.design.weights_label!r}.")
         needed = [self.question.treatment, self.question.outcome, *self.roles.adjustment]
         if gaps := sample.mean(~sample.present(needed)):

@@ -41,12 +41,13 @@ def compare_with_gaps(
         raise NotIdentifiedError(f"every cell of {listed(empty)} is missing")
     if few and sample.units is None and sample.size <= _MAX_IMPUTED_CASES:
         imputed = _imputations(sample, needed, auxiliary, adjustment)
-        tables = [_complete_rows(filled, needed, auxiliary) for filled in imputed]
+        tables = [_complete_rows(filled, needed, auxiliary)[0] for filled in imputed]
         if not any(
             _curved(rows, question, adjustment) for rows in (sample.on(complete), tables[0])
         ):
             return _pooled([compare(rows, question, adjustment, straight=True) for rows in tables])
-    return compare(_complete_rows(sample, needed, auxiliary), question, adjustment)
+    rows, unrepresented = _complete_rows(sample, needed, auxiliary)
+    return replace(compare(rows, question, adjustment), unrepresented=unrepresented)
 
 
 def _curved(sample: Sample, question: Question, adjustment: list[Hashable]) -> bool:
@@ -61,15 +62,17 @@ def _curved(sample: Sample, question: Question, adjustment: list[Hashable]) -> b
     return False
 
 
-def _complete_rows(sample: Sample, needed: list[Hashable], auxiliary: list[Hashable]) -> Sample:
-    """Each weighted by one over its chance of being complete.
+def _complete_rows(
+    sample: Sample, needed: list[Hashable], auxiliary: list[Hashable]
+) -> tuple[Sample, float]:
+    """Each weighted by one over its chance of being complete, and the share with hardly any chance.
 
     That chance is a product over the columns, from the fullest to the emptiest, each explained by
     those before it.
     """
     shares = {label: sample.mean(sample.present([label])) for label in needed}
     earlier = [label for label in auxiliary if sample.present([label]).all()]
-    chances = np.ones(len(sample))
+    chances, unrepresented = np.ones(len(sample)), 0.0
     for label in sorted(needed, key=lambda label: -shares[label]):
         if not (seen := sample.present([label])).any():
             raise NotIdentifiedError(f"no row has all the cells of {listed(needed)}")
@@ -77,10 +80,13 @@ def _complete_rows(sample: Sample, needed: list[Hashable], auxiliary: list[Hasha
             rows = replace(sample.with_column(_SEEN, seen, 2), within=False)
             lines = [plain(rows, other) for other in earlier]
             fit = Regression(rows, _SEEN, []).extended(lines)
-            chances = chances * fit.extended(refinements(rows, earlier, _SEEN)).fitted
-            sample, chances = sample.on(seen), chances[seen]
+            fitted = fit.extended(refinements(rows, earlier, _SEEN)).fitted
+            hopeless = fitted < _LEAST_CHANCE * sample.mean(seen)
+            unrepresented = max(unrepresented, sample.mean(hopeless))
+            sample, chances = sample.on(seen), (chances * fitted)[seen]
         earlier.append(label)
-    return sample.reweighted(1 / np.maximum(chances, _LEAST_CHANCE * sample.mean(chances)))
+    least = _LEAST_CHANCE * sample.mean(chances)
+    return sample.reweighted(1 / np.maximum(chances, least)), unrepresented
 
 
 def _imputations(
