@@ -38,9 +38,11 @@ def _genetics(**settings: Any) -> Learner:
     return _with(mock.patch.object(learning, "Genetics", partial(Genetics, **settings)))
 
 
-def _from_all_pairs(score: Any, ties: np.ndarray, related: np.ndarray, *rest: Any) -> OrderSearch:
+def _from_all_pairs(
+    score: Any, associations: np.ndarray, related: np.ndarray, *rest: Any
+) -> OrderSearch:
     """Every pair is as likely a candidate as any other."""
-    shuffled = np.random.default_rng(0).random(ties.shape)
+    shuffled = np.random.default_rng(0).random(associations.shape)
     return OrderSearch(score, shuffled + shuffled.T, np.ones_like(related), *rest)
 
 

@@ -1,9 +1,12 @@
 """How a compiled search calls a score, which is compiled apart from it or written in Python.
 
 A score is a C function of (context, node, parents, number of parents) that returns fixed point.
+It may have a second, of (context, node, candidates, their number, a mask of those that are parents,
+gains), which also writes about what each candidate's coming or going would gain.
 """
 
 import ctypes
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,17 +17,22 @@ from llvmlite import ir
 from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
-from lowcit.support.jit import LEAN, lean_kernel
+from lowcit.support.jit import INTERPRETED, LEAN, Pipeline, lean_kernel, machine_code
 from lowcit.support.kernel_cache import open_cache
 
 NAT = 2**12
 """One nat of score. In fixed point equivalent graphs tie, and no sum depends on its order."""
 IMPOSSIBLE = -(2**52)
+UNSCORED = 2**62
+"""What the second function returns for a family that it leaves to the first."""
+MAX_FLIPS = 63
 
 PythonScore = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64
 )
 _CONTEXT_WORDS = 512
+_interpreted: dict[int, tuple[Callable[..., int], tuple[Any, ...]]] = {}
+"""Where numba is switched off, the function and the context that each address stands for."""
 
 
 def bind(function: Callable[..., int], context: tuple[Any, ...]) -> tuple[int, np.ndarray]:
@@ -33,16 +41,23 @@ def bind(function: Callable[..., int], context: tuple[Any, ...]) -> tuple[int, n
     That memory points into the context's arrays, so the caller must keep them alive.
     """
     memory = np.empty(_CONTEXT_WORDS, np.int64)
-    _store(memory, context)
+    if INTERPRETED:
+        _interpreted[memory.ctypes.data] = function, context
+        weakref.finalize(memory, _interpreted.pop, memory.ctypes.data)
+        return 0, memory
+    store = _storer(type(context))
+    store(memory, context)
     # Finding a context's type is slow, and there is seldom more than one.
-    kind = _store.signatures[0][1] if len(_store.signatures) == 1 else numba.typeof(context)
+    kind = store.signatures[0][1] if len(store.signatures) == 1 else numba.typeof(context)
     return _compiled(function, kind).address, memory
 
 
 @cache
 def _compiled(function: Callable[..., int], context: Any) -> Any:
-    arguments = numba.types.CPointer(context), numba.int64, numba.types.CPointer(numba.int64)
-    compiled: Any = CFunc(function, ((*arguments, numba.int64), numba.int64), {}, dict(LEAN))
+    word, pointer = numba.int64, numba.types.CPointer
+    arguments = pointer(context), word, pointer(word), word, word, pointer(numba.float32)
+    signature = arguments[: function.__code__.co_argcount], word
+    compiled: Any = CFunc(function, signature, {}, dict(LEAN), Pipeline)
     compiled._cache = open_cache(function)
     compiled.compile()
     return compiled
@@ -61,23 +76,40 @@ def _write(_typing: Any, memory: Any, value: Any) -> Any:
     return numba.void(memory, value), generate
 
 
-@lean_kernel
-def _store(memory: np.ndarray, context: tuple[Any, ...]) -> None:
-    _write(memory, context)
+@cache
+def _storer(_class: type) -> Any:
+    """A kernel for each class of context, so that its one signature tells the context's type."""
+
+    def store(memory: np.ndarray, context: tuple[Any, ...]) -> None:
+        _write(memory, context)
+
+    return lean_kernel(store)
 
 
-@intrinsic
-def call_score(_typing: Any, _at: Any, _context: Any, _node: Any, parents: Any, _size: Any) -> Any:
-    """Call the function at an address with the first `size` elements of `parents`."""
+def _call_in_python(address: int, arguments: tuple[Any, ...]) -> int:
+    context, node, members, *others = arguments
+    if address:
+        start = members.ctypes.data_as(ctypes.POINTER(ctypes.c_int64))
+        return PythonScore(int(address))(int(context), node, start, *others)
+    function, held = _interpreted[context]
+    return function([held], node, members, *others)
+
+
+@machine_code(_call_in_python)
+def call_score(_typing: Any, _address: Any, given: Any) -> Any:
+    """Call the function at an address with a tuple of integers and arrays."""
+    kinds = [kind if isinstance(kind, numba.types.Array) else numba.int64 for kind in given]
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        kind = ir.FunctionType(word, [word, word, word.as_pointer(), word])
-        start = context.make_array(parents)(context, builder, arguments[3]).data
-        function = builder.inttoptr(arguments[0], kind.as_pointer())
-        return builder.call(function, [*arguments[1:3], start, arguments[4]])
+        values = [builder.extract_value(arguments[1], at) for at in range(len(kinds))]
+        values = [
+            value if kind == numba.int64 else context.make_array(kind)(context, builder, value).data
+            for kind, value in zip(kinds, values, strict=True)
+        ]
+        function = ir.FunctionType(ir.IntType(64), [value.type for value in values])
+        return builder.call(builder.inttoptr(arguments[0], function.as_pointer()), values)
 
-    return numba.int64(numba.int64, numba.int64, numba.int64, parents, numba.int64), generate
+    return numba.int64(numba.int64, numba.types.Tuple(kinds)), generate
 
 
 def new_cache(nodes: int) -> np.ndarray:

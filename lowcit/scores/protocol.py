@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Sequence
 from typing import Protocol
 
+import numpy as np
+
 
 class LocalScore(Protocol):
     """A score that is a sum over families, for ``learn(data, score=...)``.
@@ -53,6 +55,8 @@ class Score:
 
     seconds: float
     """A rough cost of one family, for sizing tasks."""
+    width = 1.0
+    """The mean number of a column's features. A family's cost grows as its cube."""
     threadsafe = True
     occam = 0
     """What a rival graph with more arrows loses besides, when an arrow is weighed against it.
@@ -63,6 +67,14 @@ class Score:
     def bind(self) -> tuple[int, int]:
         """The addresses of the function and of its context, for this thread."""
         raise NotImplementedError
+
+    def bind_bulk(self) -> tuple[np.ndarray, int, int] | None:
+        """The nodes whose families a second function scores with their flips, and its addresses."""
+        return None
+
+    def expecting(self, arrows: int) -> "Score":
+        """The score for a graph of about so many arrows; this one, unless they would cost less."""
+        return self
 
     def check(self) -> None:
         """Raise whatever went wrong in a call from compiled code."""

@@ -1,15 +1,15 @@
-"""Improving one ordering: moves to the best place, crossover, and trials of each arrow.
+"""Improving one ordering: moves to the best place, annealing, crossover, and trials of each arrow.
 
-An individual is an array with a column for each node and the rows named below. A set of a node's
-candidate parents is a bit mask over their slots.
+An individual is an array with a column for each node and the rows named below.
 """
 
-from typing import NamedTuple
+import math
 
 import numba
 import numpy as np
 
-from lowcit.scores.calls import IMPOSSIBLE, NAT, call_score
+from lowcit.scores.calls import NAT
+from lowcit.search._parent_kernels import Space, choose_parents, may_change
 from lowcit.support.jit import (
     draw_below,
     inlined_kernel,
@@ -20,91 +20,22 @@ from lowcit.support.jit import (
     scramble,
 )
 
-SLOTS = 63
 ORDER, PLACE, EARLIER, OFFERED, PARENTS, SCORE, REQUIRED, BANNED, AWAKE = range(9)
 """EARLIER masks a node's earlier candidates, and OFFERED those that PARENTS were chosen from.
 AWAKE is the opposite of a don't-look bit: it marks the nodes that may have a better place."""
 ROWS = AWAKE + 1
-DROPPED, REVERSED, CROSSED = range(3)
-_LINK, _OWN, _OWN_SCORE, _OTHER, _OTHER_SCORE, _MARKED, _LISTED, _WORK_ROWS = range(8)
+DROPPED, REVERSED, CROSSED, HEATED = range(4)
+_LINK, _MOVER, _MOVER_SCORE, _PASSED, _PASSED_SCORE, _MARKED, _LISTED, _WORK_ROWS = range(8)
 WORK_ROWS = _WORK_ROWS + ROWS
-_NEAR_MISS = 8 * NAT
-"""A newcomer that costs no more than this is tried in place of each parent."""
 _CERTAIN = 60 * NAT
 """An edge is not weighed further if no other parents can bring its loss below this."""
-_DEEPEST_VALLEY, _HOPELESS = 20 * NAT, 200 * NAT
-"""The losses at which a move, and a trial, are given up: beyond lie large, costly families."""
+_VALLEY, _VALLEY_PER_PARENT = 20 * NAT, 4 * NAT
+"""A move is given up at the larger of these losses, since beyond lie large, costly families.
 
-
-class Space(NamedTuple):
-    """The families that the search may choose, their scores, and one thread's working memory."""
-
-    candidates: np.ndarray
-    """[node, slot]"""
-    slots: np.ndarray
-    """[node, other]: the other's slot among the node's candidates, or -1."""
-    starts: np.ndarray
-    """Where each node's rows of `links` start."""
-    links: np.ndarray
-    """Rows of (other node, its bit among this node's candidates, this node's bit among its)."""
-    cache: np.ndarray
-    """Rows of (key ^ score, score), which threads share: a torn row matches no key."""
-    function: int
-    context: int
-    occam: int
-    members: np.ndarray
-    seed: np.ndarray
-    work: np.ndarray
-
-
-@inlined_kernel
-def _score(space: Space, node: int, parents: int) -> int:
-    key = scramble(np.uint64(parents) + scramble(np.uint64(node + 1)))
-    row = key & np.uint64(len(space.cache) - 1)
-    score = space.cache[row, 1]
-    if space.cache[row, 0] ^ score != numba.int64(key):
-        size = 0
-        while parents:
-            space.members[size] = space.candidates[node, lowest_bit(np.uint64(parents))]
-            size, parents = size + 1, parents & parents - 1
-        score = call_score(space.function, space.context, node, space.members, size)
-        space.cache[row, 0], space.cache[row, 1] = numba.int64(key) ^ score, score
-    return score
-
-
-@inner_kernel
-def _choose(
-    space: Space, node: int, allowed: int, required: int, start: int, new: int, near: int
-) -> tuple[int, int]:
-    """A node's best parents among `allowed`, and their score, by steepest ascent from `start`.
-
-    `start` was a local optimum before the candidates in `new` came; of the others, only those in
-    `near` are tried. A step adds or drops one parent; failing that, the likeliest newcomer is tried
-    in place of each.
-    """
-    parents = start & allowed | required
-    best = _score(space, node, parents)
-    near = (near | parents | new) & allowed & ~required
-    flips = new & near if parents == start else near
-    while flips:
-        current, newcomer, likeliest = parents, 0, best - _NEAR_MISS
-        while flips:
-            bit = flips & -flips
-            flips ^= bit
-            score = _score(space, node, current ^ bit)
-            if score > best:
-                best, parents = score, current ^ bit
-            elif score > likeliest and not current & bit:
-                likeliest, newcomer = score, bit
-        swaps = current & ~required if newcomer and parents == current else 0
-        while swaps:
-            trial = current ^ (swaps & -swaps) | newcomer
-            swaps &= swaps - 1
-            score = _score(space, node, trial)
-            if score > best:
-                best, parents = score, trial
-        flips = near if parents != current else 0
-    return parents, best
+To pass a neighbour, a node must for a while pay for that one's parents too, and it for the node's.
+"""
+_HOPELESS = 200 * NAT
+"""The loss at which a trial is given up."""
 
 
 @inlined_kernel
@@ -130,14 +61,6 @@ def _adopt(space: Space, individual: np.ndarray, node: int, parents: int, score:
         individual[AWAKE, space.candidates[node, lowest_bit(np.uint64(concerned))]] = 1
         individual[AWAKE, node], concerned = 1, concerned & concerned - 1
     individual[PARENTS, node], individual[SCORE, node] = parents, score
-
-
-@inlined_kernel
-def _matters(space: Space, node: int, parents: int, score: int, allowed: int, bit: int) -> bool:
-    """Whether a family may change because one candidate has come or gone."""
-    if allowed & bit:
-        return _score(space, node, parents | bit) > score - _NEAR_MISS
-    return parents & bit != 0
 
 
 @inner_kernel
@@ -180,9 +103,21 @@ def _pull(space: Space, individual: np.ndarray, node: int, past: int) -> bool:
     return lawful
 
 
+@inlined_kernel
+def _noise(salt: np.uint64, gain: int, temperature: int) -> int:
+    """Gumbel's noise, by which the best of some gains is a draw from Boltzmann's law.
+
+    Places of equal gain get the same, so that a long plateau counts once.
+    """
+    if not temperature:
+        return 0
+    uniform = ((scramble(np.uint64(gain) + salt) >> np.uint64(32)) + 0.5) / 2**32
+    return int(-temperature * math.log(-math.log(uniform)))
+
+
 @inner_kernel
-def _move(space: Space, individual: np.ndarray, node: int) -> None:
-    """Move a node to a best place, drawn at random among equals."""
+def _move(space: Space, individual: np.ndarray, node: int, temperature: int) -> None:
+    """Move a node to a best place, drawn at random among equals; or, if heated, to a good one."""
     place, work, links = individual[PLACE], space.work, space.links
     by_place, count, here = work[_LINK], 0, 0
     for link in range(space.starts[node], space.starts[node + 1]):
@@ -192,55 +127,65 @@ def _move(space: Space, individual: np.ndarray, node: int) -> None:
             at -= 1
         by_place[at] = link
         count, here = count + 1, here + (place[links[link, 0]] < place[node])
-    best, chosen, ties, required = 0, here, 1, individual[REQUIRED, node]
+    salt, required = space.seed[0], individual[REQUIRED, node]
+    staying = _noise(salt, 0, temperature)
+    best, chosen, equals = staying, here, 1
     for step in range(-1, 2, 2):
         gap, allowed, gain = here, individual[EARLIER, node] & ~individual[BANNED, node], 0
         parents, score = individual[PARENTS, node], individual[SCORE, node]
-        while 0 <= gap + step <= count and gain > -_DEEPEST_VALLEY:
+        worth = staying
+        while 0 <= gap + step <= count:
             at = min(gap, gap + step)
-            other, own_bit, other_bit = (
+            other, other_at_node, node_at_other = (
                 links[by_place[at], 0],
                 links[by_place[at], 1],
                 links[by_place[at], 2],
             )
-            if required & own_bit or individual[REQUIRED, other] & other_bit:
+            if required & other_at_node or individual[REQUIRED, other] & node_at_other:
                 break
-            gap, gain = gap + step, gain - score - individual[SCORE, other]
-            allowed = (allowed ^ own_bit) & ~individual[BANNED, node]
-            if _matters(space, node, parents, score, allowed, own_bit):
+            crowd = popcount(np.uint64(parents)) + popcount(np.uint64(individual[PARENTS, other]))
+            if -gain >= _VALLEY and -gain >= _VALLEY_PER_PARENT * crowd:
+                break
+            gap, before = gap + step, score + individual[SCORE, other]
+            allowed = (allowed ^ other_at_node) & ~individual[BANNED, node]
+            if may_change(space, node, parents, score, allowed, other_at_node):
                 near = _translate(space, other, individual[PARENTS, other], node)
-                parents, score = _choose(space, node, allowed, required, parents, own_bit, near)
-            theirs, their_score = individual[PARENTS, other], individual[SCORE, other]
-            offered = (individual[EARLIER, other] ^ other_bit) & ~individual[BANNED, other]
-            if _matters(space, other, theirs, their_score, offered, other_bit):
-                near = _translate(space, node, parents | individual[PARENTS, node], other)
-                theirs, their_score = _choose(
-                    space, other, offered, individual[REQUIRED, other], theirs, other_bit, near
+                parents, score = choose_parents(
+                    space, node, allowed, required, parents, other_at_node, near
                 )
-            work[_OWN, at], work[_OWN_SCORE, at] = parents, score
-            work[_OTHER, at], work[_OTHER_SCORE, at] = theirs, their_score
-            gain += score + their_score
-            if gain > best:
-                best, ties = gain, 0
-            if gain == best:
-                ties += 1
-                chosen = gap if draw_below(space.seed, ties) == 0 else chosen
+            passed, passed_score = individual[PARENTS, other], individual[SCORE, other]
+            offered = (individual[EARLIER, other] ^ node_at_other) & ~individual[BANNED, other]
+            if may_change(space, other, passed, passed_score, offered, node_at_other):
+                near = _translate(space, node, parents | individual[PARENTS, node], other)
+                passed, passed_score = choose_parents(
+                    space, other, offered, individual[REQUIRED, other], passed, node_at_other, near
+                )
+            work[_MOVER, at], work[_MOVER_SCORE, at] = parents, score
+            work[_PASSED, at], work[_PASSED_SCORE, at] = passed, passed_score
+            if score + passed_score != before:
+                gain += score + passed_score - before
+                worth = gain + _noise(salt, gain, temperature)
+            if worth > best:
+                best, equals = worth, 0
+            if worth == best:
+                equals += 1
+                chosen = gap if draw_below(space.seed, equals) == 0 else chosen
     low = place[links[by_place[chosen - 1], 0]] if chosen else -1
     high = place[links[by_place[chosen], 0]] if chosen < count else len(place)
     low += low < place[node]
     high -= high > place[node]
     _shift(space, individual, node, low + draw_below(space.seed, high - low + 1))
     for at in range(min(here, chosen), max(here, chosen)):
-        for own in range(1 + (at == (chosen if chosen < here else chosen - 1))):
-            member = node if own else links[by_place[at], 0]
-            row = _OWN if own else _OTHER
+        for moved in range(1 + (at == (chosen if chosen < here else chosen - 1))):
+            member = node if moved else links[by_place[at], 0]
+            row = _MOVER if moved else _PASSED
             changed = individual[PARENTS, member] != work[row, at]
             individual[OFFERED, member] = (
                 -1
-                if changed and best > 0
+                if changed and best != staying
                 else individual[EARLIER, member] & ~individual[BANNED, member]
             )
-            if best == 0:  # nothing is woken, or equal places would be tried for ever
+            if best == staying:  # nothing is woken, or equal places would be tried for ever
                 individual[PARENTS, member] = work[row, at]
             _adopt(space, individual, member, work[row, at], work[row + 1, at])
     individual[AWAKE, node] = 0
@@ -258,13 +203,13 @@ def _climb(space: Space, individual: np.ndarray, moves: int) -> None:
         )
         if allowed != offered:
             new, start = allowed if offered < 0 else allowed & ~offered, individual[PARENTS, node]
-            parents, score = _choose(
+            parents, score = choose_parents(
                 space, node, allowed, individual[REQUIRED, node], start, new, allowed
             )
             _adopt(space, individual, node, parents, score)
             individual[OFFERED, node], idle = allowed, 0
-        if individual[AWAKE, node] and moves and visits >= nodes:
-            _move(space, individual, node)
+        if individual[AWAKE, node] and moves and visits >= nodes and space.effort[0] > 0:
+            _move(space, individual, node, 0)
             idle, moves = 0, moves - 1
         node, idle, visits = node + 1 if node + 1 < nodes else 0, idle + 1, visits + 1
 
@@ -317,6 +262,7 @@ def improve(
 
     A trial (DROPPED or REVERSED, head, slot) holds that arrow so for one climb and lets it go for
     another. (CROSSED, node, 0) takes from `donor` the region around the node where the two differ.
+    (HEATED, node, temperature) moves the node in the individual itself, even at a loss.
     Unless `losses` is empty, it takes what each arrow's fate costs, and only gains are kept: or,
     if `frozen`, not even those. Each climb makes at most so many `moves`.
     """
@@ -324,6 +270,11 @@ def improve(
     trial = space.work[_WORK_ROWS:]
     for at in range(len(trials)):
         fate, head, slot = trials[at, 0], trials[at, 1], trials[at, 2]
+        if space.effort[0] <= 0 and not len(losses):
+            break
+        if fate == HEATED:
+            _move(space, individual, head, slot)
+            continue
         tail, bit = space.candidates[head, slot], 1 << slot
         back = _bit_of(space, tail, head)
         if fate != CROSSED and not individual[PARENTS, head] & ~individual[REQUIRED, head] & bit:
@@ -368,7 +319,7 @@ def _graft(space: Space, individual: np.ndarray, donor: np.ndarray, seed: int) -
     The score is a sum over nodes, so regions that differ apart from each other are judged apart.
     A region is taken up only at its lowest node.
     """
-    marked, region = space.work[_OWN], space.work[_OTHER]
+    marked, region = space.work[_MOVER], space.work[_PASSED]
     for node in range(individual.shape[1]):
         marked[node] = 0
     marked[seed], region[0] = 1, seed
@@ -380,12 +331,12 @@ def _graft(space: Space, individual: np.ndarray, donor: np.ndarray, seed: int) -
         gain += donor[SCORE, node] - individual[SCORE, node]
         for link in range(space.starts[node], space.starts[node + 1]):
             other = space.links[link, 0]
-            theirs = individual[PARENTS, other] ^ donor[PARENTS, other]
-            own = individual[PARENTS, node] ^ donor[PARENTS, node]
+            other_differs = individual[PARENTS, other] ^ donor[PARENTS, other]
+            node_differs = individual[PARENTS, node] ^ donor[PARENTS, node]
             if (
-                theirs
+                other_differs
                 and not marked[other]
-                and (own & space.links[link, 1] or theirs & space.links[link, 2])
+                and (node_differs & space.links[link, 1] or other_differs & space.links[link, 2])
             ):
                 marked[other], region[size] = 1, other
                 size += 1
@@ -401,20 +352,3 @@ def _graft(space: Space, individual: np.ndarray, donor: np.ndarray, seed: int) -
         individual[PARENTS, node] = donor[PARENTS, node]
         individual[OFFERED, node], individual[AWAKE, node] = -1, 1
     return True
-
-
-@lean_kernel
-def scan(space: Space, parents: np.ndarray, pairs: np.ndarray, gains: np.ndarray) -> None:
-    """What each (node, outsider) would add to the node's family, whose mask is in `parents`."""
-    last, size, before = -1, 0, 0
-    for at in range(len(pairs)):
-        node = pairs[at, 0]
-        if node != last:
-            last, size, mask = node, 0, parents[node]
-            while mask:
-                space.members[size] = space.candidates[node, lowest_bit(np.uint64(mask))]
-                size, mask = size + 1, mask & mask - 1
-            before = call_score(space.function, space.context, node, space.members, size)
-        space.members[size] = pairs[at, 1]
-        after = call_score(space.function, space.context, node, space.members, size + 1)
-        gains[at] = after - before if after > IMPOSSIBLE else IMPOSSIBLE

@@ -3,16 +3,16 @@
 import numpy as np
 
 from lowcit.graphs.knowledge import Rules
-from lowcit.search._kernels import SLOTS
+from lowcit.search._parent_kernels import SLOTS
 
 _BITS = np.arange(SLOTS)
 _MASKS = np.append(1 << _BITS, 0)
-_ROOM_FOR_RELATIVES = 40
+_ROOM_FOR_RELATIVES = 56
 _ADMITTED_AT_ONCE = 4
 
 
 class Candidates:
-    """Slots are only ever added, so a mask, and what is cached under it, stays valid."""
+    """A node has at most `SLOTS`. Once they are full, a newcomer can only replace an idle one."""
 
     def __init__(self, eligible: np.ndarray, rules: Rules) -> None:
         nodes = len(eligible)
@@ -21,31 +21,47 @@ class Candidates:
         self.table = np.zeros((nodes, SLOTS), np.int64)
         self.slot = np.full((nodes, nodes), -1, np.int8)
         self.filled = np.zeros(nodes, np.int64)
+        self.tags = np.arange(1, nodes + 1)
+        """A node gets a new one when a candidate is replaced, which voids what was cached."""
         tails, heads = np.array(rules.required_arrows, np.int64).reshape(-1, 2).T
-        self._take(heads, tails, SLOTS)
+        self._append(*self._ranked(heads, tails), SLOTS)
         self.required = (1 << self.filled) - 1
 
     def offer(self, nodes: np.ndarray, parents: np.ndarray, room: int = SLOTS) -> bool:
         """Admit these parents, the earlier first, to nodes with fewer than `room`; if any were."""
         new = self.eligible[nodes, parents] & (self.slot[nodes, parents] < 0)
-        return bool(new.any()) and self._take(nodes[new], parents[new], room)
+        return bool(new.any()) and self._append(*self._ranked(nodes[new], parents[new]), room)
 
-    def offer_relatives(self, masks: np.ndarray) -> bool:
-        """Admit each node's children, spouses, grandparents and grandchildren in this graph.
+    def renew(self, masks: np.ndarray, helpful: np.ndarray) -> np.ndarray | None:
+        """Admit each node's children, its `helpful` pairs and its relatives, in that order.
 
-        Reversing an arrow makes each end adjacent to the other's parents, until the rest follows.
+        `masks` has a row for each graph whose arrows must keep their slots. Relatives are spouses,
+        grandparents and grandchildren, since reversing an arrow makes each end adjacent to the
+        other's parents until the rest follows. Returns the masks of the slots that changed hands,
+        or None if nobody was admitted.
         """
-        tails, heads, _ = self.arrows(masks)
-        spouses, (young, old) = (
-            _beside_parents(tails, heads, *ends) for ends in ((heads, tails), (tails, heads))
+        used, size = np.bitwise_or.reduce(masks), len(self.slot)
+        tails, heads, _ = self.arrows(used)
+        spouse, married = _beside_parents(tails, heads, heads, tails)
+        young, old = _beside_parents(tails, heads, tails, heads)
+        relatives = np.concatenate(
+            [spouse * size + married, young * size + old, old * size + young]
         )
-        nodes, others = (
-            np.concatenate([spouses[0], young, old]),
-            np.concatenate([spouses[1], old, young]),
-        )
-        return self.offer(tails, heads) | self.offer(nodes, others, _ROOM_FOR_RELATIVES)
+        first = np.concatenate([tails * size + heads, helpful @ [size, 1], helpful @ [1, size]])
+        pairs = np.concatenate([first, relatives])
+        pairs = pairs[self.eligible.take(pairs) & (self.slot.take(pairs) < 0)]
+        if not len(pairs):
+            return None
+        nodes, parents, ranks = self._ranked(*np.divmod(pairs, size))
+        if (self.filled[nodes] + ranks < _ROOM_FOR_RELATIVES).all():
+            self._append(nodes, parents, ranks, SLOTS)
+            return np.zeros(size, np.int64)
+        relatives, paths = np.unique(relatives, return_counts=True)
+        pairs = np.concatenate([first, relatives[(-paths).argsort(kind="stable")]])
+        pairs = np.concatenate([heads * size + tails, pairs[self.eligible.take(pairs)]])
+        return self._replace(*self._ranked(*np.divmod(pairs, size)), used | self.required)
 
-    def outsiders(self, masks: np.ndarray, place: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    def non_candidates(self, masks: np.ndarray, place: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """[one of `nodes`, other]: who has no slot, and would close no cycle as a parent."""
         tails, heads, _ = self.arrows(masks)
         below, last_first = [1 << node for node in range(len(masks))], (-place[heads]).argsort()
@@ -56,15 +72,6 @@ class Candidates:
         bits = np.frombuffer(packed, np.uint8).reshape(-1, size)
         descendants = np.unpackbits(bits, axis=1, count=len(masks), bitorder="little")
         return self.eligible[nodes] & (self.slot[nodes] < 0) & (descendants == 0)
-
-    def offer_best(self, pairs: np.ndarray, gains: np.ndarray) -> bool:
-        """Admit, both ways, the few (node, outsider) that would raise each node's score most."""
-        if not len(worthy := (gains > 0).nonzero()[0]):
-            return False
-        nodes, others = pairs[worthy[np.lexsort((-gains[worthy], pairs[worthy, 0]))]].T
-        best = np.arange(len(nodes)) - nodes.searchsorted(nodes) < _ADMITTED_AT_ONCE
-        nodes, others = nodes[best], others[best]
-        return self.offer(np.append(nodes, others), np.append(others, nodes))
 
     def arrows(self, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tails, heads and slots of the arrows that these masks stand for, by their heads."""
@@ -83,16 +90,57 @@ class Candidates:
         )
         return nodes, links
 
-    def _take(self, nodes: np.ndarray, parents: np.ndarray, room: int) -> bool:
+    def _ranked(
+        self, nodes: np.ndarray, parents: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distinct pairs by node, and each one's place among those of its node."""
         first = np.sort(np.unique(nodes * len(self.slot) + parents, return_index=True)[1])
         by_node = first[nodes[first].argsort(kind="stable")]
-        nodes, parents = nodes[by_node], parents[by_node]
-        slots = self.filled[nodes] + np.arange(len(nodes)) - nodes.searchsorted(nodes)
+        return nodes[by_node], parents[by_node], _ranks(nodes[by_node])
+
+    def _append(self, nodes: np.ndarray, parents: np.ndarray, ranks: np.ndarray, room: int) -> bool:
+        slots = self.filled[nodes] + ranks
         fits = slots < room
         nodes, parents, slots = nodes[fits], parents[fits], slots[fits]
         self.table[nodes, slots], self.slot[nodes, parents] = parents, slots
         self.filled += np.bincount(nodes, minlength=len(self.filled))
         return bool(len(nodes))
+
+    def _replace(
+        self, nodes: np.ndarray, parents: np.ndarray, ranks: np.ndarray, used: np.ndarray
+    ) -> np.ndarray | None:
+        """Seat each node's best ranked in its empty slots, and then in those that are idle."""
+        nodes, parents = nodes[ranks < _ROOM_FOR_RELATIVES], parents[ranks < _ROOM_FOR_RELATIVES]
+        slots, idle = self.slot[nodes, parents], used[:, None] >> _BITS & 1 == 0
+        idle[nodes[slots >= 0], slots[slots >= 0]] = False
+        idle &= self.filled[:, None] > _BITS
+        nodes, parents = nodes[slots < 0], parents[slots < 0]
+        ranks = _ranks(nodes)
+        beyond = self.filled[nodes] + ranks - SLOTS
+        appended = self._append(nodes, parents, ranks, SLOTS)
+        # The first slots hold the strongest associations, so the last go first.
+        owners, backwards = idle[:, ::-1].nonzero()
+        fits = (beyond >= 0) & (beyond < idle.sum(axis=1)[nodes])
+        nodes, parents = nodes[fits], parents[fits]
+        slots = SLOTS - 1 - backwards[owners.searchsorted(nodes) + beyond[fits]]
+        self.slot[nodes, self.table[nodes, slots]] = -1
+        self.table[nodes, slots], self.slot[nodes, parents] = parents, slots
+        self.tags[nodes] += len(self.tags)
+        replaced = np.zeros(len(self.tags), np.int64)
+        np.add.at(replaced, nodes, 1 << slots)
+        return replaced if appended or len(nodes) else None
+
+
+def most_helpful(pairs: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """The few (node, other) that would raise each node's score most."""
+    helpful = (gains > 0).nonzero()[0]
+    pairs = pairs[helpful[np.lexsort((-gains[helpful], pairs[helpful, 0]))]]
+    return pairs[_ranks(pairs[:, 0]) < _ADMITTED_AT_ONCE]
+
+
+def _ranks(nodes: np.ndarray) -> np.ndarray:
+    """Each element's place among its equals in a sorted array."""
+    return np.arange(len(nodes)) - nodes.searchsorted(nodes)
 
 
 def _beside_parents(

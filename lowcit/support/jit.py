@@ -14,7 +14,7 @@ from lowcit.support.kernel_cache import open_cache
 
 LEAN = {"error_model": "numpy", "_nrt": False}
 """Options for code that allocates nothing, and so is spared reference counting on every array."""
-INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
+INTERPRETED = bool(numba.config.DISABLE_JIT)
 """Whether NUMBA_DISABLE_JIT is set, so that kernels run as plain Python."""
 
 
