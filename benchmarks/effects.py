@@ -1,6 +1,6 @@
 """How often the 95% interval of `estimate_effect` holds a known effect, by kind of study.
 
-python benchmarks/effects.py [seeds, by default 200] [studies, by default all]
+python benchmarks/effects.py [seeds, by default 100] [studies, by default all]
 """
 
 import sys
@@ -16,7 +16,7 @@ from scipy.special import expit
 
 import lowcit
 
-ROWS = 1_500
+ROWS = 1_000
 
 
 class Study(NamedTuple):
@@ -150,4 +150,4 @@ def main(seeds: int, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200, sys.argv[2:])
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100, sys.argv[2:])

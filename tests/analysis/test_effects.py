@@ -225,8 +225,18 @@ def test_rows_in_which_a_mediator_was_set_are_left_out():
     x, u, v = np.random.default_rng(0).normal(size=(3, 900))
     mask = pd.DataFrame({"m": np.arange(900) < 450})
     m = np.where(mask.m, u, x + u)
-    effect = effect_in(pd.DataFrame({"x": x, "m": m, "y": m + v}), interventions=mask)
-    assert effect.estimate == pytest.approx(1, abs=0.2)
+    table = pd.DataFrame({"x": x, "m": m, "y": m + v})
+    result = learn(table, interventions=mask)
+    assert estimate_effect(result, table, "x", "y").estimate == pytest.approx(1, abs=0.2)
+    with pytest.raises(ValueError, match="must be the learned table"):
+        estimate_effect(result, table[:500], "x", "y")
+
+
+def test_a_series_is_refused_by_name():
+    result = learn(confounded())
+    timed = dataclasses.replace(result, schema=dataclasses.replace(result.schema, time="day"))
+    with pytest.raises(ValueError, match="time="):
+        estimate_effect(timed, confounded(), "x", "y")
 
 
 def test_an_open_direction_is_named_and_spanned():

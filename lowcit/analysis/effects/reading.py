@@ -23,7 +23,13 @@ class Table:
     def __init__(self, result: Result, data: Any) -> None:
         self.result, schema = result, result.schema
         self.frame = schema.notation.apply(as_frame(data))
-        self.design = schema.rows_of(self.frame, None)
+        try:
+            mask = schema.experiments and schema.experiments.mask_for(self.frame)
+        except ValueError:
+            raise ValueError(
+                "The result was learned with interventions, so data must be the learned table."
+            ) from None
+        self.design = schema.rows_of(self.frame, mask)
         self.columns: dict[Hashable, Column] = {}
 
     def column(self, label: Hashable) -> Column:

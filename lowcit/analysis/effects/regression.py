@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri, expit
 
 from lowcit.analysis.effects.sample import Sample
-from lowcit.analysis.effects.terms import Term, boosted_trees
+from lowcit.analysis.effects.terms import Term, trees
 
 _ROUNDING = 1e-10
 """Directions with a smaller share of the sum of squares are taken for collinear."""
@@ -117,7 +117,7 @@ class Regression:
         return any(self._excess(term, _MAX_LEVEL / len(candidates), 0) > 0 for term in candidates)
 
     def with_trees(self, labels: list[Hashable], treatment: Hashable) -> "Regression":
-        """With the predictions of boosted trees in these columns, where a test calls for them.
+        """With the predictions of trees in these columns, where a test calls for them.
 
         Trees hold the thresholds and joint effects that other terms lack. They are grown on all
         that the treatment leaves of the target, and then on what the fit still leaves.
@@ -127,7 +127,7 @@ class Regression:
             return fit
         fixed = np.full(len(sample), np.sort(sample.cells[treatment])[len(sample) // 2])
         for explained in (self.predict(sample.with_column(treatment, fixed))[0], 0):
-            fit = fit.extended([boosted_trees(sample, labels, fit.residuals + explained)])
+            fit = fit.extended([trees(sample, labels, fit.residuals + explained)])
         return fit
 
     def _excess(self, term: Term, level: float, penalty: float) -> float:

@@ -18,7 +18,7 @@ _MAX_PAIRED = 20
 """Only so many columns are multiplied in pairs, which keeps the work linear in the columns."""
 _MAX_WIDTH = 100
 """The most columns in one product."""
-_FOLDS, _BINS = 3, 255
+_FOLDS, _BINS, _LEAF = 3, 255, 20
 
 
 def plain(sample: Sample, label: Hashable) -> Term:
@@ -68,29 +68,38 @@ def refinements(sample: Sample, labels: Sequence[Hashable], target: Hashable) ->
     return [*(curve for label in labels for curve in curves(sample, label)), *pairs]
 
 
-def boosted_trees(sample: Sample, labels: list[Hashable], values: np.ndarray) -> Term:
-    """For these rows only: each one's value as trees predict it, grown on the other folds."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
+def trees(sample: Sample, labels: list[Hashable], values: np.ndarray) -> Term:
+    """For these rows only: each one's value as trees predict it, grown on the other folds.
 
-    # Cut into bins here, since the trees' own weighted quantiles take longer than their fit.
-    ranks = [np.unique(sample.cells[label], return_inverse=True)[1] for label in labels]
-    table = np.column_stack([rank * _BINS // (rank.max() + 1) for rank in ranks])
+    Boosted trees follow any shape, in bins. A single tree beside them places thresholds exactly.
+    """
+    from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.tree import DecisionTreeRegressor
+
+    ranks = np.column_stack([np.unique(sample.cells[c], return_inverse=True)[1] for c in labels])
+    # Cut here, since boosting's own weighted quantiles take longer than its fit.
+    bins = ranks * _BINS // (ranks.max(axis=0) + 1)
     patterns = sample.patterns(labels)
     folds = np.random.default_rng(0).permutation(patterns.max() + 1)[patterns] % _FOLDS
     scaled = (values - sample.mean(values)) / (values.std() or 1)
-    predicted = np.zeros((len(sample), 1))
-    trees = HistGradientBoostingRegressor(
+    shared = {"min_samples_leaf": _LEAF, "random_state": 0}
+    boosted = HistGradientBoostingRegressor(
         learning_rate=0.4,
         max_leaf_nodes=6,
         early_stopping=True,
         n_iter_no_change=4,
         validation_fraction=0.2,
-        random_state=0,
+        **shared,
     )
+    # A split must gain twice the BIC's penalty: once for its level, and once for its place.
+    least_gain = 2 * np.log(sample.size) / sample.size
+    single = DecisionTreeRegressor(max_leaf_nodes=16, min_impurity_decrease=least_gain, **shared)
+    predicted = np.zeros((len(sample), 2))
     for fold in np.unique(folds):
-        if (rows := (sample.mass > 0) & (folds != fold)).sum() > 2 * trees.min_samples_leaf:
-            trees.fit(table[rows], scaled[rows], sample.mass[rows])
-            predicted[folds == fold, 0] = trees.predict(table[folds == fold])
+        if (rows := (sample.mass > 0) & (folds != fold)).sum() > 2 * _LEAF:
+            for at, (model, table) in enumerate([(boosted, bins), (single, ranks)]):
+                model.fit(table[rows], scaled[rows], sample.mass[rows])
+                predicted[folds == fold, at] = model.predict(table[folds == fold])
     return lambda _: predicted
 
 
