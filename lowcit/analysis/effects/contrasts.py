@@ -117,6 +117,8 @@ def _bent_further(fit: Regression, splines: list[Term]) -> Regression:
     """With the next finer spline, so that the curve's own error is small beside chance."""
     used = max((at for at, spline in enumerate(splines) if spline in fit.terms), default=-1)
     finer = splines[used + 1 : used + 2]
+    # The coarsest has one bend. An S-shape needs the next, which enters here on less evidence.
+    fit = fit.extended(splines[1:2]) if used < 0 else fit
     return Regression(fit.sample, fit.target, [*fit.terms, *finer]) if finer else fit
 
 
