@@ -27,8 +27,9 @@ class Model(NamedTuple):
     """For each node: where its parents start in `links`, where its children do, and their end."""
     links: np.ndarray
     families: np.ndarray
-    """For each node: the start of its table in `numbers`, or -1; then the bounds in `terms` of its
-    logits or mean, and of its spread; then its noise's start in `numbers`, and its components."""
+    """For each node: the start of its table in `numbers`, or -1; the four bounds in `terms` of its
+    logits, its mean and its spread; and the start in `numbers` and count of its noise's components,
+    and of its piles."""
     terms: np.ndarray
     """For each of two axes its node, its knots' start in `numbers` and their count; then the start
     of the values."""
@@ -43,8 +44,10 @@ class Task(NamedTuple):
     candidates: int
     """For a block's first cell."""
     growth: float = 0.0
+    floor: float = 0.0
     ceiling: float = 0.0
-    """With a growth, the answer is the mean of exp(growth * min(target, ceiling))."""
+    """With a growth, the answer is the mean of exp(growth * target), which follows its tangent
+    below the floor and is level above the ceiling."""
 
 
 class Scratch(NamedTuple):
@@ -100,10 +103,10 @@ def _add_terms(
                     sums[output] += share * numbers[start + output]
 
 
-@inlined_kernel
+@inner_kernel
 def _log_chances(model: Model, node: int, cells: np.ndarray, logs: np.ndarray) -> None:
-    """Of each of a node's states."""
-    states, start = model.states[node], model.families[node, 0]
+    """Of each of a node's states; or of each of a measurement's piles, and then of no pile."""
+    states, start = model.states[node] or model.families[node, 8] + 1, model.families[node, 0]
     if start >= 0:
         stratum = 0
         for at in range(model.bounds[node, 0], model.bounds[node, 1]):
@@ -126,11 +129,20 @@ def _log_chances(model: Model, node: int, cells: np.ndarray, logs: np.ndarray) -
 @inlined_kernel
 def _moments(model: Model, node: int, cells: np.ndarray, sums: np.ndarray) -> tuple[float, float]:
     """A measurement's mean, and the log of its spread."""
-    first, middle, last = model.families[node, 1], model.families[node, 2], model.families[node, 3]
+    first, middle, last = model.families[node, 2], model.families[node, 3], model.families[node, 4]
     _add_terms(model.terms, model.numbers, first, middle, cells, sums, 1)
     mean = sums[0]
     _add_terms(model.terms, model.numbers, middle, last, cells, sums, 1)
     return mean, sums[0]
+
+
+@inlined_kernel
+def _pile_of(model: Model, node: int, value: float) -> int:
+    """The number of piles stands for none."""
+    for pile in range(model.families[node, 8]):
+        if abs(model.numbers[model.families[node, 7] + pile] - value) < 1e-12:
+            return pile
+    return model.families[node, 8]
 
 
 @inner_kernel
@@ -138,15 +150,22 @@ def _log_density(model: Model, node: int, cells: np.ndarray, sums: np.ndarray) -
     if model.states[node]:
         _log_chances(model, node, cells, sums)
         return sums[int(cells[node])]
+    log_chance = 0.0
+    if model.families[node, 8]:
+        _log_chances(model, node, cells, sums)
+        pile = _pile_of(model, node, cells[node])
+        log_chance = sums[pile]
+        if pile < model.families[node, 8]:
+            return log_chance
     mean, log_spread = _moments(model, node, cells, sums)
     noise, numbers = (cells[node] - mean) * math.exp(-log_spread), model.numbers
-    start, count, top, total = model.families[node, 4], model.families[node, 5], np.inf, 0.0
+    start, count, top, total = model.families[node, 5], model.families[node, 6], np.inf, 0.0
     for at in range(count):
         sums[at] = ((noise - numbers[start + 3 * at + 1]) / numbers[start + 3 * at + 2]) ** 2 / 2
         top = min(top, sums[at])
     for at in range(count):
         total += numbers[start + 3 * at] / numbers[start + 3 * at + 2] * math.exp(top - sums[at])
-    return math.log(total / math.sqrt(2 * math.pi)) - top - log_spread
+    return log_chance + math.log(total / math.sqrt(2 * math.pi)) - top - log_spread
 
 
 @inner_kernel
@@ -163,10 +182,15 @@ def _propose(
     mean, log_spread = _moments(model, node, cells, logs)
     spread, start, components = (
         math.exp(log_spread),
-        model.families[node, 4],
         model.families[node, 5],
+        model.families[node, 6],
     )
-    made = 0
+    made, log_chance = model.families[node, 8], 0.0
+    if made:
+        _log_chances(model, node, cells, logs)
+        log_chance = logs[made]
+        for pile in range(made):
+            values[pile] = numbers[model.families[node, 7] + pile]
     for at in range(start, start + 3 * components, 3):
         # Each component has candidates of its own, so that a rare one is never missed.
         strata = 1 + int(count * numbers[at])
@@ -175,7 +199,7 @@ def _propose(
             normal = _REACH * math.log(level / (1 - level))
             values[made] = mean + spread * (numbers[at + 1] + numbers[at + 2] * normal)
             width = _REACH / (level * (1 - level) * strata * math.sqrt(2 * math.pi))
-            logs[made] = math.log(numbers[at] * width) - normal**2 / 2
+            logs[made] = log_chance + math.log(numbers[at] * width) - normal**2 / 2
             made += 1
     return made
 
@@ -229,10 +253,11 @@ def _record(
         value, share = candidates[0, at], weight * candidates[1, at]
         if model.states[task.target]:
             answer[at] += share
+        elif task.growth:
+            curved = math.exp(task.growth * min(max(value, task.floor), task.ceiling))
+            answer[0] += share * curved * (1 + task.growth * min(value - task.floor, 0))
         else:
-            answer[0] += share * (
-                math.exp(task.growth * min(value, task.ceiling)) if task.growth else value
-            )
+            answer[0] += share * value
 
 
 @inner_kernel
@@ -262,11 +287,11 @@ def _shift_through(
     model: Model, node: int, cells: np.ndarray, sums: np.ndarray, seed: np.ndarray
 ) -> float:
     """A shift whose candidates include the present value, so choosing again is a Gibbs step."""
-    if model.states[node]:
-        return 0.5
+    if model.states[node] or _pile_of(model, node, cells[node]) < model.families[node, 8]:
+        return _uniform(seed)
     mean, log_spread = _moments(model, node, cells, sums)
     noise, numbers = (cells[node] - mean) * math.exp(-log_spread), model.numbers
-    start, count = model.families[node, 4], model.families[node, 5]
+    start, count = model.families[node, 5], model.families[node, 6]
     for component in range(count):
         at = start + 3 * component
         normal = (noise - numbers[at + 1]) / numbers[at + 2]

@@ -19,9 +19,11 @@ Kind = tuple[int, bool]
 """A node's states (0 for a measurement), and whether they have an order."""
 
 MAX_COMPONENTS = 4
+MAX_PILES = 7
+"""A value is a pile if more than one row in so many has it."""
 _MAX_FITTED_ROWS, _MAX_FITTED_CELLS = 100_000, 2**21
 _NARROWEST = 0.1
-"""A component's least spread, as a share of the noise's. A pile of equal values has no density."""
+"""A component's least spread, as a share of the noise's."""
 _OUTLYING = 5.0
 """The spread of the component that stands for one more row, which may lie anywhere."""
 
@@ -41,13 +43,18 @@ class Noise(NamedTuple):
 
 @dataclass(frozen=True)
 class Measured:
-    """The child is the sum of `mean`, and noise times the exponential of the sum of `spread`."""
+    """The child is the sum of `mean`, and noise times the exponential of the sum of `spread`.
 
+    That is, unless it lies on one of the piles, as `logits` decide.
+    """
+
+    piles: np.ndarray
+    logits: list[Term]
     mean: list[Term]
     spread: list[Term]
     noise: Noise
     bic: float
-    """The log-likelihood, less half the log of the rows for each parameter."""
+    """The log-likelihood, less half the log of the rows for each parameter, off the piles."""
 
 
 Family = np.ndarray | list[Term] | Measured
@@ -59,12 +66,29 @@ def fit_logits(cells: np.ndarray, kinds: Sequence[Kind], mass: np.ndarray) -> Re
     return regress(cells[:-1], kinds, Logits(cells[-1], mass, *kinds[-1]))
 
 
-def fit_measured(cells: np.ndarray, kinds: Sequence[Kind], mass: np.ndarray) -> Measured:
+def find_piles(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """The values that many rows share, such as no visits, or forty hours a week."""
+    distinct, places = np.unique(values, return_inverse=True)
+    piled = np.bincount(places, mass) > mass.sum() / MAX_PILES
+    return distinct[piled & ((~piled).sum() > MAX_PILES)]
+
+
+def fit_measured(
+    cells: np.ndarray, kinds: Sequence[Kind], mass: np.ndarray, piles: np.ndarray
+) -> Measured:
     """The mean by least squares, so that it holds whatever the noise; then the spread and shape."""
-    cells, mass = _thinned(cells, mass, 1)
+    logits: list[Term] = []
+    piled = abs(cells[-1] - piles[:, None]) < 1e-12
+    if len(piles):
+        codes = np.vstack([piled, np.ones(len(mass))]).argmax(axis=0)
+        states = [*kinds[:-1], (len(piles) + 1, False)]
+        logits = fit_logits(np.vstack([cells[:-1], codes]), states, mass).terms
+    apart = ~piled.any(axis=0) | piled.any(axis=0).all()
+    cells, mass = _thinned(cells[:, apart], mass[apart], 1)
     parents, cases = cells[:-1], mass.sum()
     mean = regress(parents, kinds, Mean(cells[-1], mass))
     residuals = cells[-1] - evaluate(mean.terms, parents)[:, 0]
+    residuals += _dither(cells[-1])
     sizes = abs(residuals) + max(_NARROWEST * (mass @ abs(residuals)) / cases, LEAST_NOISE)
     spread = regress(parents, kinds, Spread(sizes, mass), fine=False)
     logs = evaluate(spread.terms, parents)[:, 0]
@@ -75,7 +99,17 @@ def fit_measured(cells: np.ndarray, kinds: Sequence[Kind], mass: np.ndarray) -> 
     shares = np.append(noise.shares * cases, 1) / (cases + 1)
     means = np.append(noise.means, 0)
     spreads = np.append(noise.spreads * widening, _OUTLYING * widening)
-    return Measured(mean.terms, spread.terms, Noise(shares, means, spreads), bic)
+    return Measured(piles, logits, mean.terms, spread.terms, Noise(shares, means, spreads), bic)
+
+
+def _dither(values: np.ndarray) -> np.ndarray:
+    """What rounding may have taken off equal values, or the noise would seem to be a comb."""
+    distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(distinct) == 1:
+        return np.zeros(len(values))
+    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    widths = np.minimum(gaps[:-1], gaps[1:]) * (counts > 1)
+    return widths[places] * np.random.default_rng(0).uniform(-0.5, 0.5, len(values))
 
 
 def _fit_noise(values: np.ndarray, mass: np.ndarray) -> tuple[Noise, float]:

@@ -25,7 +25,9 @@ def fit_network(
     """Fit the DAG to `data`, as `Result.fit` describes."""
     table = _Table(dag, schema, data, binned, interventions)
     units = {} if binned else table.schema.units
-    codings: dict[Hashable, Any] = {**table.codings, **units}
+    codings: dict[Hashable, Any] = dict(
+        units if units and table.schema.continuous else table.codings | units
+    )
     model: DiscreteFit | GaussianFit | MixedFit
     structure, values = arrange(dag, codings, table.columns)
     if units:
@@ -47,14 +49,15 @@ def fit_for_pgmpy(
     prior: str | None = "auto",
     binned: bool = False,
     interventions: Any = None,
-) -> DiscreteFit | GaussianFit:
+) -> tuple[DiscreteFit | GaussianFit, Reader]:
     """Fit only tables or only lines, as `Result.to_pgmpy` describes."""
     if not (prior is None or (isinstance(prior, str) and prior == "auto")):
         raise ValueError(f"prior must be 'auto', or None for maximum likelihood, not {prior!r}.")
     table = _Table(dag, schema, data, binned, interventions)
     if binned or not table.schema.continuous:
         structure, values = arrange(dag, table.codings, table.columns)
-        return fit_tables(structure, table.codings, as_codes(values), table.rows, prior is not None)
+        tables = fit_tables(structure, table.codings, as_codes(values), table.rows, bool(prior))
+        return tables, Reader(schema.notation, table.codings)
     structure, values = arrange(dag, table.schema.units, table.columns)
     fit = fit_gaussian(structure, values, table.rows)
     if curved := nonlinear_arrows(structure, values, table.rows):
@@ -62,7 +65,7 @@ def fit_for_pgmpy(
             f"A straight line cannot represent {abridged(f'{a!r} -> {b!r}' for a, b in curved)}. "
             "Pass binned=True for a discrete network, which can, or use result.fit(data)."
         )
-    return fit
+    return fit, Reader(schema.notation, table.schema.units)
 
 
 class _Table:

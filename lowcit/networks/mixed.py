@@ -1,7 +1,7 @@
 """A network of states and measurements, in which each family has the model that suits it."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from lowcit.data.bins import Bins
 from lowcit.data.design import Design
 from lowcit.networks.discrete import DiscreteFit, fit_tables
-from lowcit.networks.families import Family, fit_logits, fit_measured
+from lowcit.networks.families import Family, Measured, find_piles, fit_logits, fit_measured
 from lowcit.networks.gaussian import fit_line
 from lowcit.networks.particles import Particles
 from lowcit.networks.schema import Coding
@@ -35,14 +35,24 @@ class Scale(NamedTuple):
     least: float = 0.0
     """If positive, logarithms are taken, and below this value their tangent."""
     most: float = math.inf
+    piles: tuple[float, ...] = ()
+    """The values that have a probability, not a density."""
 
     @classmethod
-    def of(cls, values: np.ndarray, mass: np.ndarray, logs: bool) -> "Scale":
-        cells, shares = np.log(values) if logs else values, mass / mass.sum()
-        centre = shares @ cells
-        spread = math.sqrt(shares @ (cells - centre) ** 2)
-        spread = spread if spread > 1e-14 * abs(centre) else 1
-        return cls(centre, spread, values.min() / 2 * logs, 2 * values.max())
+    def candidates(cls, values: np.ndarray, mass: np.ndarray) -> Iterator["Scale"]:
+        """The plain scale, and that of logarithms if the values are positive and skewed."""
+        piles, most = tuple(find_piles(values, mass)), 2 * values.max()
+        apart = ~np.isin(values, piles)
+        values, shares = values[apart], mass[apart] / mass[apart].sum()
+
+        def fitted(cells: np.ndarray, least: float) -> Scale:
+            centre = shares @ cells
+            spread = math.sqrt(shares @ (cells - centre) ** 2)
+            return cls(centre, spread if spread > 1e-14 * abs(centre) else 1, least, most, piles)
+
+        yield (plain := fitted(values, 0))
+        if values.min() > 0 and shares @ plain.standard(values) ** 3 > _LEAST_SKEW_FOR_LOGS:
+            yield fitted(np.log(values), values.min() / 2)
 
     def standard(self, values: np.ndarray) -> np.ndarray:
         if self.least:
@@ -51,12 +61,15 @@ class Scale(NamedTuple):
 
     def original(self, cells: np.ndarray) -> np.ndarray:
         values = self.centre + self.spread * cells
-        return np.exp(values) if self.least else values
+        if not self.least:
+            return values
+        floor = math.log(self.least)
+        return np.exp(values.clip(floor)) * (1 + (values - floor).clip(max=0))
 
     def log_slopes(self, values: np.ndarray) -> np.ndarray:
-        """Of `standard`, and 0 for a missing cell."""
-        slopes = self.spread * (np.maximum(values, self.least) if self.least else 1 + 0 * values)
-        return -np.log(np.nan_to_num(slopes, nan=1))
+        """Of `standard`; 0 for a missing cell, and on a pile."""
+        slopes = -np.log(self.spread * (np.maximum(values, self.least) if self.least else 1))
+        return np.where(np.isnan(values) | np.isin(values, self.piles), 0, slopes)
 
 
 @dataclass(frozen=True)
@@ -85,10 +98,8 @@ class MixedFit:
         if not scale.least:
             return scale.original(self.particles.expect(cells, target))
         # The mean of an exponential would hang on a tail in which no row was ever seen.
-        ceiling = scale.standard(np.array(scale.most))
-        return math.exp(scale.centre) * self.particles.expect(
-            cells, target, scale.spread, float(ceiling)
-        )
+        limits = scale.standard(np.array([scale.least, scale.most]))
+        return math.exp(scale.centre) * self.particles.expect(cells, target, scale.spread, *limits)
 
     def binned(self, codings: Mapping[Hashable, Coding]) -> DiscreteFit:
         """Tables that are fitted to rows drawn from this network."""
@@ -158,26 +169,25 @@ class MixedFitter:
             return self._fit(node, np.vstack([parents, values])[:, used], *weights)
         if not seen.any():
             raise ValueError(f"Every cell of {self.structure.nodes[node]!r} is missing.")
-        scales = [Scale.of(values[seen], mass[seen], logs=False)]
-        skew = np.average(scales[0].standard(values[seen]) ** 3, weights=mass[seen])
-        if values[seen].min() > 0 and skew > _LEAST_SKEW_FOR_LOGS:
-            scales.append(Scale.of(values[seen], mass[seen], logs=True))
-        kinds, fits = [self.kinds[member] for member in members], []
-        for scale in scales:
-            family = np.vstack([parents, scale.standard(values)])[:, used]
-            model = fit_measured(family, kinds, mass[used])
+        fits = []
+        for scale in Scale.candidates(values[seen], mass[seen]):
+            self.scales[node] = scale
+            model = self._fit(node, np.vstack([parents, scale.standard(values)])[:, used], *weights)
+            assert isinstance(model, Measured)
             fits.append((model.bic + mass[used] @ scale.log_slopes(values[used]), scale, model))
         bic, self.scales[node], model = max(fits, key=lambda fit: fit[0])
         self.cells[node] = self.scales[node].standard(values)
         if self.gaussian:
-            self.gaussian = bic < _line_bic(self.values[members][:, used], mass[used])
+            line = _line_bic(self.values[members][:, used], mass[used])
+            self.gaussian = bic < line and not self.scales[node].piles
         return model
 
     def _fit(self, node: int, cells: np.ndarray, mass: np.ndarray, squares: np.ndarray) -> Family:
         kinds = [self.kinds[member] for member in self.structure.family(node)]
         shape = [states for states, _ in kinds]
         if not shape[-1]:
-            return fit_measured(cells, kinds, mass)
+            scale = self.scales[node]
+            return fit_measured(cells, kinds, mass, scale.standard(np.array(scale.piles)))
         if not len(mass):
             return [Term((), np.zeros((1, shape[-1])))]
         if not 0 < math.prod(shape) <= _MAX_TABLE_CELLS:

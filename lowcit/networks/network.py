@@ -131,10 +131,11 @@ class Network:
             The same distribution, if it is of one of these kinds. Else its measurements are
             binned, and the tables are fitted to rows drawn from it.
         """
-        model = self._model
+        model, reader = self._model, self._reader
         if isinstance(model, MixedFit):
-            model = model.binned(self._bins)
-        return adapter("pgmpy", "fitted").export(self.dag, model, self._reader.notation)
+            bins = {label: self._bins[label] for label in self.dag}
+            model, reader = model.binned(bins), Reader(reader.notation, bins)
+        return adapter("pgmpy", "fitted").export(self.dag, model, reader)
 
     def __repr__(self) -> str:
         measured = len(self.dag) - len(self.states)

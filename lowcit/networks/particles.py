@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lowcit.networks._particle_kernels import Model, Scratch, Task, sample
-from lowcit.networks.families import MAX_COMPONENTS, Family, Measured
+from lowcit.networks.families import MAX_COMPONENTS, MAX_PILES, Family, Measured
 from lowcit.networks.structure import Structure
 from lowcit.networks.terms import Term
 from lowcit.support.jit import new_seed
@@ -39,11 +39,13 @@ class Particles:
 
         def describe(node: int, family: Family) -> list[int]:
             if isinstance(family, np.ndarray):
-                return [store(np.log(family)), 0, 0, 0, 0, 0]
+                return [store(np.log(family)), *[0] * 8]
             if not isinstance(family, Measured):
-                return [-1, len(terms), list_terms(node, family), 0, 0, 0]
-            bounds = len(terms), list_terms(node, family.mean), list_terms(node, family.spread)
-            return [-1, *bounds, store(np.transpose(family.noise)), len(family.noise.shares)]
+                return [-1, len(terms), list_terms(node, family), *[0] * 6]
+            sums: Sequence[list[Term]] = [], family.logits, family.mean, family.spread
+            noise = store(np.transpose(family.noise)), len(family.noise.shares)
+            piles = store(family.piles), len(family.piles)
+            return [-1, *(list_terms(node, listed) for listed in sums), *noise, *piles]
 
         described = np.array(list(map(describe, range(len(families)), families)))
         children: list[list[int]] = [[] for _ in families]
@@ -66,11 +68,9 @@ class Particles:
     def log_likelihoods(self, cells: np.ndarray, is_set: np.ndarray | None = None) -> np.ndarray:
         return self._run(cells, is_set, Task(-1, 0, _FIRST_CANDIDATES), _PARTICLES)[:, 0]
 
-    def expect(
-        self, cells: np.ndarray, target: int, growth: float = 0, ceiling: float = 0
-    ) -> np.ndarray:
-        """For each row, the target's probabilities, its mean, or that of exp(growth * target)."""
-        task = Task(target, 0, _FIRST_CANDIDATES, float(growth), float(ceiling))
+    def expect(self, cells: np.ndarray, target: int, *curve: float) -> np.ndarray:
+        """For each row, the target's probabilities or its mean, through any curve as in `Task`."""
+        task = Task(target, 0, _FIRST_CANDIDATES, *map(float, curve))
         return self._run(cells, None, task, _PARTICLES)
 
     def fill(self, cells: np.ndarray, is_set: np.ndarray, seed: int) -> np.ndarray:
@@ -98,7 +98,7 @@ class Particles:
             np.zeros((2, particles, len(states))),
             np.zeros(particles),
             np.zeros((4, len(states)), int),
-            np.zeros((3, max(states.max(), task.candidates + MAX_COMPONENTS + 1))),
+            np.zeros((3, max(states.max(), task.candidates + MAX_COMPONENTS + MAX_PILES + 1))),
         )
         answers = np.zeros((len(cells), max(states[task.target], 1) if task.target >= 0 else 1))
         state = new_seed(np.random.default_rng(seed))

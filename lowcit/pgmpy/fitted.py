@@ -6,14 +6,13 @@ from typing import Any
 import networkx as nx
 from pgmpy.factors.continuous import LinearGaussianCPD
 from pgmpy.factors.discrete import TabularCPD
-from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
-from lowcit.data.cells import Notation
 from lowcit.networks import Schema
 from lowcit.networks.discrete import DiscreteFit
 from lowcit.networks.fitting import fit_for_pgmpy, fitted_dag
 from lowcit.networks.gaussian import GaussianFit
-from lowcit.pgmpy.bif import RenamingNetwork, needs_renaming
+from lowcit.networks.schema import Reader
+from lowcit.pgmpy.exported import DiscreteNetwork, GaussianNetwork
 from lowcit.pgmpy.graphs import to_model
 
 
@@ -21,20 +20,16 @@ def to_network(dag: nx.DiGraph, schema: Schema, data: Any, **options: Any) -> An
     """The DAG with its arrows' attributes, and with data its fitted distributions."""
     if data is None:
         return to_model(dag)
-    fit = fit_for_pgmpy(dag, schema, data, **options)
-    return export(dag, fit, schema.notation)
+    return export(dag, *fit_for_pgmpy(dag, schema, data, **options))
 
 
-def export(dag: nx.DiGraph, fit: DiscreteFit | GaussianFit, notation: Notation) -> Any:
-    """pgmpy's own class where that would serve, and else a subclass."""
+def export(dag: nx.DiGraph, fit: DiscreteFit | GaussianFit, reader: Reader) -> Any:
     fitted = fitted_dag(dag, fit.structure)
-    if isinstance(fit, GaussianFit):
-        kind, cpds = LinearGaussianBayesianNetwork, _linear_cpds(fit)
-    else:
-        cpds = _tabular_cpds(fit)
-        kind = RenamingNetwork if needs_renaming(cpds) else DiscreteBayesianNetwork
+    kind: type = GaussianNetwork if isinstance(fit, GaussianFit) else DiscreteNetwork
+    cpds = _linear_cpds(fit) if isinstance(fit, GaussianFit) else _tabular_cpds(fit)
     network, by_node = to_model(fitted, kind), {cpd.variable: cpd for cpd in cpds}
     network.cpds = [by_node[node] for node in fitted]  # add_cpds takes quadratic time
+    network.reader = reader
     return network
 
 

@@ -9,14 +9,18 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 from pgmpy import ci_tests, metrics, structure_score
 from scipy import stats
 from sklearn.metrics import accuracy_score
 
 from lowcit.data.columns import read_columns
+from lowcit.data.design import read_design
 from lowcit.learning import Result
 from lowcit.support.warnings import listed
+
+_MAX_CELLS = 10**8
 
 
 def find_metric(metric: Any, on_data: bool) -> Any:
@@ -42,7 +46,7 @@ def score_on_data(metric: Any, frame: pd.DataFrame, graph: Any, result: Result) 
     """The metric's value, with the columns that the learner ignored left out."""
     if absent := [node for node in graph if node not in frame.columns]:
         raise ValueError(f"X lacks the columns {listed(absent)} of the learned graph.")
-    frame = result.schema.notation.apply(frame)
+    frame = _as_cases(result.schema.notation.apply(frame), result)
     typed, ignored = frame.copy(deep=False), []
     for column in read_columns(frame[list(graph)]):
         kind = result.kinds[column.label]
@@ -64,6 +68,28 @@ def score_on_data(metric: Any, frame: pd.DataFrame, graph: Any, result: Result) 
         if typed.isna().any(axis=None):
             return _score_complete_rows(metric.scoring_method, typed, graph)
     return metric.evaluate(typed, graph)
+
+
+def _as_cases(frame: pd.DataFrame, result: Result) -> pd.DataFrame:
+    """A row for each case, since pgmpy's metrics take neither counts nor weights.
+
+    Weighted rows are sampled systematically, to their effective size.
+    """
+    named = [
+        label if label in frame.columns else None
+        for label in (result.schema.counts, result.schema.weights)
+    ]
+    if (design := read_design(frame, *named)).plain:
+        return frame
+    if design.size * frame.shape[1] > _MAX_CELLS:
+        raise ValueError(
+            f"pgmpy's metrics need a row for each case, and {design.size:,.0f} cases are over "
+            f"the limit of {_MAX_CELLS:,} cells. Use lowcit.compare, which takes counts."
+        )
+    order = np.lexsort([column.codes for column in read_columns(frame)])
+    copies = np.diff(np.rint(design.mass[order].cumsum()), prepend=0).astype(int)
+    cases = frame.drop(columns=[label for label in named if label is not None])
+    return cases.iloc[order.repeat(copies)].reset_index(drop=True)
 
 
 def _is_unbound(metric: Any, parameter: str) -> bool:

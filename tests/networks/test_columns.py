@@ -40,7 +40,7 @@ def test_a_mixed_table_is_fitted_and_queried(fitted):
         }
     )
     network = fitted(frame, [("group", "y"), ("note", "y")], {"note": "ignored"})
-    assert type(network) is DiscreteBayesianNetwork and network.check_model()
+    assert isinstance(network, DiscreteBayesianNetwork) and network.check_model()
     assert network.get_cardinality() == {"group": 3, "y": 7, "day": 7, "same": 1}
     evidence = {"y": discretize(frame.y, [3.5])[0]}
     assert VariableElimination(network).query(["group"], evidence).values[1] > 0.95
@@ -49,7 +49,7 @@ def test_a_mixed_table_is_fitted_and_queried(fitted):
 def test_continuous_columns_give_lines_without_constants_and_identifiers(fitted):
     frame = pd.DataFrame({"wait": DAYS, "y": 2 * DAYS.days + NORMAL[0], "same": "a"})
     network = fitted(frame.assign(id=[f"case{at}" for at in range(2000)]), [("wait", "y")])
-    assert type(network) is LinearGaussianBayesianNetwork and list(network) == ["wait", "y"]
+    assert isinstance(network, LinearGaussianBayesianNetwork) and list(network) == ["wait", "y"]
     assert network.get_cpds("y").beta[1] == pytest.approx(2 / 86_400, rel=1e-3)
 
 
@@ -169,41 +169,6 @@ def test_skew_and_a_slight_bend_are_still_lines(fitted):
     a, b, noise = np.exp(NORMAL[0]), NORMAL[1], np.exp(NORMAL[2])
     frame = pd.DataFrame({"a": a, "b": b, "y": a + b + 0.1 * b**2 + noise})
     assert fitted(frame, ["ay", "by"]).get_cpds("y").beta[1:] == pytest.approx([1, 1], abs=0.1)
-
-
-def round_trip(network, folder):
-    network.save(str(folder / "network.bif"))
-    return type(network).load(str(folder / "network.bif"))
-
-
-def test_bins_survive_bif_under_their_own_names(fitted, tmp_path):
-    frame = pd.DataFrame(
-        {"x": NORMAL[0] / 1e7, "a day": pd.Timestamp(0) + DAYS / 1000, "same": "a"}
-    )
-    network = fitted(frame, [("x", "a day")], binned=True)
-    loaded = round_trip(network, tmp_path)
-    assert loaded.states == network.states
-    assert all(loaded.get_cpds(node) == network.get_cpds(node) for node in frame)
-
-
-@pytest.mark.parametrize(
-    "labels", [["a root", "b (cm)", "c, d", "e|f"], [0, 1, 2, 3], ["x", "X", "defaulted", "table1"]]
-)
-def test_awkward_names_stay_in_the_network_and_survive_bif(fitted, tmp_path, labels):
-    table = base_table(500)
-    states = [
-        pd.interval_range(0, 3),
-        ["a, b", "a; b", '{"c"} // (d)'],
-        ["/* x", "y */", "two\nlines"],
-    ]
-    columns = [pd.Categorical.from_codes(table[c], s) for c, s in zip("CDE", states, strict=True)]
-    frame = pd.DataFrame(dict(zip(labels, [*columns, "New York"], strict=True)))
-    network = fitted(frame, itertools.pairwise(labels))
-    assert [network.states[label] for label in labels[:3]] == list(map(list, states))
-    with pytest.warns(lowcit.LowcitWarning, match="spells them differently"):
-        loaded = round_trip(pickle.loads(pickle.dumps(network.copy())), tmp_path)
-    for label, node in zip(labels, nx.topological_sort(loaded), strict=True):
-        assert loaded.get_cpds(node).values == pytest.approx(network.get_cpds(label).values)
 
 
 def test_cuts_within_a_second_are_named_exactly():

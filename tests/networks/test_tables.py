@@ -135,7 +135,7 @@ def test_the_interventions_of_the_learning_serve_its_own_rows_only():
     schema = pickle.loads(pickle.dumps(schema))
 
     def table(rows, **options):
-        return fit_for_pgmpy(dag, schema, rows, **options).tables[3]
+        return fit_for_pgmpy(dag, schema, rows, **options)[0].tables[3]
 
     assert table(frame) == pytest.approx(table(frame, interventions=mask))
     assert table(frame) == pytest.approx(table(frame[~mask.D], interventions=False))
