@@ -14,7 +14,6 @@ import numpy as np
 from lowcit.support.jit import draw_below, inlined_kernel, inner_kernel, lean_kernel
 
 _CANDIDATES = 8
-_SWEEPS = 4
 _PRIMES = (2.0, 3.0, 7.0, 11.0, 13.0, 17.0, 19.0, 23.0)
 _REACH = 0.7
 """The scale of the logistic distribution that proposes a standard normal value, with its tails."""
@@ -80,7 +79,7 @@ def _locate(numbers: np.ndarray, start: int, count: int, value: float) -> tuple[
     return low, (value - numbers[start + low]) / (numbers[start + high] - numbers[start + low])
 
 
-@inner_kernel
+@inlined_kernel
 def _add_terms(
     terms: np.ndarray,
     numbers: np.ndarray,
@@ -93,6 +92,11 @@ def _add_terms(
     for output in range(outputs):
         sums[output] = 0.0
     for term in range(first, last):
+        if outputs == 1 and terms[term, 5] == 1:  # most terms, and so worth a way of their own
+            a, onward = _locate(numbers, terms[term, 1], terms[term, 2], cells[terms[term, 0]])
+            low = numbers[terms[term, 6] + a]
+            sums[0] += low + onward * (numbers[terms[term, 6] + a + (onward > 0)] - low)
+            continue
         a, onward = _locate(numbers, terms[term, 1], terms[term, 2], cells[terms[term, 0]])
         b, across = _locate(numbers, terms[term, 4], terms[term, 5], cells[terms[term, 3]])
         for i in range(1 + (onward > 0)):
@@ -145,7 +149,7 @@ def _pile_of(model: Model, node: int, value: float) -> int:
     return model.families[node, 8]
 
 
-@inner_kernel
+@inlined_kernel
 def _log_density(model: Model, node: int, cells: np.ndarray, sums: np.ndarray) -> float:
     if model.states[node]:
         _log_chances(model, node, cells, sums)
@@ -327,7 +331,7 @@ def _filter(
 ) -> float:
     """Fill a block's cells in every particle; returns the log-probability of its observed cells."""
     particles, weights, candidates = scratch.particles[0], scratch.weights, scratch.candidates
-    block, many, target, resampled = scratch.lists[3], len(weights), task.target, False
+    block, many, target = scratch.lists[3], len(weights), task.target
     # All particles are alike so far, and share the first candidates.
     node, level = block[0], _uniform(seed)
     count = _propose(
@@ -350,7 +354,6 @@ def _filter(
             squares += weights[particle] ** 2
         if squares * many > 2:
             _resample(scratch, at, seed)
-            resampled = True
         # Neighbouring particles get levels far apart, along an irrational step of the node's own.
         shift, level, step = _uniform(seed), _uniform(seed), math.sqrt(_PRIMES[at % len(_PRIMES)])
         for particle in range(many):
@@ -363,26 +366,13 @@ def _filter(
         score += _normalise(weights, many)
     if target < 0:
         return score
-    # Resampling leaves few distinct values of the early cells, which Gibbs steps spread again.
-    sweeps = _SWEEPS if resampled else 1
-    for sweep in range(sweeps):
-        for at in range(size):
-            node = block[at]
-            for particle in range(many if resampled or node == target else 0):
-                cells = particles[particle]
-                shift = _shift_through(model, node, cells, candidates[2], seed)
-                count = _propose(model, node, cells, candidates, _CANDIDATES, shift)
-                _weigh(model, scratch, node, cells, count, len(cells))
-                cells[node] = candidates[0, _pick(candidates[1], count, _uniform(seed))]
-                if node == target and sweep >= sweeps // 2:
-                    _record(
-                        model,
-                        candidates,
-                        count,
-                        task,
-                        weights[particle] / (sweeps - sweeps // 2),
-                        answer,
-                    )
+    # The answer comes from a last Gibbs step, given each particle's other cells.
+    for particle in range(many):
+        cells = particles[particle]
+        shift = _shift_through(model, target, cells, candidates[2], seed)
+        count = _propose(model, target, cells, candidates, _CANDIDATES, shift)
+        _weigh(model, scratch, target, cells, count, len(cells))
+        _record(model, candidates, count, task, weights[particle], answer)
     return score
 
 
