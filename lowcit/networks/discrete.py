@@ -24,6 +24,7 @@ _TOLERANCE = 1e-4
 Sampling alone moves them by about half a nat for each.
 """
 _BURN_IN = 10
+_STEPS_WITH_REGRESSIONS = 4
 _SCORING_PASSES = 32
 
 
@@ -109,7 +110,8 @@ def fit_tables(
             structure, codings, dict(enumerate(map(Smoother.table, smoothers, counts)))
         )
 
-    tables = dict(enumerate(map(Smoother.chained, smoothers, counts)))
+    smooth = Smoother.chained
+    tables = dict(enumerate(map(smooth, smoothers, counts)))
     fixed, steps = [tally(family, mass * whole) for family in families], itertools.count()
     cells = sum(map(np.count_nonzero, counts)) + 1
 
@@ -119,9 +121,7 @@ def fit_tables(
         for node, known in enumerate(fixed):
             counts[node] = (1 - rate) * counts[node] + rate * (known + expected[node])
         return dict(
-            enumerate(
-                map(Smoother.chained, smoothers, counts) if smoothed else map(conditional, counts)
-            )
+            enumerate(map(smooth, smoothers, counts) if smoothed else map(conditional, counts))
         )
 
     codes, is_set = codes[:, incomplete], is_set[:, incomplete]
@@ -134,8 +134,10 @@ def fit_tables(
             break
     else:
         warn_of_slow_em()
-    if smoothed:  # a regression in every step would be slow
-        tables = dict(enumerate(map(Smoother.table, smoothers, counts)))
+    # A regression in every step would be slow, so it joins for the last few.
+    if smoothed and any(smoother.logistic for smoother in smoothers):
+        smooth = Smoother.table
+        *_, (tables, _) = itertools.islice(em, _STEPS_WITH_REGRESSIONS)
     return DiscreteFit(structure, codings, tables)
 
 

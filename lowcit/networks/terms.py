@@ -120,8 +120,10 @@ class Parent:
         return self.cells[self.at].argsort(kind="stable")
 
     def _waves(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Knots at quantiles, and cosines that shrink as a penalty on curvature would have them."""
+        """Knots near quantiles, and cosines that shrink as under a penalty on curvature."""
         values, reached = self.cells[self.at, self._order], self.shares[self._order].cumsum()
+        # Halfway to even spacing, or the tails would have next to no knots.
+        reached = (reached + (values - values[0]) / (values[-1] - values[0])) / 2
         levels = np.linspace(1e-9, 1 - 1e-9, count)
         knots = np.unique(values[reached.searchsorted(levels).clip(max=len(values) - 1)])
         waves = np.arange(1, len(knots))
