@@ -31,9 +31,12 @@ class Verdict(NamedTuple):
 def compare(network: Network, node: int, known: Network, rng: np.random.Generator) -> Verdict:
     """`known` is a network with no hidden node, or with all the others."""
     draft = network.completed
-    baseline = best_of([known, _best_without(draft, node, rng)]) or known
+    return lead_over(network, best_of([known, _best_without(draft, node, rng)]) or known)
+
+
+def lead_over(network: Network, baseline: Network) -> Verdict:
     bic_gain = network.bic - baseline.bic
-    gain = bic_gain - draft.structure_cost + baseline.draft.structure_cost
+    gain = bic_gain - network.draft.structure_cost + baseline.draft.structure_cost
     return Verdict(baseline, gain, bic_gain)
 
 

@@ -256,6 +256,10 @@ class Network:
             codes[node, merged.draws] = drawn
         return replace(draft, codes=codes)
 
+    def refitted_to(self, table: Table, rng: np.random.Generator) -> "Network | None":
+        """The same structure on a table with the same draws, whose gaps are filled or reopened."""
+        return replace(self.completed, table=table, fitted={}).fit(rng, FINE)
+
     def refined(self, rng: np.random.Generator) -> "Network":
         return self.draft.fit(rng, FINE) or self
 

@@ -8,8 +8,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from lowcit.latent.suggestions import moves
-from lowcit.latent.suggestions.candidates import MIN_CHILDREN, Group, candidate_groups, communities
-from lowcit.latent.suggestions.judging import Verdict, compare, is_common_cause, likenesses, stands
+from lowcit.latent.suggestions.candidates import MIN_CHILDREN, Group, communities
+from lowcit.latent.suggestions.judging import (
+    Verdict,
+    compare,
+    is_common_cause,
+    lead_over,
+    likenesses,
+    stands,
+)
 from lowcit.latent.suggestions.networks import FINE, Draft, Network, Parents, best_of
 from lowcit.latent.suggestions.rewiring import rewire
 from lowcit.latent.suggestions.table import Table
@@ -26,6 +33,9 @@ _REACH = 0.25
 """As a share of what a hidden node and its children pay for their parameters."""
 _MIN_PROMISE = 0.2
 """The share of a new state's cost that the chi-square left must reach for a fit to be tried."""
+_MAX_FILLED_SHARE = 0.1
+"""Summing out gaps makes each fit several times dearer. Up to this share of any column, drawing
+them instead weakens a pair's dependence by at most a fifth."""
 
 
 class Start(NamedTuple):
@@ -35,21 +45,41 @@ class Start(NamedTuple):
     states_first: bool
 
 
-class Search:
-    """Holds the best network so far. `dags` are the starts of the one with no hidden node."""
+def best_observed(table: Table, dags: list[Parents], rng: Rng) -> Network:
+    """The best network with no hidden node that structural EM reaches from these DAGs."""
+    rngs = map(np.random.default_rng, rng.integers(2**63, size=len(dags)))
+    if observed := best_of(map(partial(_observed_from, table), dags, rngs)):
+        return observed
+    raise ValueError(
+        "The network of these columns is too large to search: a column has too many "
+        "required parents, or rows miss too many linked cells. Select fewer columns."
+    )
 
-    def __init__(self, table: Table, dags: list[Parents], rng: Rng) -> None:
-        self._table, self._rng, options = table, rng, table.problem.options
-        self._workers, self._show = Workers(options.workers.n_jobs), options.workers.show_progress
-        self._margin = table.margin
-        observed = best_of(self._each([partial(self._observed_from, dag) for dag in dags]))
-        if observed is None:
-            raise ValueError(
-                "The network of these columns is too large to search: a column has too many "
-                "required parents, or rows miss too many linked cells. Select fewer columns."
-            )
+
+def _observed_from(table: Table, dag: Parents, rng: Rng) -> Network | None:
+    codes = table.codes[:, table.rows].clip(0).astype(np.uint16, order="C")
+    draft, columns = Draft(table, dag, table.sizes, codes), range(table.width)
+    if table.incomplete:
+        plain = replace(draft, parents=tuple(map(frozenset, table.rules.required)))
+        if (first := draft.fit(rng, FINE) or plain.fit(rng, FINE)) is None:
+            return None
+        draft = first.completed
+    network = rewire(draft, rng, columns, thorough=True).fit(rng, FINE)
+    for _ in range(2 * table.incomplete):
+        if network:
+            again = rewire(network.completed, rng, columns, thorough=True).fit(rng, FINE)
+            network = best_of([network, again])
+    return network
+
+
+class Search:
+    """Holds the best network so far, starting from the best one with no hidden node."""
+
+    def __init__(self, observed: Network, groups: list[Group], rng: Rng) -> None:
+        self._table, self._groups, self._rng = observed.draft.table, groups, rng
+        workers, self._margin = self._table.problem.options.workers, self._table.margin
+        self._workers, self._show = Workers(workers.n_jobs), workers.show_progress
         self.network = self._observed = self._polished = observed
-        self._groups = candidate_groups(table, [*dags, observed.draft.parents])
         self._hubs: set[int] = set()
         self._summaries: list[tuple[set[int], float]] = []
         """The surroundings and gain of each node that was no common cause. A poorer account of
@@ -58,6 +88,36 @@ class Search:
 
     def run(self, max_candidates: int) -> dict[int, Verdict]:
         """Grow `network`, and return the verdict on each hidden node that it ends with."""
+        if 0 < self._table.missing_shares.max() <= _MAX_FILLED_SHARE:
+            verdicts = self._run_on_filled_gaps(max_candidates)
+            if verdicts is not None:
+                return verdicts
+        return self._add_nodes(max_candidates)
+
+    def _run_on_filled_gaps(self, max_candidates: int) -> dict[int, Verdict] | None:
+        """Search with the gaps drawn once, then score the result with them summed out.
+
+        They are drawn under the network with no hidden node, so they lend none support. None if
+        the network found is too entangled for them to be summed out.
+        """
+        table, rng = self._table, self._rng
+        observed = self._observed.refitted_to(table.filled(self._observed.completed.codes), rng)
+        if observed is None:
+            return None
+        search = Search(observed, self._groups, rng)
+        if not (verdicts := search._add_nodes(max_candidates)):
+            return {}
+        if (network := search.network.refitted_to(table, rng)) is None:
+            return None
+        self.network = self._polished = network
+        for node, verdict in verdicts.items():
+            if baseline := verdict.baseline.refitted_to(table, rng):
+                rescored = lead_over(network, best_of([self._observed, baseline]) or baseline)
+                if rescored.gain >= self._margin:
+                    self._verdicts[node] = rescored
+        return self._settle()
+
+    def _add_nodes(self, max_candidates: int) -> dict[int, Verdict]:
         seeds, tried = communities(self._table)[:max_candidates], list[Group]()
         self._seed_with(seeds)
         for group in progress(self._groups, label="Trying groups of columns", show=self._show):
@@ -77,22 +137,6 @@ class Search:
         seeds = self._rng.integers(2**63, size=len(tasks))
         seeded = list(zip(tasks, map(np.random.default_rng, seeds), strict=True))
         return self._workers.map(lambda task: task[0](task[1]), seeded, "")
-
-    def _observed_from(self, dag: Parents, rng: Rng) -> Network | None:
-        table, columns = self._table, range(self._table.width)
-        codes = table.codes[:, table.rows].clip(0).astype(np.uint16, order="C")
-        draft = Draft(table, dag, table.sizes, codes)
-        if table.incomplete:
-            plain = replace(draft, parents=tuple(map(frozenset, table.rules.required)))
-            if (first := draft.fit(rng, FINE) or plain.fit(rng, FINE)) is None:
-                return None
-            draft = first.completed
-        network = rewire(draft, rng, columns, thorough=True).fit(rng, FINE)
-        for _ in range(2 * table.incomplete):
-            if network:
-                again = rewire(network.completed, rng, columns, thorough=True).fit(rng, FINE)
-                network = best_of([network, again])
-        return network
 
     def _is_open(self, group: Group, tried: list[Group]) -> bool:
         """Whether a group lacks hidden parents, and its like has seldom been tried."""
@@ -268,8 +312,9 @@ def _with_another_state(network: Network, node: int, rng: Rng) -> Network | None
     draft, left = moves.cut_state(network.completed, node)
     family = [node, *draft.below(node)]
     cost = draft.table.price * (draft.parameters(family) - network.draft.parameters(family))
-    # Missing cells dilute the chi-square, so that it rules nothing out.
-    if left < _MIN_PROMISE * cost and not draft.table.incomplete:
+    # The chi-square is of squared products of two columns, each diluted by its missing cells.
+    present = 1 - draft.table.missing_shares[draft.children(node)].max(initial=0)
+    if left < _MIN_PROMISE * cost * present**4:
         return None
     larger = draft.fit(rng)
     return larger if larger and larger.score() > network.score() else None

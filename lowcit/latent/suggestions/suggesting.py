@@ -10,10 +10,10 @@ from lowcit.data import Dataset, label_key
 from lowcit.graphs.dags import find_cycle_text, read_graph_on
 from lowcit.graphs.orderings import Genetics
 from lowcit.latent.estimation.fitting import draw_seed
-from lowcit.latent.suggestions.candidates import MIN_CHILDREN
+from lowcit.latent.suggestions.candidates import MIN_CHILDREN, candidate_groups
 from lowcit.latent.suggestions.findings import Findings
 from lowcit.latent.suggestions.networks import Parents
-from lowcit.latent.suggestions.search import Search
+from lowcit.latent.suggestions.search import Search, best_observed
 from lowcit.latent.suggestions.suggestion import Suggestion
 from lowcit.latent.suggestions.table import Table, choose_bins, count_bins
 from lowcit.learning import Result
@@ -110,7 +110,8 @@ def suggest(
     dags: list[Parents] = [tuple(map(frozenset, table.renumbered(learned.refiner.parents)))]
     if given is not None:
         dags.append(_obeying(table, table.renumbered(given)))
-    search = Search(table, dags, rng)
+    observed = best_observed(table, dags, rng)
+    search = Search(observed, candidate_groups(table, [*dags, observed.draft.parents]), rng)
     verdicts = search.run(max_candidates)
     findings = Findings(search.network, verdicts, seed)
     return [Suggestion(name, findings) for name in findings.hidden]

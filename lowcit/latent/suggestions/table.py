@@ -1,5 +1,6 @@
 """The learner's `Problem` as the search for hidden nodes sees it: usable columns of few states."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -96,6 +97,7 @@ class Table:
         self.codes = np.array(codes)
         self.sizes: tuple[int, ...] = tuple((self.codes.max(axis=1) + 1).tolist())
         self.incomplete = bool((self.codes < 0).any())
+        self.missing_shares = (self.codes < 0) @ self.mass / self.mass.sum()
         self.price = math.log(max(self.mass.sum(), math.e**2)) / 2
         """What BIC charges for a parameter, and never less than AIC does."""
         self.margin = -math.log(problem.options.alpha)
@@ -118,6 +120,14 @@ class Table:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not callable(value)}
+
+    def filled(self, codes: np.ndarray) -> "Table":
+        """The complete table with a row for each of these draws. A draft fits either table."""
+        table = copy.copy(self)  # without the caches, by __getstate__
+        table.codes, table.incomplete = codes[: self.width].astype(np.int16), False
+        table.mass, table.rows = self.draw_mass, np.arange(len(self.rows))
+        table.firsts, table.missing_shares = table.rows, np.zeros(self.width)
+        return table
 
     def merged_on(self, nodes: Iterable[int]) -> Margin:
         """The rows that differ in the columns among these nodes."""
@@ -165,10 +175,10 @@ class Table:
         finer = math.ceil(_MIN_DRAWS / cases)
         per_case = min(finer, max(_MAX_DRAWS, len(self.mass)) / cases)
         units, self.unit = dataset.counts.weights * finer, dataset.counts.unit / finer
-        self.copies = np.ceil(self.mass * per_case - 1e-9).astype(np.int64).clip(1)
-        self.rows = np.arange(len(units)).repeat(self.copies)
+        copies = np.ceil(self.mass * per_case - 1e-9).astype(np.int64).clip(1)
+        self.rows = np.arange(len(units)).repeat(copies)
         """For each draw, its distinct row."""
-        self.firsts = self.copies.cumsum() - self.copies
+        self.firsts = copies.cumsum() - copies
         rank = np.arange(len(self.rows)) - self.firsts[self.rows]
-        self.units = (units // self.copies)[self.rows] + (rank < (units % self.copies)[self.rows])
-        self.draw_mass = (self.mass / self.copies)[self.rows]
+        self.units = (units // copies)[self.rows] + (rank < (units % copies)[self.rows])
+        self.draw_mass = (self.mass / copies)[self.rows]
