@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
-from scipy.special import entr
+from scipy.special import chdtri, entr
 
 from lowcit.latent.suggestions import moves
 from lowcit.latent.suggestions.candidates import MIN_CHILDREN
-from lowcit.latent.suggestions.networks import FINE, Draft, Network, best_of
+from lowcit.latent.suggestions.networks import FINE, MAX_PARAMETERS, Draft, Network, best_of
 from lowcit.latent.suggestions.rewiring import rewire
 
 _STAND_INS = 3
 _MAX_PAIRS = 300
 _MAX_MEASURED = 6
 _AIC = 1.0
+_MISSED_SHARE = 0.05
+"""Of true nodes that save few parameters, the share that may fail the AIC check by chance."""
 
 
 class Verdict(NamedTuple):
@@ -98,10 +100,13 @@ def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random
     """
     draft = network.completed
     columns = range(draft.table.width)
+    children, blanket = set(draft.children(node)), draft.blanket(node)
+    # An arrow out of a child may point inwards on the other side, so its head is free on both.
     region = {
         n
         for n in columns
-        if n in draft.blanket(node)
+        if n in blanket
+        or not children.isdisjoint(draft.parents[n])
         or draft.parents[n].intersection(columns) != baseline.draft.parents[n].intersection(columns)
     }
 
@@ -112,16 +117,52 @@ def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random
 
     starts = [moves.drop_node(draft, node, n) for n in likenesses(draft, node)[:_STAND_INS]]
     # A baseline that gives these children to another hidden node is no account by arrows.
-    children = set(draft.children(node))
     taken = (children.intersection(baseline.draft.children(n)) for n in baseline.draft.hidden)
     if not any(2 * len(own) > len(children) for own in taken):
         starts.append(baseline.completed)
-    without = list(map(lenient, starts))
-    needed = (
-        max((found.score(_AIC) for found in without if found), default=-math.inf)
-        + draft.table.margin
-    )
-    return max(found.score(_AIC) for found in (network, lenient(draft, [node])) if found) >= needed
+    rivals = list(map(lenient, starts))
+    # A search that adds arrows misses those that pay only together, so one starts with them all.
+    joined = moves.join_children(draft, node)
+    if joined.parameters(children) <= MAX_PARAMETERS:
+        rivals += [joined.fit(rng, FINE), lenient(joined)]
+    scored, margin = [(rival, _aic(rival)) for rival in rivals if rival], _aic_margin(draft, joined)
+
+    def leads(found: Network | None) -> bool:
+        if found is None:
+            return False
+        score = _aic(found)
+        for rival, rival_score in scored:
+            lead, picking = (
+                score - rival_score,
+                rival.draft.structure_cost - found.draft.structure_cost,
+            )
+            # What fits better than some arrows is no approximation of them. They are then charged,
+            # as in the search, for having been picked from so many.
+            fits_better = found.log_likelihood >= rival.log_likelihood
+            if lead <= margin and not (fits_better and lead + picking >= draft.table.margin):
+                return False
+        return True
+
+    return leads(network) or leads(lenient(draft, [node]))
+
+
+def _aic_margin(draft: Draft, joined: Draft) -> float:
+    """The lead that counts as evidence for the best of a node above each column.
+
+    A true node leads the full table only by what it saves, less half a chi-square. One that saves
+    little, as above four binary columns, is asked for no more than it would nearly always show.
+    """
+    saved = max(joined.effective_dimension - draft.effective_dimension, 1)
+    attainable = _AIC * saved - chdtri(saved, _MISSED_SHARE) / 2
+    return min(draft.table.margin + math.log(draft.table.width), attainable)
+
+
+def _aic(network: Network) -> float:
+    """The log-likelihood, less the parameters for those states of the parents that occur."""
+    draft = network.completed
+    strata = (draft.counts(draft.family(node)).sum(axis=-1) for node in range(len(draft.sizes)))
+    occupied = [np.count_nonzero(cases > 0.5) for cases in strata]
+    return network.log_likelihood - _AIC * float(np.dot(occupied, np.subtract(draft.sizes, 1)))
 
 
 def _ties_measurements(draft: Draft, node: int) -> bool:
@@ -170,7 +211,10 @@ def is_common_cause(draft: Draft, node: int) -> bool:
             given = draft.parents[a] | draft.parents[b]
             if a not in given and b not in given:
                 given |= draft.parents[node]
-                conditions = [given, *(given | {n} for n in stand_ins if n not in (a, b))]
+                suspects = set(stand_ins)
+                if table.explained[a, b]:
+                    suspects.update(set(table.associates[a]).intersection(table.associates[b]))
+                conditions = [given, *(given | {n} for n in sorted(suspects - {a, b}))]
                 if all(dependent(a, b, condition) for condition in conditions):
                     yield a, b
 

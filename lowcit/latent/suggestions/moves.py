@@ -144,6 +144,16 @@ def drop_node(draft: Draft, node: int, stand_in: int | None = None) -> Draft:
     )
 
 
+def join_children(draft: Draft, node: int) -> Draft:
+    """Without a hidden node, and with every allowed arrow among the columns that it linked."""
+    parents, allowed = list(draft.parents), draft.table.rules.allowed
+    earlier = set(draft.parents[node])
+    for child in sorted(draft.children(node), key=draft.order.index):
+        parents[child] |= {n for n in earlier if n in draft.hidden or allowed[n, child]}
+        earlier.add(child)
+    return drop_node(replace(draft, parents=tuple(parents)), node)
+
+
 def _descendants(parents: list[frozenset[int]], node: int) -> set[int]:
     found, fresh = {node}, {node}
     while fresh := {n for n, own in enumerate(parents) if not own.isdisjoint(fresh)} - found:

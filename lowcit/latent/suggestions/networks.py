@@ -146,6 +146,11 @@ class Draft:
         except TooLargeError:
             return self.parameters(district)
 
+    @cached_property
+    def effective_dimension(self) -> int:
+        spare = sum(self.parameters(nodes) - self.dimension(nodes) for nodes in self.districts)
+        return self.parameters(range(len(self.sizes))) - spare
+
     def fit(self, rng: np.random.Generator, effort: Effort = ROUGH) -> "Network | None":
         """EM from the completed table; None if the structure is past a limit."""
         if not self.workable:
@@ -226,18 +231,17 @@ class Network:
     log_likelihood: float
     seed: int
 
-    def score(self, price: float | None = None) -> float:
-        """BIC by the count of parameters, or at another price, less the structure's cost."""
+    def score(self) -> float:
+        """BIC by the count of parameters, less the structure's cost."""
         draft = self.draft
-        penalty = (price or draft.table.price) * draft.parameters(range(len(draft.sizes)))
+        penalty = draft.table.price * draft.parameters(range(len(draft.sizes)))
         return self.log_likelihood - penalty - draft.structure_cost
 
     @cached_property
     def bic(self) -> float:
         """With the effective dimension."""
         draft = self.draft
-        spare = sum(draft.parameters(own) - draft.dimension(own) for own in draft.districts)
-        return self.score() + draft.structure_cost + draft.table.price * spare
+        return self.log_likelihood - draft.table.price * draft.effective_dimension
 
     @cached_property
     def completed(self) -> Draft:

@@ -109,7 +109,9 @@ class Table:
             rules.allowed[among], required, rules.tier[own], rules.exogenous[own], None
         )
         self.adjacent = problem.low_order.adjacent[among]
-        dependent = self.adjacent | (problem.low_order.separator[among] >= 0)
+        self.explained = problem.low_order.separator[among] >= 0
+        """The dependent pairs that some one column separates."""
+        dependent = self.adjacent | self.explained
         self.strength = np.nan_to_num(problem.low_order.strength[among])
         """The mutual information of each pair."""
         self.associates = [

@@ -57,9 +57,10 @@ def test_the_gain_is_a_difference_of_independently_computed_bics(found):
 
 
 @pytest.mark.filterwarnings("ignore:.*cells are missing")
-def test_with_missing_cells_the_gain_is_that_of_summing_them_out():
+@pytest.mark.parametrize("share", [0.03, 0.25])
+def test_with_missing_cells_the_gain_is_that_of_summing_them_out(share):
     data = tables.hidden_cause(rows=3000)
-    data = data.mask(np.random.default_rng(0).random(data.shape) < 0.25)
+    data = data.mask(np.random.default_rng(0).random(data.shape) < share)
     (found,) = latent.suggest(data)
     sizes = dict(data.nunique())
     models = (
@@ -175,6 +176,19 @@ def test_only_suggestions_of_one_call_can_be_adopted(found, both):
 def test_stopping_at_max_candidates_is_reported():
     with pytest.warns(UserWarning, match="Raise max_candidates"):
         assert len(latent.suggest(tables.two_causes(), max_candidates=1)) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_dense_true_arrows_in_a_small_table_are_not_taken_for_a_cause(seed):
+    # PKC, PKA, Raf and Mek are a clique, and their table is close to one of low rank.
+    assert latent.suggest(standard_network("sachs").sample(1000, seed)) == []
+
+
+@pytest.mark.filterwarnings("ignore:.*cells are missing")
+@pytest.mark.parametrize("share", [0.02, 0.25])
+def test_gaps_do_not_make_an_observed_cause_look_hidden(share):
+    data = tables.with_cause()
+    assert latent.suggest(data.mask(np.random.default_rng(0).random(data.shape) < share)) == []
 
 
 def test_a_cheap_approximation_of_real_arrows_is_not_proposed():
