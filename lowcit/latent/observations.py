@@ -43,8 +43,7 @@ class Observations:
     @classmethod
     def of(cls, source: Source, columns: Sequence[Column]) -> "Observations":
         """These columns, which run row for row with the source."""
-        labels = tuple(column.label for column in columns)
-        states = tuple(tuple(column.states.tolist()) for column in columns)
+        labels, states = [c.label for c in columns], [tuple(c.states.tolist()) for c in columns]
         merged = cls.merged(labels, states, np.array([c.codes for c in columns]), source.design)
         return replace(merged, notation=source.notation)
 
@@ -65,14 +64,14 @@ class Observations:
         changes = np.diff(ranks, prepend=-1) | (np.diff(design.weights[order], prepend=-1) != 0)
         starts = np.flatnonzero(changes)
         design = design.merged(order, starts) if len(kept) else Design(kept, None, {})
-        return cls(tuple(columns), states, codes[:, kept[examples]], design, ranks[starts])
+        return cls(tuple(columns), tuple(states), codes[:, kept[examples]], design, ranks[starts])
 
     @cached_property
     def weights(self) -> np.ndarray:
         """The cases in each row. Survey weights are scaled to add up to Kish's effective size."""
         return np.bincount(self.rows, self.design.mass).astype(float)
 
-    @property
+    @cached_property
     def squared_weights(self) -> np.ndarray:
         """For each row, the sum over its cases of the square of their weights."""
         return np.bincount(self.rows, self.design.squares)
@@ -98,8 +97,7 @@ class Observations:
         place = {column: at for at, column in enumerate(self.columns)}
         places = [place[column] for column in columns]
         states, codes = tuple(self.states[at] for at in places), self.codes[places][:, self.rows]
-        merged = self.merged(columns, states, codes, self.design, len(codes) if complete else 1)
-        return replace(merged, notation=self.notation)
+        return self.merged(columns, states, codes, self.design, len(codes) if complete else 1)
 
     def recounted(self, cases: np.ndarray) -> "Observations":
         """A plain sample with so many cases in each row."""
@@ -163,23 +161,20 @@ def read_for_model(
     return observations
 
 
-def read_new_rows(data: Any, known: Observations) -> tuple[np.ndarray, pd.Index]:
-    """Every row of a table in the codes of `known`, indexed [column, row], and its index."""
-    frame = known.notation.apply(as_frame(data, least_rows=0))
-    chosen = _select(frame, known.columns, remedy="Add it, filled with NaN if it is not known.")
-    if not len(frame):
-        return np.empty((len(known.columns), 0), np.int32), frame.index
-    columns = read_columns(chosen)
-    codes = np.array([column.codes for column in columns])
-    for line, column, fitted in zip(codes, columns, known.states, strict=True):
-        label, found = column.label, column.states.tolist()
-        recode = States(list(fitted)).place(column)
-        if unseen := [state for state, code in zip(found, recode, strict=True) if code < 0]:
+def read_new_rows(data: Any, fitted: Observations) -> tuple[np.ndarray, pd.Index]:
+    """Every row of a table in the codes of `fitted`, indexed [column, row], and its index."""
+    frame = fitted.notation.apply(as_frame(data, least_rows=0))
+    chosen = _select(frame, fitted.columns, remedy="Add it, filled with NaN if it is not known.")
+    codes = np.empty((len(fitted.columns), len(frame)), np.int32)
+    columns = read_columns(chosen) if len(frame) else ()
+    for line, column, states in zip(codes, columns, fitted.states, strict=False):
+        places = States(list(states)).place(column)
+        if unseen := column.states[places < 0].tolist():
             raise ValueError(
-                f"Column {label!r} holds {listed(unseen)}, but the model was fitted to the states "
-                f"{listed(fitted)}. Recode these cells, or mark them as missing (NaN)."
+                f"Column {column.label!r} holds {listed(unseen)}, but the model was fitted to the "
+                f"states {listed(states)}. Recode these cells, or mark them as missing (NaN)."
             )
-        line[:] = np.array([*recode, -1])[line]
+        line[:] = np.append(places, -1)[column.codes]
     return codes, frame.index
 
 

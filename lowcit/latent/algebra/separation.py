@@ -6,10 +6,7 @@ from lowcit.latent.model import LatentModel
 
 
 def mask_of(nodes: Iterable[int]) -> int:
-    mask = 0
-    for node in nodes:
-        mask |= 1 << node
-    return mask
+    return sum(1 << node for node in set(nodes))
 
 
 def members(mask: int) -> Iterator[int]:

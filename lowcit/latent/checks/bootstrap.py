@@ -13,7 +13,7 @@ from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
 from lowcit.networks.em import Effort, maximise
 from lowcit.networks.likelihood import DistrictLikelihood
-from lowcit.networks.structure import Tables
+from lowcit.networks.structure import Tables, conditional
 from lowcit.support.progress import progress
 
 AUTOMATIC_CELLS = 2**16
@@ -79,9 +79,8 @@ class _Refitter:
         """
         smoothed = {}
         for node, table in self._fitted.items():
-            counts = cases * self._margin(self._fitted, self._model.family(node)) + _PRIOR_CASES
-            counts = counts.reshape(table.shape)
-            smoothed[node] = counts / counts.sum(axis=-1, keepdims=True)
+            shares = self._margin(self._fitted, self._model.family(node)).reshape(table.shape)
+            smoothed[node] = conditional(cases * shares, _PRIOR_CASES)
         law = self._margin(smoothed, self._model.visible)
         return law / law.sum()
 

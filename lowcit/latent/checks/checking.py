@@ -132,26 +132,16 @@ def check_observations(
     derivation = derive(model, max_constraints - reserved)
     targets, passed_over = targeted_tests(model, observations, derivation, reserved, seed)
     tested = progress(derivation.constraints, label="Testing constraints", show=show_progress)
-    findings = [
-        *(examine(constraint, observations) for constraint in tested),
-        *(t.finding for t in targets),
-        whole,
-    ]
+    findings = [examine(constraint, observations) for constraint in tested]
+    findings += [*(target.finding for target in targets), whole]
     adjusted = adjust(np.array([finding.p_value for finding in findings]), passed_over)
     verdicts = np.select(
         [adjusted <= alpha, adjusted > alpha], [REJECTED, NOT_REJECTED], UNTESTABLE
     )
+    names = [*map(str, derivation.constraints), *(target.test for target in targets)]
     columns = {
-        "test": [
-            *map(str, derivation.constraints),
-            *(t.test for t in targets),
-            "the whole model, by parametric bootstrap",
-        ],
-        "kind": [
-            *(constraint.kind for constraint in derivation.constraints),
-            *(t.kind for t in targets),
-            "bootstrap",
-        ],
+        "test": [*names, "the whole model, by parametric bootstrap"],
+        "kind": [*(test.kind for test in (*derivation.constraints, *targets)), "bootstrap"],
         "verdict": verdicts,
         "adjusted_p_value": adjusted,
     }

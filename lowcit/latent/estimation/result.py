@@ -23,7 +23,7 @@ from lowcit.latent.observations import Observations, read_new_rows
 from lowcit.latent.plots import plot_profile
 from lowcit.networks.em import Effort, Estimate, maximise
 from lowcit.networks.inference import Inference
-from lowcit.networks.structure import Tables
+from lowcit.networks.structure import Tables, conditional
 from lowcit.support.hosts import adapter
 from lowcit.support.warnings import listed, warn
 
@@ -80,7 +80,7 @@ class Fit:
     @property
     def effective_sample_size(self) -> float:
         """The N of BIC: `sample_size` or, with survey weights, Kish's effective size."""
-        return float(self.observations.weights.sum())
+        return self.observations.design.size
 
     @property
     def missing_share(self) -> float:
@@ -142,8 +142,7 @@ class Fit:
         tables = dict(self.estimate.tables)
         for node, table in tables.items():
             if hidden in (family := self.model.family(node)):
-                rest = np.delete(table, state, axis=family.index(hidden))
-                tables[node] = rest / rest.sum(axis=-1, keepdims=True)
+                tables[node] = conditional(np.delete(table, state, axis=family.index(hidden)))
         return tables
 
     @cached_property

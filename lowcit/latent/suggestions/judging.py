@@ -67,14 +67,11 @@ def likenesses(draft: Draft, node: int) -> list[int]:
 def _best_without(draft: Draft, node: int, rng: np.random.Generator) -> Network | None:
     """The best network reached by letting a column, or another hidden node, take its place."""
     linked = sorted(draft.blanket(node).intersection(draft.hidden))
-    region = {n - (n > node) for n in _region(draft, node) - {node}}
-    found = []
-    for stand_in in likenesses(draft, node)[:_STAND_INS]:
-        start = moves.drop_node(draft, node, stand_in)
-        found.append(rewire(start, rng, region, thorough=True).fit(rng))
+    associates = (draft.table.associates[child] for child in draft.children(node))
+    region = {n - (n > node) for n in draft.blanket(node).union(*associates)}
+    found = [rewire(s, rng, region, thorough=True).fit(rng) for s in _stand_ins(draft, node)]
     for other in linked:
-        start = moves.drop_node(draft, node, other)
-        merged = start.fit(rng)
+        merged = moves.drop_node(draft, node, other).fit(rng)
         while merged:
             found.append(merged)
             larger = moves.add_state(merged.completed, other - (other > node)).fit(rng)
@@ -86,10 +83,9 @@ def _best_without(draft: Draft, node: int, rng: np.random.Generator) -> Network 
     return best and best.refined(rng)
 
 
-def _region(draft: Draft, node: int) -> set[int]:
-    return {node, *draft.blanket(node)}.union(
-        *(draft.table.associates[child] for child in draft.children(node))
-    )
+def _stand_ins(draft: Draft, node: int) -> list[Draft]:
+    """Without the node, each with one of the columns most like it in its place."""
+    return [moves.drop_node(draft, node, n) for n in likenesses(draft, node)[:_STAND_INS]]
 
 
 def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random.Generator) -> bool:
@@ -115,7 +111,7 @@ def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random
         denser = rewire(start, rng, region.union(own), price=_AIC, thorough=not own, frozen=frozen)
         return denser.fit(rng, FINE)
 
-    starts = [moves.drop_node(draft, node, n) for n in likenesses(draft, node)[:_STAND_INS]]
+    starts = _stand_ins(draft, node)
     # A baseline that gives these children to another hidden node is no account by arrows.
     taken = (children.intersection(baseline.draft.children(n)) for n in baseline.draft.hidden)
     if not any(2 * len(own) > len(children) for own in taken):

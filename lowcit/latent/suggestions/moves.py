@@ -34,23 +34,17 @@ def release(draft: Draft, node: int, child: int) -> Draft:
 
 def add_node(draft: Draft, group: Collection[int], alone: bool = False) -> Draft:
     """A new hidden node with two states, above these columns."""
-    codes = np.vstack([draft.codes, np.zeros_like(draft.codes[:1])])
-    wider = replace(
-        draft, parents=(*draft.parents, frozenset()), sizes=(*draft.sizes, 1), codes=codes
-    )
+    wider = _appended(draft, 1, np.zeros_like(draft.codes[0]))
     return add_state(gather(wider, len(draft.sizes), group, alone), len(draft.sizes))
 
 
 def add_behind(draft: Draft, column: int) -> Draft:
     """A new hidden node of which a column is a noisy reading, and which takes its children."""
-    node = len(draft.sizes)
     states = min(draft.sizes[column], 4)
-    codes = np.vstack([draft.codes, draft.codes[column].clip(max=states - 1)])
-    codes[node, ::5] = np.arange(len(codes[node, ::5])) % states
-    wider = replace(
-        draft, parents=(*draft.parents, frozenset()), sizes=(*draft.sizes, states), codes=codes
-    )
-    return gather(wider, node, [column, *draft.children(column)])
+    codes = draft.codes[column].clip(max=states - 1)
+    codes[::5] = np.arange(len(codes[::5])) % states
+    wider = _appended(draft, states, codes)
+    return gather(wider, len(draft.sizes), [column, *draft.children(column)])
 
 
 def add_state(draft: Draft, node: int, choice: int = 0) -> Draft:
@@ -161,10 +155,14 @@ def _descendants(parents: list[frozenset[int]], node: int) -> set[int]:
     return found
 
 
+def _appended(draft: Draft, states: int, codes: np.ndarray) -> Draft:
+    parents, sizes = (*draft.parents, frozenset[int]()), (*draft.sizes, states)
+    return replace(draft, parents=parents, sizes=sizes, codes=np.vstack([draft.codes, codes]))
+
+
 def _resized(draft: Draft, node: int, states: int, codes: np.ndarray) -> Draft:
-    return replace(
-        draft, sizes=(*draft.sizes[:node], states, *draft.sizes[node + 1 :]), codes=codes
-    )
+    sizes = (*draft.sizes[:node], states, *draft.sizes[node + 1 :])
+    return replace(draft, sizes=sizes, codes=codes)
 
 
 def _residuals(draft: Draft, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from lowcit.latent.suggestions.findings import Findings
 from lowcit.latent.suggestions.networks import Parents
 from lowcit.latent.suggestions.search import Search, best_observed
 from lowcit.latent.suggestions.suggestion import Suggestion
-from lowcit.latent.suggestions.table import Table, choose_bins, count_bins
+from lowcit.latent.suggestions.table import Table, bins_for, choose_bins
 from lowcit.learning import Result
 from lowcit.learning.options import Options
 from lowcit.learning.problem import Problem
@@ -152,7 +152,7 @@ def _warn_of_readings(problem: Problem) -> None:
         labels[n] for n in dataset.active.nonzero()[0].tolist() if choose_bins(dataset, n)
     ]:
         warn(
-            f"Columns of measurements are cut into at most {count_bins(dataset)} equally full "
+            f"Columns of measurements are cut into at most {bins_for(dataset)} equally full "
             f"bins: {listed(binned)}. A suggestion's discretize() cuts other rows alike."
         )
     if derived := [labels[node] for node in sorted(problem.derived)]:

@@ -12,6 +12,7 @@ import numpy as np
 from lowcit.data import Dataset
 from lowcit.data.bins import Bins, Sketch
 from lowcit.data.columns import FEW_VALUES, Column
+from lowcit.data.measurements import count_bins
 from lowcit.graphs.knowledge import Rules
 from lowcit.learning.problem import Problem
 from lowcit.networks.likelihood import DistrictLikelihood
@@ -36,16 +37,16 @@ class Margin(NamedTuple):
     """The table's draws, in the order of their merged rows."""
 
 
-def count_bins(dataset: Dataset) -> int:
-    """More for more cases, since the tables of a hidden node's children grow with them."""
-    return min(max(round(math.log(dataset.design.mass.sum()) / 2), 3), 5)
+def bins_for(dataset: Dataset) -> int:
+    """Two bins would hide a third state, and six make the children's tables too large."""
+    return min(max(count_bins(dataset.design.size), 3), 5)
 
 
 def choose_bins(dataset: Dataset, node: int) -> Bins | None:
     """The bins of a column that has too many values to be a node of a discrete network."""
     source = dataset.source
     if node in source.sketches:
-        return source.sketches[node].bins(count_bins(dataset))
+        return source.sketches[node].bins(bins_for(dataset))
     column = source.column(node)
     if dataset.kinds[node] == "ordinal" and len(column.states) > FEW_VALUES and not column.ordered:
         return None if column.numbers is None else _even_bins(dataset, column)
@@ -65,7 +66,7 @@ def _even_bins(dataset: Dataset, column: Column) -> Bins:
     mass = np.bincount(
         column.codes[dataset.examples] + 1, dataset.design.mass, len(column.states) + 1
     )
-    return Sketch.of(column, mass[1:]).bins(count_bins(dataset))
+    return Sketch.of(column, mass[1:]).bins(bins_for(dataset))
 
 
 def _searched_codes(dataset: Dataset, node: int, counted: bool) -> tuple[np.ndarray, bool]:
@@ -74,7 +75,7 @@ def _searched_codes(dataset: Dataset, node: int, counted: bool) -> tuple[np.ndar
         return dataset.codes[node].astype(np.int16), False
     column = dataset.source.column(node)
     values, bins = len(column.states), choose_bins(dataset, node)
-    if bins is None and values > count_bins(dataset) and not counted:
+    if bins is None and values > bins_for(dataset) and not counted:
         if column.ordered or column.numbers is None:
             column = replace(column, states=np.arange(values))
         bins = _even_bins(dataset, column)
@@ -98,7 +99,7 @@ class Table:
         self.sizes: tuple[int, ...] = tuple((self.codes.max(axis=1) + 1).tolist())
         self.incomplete = bool((self.codes < 0).any())
         self.missing_shares = (self.codes < 0) @ self.mass / self.mass.sum()
-        self.price = math.log(max(self.mass.sum(), math.e**2)) / 2
+        self.price = math.log(max(dataset.design.size, math.e**2)) / 2
         """What BIC charges for a parameter, and never less than AIC does."""
         self.margin = -math.log(problem.options.alpha)
         """The gain in score that counts as evidence."""
