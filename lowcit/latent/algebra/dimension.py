@@ -11,7 +11,7 @@ import numpy as np
 from lowcit.latent.algebra import exact
 from lowcit.latent.algebra.closed_forms import ClosedForm, closed_form, flattening_bound
 from lowcit.latent.model import LatentModel, as_model
-from lowcit.networks.structure import Layout
+from lowcit.networks.structure import Layout, TooLargeError
 from lowcit.support.warnings import listed
 
 MAX_DISTRICT_PARAMETERS = 5_000
@@ -145,7 +145,7 @@ def has_dimension(model: LatentModel) -> bool:
 def jacobian_rank(model: LatentModel) -> int:
     if oversized := _oversized(model):
         hidden = [label for label in model.labels(oversized[0]) if label in model.hidden]
-        raise ValueError(
+        raise TooLargeError(
             f"The model is too large: the nodes joined by {listed(hidden)} have more than "
             f"{MAX_DISTRICT_PARAMETERS:,} free parameters, the limit for an effective "
             "dimension. Use fewer states, parents or children there."

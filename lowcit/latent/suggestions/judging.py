@@ -148,8 +148,8 @@ def _aic_margin(draft: Draft, joined: Draft) -> float:
     A true node leads the full table only by what it saves, less half a chi-square. One that saves
     little, as above four binary columns, is asked for no more than it would nearly always show.
     """
-    saved = max(joined.effective_dimension - draft.effective_dimension, 1)
-    attainable = _AIC * saved - chdtri(saved, _MISSED_SHARE) / 2
+    saved = max(joined.parameters(range(len(joined.sizes))) - draft.effective_dimension, 1)
+    attainable = _AIC * saved - chdtri(float(saved), _MISSED_SHARE) / 2
     return min(draft.table.margin + math.log(draft.table.width), attainable)
 
 

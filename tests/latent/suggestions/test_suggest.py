@@ -118,6 +118,15 @@ def test_a_summary_of_observed_parents_is_not_a_hidden_cause():
     assert latent.suggest(data.assign(**{name: noisy(high, rng) for name in "abcd"})) == []
 
 
+def test_causes_whose_children_would_make_a_huge_table_are_still_judged():
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(3, size=(2, 1500))
+    data = pd.DataFrame({f"a{at}": noisy(first, rng) for at in range(9)})
+    data = data.assign(**{f"b{at}": noisy(second, rng) for at in range(4)})
+    data["both"] = noisy(np.where(rng.random(1500) < 0.5, first, second), rng, noise=0.1)
+    assert sorted(len(found.children) for found in latent.suggest(data)) == [5, 10]
+
+
 def test_two_causes_come_best_first(both):
     assert summary(both) == [(CHILDREN, 3), (set("pqrs"), 2)]
     assert both[0].gain > both[1].gain > 0
