@@ -15,6 +15,8 @@ divided by the local variance of z, as a quasi-likelihood is by its dispersion.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc, expit, softmax
 
 from lowcit.evidence.absences import Absences, squared_z
@@ -34,13 +36,22 @@ _WEAK_EDGE = 0.02
 """In nats: a partial correlation of 0.2."""
 _PRIOR = np.array([4, 0.05, 0.05, 0.05, 0.05])
 """In arrows. A table too small to show a background is taken for sparse."""
+_CONTAGION = 2
+"""For each end, the odds of a sparse neighbourhood fall by this power of the misfit of all that it
+is connected to. On real tables, a few pairs that fit amid many that do not are mostly luck."""
 _PRIOR_PAIRS = 4
 """A local misfit starts from so many pairs that fit."""
 _USUAL_DEGREE = 4
 _EM_STEPS = 10
-_SPARSE_TEMPERATURE, _DIFFUSE_TEMPERATURE = 2.0, 10.0
+_SPARSE_TEMPERATURE, _DIFFUSE_TEMPERATURE = 2.0, 8.0
 """Divide a loss, since the best rival graph stands for many. The first is fitted to simulated
 networks, and the second to real tables in which some columns are known to come first."""
+_HUB_POWER, _HUB_PRIOR = 0.75, 0.3
+"""Powers of the ratio of the ends' degrees, by which a diffuse direction's loss and its odds grow.
+Fitted to the same tables: a column with many neighbours is more often their cause than their
+effect, since one cause can explain any number of columns, but causes must share one variance."""
+_MOST_IF_DIFFUSE = 0.96
+"""No loss rules out that hidden causes or a misread mechanism made it."""
 _EDGE_TAIL, _EDGE_TAIL_TEMPERATURE = 0.1, 10.0
 """So often an edge has a far better rival than the search found, as half-samples reveal."""
 _ROUGH, _ROUGH_LEVEL = 1.5, 0.001
@@ -58,6 +69,7 @@ class Background:
     """[node]: the sum of the squared z of its absent pairs."""
     counts: np.ndarray
     """[node]: their number."""
+    degrees: np.ndarray
     log_likelihoods: np.ndarray
     """[node, group]"""
     log_prior: np.ndarray
@@ -79,10 +91,15 @@ class Background:
         likelihoods, prior = softmax(log_likelihoods[arrows].sum(axis=1), axis=1), _PRIOR
         for _ in range(_EM_STEPS):
             prior = _PRIOR + prior * (1 / (likelihoods @ prior) @ likelihoods)
+        graph = sparse.coo_array((np.ones(len(arrows)), arrows.T), (nodes, nodes))
+        component = connected_components(graph, directed=False)[1]
+        connected = _shrunk(np.bincount(component, totals), np.bincount(component, counts))
+        log_likelihoods[:, 0] -= _CONTAGION * np.log(connected[component])
+        degrees = np.bincount(arrows.ravel(), minlength=nodes)
         sample = squares[absences.uniform]
         misfit = float(sample.mean()) if len(sample) else np.nan
         is_rough = bool(misfit > _ROUGH and chdtrc(len(sample), sample.sum()) < _ROUGH_LEVEL)
-        return cls(misfit, is_rough, totals, counts, log_likelihoods, np.log(prior))
+        return cls(misfit, is_rough, totals, counts, degrees, log_likelihoods, np.log(prior))
 
     def local_misfit(self, pairs: np.ndarray) -> np.ndarray:
         """Of the absent pairs that touch either end; at least 1."""
@@ -104,15 +121,21 @@ class Background:
     ) -> np.ndarray:
         """From the nats lost with each arrow reversed.
 
-        Among weak edges the reversal is never worth more than the edge: the rest is penalty.
+        A reversal is never worth more than the edge: the rest is the penalty for other edges.
         """
-        if_sparse = expit(reversed_ / self.local_misfit(arrows) / _SPARSE_TEMPERATURE)
-        if_diffuse = self.if_diffuse(arrows, np.minimum(reversed_, np.maximum(dropped, 0)))
+        nats = np.minimum(reversed_, np.maximum(dropped, 0))
+        if_sparse = expit(nats / self.local_misfit(arrows) / _SPARSE_TEMPERATURE)
+        ratio = self.degrees[arrows[:, 0]].clip(1) / self.degrees[arrows[:, 1]].clip(1)
+        log_odds = self.diffuse_log_odds(arrows, nats) * ratio**_HUB_POWER
+        if_diffuse = expit(log_odds + _HUB_PRIOR * np.log(ratio)).clip(0.5, _MOST_IF_DIFFUSE)
         return if_diffuse + self.sparse_chance(arrows) * (if_sparse - if_diffuse)
 
-    def if_diffuse(self, pairs: np.ndarray, nats: np.ndarray) -> np.ndarray:
-        """What so many nats for a direction are worth in a diffuse neighbourhood."""
-        return expit(nats / self.local_misfit(pairs) / _DIFFUSE_TEMPERATURE)
+    def diffuse_log_odds(self, pairs: np.ndarray, nats: np.ndarray) -> np.ndarray:
+        """What so many nats for a direction are worth in a diffuse neighbourhood.
+
+        The search has drawn the widest z into edges, so the misfit understates their variance.
+        """
+        return nats / (self.local_misfit(pairs) + 1) / _DIFFUSE_TEMPERATURE
 
     def absent_probability(
         self, pairs: np.ndarray, p_value: np.ndarray, drawn: np.ndarray, cases: float

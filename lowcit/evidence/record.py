@@ -8,6 +8,7 @@ from functools import cached_property
 
 import networkx as nx
 import numpy as np
+from scipy.special import logit
 
 from lowcit.data.kinds import CONSTANT
 from lowcit.evidence.absences import Absences, squared_z
@@ -112,7 +113,7 @@ class Evidence:
     def stands_out(self, a: int, b: int, p_value: float) -> bool:
         """Whether a dependence of the two would make a direction sure even among weak ones."""
         nats = squared_z(np.array(p_value)) / 2
-        return bool(self.background.if_diffuse(np.array([a, b]), nats) >= SURE)
+        return bool(self.background.diffuse_log_odds(np.array([a, b]), nats) >= logit(SURE))
 
     def is_clear(self, tail: int, head: int) -> bool:
         """Whether the edge is sure, or was never weighed."""
