@@ -16,6 +16,7 @@ from lowcit.analysis import (
 )
 from lowcit.graphs import Knowledge, find_minimum_d_separator, to_cpdag
 from lowcit.learning import Ordering, Result, learn, search_order
+from lowcit.networks import Network
 from lowcit.pag import PAG, learn_pag
 from lowcit.scores.protocol import LocalScore
 from lowcit.support.warnings import LowcitWarning
@@ -28,6 +29,7 @@ __all__ = [
     "Knowledge",
     "LocalScore",
     "LowcitWarning",
+    "Network",
     "Ordering",
     "Result",
     "Stability",

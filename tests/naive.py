@@ -164,8 +164,10 @@ def regression_score(node, parents, curve_variance, penalty):
         residuals = node - design @ np.linalg.lstsq(design, node)[0]
         return np.linalg.slogdet(residuals.T @ residuals)[1]
 
-    further = sum(node.shape[1] * parent.shape[1] - 1 for parent in parents)
-    cost = len(parents) * math.log(1 + rows) + further * math.log(1 + rows * curve_variance)
+    cost = len(parents) * math.log(1 + rows)
+    for further in filter(None, (node.shape[1] * parent.shape[1] - 1 for parent in parents)):
+        ratio = rows * curve_variance / further
+        cost -= rows * math.log(1 - further / rows) * (1 + 1 / ratio) * math.log(1 + ratio)
     return (rows * (log_determinant([]) - log_determinant(parents)) - penalty * cost) / 2
 
 

@@ -2,7 +2,8 @@
 
 A count leaves its non-empty cells in `scratch.keys` and `scratch.counts`, in lexicographic
 order. A key holds the last variable's state in its low 16 bits, the state of the one before in
-the next 16, and above them a number for the joint state of the rest.
+the next 16, and above them a number for the joint state of the rest. That is its place in
+lexicographic order, if the whole table is smaller than `scratch.dense`.
 """
 
 import math
@@ -93,7 +94,7 @@ def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     if len(variables) == 1:
         first_a, height = everyone, one
     complete = not (counts.incomplete[a] or counts.incomplete[b]) and min(height, width) > 1
-    found, stratum, level = np.uint64(0), 0, 0
+    found, level = np.uint64(0), 0
     state[0], unseen[0] = -1, counts.total
     while level >= 0:
         above = masks[np.uint64(level - 1)] if level else planes[everyone]
@@ -134,6 +135,9 @@ def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
                     table[i * width] -= count
                     table[j] -= count
                     table[0] += count
+        stratum = 0
+        for at in range(depth):
+            stratum = stratum * counts.states[variables[at]] + state[at]
         for i in range(height):
             key = (stratum << STATE_BITS | np.int64(i)) << STATE_BITS
             for j in range(width):
@@ -144,7 +148,7 @@ def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
                     )
                 scratch.keys[found], scratch.counts[found] = key | np.int64(j), count
                 found += np.uint64(count > 0)
-        stratum, level = stratum + 1, level - 1
+        level -= 1
     return numba.int64(found)
 
 

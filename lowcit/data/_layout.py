@@ -56,6 +56,13 @@ class Moments(NamedTuple):
     """The effective number of rows in each layer."""
     observed: np.ndarray
     """[column, column]: the share of the rows that have both; empty if no cell is missing."""
+    leads: np.ndarray
+    """How many of each column's features lead: a measurement's first, or all of a category's."""
+    absorbed: np.ndarray
+    """The degrees of freedom that went into a category's learned features, beyond their number."""
+    interactions: np.ndarray
+    """Rows of (a column, two whose product it follows, the further column that holds that, and
+    what the first gains as their child, in fixed point)."""
 
 
 class Scratch(NamedTuple):
@@ -81,7 +88,7 @@ class Scratch(NamedTuple):
             row_lists=np.empty((2, rows), np.int32),
             masks=aligned_words(MAX_PLANED_STATES, counts.planes.shape[1]),
             trends=np.zeros((2, MAX_LEVELS)),
-            lists=np.empty((5, len(counts.states) + MAX_FEATURES + 1), np.int64),
+            lists=np.empty((7, len(counts.states) + MAX_FEATURES + 1), np.int64),
             margins=np.zeros((4, int(counts.states.max()) + 2), np.int64),
             matrix=np.empty((MAX_FEATURES + 1, MAX_FEATURES + 1)),
         )

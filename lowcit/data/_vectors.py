@@ -9,9 +9,11 @@ from functools import reduce
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from lowcit.support.jit import machine_code
 
 LANES = 8
 """Every bit set has a multiple of this many words."""
@@ -52,23 +54,29 @@ def _counter(*groups: tuple[int, ...], into: int | None = None) -> Callable[...,
     return generate
 
 
-@intrinsic
+def _count(doublings: np.ndarray, *sets: np.ndarray) -> int:
+    return int((np.bitwise_count(reduce(np.bitwise_and, sets)) << doublings).sum())
+
+
+@machine_code(_count)
 def count_both(_typing: Any, doublings: Any, a: Any, b: Any) -> Any:
     return numba.int64(doublings, a, b), _counter((1, 2))
 
 
-@intrinsic
+@machine_code(lambda doublings, a, b, both: _count(doublings, np.bitwise_and(a, b, out=both)))
 def intersect(_typing: Any, doublings: Any, a: Any, b: Any, both: Any) -> Any:
     """As `count_both`, with those rows written to `both`."""
     return numba.int64(doublings, a, b, both), _counter((1, 2), into=3)
 
 
-@intrinsic
+@machine_code(_count)
 def count_all_three(_typing: Any, doublings: Any, a: Any, b: Any, c: Any) -> Any:
     return numba.int64(doublings, a, b, c), _counter((1, 2, 3))
 
 
-@intrinsic
+@machine_code(
+    lambda doublings, within, a, b: [_count(doublings, within, rows) for rows in (a, b, a & b)]
+)
 def count_two_by_two(_typing: Any, doublings: Any, within: Any, a: Any, b: Any) -> Any:
     """Of the rows `within`, those in a, those in b, and those in both."""
     signature = numba.types.UniTuple(numba.int64, 3)(doublings, within, a, b)

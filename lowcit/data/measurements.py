@@ -15,7 +15,7 @@ from lowcit.data.columns import Column
 from lowcit.data.kinds import MIN_ROWS_PER_STATE
 
 CURVES = 3
-MAX_INDICATORS = 63
+MAX_INDICATORS = 12
 _TAIL = 0.05
 
 
@@ -100,7 +100,7 @@ def count_indicators(codes: np.ndarray, mass: np.ndarray) -> int:
     """How many a column needs if its rare states merge."""
     cases, least = np.bincount(codes[codes != MISSING], mass[codes != MISSING]), MIN_ROWS_PER_STATE
     common = int((cases >= least).sum())
-    return max(1, min(common - (cases[common:].sum() < least), MAX_INDICATORS))
+    return max(1, common - int(cases[common:].sum() < least))
 
 
 def whitened(block: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -1,54 +1,195 @@
 """`Families`: how each column of a table enters the model of a family."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from lowcit.data import Dataset
 from lowcit.data._layout import Moments
-from lowcit.data.measurements import Measurement, count_indicators, indicators
+from lowcit.data.measurements import MAX_INDICATORS, Measurement, count_indicators, indicators
 from lowcit.data.pilot import Pilot
+from lowcit.families.choice import choose_counted, choose_linear
+from lowcit.families.curves import Curves, learn_effects, learn_steps
 from lowcit.families.moments import compute_moments
+from lowcit.scores.calls import NAT
+
+_PRODUCT_ROWS = 100_000
+_MAX_TOTAL_INDICATORS = 1_000
+"""Beyond so many, the widest categories give up theirs, whose covariances would cost most."""
+
+
+class Interaction(NamedTuple):
+    """A column that follows the product of two others."""
+
+    child: int
+    a: int
+    b: int
+    lead: float
+    """By how many nats it fits better as the child than they do, up to about an arrow's cost."""
+
+    @property
+    def members(self) -> frozenset[int]:
+        return frozenset((self.child, self.a, self.b))
 
 
 @dataclass(frozen=True)
 class Families:
+    """A dataset with the features of its columns.
+
+    The counted columns of a family depend on each other through a table. Every other dependence
+    is one between features, so any column can be a parent of any other.
+    """
+
     dataset: Dataset
     counted: np.ndarray
-    """Whether a column is judged by its counts rather than by its features."""
-    widths: np.ndarray
-    """The number of each column's features."""
-    measurements: dict[int, Measurement]
+    measurements: dict[int, Measurement] = field(default_factory=dict)
+    """The dataset's, each on the scale on which it is most nearly linear."""
+    curves: dict[int, Curves] = field(default_factory=dict)
+    """The learned features: a category's are all that it has, a measurement's follow its first."""
+    interactions: list[Interaction] = field(default_factory=list)
+    """Those that a search has found."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Families":
-        measurements, mass = dict(dataset.measurements), dataset.design.mass
-        widths = np.zeros(len(dataset.kinds), np.int64)
-        counted = np.full(len(widths), not measurements)
+        measurements = dict(dataset.measurements)
+        families = cls(dataset, np.full(len(dataset.kinds), not measurements), measurements)
+        if not measurements or dataset.linear:
+            return families
+        widths = families.degrees
+        many_states = _have_many_states(np.where(dataset.ordered, 0, widths))
+        pilot = Pilot(dataset.codes, widths * ~many_states, measurements, dataset.design.mass)
+        families.counted[[*choose_counted(dataset, pilot), *many_states.nonzero()[0]]] = True
+        featured = dataset.active & ~families.counted
+        if not featured.any():
+            families.counted[:] = True
+        linear = choose_linear(pilot).union(*dataset.linear_relations)
+        for node, cells in measurements.items():
+            lead = cells.tamed() if node in linear else cells.normal_scores()
+            measurements[node] = replace(cells, values=lead)
+        if featured.any():
+            families.curves.update(learn_steps(dataset, pilot, measurements))
+            for node in many_states.nonzero()[0].tolist():
+                effects = learn_effects(dataset, pilot, measurements, featured, node, widths[node])
+                families.curves[node] = effects
+        return families
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        """Each column's degrees of freedom: its cubics, or its common states but one."""
+        dataset, degrees = self.dataset, np.zeros(len(self.counted), np.int64)
         for node in dataset.active.nonzero()[0].tolist():
-            cells = measurements.get(node)
-            widths[node] = cells.width if cells else count_indicators(dataset.codes[node], mass)
-        if measurements and not dataset.linear:
-            pilot = Pilot(dataset.codes, widths, measurements, mass)
-            counted[pilot.choose_counted(dataset.binned, dataset.states)] = True
-            summed = {node for relation in dataset.linear_relations for node in relation}
-            for node, cells in measurements.items():
-                as_it_is = node in summed or pilot.is_linear_as_it_is(node)
-                lead = cells.tamed() if as_it_is else cells.normal_scores()
-                measurements[node] = replace(cells, values=lead)
-        return cls(dataset, counted, widths, measurements)
+            cells, codes = self.measurements.get(node), dataset.codes[node]
+            degrees[node] = cells.width if cells else count_indicators(codes, dataset.design.mass)
+        return degrees
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """The number of each column's features."""
+        widths = self.degrees.copy()
+        for node, curves in self.curves.items():
+            widths[node] = len(curves.means) + widths[node] * (node in self.measurements)
+        return widths
 
     @cached_property
     def moments(self) -> Moments:
-        dataset = self.dataset
-        widths = np.where(self.counted | ~dataset.active, 0, self.widths)
-        kept = dataset.codes[len(widths) :] == 0
-        moments = compute_moments(self.features, widths, dataset.ordered, dataset.design.mass, kept)
-        return moments._replace(counted=self.counted)
+        return self._moments([])
 
-    def features(self, node: int, rows: np.ndarray | slice) -> np.ndarray:
-        """[feature, row] of one column, NaN where it is missing."""
+    def moments_with_products(self) -> Moments:
+        """With a further column for the product in each interaction."""
+        return self._moments(self.interactions) if self.interactions else self.moments
+
+    def _moments(self, triples: list[Interaction]) -> Moments:
+        pairs = sorted({(triple.a, triple.b) for triple in triples})
+        dataset, nodes = self.dataset, len(self.counted)
+        widths = self.widths * (not self.counted[dataset.active].all())
+        learned = np.zeros(nodes, np.int64)
+        for node, curves in self.curves.items():
+            learned[node] = len(curves.means)
+        leads = np.where(dataset.ordered, np.minimum(widths, 1), widths)
+        absorbed = (self.degrees - learned) * ((learned > 0) & ~dataset.ordered)
+        products = [_Product(self, pair) for pair in pairs]
+        interactions = [
+            (child, a, b, nodes + pairs.index((a, b)), round(lead * NAT))
+            for child, a, b, lead in triples
+        ]
+
+        def features(node: int, rows: np.ndarray | slice) -> np.ndarray:
+            return self.features(node, rows) if node < nodes else products[node - nodes](rows)
+
+        sizes = np.array([leads[a] * leads[b] for a, b in pairs], np.int64)
+        moments = compute_moments(
+            features,
+            np.append(widths, sizes),
+            np.append(leads + learned * dataset.ordered, sizes),
+            np.append(~dataset.ordered & (learned == 0), sizes == 0),
+            dataset.design.mass,
+            dataset.codes[nodes:] == 0,
+        )
+        if pairs:
+            # Only the child's spread follows both of the others, so squares show which one it is.
+            members = np.unique([triple[:3] for triple in triples])
+            squared = np.minimum(leads + learned + 1, widths)[members]
+            moments.scored[:nodes] = self.moments.scored
+            moments.scored[members] = np.maximum(moments.scored[members], squared)
+        return moments._replace(
+            counted=self.counted,
+            leads=leads,
+            absorbed=absorbed,
+            interactions=np.array(interactions, np.int64).reshape(-1, 5),
+        )
+
+    def moderators(self, x: int, y: int, given: list[int]) -> list[int]:
+        """Those of the given columns that are known to interact with these two."""
+        triples = {triple.members for triple in self.interactions}
+        return [node for node in given if frozenset((x, y, node)) in triples]
+
+    def basis(self, node: int, rows: np.ndarray | slice) -> np.ndarray:
+        """[feature, row] of the features that are fixed in advance, NaN where missing."""
         if node in self.measurements:
             return self.measurements[node].features(rows)
-        return indicators(self.dataset.codes[node, rows], int(self.widths[node]))
+        width = min(int(self.degrees[node]), MAX_INDICATORS)
+        return indicators(self.dataset.codes[node, rows], width)
+
+    def features(self, node: int, rows: np.ndarray | slice) -> np.ndarray:
+        """As `basis`, with the features that were learned."""
+        if node not in self.curves:
+            return self.basis(node, rows)
+        learned = self.curves[node].features(rows)
+        if node not in self.measurements:
+            return learned
+        basis = self.basis(node, rows)
+        return np.vstack([basis[:1], learned, basis[1:]])
+
+
+class _Product:
+    """The products of two columns' leading features, less what a sum of the two explains."""
+
+    def __init__(self, families: Families, pair: tuple[int, int]) -> None:
+        self._families, self._pair, rows = families, pair, slice(_PRODUCT_ROWS)
+        terms, products = self._terms(rows)
+        weighted = np.nan_to_num(terms) * (
+            families.dataset.design.mass[rows] * np.isfinite(products[0])
+        )
+        gram, across = (weighted @ np.nan_to_num(block).T for block in (terms, products))
+        self._slopes = np.linalg.lstsq(gram, across, 1e-10)[0].T
+
+    def __call__(self, rows: np.ndarray | slice) -> np.ndarray:
+        terms, products = self._terms(rows)
+        return products - self._slopes @ terms
+
+    def _terms(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        moments = self._families.moments
+        blocks = [self._families.features(n, rows) for n in self._pair]
+        a, b = (block[: moments.leads[n]] for n, block in zip(self._pair, blocks, strict=True))
+        products = (a[:, None] * b).reshape(-1, a.shape[1])
+        return np.vstack([np.ones(a.shape[1]), *blocks]), products
+
+
+def _have_many_states(indicators: np.ndarray) -> np.ndarray:
+    many = indicators > MAX_INDICATORS
+    for width in range(MAX_INDICATORS, 1, -1):
+        if indicators[~many].sum() > _MAX_TOTAL_INDICATORS:
+            many |= indicators == width
+    return many

@@ -18,13 +18,25 @@ Features = Callable[[int, np.ndarray | slice], np.ndarray]
 
 
 def compute_moments(
-    features: Features, widths: np.ndarray, ordered: np.ndarray, mass: np.ndarray, kept: np.ndarray
+    features: Features,
+    widths: np.ndarray,
+    least: np.ndarray,
+    indicated: np.ndarray,
+    mass: np.ndarray,
+    kept: np.ndarray,
 ) -> Moments:
-    """The moments of all the rows, and of those that each row of `kept` marks."""
+    """The moments of all the rows, and of those that each row of `kept` marks.
+
+    The score uses at `least` so many of each column's features. Those of the `indicated` columns
+    are indicators.
+    """
+    ordered, unset = ~indicated, (least, least, np.empty((0, 5), np.int64))
     starts, nodes = np.append(0, widths.cumsum()), widths.nonzero()[0].tolist()
     size, observed = int(starts[-1]), np.empty((0, 0), np.float32)
     if not nodes:
-        return Moments(widths == 0, starts, widths, np.empty((0, 0, 0)), np.empty(0), observed)
+        return Moments(
+            widths == 0, starts, widths, np.empty((0, 0, 0)), np.empty(0), observed, *unset
+        )
     if (len(kept) + 1) * size**2 > MAX_MOMENTS:
         raise ValueError(
             f"These columns have {size:,} features, and with {len(kept):,} distinct targets of "
@@ -49,8 +61,8 @@ def compute_moments(
 
     def finish(sums: np.ndarray) -> Moments:
         covariance, cases = _standardise(sums)
-        scored = _count_scored(covariance[0], starts, ordered, cases[0], observed)
-        return Moments(widths == 0, starts, scored, covariance, cases, observed)
+        scored = _count_scored(covariance[0], starts, least, cases[0], observed)
+        return Moments(widths == 0, starts, scored, covariance, cases, observed, *unset)
 
     complete, incomplete = np.zeros((len(kept) + 1, size + 1, size + 1)), []
     step = max(_CELLS_AT_ONCE // size, 2_000)
@@ -71,7 +83,7 @@ def compute_moments(
     shared = (present * mass[rows]) @ present.T + complete[0, -1, -1]
     observed = (np.maximum(shared, 1) / mass.sum()).astype(np.float32)
     # Curves are drawn freely only where they prove to matter, for a sum of lines fits them badly.
-    drawn, lacking = np.where(ordered, np.minimum(widths, 1), widths), ~present.all(axis=1)
+    drawn, lacking = np.where(least == 1, 1, widths), ~present.all(axis=1)
     for _ in range(2):
         sums, count = (
             complete.copy(),
@@ -194,7 +206,7 @@ def _draw_states(
 def _count_scored(
     correlation: np.ndarray,
     starts: np.ndarray,
-    ordered: np.ndarray,
+    least: np.ndarray,
     cases: float,
     observed: np.ndarray,
 ) -> np.ndarray:
@@ -204,16 +216,18 @@ def _count_scored(
     and by more than the slight bends that noise which is not normal gives to a line.
     """
     widths = np.diff(starts)
-    nodes, scored = widths.nonzero()[0], np.where(ordered, widths > 0, widths)
+    nodes, scored = widths.nonzero()[0], least.copy()
     sizes = scored[nodes]
     leads = np.concatenate([starts[node] + np.arange(scored[node]) for node in nodes])
     critical, ends = chdtri(sizes, _CURVE_LEVEL / len(nodes)), sizes.cumsum() - sizes
-    for node in (ordered & (widths > 1)).nonzero()[0]:
+    for node in (widths > least).nonzero()[0]:
         own = slice(starts[node], starts[node + 1])
         factor = np.linalg.cholesky(correlation[own, own] + 1e-9 * np.eye(widths[node]))
         shares = np.add.reduceat((np.linalg.inv(factor) @ correlation[own, leads]) ** 2, ends, 1)
         rows = cases * (observed[node, nodes] if len(observed) else 1)
         significant = rows * shares > critical * (1 - shares[0] / sizes)
-        followed = (significant & (shares > _MIN_CURVE_SHARE * shares[0]))[:, nodes != node]
-        scored[node] = 1 + followed.any(axis=1).nonzero()[0].max(initial=0)
+        followed = (significant & (shares > _MIN_CURVE_SHARE * shares[: least[node]].sum(axis=0)))[
+            :, nodes != node
+        ]
+        scored[node] = 1 + followed.any(axis=1).nonzero()[0].max(initial=least[node] - 1)
     return scored

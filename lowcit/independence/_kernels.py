@@ -6,6 +6,7 @@ import numpy as np
 
 from lowcit.data._count_kernels import STATE_BITS, STATE_MASK, n_log_n, tabulate
 from lowcit.data._layout import MAX_FEATURES, Counts, Moments, Scratch
+from lowcit.families._feature_kernels import count_degrees
 from lowcit.families._moment_kernels import RIDGE, factor, gather, layer_of
 from lowcit.independence._effect_kernels import chance_information, stratum_trend
 from lowcit.support.jit import inner_kernel, lean_kernel
@@ -245,7 +246,11 @@ def _test_moments(
         information = max(factor(matrix, size - at_y, 0) - given_x, 0.0) / 2
         for at in range(size - at_y):
             free_y += matrix[at, at] ** 2 > _SPANNED
-        spare = cases - at_x - (3 if statistic == FISHER_Z else (free_x + free_y + 3) / 2)
+        degrees = count_degrees(moments, x, y, free_x, free_y)
+        spent = free_x + free_y + moments.absorbed[x] + moments.absorbed[y]
+        spare = cases - at_x - (3 if statistic == FISHER_Z else (spent + 3) / 2)
+        for member in query[:-2]:
+            spare -= moments.absorbed[member]
         out[3] = free_x * free_y == 0
         if out[3] or spare <= 0:
             continue
@@ -253,8 +258,8 @@ def _test_moments(
             correlation = math.sqrt(-math.expm1(-2 * information))
             out[0] = math.erfc(math.atanh(correlation) * math.sqrt(spare / 2))
         else:
-            out[0] = min(out[0], gamma_tail(free_x * free_y / 2, spare * information) * 2)
-        out[1] = max(information - free_x * free_y / (2 * spare), 0.0)
+            out[0] = min(out[0], gamma_tail(degrees / 2, spare * information) * 2)
+        out[1] = max(information - degrees / (2 * spare), 0.0)
         # The first features must carry most of the dependence for their slope to speak for it.
         linear = -math.log1p(-(slope**2) / matrix[0, 0] ** 2) / 2
         out[4] = math.copysign(1.0, slope) if 2 * linear > information else 0.0
@@ -277,11 +282,14 @@ def run_tests(
     query = scratch.lists[2]
     for at in range(len(queries)):
         query[0] = row_filter = counts.filter_of[queries[at, -1]]
-        size, counted = 1, False
+        size, counted = 1, True
         for member in queries[at]:
             if member >= 0:
                 query[size] = member
-                size, counted = size + 1, counted or moments.counted[member]
+                size, counted = size + 1, counted and moments.counted[member]
+        x, y = query[size - 2], query[size - 1]
+        if moments.counted[x] and moments.counted[y] and moments.absorbed[x] + moments.absorbed[y]:
+            counted = True  # learned features hold nothing of other counted columns
         if statistic != FISHER_Z and (counted or statistic != CALIBRATED):
             members = query[int(row_filter < 0) : size]
             _test_counts(counts, scratch, statistic, full, members, out[at])

@@ -48,7 +48,6 @@ class CompiledTest:
         self._local = threading.local()
         # The last element answers for the -1s that pad a query.
         self._featured = np.append(~self.families.counted & dataset.active, False)
-        self._binned = np.append(dataset.binned, False)
         # An indicator stands for the rarer of two states, which may be the lower.
         binary = (dataset.states[: len(dataset.kinds)] == 2) * (2 * dataset.levels[:, 1] - 1)
         self._orientation = np.where(dataset.ordered, 1, binary)
@@ -83,11 +82,7 @@ class CompiledTest:
     def needs_rows(self, queries: np.ndarray) -> np.ndarray:
         """Whether each query's full test includes the regression."""
         needed = np.full(len(queries), self.dataset.design.weighted)
-        if self.name != "fisherz":
-            needed |= self._featured[queries].any(axis=1) | self._binned[queries[:, :-2]].any(
-                axis=1
-            )
-        return needed
+        return needed if self.name == "fisherz" else needed | self._featured[queries].any(axis=1)
 
     def _each(
         self,
@@ -111,25 +106,24 @@ class CompiledTest:
 
     def _confirm(self, query: list[int], outcome: np.ndarray) -> None:
         """Take the larger of the two p-values. A strong dependence shows in a sample of rows."""
-        dataset, first = self.dataset, Outcome(*outcome)
-        by_features = self._binned[query[:-2]].any() or self._featured[query].any()
-        if not by_features and (p_value := regression.weighted_pearson(dataset, query)) is not None:
+        families, first, (*given, x, y) = self.families, Outcome(*outcome), query
+        by_features = self._featured[query].any()
+        if (
+            not by_features
+            and (p_value := regression.weighted_pearson(families, query)) is not None
+        ):
             outcome[P_VALUE] = max(first.p_value, p_value)
             return
-        rows = max(_MIN_SAMPLE, _DECISIVE / max(first.strength, 1e-12))
-        found = (
-            regression.covariance_test(self.families, query, int(rows))
-            if 2 * rows < len(dataset.design.counts)
-            else None
-        )
+        rows, found = max(_MIN_SAMPLE, _DECISIVE / max(first.strength, 1e-12)), None
+        if 2 * rows < len(self.dataset.examples):
+            found = regression.covariance_test(families, query, int(rows))
         if found is None or found[P_VALUE] > _CONCLUSIVE:
-            found = regression.covariance_test(self.families, query)
+            found = regression.covariance_test(families, query)
             outcome[ROWS] = found[ROWS]
-        outcome[P_VALUE] = max(first.p_value, found[P_VALUE])
+        moderated = families.moderators(x, y, given)  # which no sum of features can see
+        outcome[P_VALUE] = found[P_VALUE] if moderated else max(first.p_value, found[P_VALUE])
         if by_features:
-            lines = (
-                not self.families.counted[query].any()
-                and self.families.moments.scored[query[-2:]].prod() == 1
-            )
-            outcome[STRENGTH] = first.strength if lines else found[STRENGTH]
+            learned = x in families.curves or y in families.curves
+            lines = families.moments.scored[[x, y]].prod() == 1
+            outcome[STRENGTH] = first.strength if lines or learned else found[STRENGTH]
             outcome[DEGENERATE], outcome[SIGN] = found[DEGENERATE], found[SIGN]

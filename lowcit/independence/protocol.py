@@ -82,6 +82,11 @@ class TestCache:
         asked = self.ask_all([node for node in query if node >= 0] for query in queries.tolist())
         return np.array(asked, float).reshape(-1, len(Outcome._fields))
 
+    def forget(self) -> None:
+        """Drop a built-in test's answers, once it has learned to see more."""
+        if self.test.compiled:
+            self._outcomes.clear()
+
     def count(self, order: int, tests: int) -> None:
         if tests and order > self.counted_order:
             self.tests_by_order[order] += tests

@@ -1,12 +1,13 @@
 """A table with its test and its knowledge, after the tests of order 0 and 1."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from lowcit.data import Dataset
 from lowcit.families import Families
-from lowcit.graphs.knowledge import make_rules, read_knowledge
+from lowcit.graphs.knowledge import Rules, make_rules, read_knowledge
 from lowcit.independence.low_order import run_likely_tests, run_marginal_tests
 from lowcit.independence.protocol import CITest, TestCache
 from lowcit.independence.refinement import Setting, separator_costs
@@ -45,9 +46,15 @@ class Problem:
         self.low_order = found = run_marginal_tests(self.tests, wanted, set_share)
         read = len(dataset.design.counts) and not options.paper
         self.derived = find_derived(families, found, self.rules) if read else {}
+        sums = [set(relation) for relation in dataset.linear_relations if options.score]
+        self.totals = [
+            n for n, parts in self.derived.items() if any({n, *parts} == s for s in sums)
+        ]
+        """The derived columns that may be causes, since a sum can act where no part does."""
         for node, sources in self.derived.items():
             active[node] = False
-            found.leave_out(node, keeping=sources)
+            if node not in self.totals:
+                found.leave_out(node, keeping=sources)
         if whole_table:
             run_whole_table(self.tests, found, active, int(min(options.highest_order, 1)))
         elif options.highest_order > 0:
@@ -55,6 +62,30 @@ class Problem:
         cost = separator_costs(dataset.states[: len(labels)])
         known = self.tests, found, self.rules, active, cost
         self.setting = Setting(*known, options.alpha, options.highest_order)
+
+    def with_totals(self, rules: Rules) -> tuple[Rules, np.ndarray]:
+        """The rules and the active columns of a search in which each total has just its parts."""
+        if not self.totals:
+            return rules, self.active
+        allowed, required, active = rules.allowed.copy(), list(rules.required), self.active.copy()
+        for total in self.totals:
+            required[total], active[total], allowed[:, total] = self.derived[total], True, False
+            allowed[required[total], total] = True
+        return replace(rules, allowed=allowed, required=required), active
+
+    def causal_totals(self, parents: list[list[int]]) -> np.ndarray:
+        """Whether each column is a total with children that are not derived."""
+        causal = np.zeros(len(parents), bool)
+        for child, family in enumerate(parents if self.totals else ()):
+            causal[[p for p in family if p in self.totals and child not in self.derived]] = True
+        return causal
+
+    def leave_out_totals(self, parents: list[list[int]]) -> None:
+        """Keep only those that turned out to be causes in the prior graph, and among the active."""
+        self.active |= self.causal_totals(parents)
+        for total in self.totals:
+            children = [child for child, family in enumerate(parents) if total in family]
+            self.low_order.leave_out(total, keeping=self.derived[total] + children)
 
     def _check_limits(self, whole_table: bool) -> None:
         labels, outside = self.dataset.labels, self.options.test.make_ask is not None

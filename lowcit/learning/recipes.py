@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lowcit.data import Dataset
-from lowcit.data._layout import Counts
-from lowcit.families.likelihood import Likelihood
 from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.graphs.orderings import Found, Genetics
 from lowcit.independence.decisions import Decision, Reason, pair
@@ -15,22 +13,15 @@ from lowcit.independence.protocol import CITest
 from lowcit.independence.refinement import Refiner
 from lowcit.learning.options import Options
 from lowcit.learning.problem import Problem
+from lowcit.learning.proposing import Proposer
 from lowcit.paper.ordering import StatementFitness, polish, search_by_statements
 from lowcit.paper.refinement import PaperRefiner
-from lowcit.scores.choice import OutsideScore
-from lowcit.scores.protocol import Score
-from lowcit.search.imputation import Imputer, strongest_forest
 from lowcit.search.ordering import OrderSearch
 from lowcit.search.pruning import Pruner
 
 _PATIENCE = 100
-_IMPUTATIONS = 4
-_PRUNINGS = 3
-_MAX_SEARCHED_ROWS = 15_000
-"""A table with over twice so many distinct rows to count is searched on growing samples."""
-_GROWTH = 8
-_OUTSIDERS, _MIN_RELATED = 300_000, 0.05
-"""About so many pairs are tried as lost arrows: those of the smallest marginal p-values."""
+_PRUNINGS, _INTERACTION_ROUNDS = 3, 2
+_SPARSER = 0.85
 
 
 @dataclass(frozen=True)
@@ -61,55 +52,75 @@ def solve(
     return _by_score(Problem(dataset, options, False, test), rng, genetics)
 
 
-def search_by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) -> OrderSearch:
-    """The genetic search, from the prior graph."""
-    dataset, found, options = problem.dataset, problem.low_order, problem.options
-    ties = np.where(found.adjacent, np.nan_to_num(found.strength) + 1e-12, 0)
-    related = ~(found.p_value > max(_OUTSIDERS / ties.size, _MIN_RELATED))
-    known = ties, related, problem.rules, problem.active, rng, options.workers
-    if options.score is not None and options.score.make is not None:
-        local, cases = options.score.make(dataset), float(dataset.design.mass.sum())
-        score = OutsideScore(local, dataset.labels, options.penalty, cases)
-        search = OrderSearch(score, *known)
-        search.evolve(genetics)
-        return search
-
-    def likelihood(counts: Counts) -> Score:
-        return Likelihood(counts, problem.families.moments, options.penalty)
-
-    counted, sample = problem.families.counted & problem.active, dataset
-    if counted.any() and len(dataset.design.counts) > 2 * _MAX_SEARCHED_ROWS:
-        sample = dataset.sampled(_MAX_SEARCHED_ROWS, rng)
-    incomplete = (dataset.counts.incomplete[: len(counted)] & counted).any()
-    if incomplete:
-        imputer = Imputer(sample, counted, problem.derived, rng)
-        search = OrderSearch(
-            likelihood(imputer.redraw(strongest_forest(ties * np.outer(counted, counted)))), *known
-        )
-        for _ in range(_IMPUTATIONS):
-            search.evolve(replace(genetics, generations=1))
-            search.use(likelihood(imputer.redraw(search.parents)))
-    else:
-        search = OrderSearch(likelihood(sample.counts), *known)
-    search.evolve(genetics)
-    while sample is not dataset:
-        size = _GROWTH * int(sample.design.counts.sum())
-        sample = dataset if 2 * size > len(dataset.design.counts) else dataset.sampled(size, rng)
-        counts = sample.counts
-        if incomplete:
-            counts = Imputer(sample, counted, problem.derived, rng).redraw(search.parents)
-        search.refine(likelihood(counts))
-    return search
-
-
 def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) -> Structure:
-    """The score orders and proposes, the tests confirm, and the search mends what they remove."""
-    search, setting = search_by_score(problem, rng, genetics), problem.setting
+    """The score orders and proposes, and the tests confirm.
+
+    Where categories set the slopes of measurements, the score's one Gaussian can fit so badly that
+    it pays for arrows to turn others round. The ordering with the categories first is then tried
+    too, and wins if it needs clearly fewer arrows.
+    """
+    proposer = Proposer(problem, problem.rules, rng, genetics)
+    structure, rules, measured = (
+        _propose_and_confirm(proposer),
+        problem.rules,
+        problem.dataset.binned,
+    )
+    mixed = (0 < measured[list(found.members)].sum() < 3 for found in proposer.interactions)
+    if rules.order is None and any(mixed):
+        backwards = np.outer(measured, ~measured) & rules.allowed & rules.allowed.T
+        for tail, head in rules.required_arrows:
+            backwards[tail, head] = False
+        narrowed = replace(rules, allowed=rules.allowed & ~backwards)
+        interactions = list(problem.families.interactions)
+        rival = _propose_and_confirm(Proposer(problem, narrowed, rng, genetics))
+        as_rich = len(problem.families.interactions) >= len(interactions)
+        if as_rich and len(rival.losses) <= _SPARSER * len(structure.losses):
+            # No graph with one of these arrows reversed was weighed.
+            for tail, head in rival.losses:
+                if backwards[head, tail]:
+                    rival.losses[tail, head] = rival.losses[tail, head][0], 0.0
+            structure = rival
+        else:
+            problem.families.interactions[:] = interactions
+    problem.leave_out_totals(structure.refiner.parents)
+    assert isinstance(structure.refiner, Pruner)
+    structure.refiner.explain_absent()
+    _hang_derived(problem, structure.refiner)
+    return structure
+
+
+def _propose_and_confirm(proposer: Proposer) -> Structure:
+    """First with sums alone, and then with the products that those leave out.
+
+    Products should add no arrows but their own. If they do, they only stood in for a misfit.
+    """
+    problem, interactions = proposer.problem, proposer.problem.families.interactions
+    interactions.clear()
+    structure = _confirm(problem, proposer.run())
+    for _ in range(_INTERACTION_ROUNDS):
+        graph, known = structure.refiner, len(interactions)
+        if (search := proposer.with_interactions(graph.order, graph.parents)) is None:
+            break
+        needed = {pair(found.child, p) for found in interactions for p in (found.a, found.b)}
+        needed |= {pair(*arrow) for arrow in structure.losses}
+        rival = _confirm(problem, search)
+        if len(rival.losses) > len(needed):
+            del interactions[known:]
+            break
+        structure = rival
+    return structure
+
+
+def _confirm(problem: Problem, search: OrderSearch) -> Structure:
+    """Test the proposed arrows, and let the search mend what the tests remove."""
     # Another test may see what the score cannot, but the built-in ones would only overfit.
     repair = not problem.tests.test.compiled and _has_p_values(problem)
     removed: dict[tuple[int, int], Decision] = {}
     for left in reversed(range(_PRUNINGS)):
         losses, parents = search.weigh(), search.parents
+        setting = replace(problem.setting, active=problem.active | problem.causal_totals(parents))
+        parents = [[] if node in problem.derived else family for node, family in enumerate(parents)]
+        losses = {arrow: loss for arrow, loss in losses.items() if arrow[1] not in problem.derived}
         order = problem.rules.order or problem.rules.comply(search.order, arrows_of(parents))
         pruner = Pruner(setting, _with_derived(problem, order, parents)).run(parents, repair)
         denied = [pair(*arrow) for arrow in losses if arrow[0] not in pruner.parents[arrow[1]]]
@@ -125,8 +136,6 @@ def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
         losses |= {
             (tail, head): (gain, 0.0) for (head, tail), gain in zip(added, gains, strict=True)
         }
-    pruner.explain_absent()
-    _hang_derived(problem, pruner)
     history = search.history + [search.fitness] * (search.fitness != search.history[-1])
     assert problem.options.score is not None
     name = problem.options.score.name

@@ -11,8 +11,9 @@ import pytest
 import lowcit
 from lowcit.data import read_dataset
 from lowcit.families import Families
-from lowcit.families._score_kernels import CURVE_VARIANCE, FEW_CELLS
-from lowcit.families.likelihood import CELL_COST, Likelihood
+from lowcit.families._feature_kernels import CURVE_VARIANCE
+from lowcit.families._table_kernels import CELL_COST, FEW_CELLS
+from lowcit.families.likelihood import Likelihood
 from lowcit.pgmpy import standard_network
 from lowcit.scores.calls import IMPOSSIBLE, NAT, PythonScore
 from tests import naive
@@ -24,7 +25,7 @@ FAMILIES = [(0, (1,)), (2, (0, 1)), (4, (3,)), (3, (0, 2, 4)), (1, (0, 2, 3, 4))
 
 def compiled_score(dataset, penalty=1.0):
     """The score of a numbered family, in nats, as the search calls it."""
-    likelihood = Likelihood(dataset.counts, Families.of(dataset).moments, penalty)
+    likelihood = Likelihood(Families.of(dataset), dataset.counts, {}, penalty)
 
     @functools.cache
     def score(node, parents):

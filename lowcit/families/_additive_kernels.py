@@ -1,0 +1,144 @@
+"""The score of a category whose counted parents' effects add up, on the scale of log-odds.
+
+A table needs a row of chances for each joint state of the parents. This multinomial logistic model
+needs one for each state of each, so it can afford ten parents.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lowcit.data._count_kernels import STATE_BITS, STATE_MASK, tabulate
+from lowcit.data._layout import Counts, Scratch
+from lowcit.support.jit import inner_kernel
+
+MAX_ADDITIVE_PARENTS = 16
+_MAX_STRATA, _MAX_CHANCES, _MAX_EFFECTS = 2**12, 2**20, 2**14
+_SWEEPS, _TOLERANCE = 16, 0.05
+_PRIOR_CASES = 0.01
+"""Keeps a state that was never seen beside a parent's from having an infinite effect."""
+
+
+class AdditiveScratch(NamedTuple):
+    strata: np.ndarray
+    """[member, stratum]: the parents' states."""
+    sizes: np.ndarray
+    chances: np.ndarray
+    """For each stratum, the fitted chance of each state of the child."""
+    margins: np.ndarray
+    """Observed and expected counts, and effects, by parent, its state and the child's."""
+
+    @classmethod
+    def empty(cls) -> "AdditiveScratch":
+        return cls(
+            np.empty((MAX_ADDITIVE_PARENTS + 1, _MAX_STRATA), np.uint16),
+            np.empty(_MAX_STRATA, np.int64),
+            np.empty(_MAX_CHANCES),
+            np.empty((3, _MAX_EFFECTS)),
+        )
+
+
+@inner_kernel
+def count_effects(counts: Counts, family: np.ndarray) -> int:
+    """The model's free parameters. The child comes last."""
+    effects = 1
+    for parent in family[:-1]:
+        effects += counts.states[parent] - 1
+    return effects * (counts.states[family[-1]] - 1)
+
+
+@inner_kernel
+def fit_additive(
+    counts: Counts, scratch: Scratch, work: AdditiveScratch, family: np.ndarray
+) -> float:
+    """The greatest log-likelihood, or -inf if there is no room to find it.
+
+    The child comes last, and a filter may come first. No other cell may be missing.
+    """
+    states, effects, cells = counts.states[family[-1]], 0, 1.0
+    for parent in family[:-1]:
+        effects, cells = effects + counts.states[parent] * states, cells * counts.states[parent]
+    rows, observed = len(counts.weights), work.margins[0]
+    tabled = cells <= _MAX_STRATA and cells * states < min(len(scratch.dense), _MAX_CHANCES)
+    if effects > _MAX_EFFECTS or not (tabled or rows * states <= _MAX_CHANCES):
+        return -math.inf
+    for at in range(effects):
+        observed[at] = 0.0
+    if not tabled:  # each row is a stratum
+        sizes, row_filter, start = scratch.counts, counts.filter_of[family[-1]], 0
+        for row in range(rows):
+            kept = row_filter < 0 or counts.codes[row_filter, row] == 0
+            sizes[row] = counts.weights[row] * kept
+        for parent in family[:-1]:
+            for row in range(rows):
+                state = min(counts.codes[parent, row], counts.states[parent] - 1)
+                observed[start + state * states + counts.codes[family[-1], row]] += sizes[row]
+            start += counts.states[parent] * states
+        return _scale(counts, work, family, counts.codes, family, sizes[:rows])
+    strata, last, places = -1, -1, scratch.lists[3]
+    for cell in range(tabulate(counts, scratch, family)):
+        key, start = scratch.keys[cell], effects
+        if key >> STATE_BITS != last:
+            strata, last = strata + 1, key >> STATE_BITS
+            work.sizes[strata], number = 0, last >> STATE_BITS
+            work.strata[len(family) - 2, strata] = last & STATE_MASK
+            for at in range(len(family) - 3, -1, -1):
+                work.strata[at, strata] = number % counts.states[family[at]]
+                number //= counts.states[family[at]]
+        work.sizes[strata] += scratch.counts[cell]
+        for at in range(len(family) - 2, -1, -1):
+            start, places[at] = start - counts.states[family[at]] * states, at
+            place = start + work.strata[at, strata] * states + (key & STATE_MASK)
+            observed[place] += scratch.counts[cell]
+    return _scale(counts, work, family, work.strata, places, work.sizes[: strata + 1])
+
+
+@inner_kernel
+def _scale(
+    counts: Counts,
+    work: AdditiveScratch,
+    family: np.ndarray,
+    codes: np.ndarray,
+    places: np.ndarray,
+    sizes: np.ndarray,
+) -> float:
+    """Iterative proportional fitting. `codes[places[at]]` has each stratum's state of a parent."""
+    observed, ratios, effects = work.margins[0], work.margins[1], work.margins[2]
+    chances, states, prior = work.chances, np.uint64(counts.states[family[-1]]), _PRIOR_CASES
+    for at in range(len(sizes) * counts.states[family[-1]]):
+        chances[at] = 1.0
+    for sweep in range(_SWEEPS):
+        start, gain = np.uint64(0), 0.0
+        for at in range(len(family) - 1):
+            top, column = np.uint64(counts.states[family[at]] - 1), codes[places[at]]
+            end = start + (top + np.uint64(1)) * states
+            for place in range(start, end):
+                ratios[place] = 0.0
+            for stratum in range(np.uint64(len(sizes))):
+                first, total = stratum * states, 0.0
+                for state in range(states):
+                    total += chances[first + state]
+                share, row = sizes[stratum] / total, start + min(column[stratum], top) * states
+                for state in range(states):
+                    ratios[row + state] += share * chances[first + state]
+            for place in range(start, end):
+                gain += (observed[place] - ratios[place]) ** 2 / (ratios[place] + prior) / 2
+                ratios[place] = (observed[place] + prior) / (ratios[place] + prior)
+                effects[place] = ratios[place] * (effects[place] if sweep else 1.0)
+            for stratum in range(np.uint64(len(sizes))):
+                first, row = stratum * states, start + min(column[stratum], top) * states
+                for state in range(states):
+                    chances[first + state] *= ratios[row + state]
+            start = end
+        if gain * counts.unit < _TOLERANCE:
+            break
+    likelihood = 0.0
+    for place in range(start):
+        likelihood += observed[place] * math.log(effects[place]) if observed[place] else 0.0
+    for stratum in range(np.uint64(len(sizes))):
+        total = 0.0
+        for state in range(states):
+            total += chances[stratum * states + state]
+        likelihood -= sizes[stratum] * math.log(total)
+    return likelihood * counts.unit

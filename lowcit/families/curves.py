@@ -1,0 +1,171 @@
+"""Features that are learned from the rows: the mean of another column in each fine group.
+
+For a measurement the groups are narrow bins, and such a curve follows a threshold or a peak that
+no cubic can. For a category of many states they are its states, and a few such features hold all
+that it says of the measurements.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from lowcit.data import Dataset
+from lowcit.data._layout import MISSING
+from lowcit.data.measurements import MAX_INDICATORS, Measurement
+from lowcit.data.pilot import Pilot
+
+_MAX_BINS, _MAX_CURVES = 256, 6
+_LEVEL = 0.01
+_LEAST_SHARE = 0.03
+"""Of what the groups explain. Cubics leave a tenth of a step, and far less of a smooth bend."""
+_LEAST_NOISE = 0.02
+"""A column that is nearly a function of this one would show every ripple of that function."""
+
+
+class Curves(NamedTuple):
+    groups: np.ndarray
+    """Each row's group, from 1 on; 0 where the cell is missing."""
+    means: np.ndarray
+    """[feature, group]"""
+
+    def features(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.means.take(self.groups[rows], axis=1)
+
+
+def count_fine_bins(cases: float) -> int:
+    """What b bins leave of a step fakes about cases / b**2 nats, which this keeps small."""
+    return min(max(round(math.sqrt(cases) / 2), 8), _MAX_BINS)
+
+
+def learn_steps(
+    dataset: Dataset, pilot: Pilot, measurements: dict[int, Measurement]
+) -> dict[int, Curves]:
+    """For each measurement that needs them, the curves that its cubics cannot hold."""
+    owners, found = pilot.leads[0], {}
+    level = _LEVEL / len(owners) ** 2
+    for node, cells in pilot.measurements.items():
+        if cells.distinct <= cells.width + 1 or len(pilot.nodes) < 2:
+            continue
+        groups = _fine_groups(cells, pilot.cases)
+        shares, sums = np.bincount(groups, pilot.shares), pilot.group_sums(groups)
+        smooth = _Smooth(cells, groups, pilot.shares, measurements[node].values[pilot.rows])
+        rough, explained = smooth.split(sums, shares)
+        statistics = pilot.cases * (rough**2).sum(axis=0) * (owners != node)
+        # The pilot's rows are a sample, so all the rows may show what they only leave open.
+        possible = statistics - smooth.degrees + 2 * math.sqrt(2 * smooth.degrees)
+        growth = pilot.all_cases / pilot.cases
+        needed = chdtri(max(smooth.degrees, 1) * math.sqrt(growth), level)
+        if not smooth.degrees or possible.max() * growth < needed:
+            continue
+        priority = np.where(owners == node, -np.inf, statistics + pilot.cases**0.5 * explained)
+        targets = (-priority).argsort(kind="stable")[: min(2 * _MAX_CURVES, (owners != node).sum())]
+        cells, mass = measurements[node], dataset.design.mass
+        groups = _fine_groups(cells, pilot.all_cases)
+        sums, shares = _group_sums(dataset, pilot, measurements, groups, targets)
+        smooth = _Smooth(cells, groups, mass, cells.values)
+        rough, explained = smooth.split(sums, shares)
+        material = (rough**2).sum(axis=0) * np.maximum(
+            1 - explained, _LEAST_NOISE
+        ) > _LEAST_SHARE * explained
+        rough *= math.sqrt(pilot.all_cases) * material
+        # Each curve brings about as much noise to the next as that one has of its own.
+        threshold = chdtri(max(smooth.degrees, 1), level) + smooth.degrees
+        if chosen := _most_varied(rough, _MAX_CURVES, threshold):
+            found[node] = _curves(groups, sums[:, chosen], shares)
+    return found
+
+
+def learn_effects(
+    dataset: Dataset,
+    pilot: Pilot,
+    measurements: dict[int, Measurement],
+    featured: np.ndarray,
+    node: int,
+    width: int,
+) -> Curves:
+    """For a category, the means of the `featured` columns that differ most among its states.
+
+    Its states from `width` on are rare, and share a group.
+    """
+    codes = dataset.codes[node]
+    groups = np.where(codes == MISSING, 0, np.minimum(codes, width) + 1).astype(np.uint16)
+    targets = featured[pilot.leads[0]].nonzero()[0]
+    if len(targets) > MAX_INDICATORS:
+        between = pilot.between(groups[pilot.rows])[targets]
+        targets = targets[(-between).argsort(kind="stable")[: 2 * MAX_INDICATORS]]
+    sums, shares = _group_sums(dataset, pilot, measurements, groups, targets)
+    spread = sums[1:] / np.sqrt(np.maximum(shares[1:, None], 1e-300))
+    chosen = _most_varied(spread, min(MAX_INDICATORS, width), 1e-12) or [0]
+    return _curves(groups, sums[:, chosen], shares)
+
+
+class _Smooth:
+    """A measurement's first feature and the cubics of its rank, as their means in its groups."""
+
+    def __init__(
+        self, cells: Measurement, groups: np.ndarray, mass: np.ndarray, lead: np.ndarray
+    ) -> None:
+        sizes = np.maximum(np.bincount(groups, mass)[1:], 1e-300)
+        lead, ranks = (np.bincount(groups, mass * x)[1:] / sizes for x in (lead, cells.ranks))
+        roots = np.sqrt(sizes / sizes.sum()) if len(sizes) else sizes
+        terms = np.array([roots, roots * lead, roots * ranks**2, roots * ranks**3]).T
+        self.basis = np.linalg.qr(terms)[0]
+        self.degrees = max(int((sizes > 1e-300).sum()) - terms.shape[1], 0)
+
+    def split(self, sums: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[group, target] of what the smooth curves leave, in units of each target's noise.
+
+        Also the share of each target that the groups explain.
+        """
+        spread = sums[1:] / np.sqrt(np.maximum(shares[1:, None], 1e-300))
+        explained = (spread**2).sum(axis=0)
+        rough = spread - self.basis @ (self.basis.T @ spread)
+        return rough / np.sqrt(np.maximum(1 - explained, _LEAST_NOISE)), explained
+
+
+def _fine_groups(cells: Measurement, cases: float) -> np.ndarray:
+    """From 1 on, with 0 for missing cells. Values that are few enough each get their own."""
+    count = count_fine_bins(cases)
+    count *= 4 if cells.distinct <= 2 * count else 1
+    return cells.bins(count) + np.uint16(1)
+
+
+def _group_sums(
+    dataset: Dataset,
+    pilot: Pilot,
+    measurements: dict[int, Measurement],
+    groups: np.ndarray,
+    targets: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `Pilot.group_sums`, for some leading features and on all the rows; and the shares."""
+    (owners, _), sums, groups = pilot.leads, [], groups.astype(np.intp)
+    shares = dataset.design.mass / dataset.design.size
+    for target in targets.tolist():
+        if (owner := owners[target]) in measurements:
+            values = measurements[owner].values
+        else:
+            codes, state = dataset.codes[owner], 1 + target - owners.searchsorted(owner)
+            values = np.where(codes == MISSING, np.nan, codes == state)
+        weights = shares
+        if dataset.counts.incomplete[owner]:
+            weights, values = shares * np.isfinite(values), np.nan_to_num(values)
+        weighted = weights * (centred := values - weights @ values / (weights.sum() or 1))
+        sums.append(np.bincount(groups, weighted) / math.sqrt(weighted @ centred or 1))
+    return np.array(sums).T, np.bincount(groups, shares)
+
+
+def _most_varied(spread: np.ndarray, most: int, threshold: float) -> list[int]:
+    """The targets whose sum of squares passes the threshold once the earlier ones are taken out."""
+    chosen: list[int] = []
+    while len(chosen) < most and (squares := (spread**2).sum(axis=0)).max() > threshold:
+        chosen.append(best := int(squares.argmax()))
+        spread = spread - np.outer(spread[:, best], spread[:, best] @ spread / squares[best])
+    return chosen
+
+
+def _curves(groups: np.ndarray, sums: np.ndarray, shares: np.ndarray) -> Curves:
+    means = sums.T / np.maximum(shares, 1e-300)
+    means[:, 0] = np.nan
+    return Curves(groups, means)
