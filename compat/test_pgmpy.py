@@ -184,7 +184,7 @@ def test_a_fitted_network_equals_pgmpys_own_and_answers_queries():
     result = lowcit.learn(frame)
     ours = result.to_pgmpy(frame, prior=None)
     theirs = DiscreteBayesianNetwork(result.to_pgmpy()).fit(frame)
-    assert isinstance(ours, DiscreteBayesianNetwork)
+    assert type(ours) is DiscreteBayesianNetwork
     assert ours.check_model()
     assert all(ours.get_cpds(node) == theirs.get_cpds(node) for node in frame)
     answer = VariableElimination(ours).query(["D"], {"C": "yes"}, show_progress=False)

@@ -9,7 +9,7 @@ import numpy as np
 from lowcit.data import as_frame, label_key
 from lowcit.data.bins import Bins
 from lowcit.data.columns import Column, read_columns
-from lowcit.networks.discrete import DiscreteFit, as_codes, fit_tables
+from lowcit.networks.discrete import MAX_TABLE_CELLS, DiscreteFit, as_codes, fit_tables
 from lowcit.networks.gaussian import GaussianFit, fit_gaussian
 from lowcit.networks.linearity import nonlinear_arrows
 from lowcit.networks.mixed import MixedFit, MixedFitter
@@ -30,7 +30,8 @@ def fit_network(
     )
     model: DiscreteFit | GaussianFit | MixedFit
     structure, values = arrange(dag, codings, table.columns)
-    if units:
+    largest = max(structure.cells(structure.family(node)) for node in structure.order)
+    if units or largest > MAX_TABLE_CELLS:
         ordered = [is_ordered(codings[label]) for label in structure.nodes]
         fitter = MixedFitter(structure, ordered, values, table.rows)
         model = fit_gaussian(structure, values, table.rows) if fitter.gaussian else fitter.finish()

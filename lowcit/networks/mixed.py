@@ -104,9 +104,9 @@ class MixedFit:
     def binned(self, codings: Mapping[Hashable, Coding]) -> DiscreteFit:
         """Tables that are fitted to rows drawn from this network."""
         labels, drawn = self.structure.nodes, self.particles.simulate(_SIMULATED_ROWS).T
-        for label, scale, cells in zip(labels, self.scales, drawn, strict=True):
-            if isinstance(bins := codings[label], Bins):
-                cells[:] = bins.cuts.searchsorted(scale.original(cells))
+        for node, label in enumerate(labels):
+            if isinstance(bins := codings[label], Bins) and not self.structure.sizes[node]:
+                drawn[node] = bins.cuts.searchsorted(self.scales[node].original(drawn[node]))
         rows = Design(np.ones(_SIMULATED_ROWS), None, {})
         return fit_tables(self.structure, codings, drawn.astype(np.int32), rows)
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lowcit.networks._particle_kernels import Model, Scratch, Task, sample
+from lowcit.networks._family_kernels import Model
+from lowcit.networks._particle_kernels import Scratch, Task, sample
 from lowcit.networks.families import MAX_COMPONENTS, MAX_PILES, Family, Measured
 from lowcit.networks.structure import Structure
 from lowcit.networks.terms import Term

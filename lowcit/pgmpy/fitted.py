@@ -4,8 +4,10 @@ from collections.abc import Hashable
 from typing import Any
 
 import networkx as nx
+import numpy as np
 from pgmpy.factors.continuous import LinearGaussianCPD
 from pgmpy.factors.discrete import TabularCPD
+from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from lowcit.networks import Schema
 from lowcit.networks.discrete import DiscreteFit
@@ -14,6 +16,11 @@ from lowcit.networks.gaussian import GaussianFit
 from lowcit.networks.schema import Reader
 from lowcit.pgmpy.exported import DiscreteNetwork, GaussianNetwork
 from lowcit.pgmpy.graphs import to_model
+from lowcit.pgmpy.spelling import spell
+
+_LEAST_SIZE, _MOST_SIZE = 0.03, 30
+"""pgmpy rounds covariances to eight decimals, and SciPy refuses those that are far apart. So it
+serves spreads that are not below the first, nor further apart than the two."""
 
 
 def to_network(dag: nx.DiGraph, schema: Schema, data: Any, **options: Any) -> Any:
@@ -24,12 +31,25 @@ def to_network(dag: nx.DiGraph, schema: Schema, data: Any, **options: Any) -> An
 
 
 def export(dag: nx.DiGraph, fit: DiscreteFit | GaussianFit, reader: Reader) -> Any:
+    """pgmpy's own class where that will do, so that a pickle of it needs no lowcit."""
+    kind: type
+    if isinstance(fit, GaussianFit):
+        sizes = np.concatenate([fit.scale, fit.scale * fit.noise])
+        plain = (
+            set(reader.codings.values()) == {"number"}
+            and sizes.min() / max(sizes.max() / _MOST_SIZE, 1) > _LEAST_SIZE
+        )
+        kind, cpds = LinearGaussianBayesianNetwork if plain else GaussianNetwork, _linear_cpds(fit)
+    else:
+        states = {label: coding.names for label, coding in fit.codings.items()}
+        written = {n: n for n in states}, {n: list(map(str, names)) for n, names in states.items()}
+        plain = spell(states) == written  # which no bin is
+        kind, cpds = DiscreteBayesianNetwork if plain else DiscreteNetwork, _tabular_cpds(fit)
     fitted = fitted_dag(dag, fit.structure)
-    kind: type = GaussianNetwork if isinstance(fit, GaussianFit) else DiscreteNetwork
-    cpds = _linear_cpds(fit) if isinstance(fit, GaussianFit) else _tabular_cpds(fit)
     network, by_node = to_model(fitted, kind), {cpd.variable: cpd for cpd in cpds}
     network.cpds = [by_node[node] for node in fitted]  # add_cpds takes quadratic time
-    network.reader = reader
+    if not plain:
+        network.reader = reader
     return network
 
 

@@ -248,3 +248,11 @@ def test_new_rows_are_read_as_the_learned_ones_were():
             for n, t in zip(networks, (written, meant), strict=True)
         ]
         assert answers[0].equals(answers[1])
+
+
+def test_a_family_too_large_for_a_table_keeps_its_parents():
+    factors = pd.DataFrame(np.random.default_rng(0).integers(2, size=(2 * ROWS, 30)))
+    risk = expit((factors - 0.5).sum(axis=1) / 2)
+    network = fit(factors.assign(y=risk > CHANCE), [(factor, "y") for factor in factors])
+    assert network.dag.in_degree("y") == 30
+    assert rms(network.predict_proba(factors, "y")[True] - risk) < 0.04
