@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
-from timing import learn  # isort: skip
+from timing import learn, timed  # isort: skip
 
+import dense
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from suites import SEEDS, SUITES
 
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning import learning, recipes
+from lowcit.search import breeding, ordering
 from lowcit.search.ordering import OrderSearch
 from lowcit.search.pruning import Pruner
 
@@ -34,16 +36,16 @@ def _with(*patches: Any, **options: Any) -> Learner:
     return learner
 
 
-def _genetics(**settings: Any) -> Learner:
-    return _with(mock.patch.object(learning, "Genetics", partial(Genetics, **settings)))
+def _genetics(*patches: Any, **settings: Any) -> Learner:
+    return _with(*patches, mock.patch.object(learning, "Genetics", partial(Genetics, **settings)))
 
 
 def _from_all_pairs(
-    score: Any, associations: np.ndarray, related: np.ndarray, *rest: Any
+    score: Any, associations: np.ndarray, related: np.ndarray, *others: Any
 ) -> OrderSearch:
     """Every pair is as likely a candidate as any other."""
     shuffled = np.random.default_rng(0).random(associations.shape)
-    return OrderSearch(score, shuffled + shuffled.T, np.ones_like(related), *rest)
+    return OrderSearch(score, shuffled + shuffled.T, np.ones_like(related), *others)
 
 
 def _confirm_all(pruner: Pruner, proposals: list[list[int]]) -> set[int]:
@@ -92,7 +94,38 @@ def stages() -> str:
     return report.markdown(["Summed SHD", *chosen, f"The {len(small)} small tables"], rows)
 
 
-PARTS = report.by_name(stages)
+def _alone(sweeps: int) -> Learner:
+    """One ordering has no rival to show where the table is hard, so all of it is annealed."""
+    return _genetics(
+        mock.patch.object(ordering, "find_disputed", lambda climber, _: np.arange(climber.nodes)),
+        mock.patch.object(ordering, "cross_orderings", lambda *_: None),
+        mock.patch.object(breeding, "_SWEEPS", sweeps),
+        population=1,
+    )
+
+
+OPERATORS: dict[str, Learner] = {
+    "The default": _with(),
+    "No crossover": _genetics(crossover=0.0),
+    "No mutation": _genetics(mutation=0.0),
+    "Neither: the best of 10 climbs": _genetics(population=10, crossover=0.0, mutation=0.0),
+    "One ordering, with reversals": _genetics(population=1),
+    "One ordering, with reversals and long annealing": _alone(24),
+}
+
+
+def operators() -> str:
+    """The genetic operators on dense linear tables, against searches that take about as long."""
+    cases, rows = dense.linear_cases(dense.DENSE), []
+    learn(cases[0].frame)
+    for name, learner in OPERATORS.items():
+        graphs, seconds = zip(*(timed(learner, case.frame) for case in cases), strict=True)
+        errors = sum(case.shd(graph) for case, graph in zip(cases, graphs, strict=True))
+        rows.append([name, errors, sum(seconds)])
+    return report.markdown([f"{len(cases)} dense tables", "Summed SHD", "Seconds"], rows)
+
+
+PARTS = report.by_name(stages, operators)
 
 if __name__ == "__main__":
     report.main(PARTS, __doc__)

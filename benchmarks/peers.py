@@ -22,6 +22,7 @@ from unittest import mock
 
 from timing import timed  # isort: skip
 
+import flopsearch
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -92,6 +93,20 @@ def _pyagrum(method: str, frame: pd.DataFrame) -> Found:
     getattr(learner, method)()
     dag, seconds = timed(learner.learnDAG)
     return [(learner.nameFromId(a), learner.nameFromId(b)) for a, b in dag.arcs()], seconds
+
+
+def pyagrum_from_frame(frame: pd.DataFrame) -> Any:
+    """Hill climbing with the reading of the table, whose cells must be words."""
+    learner = pyagrum.BNLearner(frame)
+    learner.setNumberOfThreads(1)
+    learner.useGreedyHillClimbing()
+    return learner.learnDAG()
+
+
+def flop(frame: pd.DataFrame, restarts: int) -> Found:
+    """With the penalty that its authors suggest."""
+    matrix, seconds = timed(flopsearch.flop, frame.to_numpy(), 2.0, restarts=restarts)
+    return [(frame.columns[a], frame.columns[b]) for a, b in np.argwhere(matrix)], seconds
 
 
 def _is_text(cells: pd.Series) -> bool:

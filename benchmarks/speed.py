@@ -1,9 +1,10 @@
-"""Speed and memory, each beside a peer or the first release. Run it on a quiet machine.
+"""Speed and memory, each beside a peer or the last release. Run it on a quiet machine.
 
 Times are CPU seconds on one thread, after compiling, unless the row says otherwise. lowcit's
-include reading the table and making `result.dag`; a peer's are those of its search alone.
+include reading the table and making `result.dag`; a peer's are those of its search alone,
+except on the networks from papers, where reading is much of the work for both.
 
-The first release is unpacked from git, unless LOWCIT_RELEASED names a folder that holds it.
+The last release is unpacked from git, unless LOWCIT_RELEASED names a folder that holds it.
 """
 
 import atexit
@@ -40,7 +41,7 @@ import lowcit
 from lowcit.learning.options import Options
 from lowcit.learning.problem import Problem
 
-RELEASE = "a045e4a"
+RELEASE = "e7c9ec8"
 RACED = "child insurance water alarm hailfinder hepar2 win95pts andes".split()
 FASTEST = ["bnlearn mmhc", "pyAgrum hill climbing"]
 _PROJECT = Path(__file__).resolve().parents[1]
@@ -67,14 +68,14 @@ def _in_new_process(code: Path, jobs: list[Job], **variables: str) -> list[Simpl
         file.flush()
         command = [sys.executable, str(Path(__file__).with_name("worker.py")), file.name]
         subprocess.run(command, env=os.environ | {"PYTHONPATH": str(code)} | variables, check=True)
-        return [SimpleNamespace(**own) for own in pickle.loads(Path(file.name).read_bytes())]
+        return [SimpleNamespace(**run) for run in pickle.loads(Path(file.name).read_bytes())]
 
 
 def _warm(code: Path, *jobs: Job) -> list[SimpleNamespace]:
     """The jobs after a corner of the first has loaded the kernels; again, if any was compiled."""
     corner = "learn", jobs[0][1].iloc[:10_000, :20].copy(), {}
     found = _in_new_process(code, [corner, *jobs])
-    if any(own.compiled for own in found):
+    if any(run.compiled for run in found):
         found = _in_new_process(code, [corner, *jobs])
     return found[1:]
 
@@ -100,9 +101,9 @@ def _peer_seconds(name: str, frame: pd.DataFrame) -> float:
 
 def _race(ours: float, theirs: float, whose: str, notes: Iterable[str] = ("", "")) -> tuple:
     """The last three cells of a row."""
-    own, other = notes
+    our_note, their_note = notes
     ratio = f"{figure(theirs / ours)} times faster"
-    return f"{ours:.3g} s{own}", f"{whose}: {theirs:.3g} s{other}", ratio
+    return f"{ours:.3g} s{our_note}", f"{whose}: {theirs:.3g} s{their_note}", ratio
 
 
 def _shd(case: Case, arcs: Iterable[tuple[str, str]]) -> str:
@@ -122,7 +123,7 @@ def networks() -> str:
         times[name] = [statistics.mean(map(way, frames)) for way in ways]
     ratios = times.loc[FASTEST].min() / times.loc["lowcit"]
     rows = [
-        [name, *(f"{own:.3f}" for own in row), f"{statistics.geometric_mean(row):.3f}"]
+        [name, *(f"{time:.3f}" for time in row), f"{statistics.geometric_mean(row):.3f}"]
         for name, row in times.iterrows()
     ]
     last = ["The faster peer over lowcit", *ratios, statistics.geometric_mean(ratios)]
@@ -134,7 +135,8 @@ def papers() -> Rows:
     for size in (1_000, 10_000):
         frames = [_sample(name, size) for name in BNREP]
         ours = np.array([_seconds(frame) for frame in frames])
-        theirs = np.array([_peer_seconds(FASTEST[1], frame) for frame in frames])
+        words = [frame.loc[:, frame.nunique() > 1].astype(str).radd("s") for frame in frames]
+        theirs = np.array([median_seconds(partial(peers.pyagrum_from_frame, w), 3) for w in words])
         mean = statistics.geometric_mean(theirs / ours)
         *cells, ratio = _race(ours.sum(), theirs.sum(), FASTEST[1])
         each = f"; geometric mean {figure(mean)}, ahead on {(ours < theirs).sum()}"
@@ -158,8 +160,8 @@ def mixed(nodes: int = 100) -> Rows:
 def columns(nodes: int = 1_000) -> Rows:
     case = _sparse(nodes)
     (new,), (old,) = (_warm(code, ("learn", case.frame, {})) for code in (_PROJECT, _released()))
-    notes = (f", {own.gigabytes:.2f} GB{_shd(case, own.arcs)}" for own in (new, old))
-    yield f"{nodes:,} columns", *_race(new.seconds, old.seconds, "first release", notes)
+    notes = (f", {run.gigabytes:.2f} GB{_shd(case, run.arcs)}" for run in (new, old))
+    yield f"{nodes:,} columns", *_race(new.seconds, old.seconds, "last release", notes)
 
 
 @_part
@@ -175,9 +177,9 @@ def rows(size: int = 1_000_000) -> Rows:
     case = _sparse(50, size, (2, 6))
     job, tenth = ("learn", case.frame, {}), ("learn", case.frame.head(size // 10), {})
     (small, new), (old,) = _warm(_PROJECT, tenth, job), _warm(_released(), job)
-    notes = (_shd(case, own.arcs) for own in (new, old))
+    notes = (f", {run.gigabytes:.2f} GB{_shd(case, run.arcs)}" for run in (new, old))
     title = f"{size:,} rows of 50 discrete columns"
-    yield title, *_race(new.seconds, old.seconds, "first release", notes)
+    yield title, *_race(new.seconds, old.seconds, "last release", notes)
     growth = f"{figure(new.seconds / small.seconds)} times as long"
     beside = f"a tenth of them: {small.seconds:.3g} s"
     yield "The same, for growth with the rows", f"{new.seconds:.3g} s", beside, growth
@@ -190,7 +192,7 @@ def memory(size: int = 1_000_000) -> Rows:
     yield (
         f"{size:,} rows of 50 continuous columns ({frame.size * 8 / 1e9:.1f} GB), peak memory",
         f"{new.gigabytes:.2f} GB, {new.seconds:.3g} s",
-        f"first release: {old.gigabytes:.2f} GB, {old.seconds:.3g} s",
+        f"last release: {old.gigabytes:.2f} GB, {old.seconds:.3g} s",
         f"{new.gigabytes / old.gigabytes:.2f} of the memory",
     )
 
@@ -218,12 +220,12 @@ def compiling() -> Rows:
     for code in (_PROJECT, _released()):
         with tempfile.TemporaryDirectory() as empty:
             found = _in_new_process(code, jobs * 2, NUMBA_CACHE_DIR=empty)
-        cold, warm = np.reshape([own.seconds for own in found], (2, -1))
+        cold, warm = np.reshape([run.seconds for run in found], (2, -1))
         waits.append(cold - warm)
     new, old = waits
-    yield "Compiling before the first result", *_race(new[0], old[0], "first release")
+    yield "Compiling before the first result", *_race(new[0], old[0], "last release")
     later = "Compiling later, for continuous columns, missing cells and the paper's variant"
-    yield later, *_race(new[1:].sum(), old[1:].sum(), "first release")
+    yield later, *_race(new[1:].sum(), old[1:].sum(), "last release")
 
 
 @_part
@@ -249,14 +251,38 @@ def _in_words(codes: pd.DataFrame) -> pd.DataFrame:
 
 
 @_part
+def collinear(rows: int = 372, nodes: int = 109) -> Rows:
+    """Indices that drift together, as in economic records, with a row each or shared by several."""
+    rng = np.random.default_rng(SEEDS[0])
+    sparse = _seconds(linear_gaussian(nodes, 3, rows, SEEDS[0])[1], 1)
+    for dates in (rows, rows // 5):
+        drifts = rng.normal(0.3, 1, (dates, 4)).cumsum(axis=0) @ rng.random((4, nodes))
+        drifts += 0.2 * rng.normal(size=drifts.shape).cumsum(axis=0)
+        indices = np.exp(drifts / drifts.std(axis=0))[rng.permutation(rows) % dates]
+        frame = pd.DataFrame(indices).assign(price=indices[:, 0] + rng.normal(size=rows))
+        ours = _seconds(frame, 1)
+        yield (
+            f"{rows} rows of {nodes} nearly collinear indices, from {dates} dates",
+            f"{ours:.3g} s",
+            f"a sparse graph: {sparse:.3g} s",
+            f"{figure(ours / sparse)} times as long",
+        )
+
+
+@_part
 def knowledge(blocks: int = 10, size: int = 30) -> Rows:
     parts = [random_network(size, (2, 4), seed).sample(10_000, seed) for seed in range(blocks)]
     parts = [part.add_prefix(f"{at}") for at, part in enumerate(parts)]
     frame = pd.concat(parts, axis="columns")
     across = itertools.starmap(itertools.product, itertools.permutations(parts, 2))
-    known = {"knowledge": lowcit.Knowledge(forbidden=list(itertools.chain.from_iterable(across)))}
-    ours, theirs = (_seconds(frame, **options) for options in (known, {}))
-    notes = (f", {learn(frame, **own).tests_by_order[0]:,} pairs tested" for own in (known, {}))
+    forbidding = {
+        "knowledge": lowcit.Knowledge(forbidden=list(itertools.chain.from_iterable(across)))
+    }
+    ours, theirs = (_seconds(frame, **options) for options in (forbidding, {}))
+    notes = (
+        f", {learn(frame, **options).tests_by_order[0]:,} pairs tested"
+        for options in (forbidding, {})
+    )
     title = f"{frame.shape[1]} columns, with all pairs between {blocks} groups forbidden"
     yield title, *_race(ours, theirs, "no knowledge", notes)
 
@@ -266,7 +292,7 @@ def stability(resamples: int = 200) -> Rows:
     job = "stability", _sample("alarm"), {"resamples": resamples}
     (new,), (old,) = (_warm(code, job) for code in (_PROJECT, _released()))
     title = f"`stability`, {resamples} resamples of ALARM"
-    yield title, *_race(new.seconds, old.seconds, "first release")
+    yield title, *_race(new.seconds, old.seconds, "last release")
 
 
 @_part
@@ -295,7 +321,7 @@ def low_order(nodes: int = 200) -> Rows:
 
 PARTS = report.by_name(
     *(networks, papers, mixed, columns, wide, rows, memory, threads, compiling),
-    *(questionnaire, knowledge, stability, low_order),
+    *(questionnaire, collinear, knowledge, stability, low_order),
 )
 
 if __name__ == "__main__":
