@@ -17,7 +17,7 @@ import report
 from suites import SEEDS, SUITES
 
 from lowcit.graphs.orderings import Genetics
-from lowcit.learning import learning, recipes
+from lowcit.learning import learning, proposing
 from lowcit.search import breeding, ordering
 from lowcit.search.ordering import OrderSearch
 from lowcit.search.pruning import Pruner
@@ -56,7 +56,7 @@ def _confirm_all(pruner: Pruner, proposals: list[list[int]]) -> set[int]:
 LEARNERS: dict[str, Learner] = {
     "The default": _with(),
     "No prior graph: candidates at random": _with(
-        mock.patch.object(recipes, "OrderSearch", _from_all_pairs)
+        mock.patch.object(proposing, "OrderSearch", _from_all_pairs)
     ),
     "Only the prior graph: no lost pair returns": _with(
         mock.patch.object(OrderSearch, "widen", return_value=False)

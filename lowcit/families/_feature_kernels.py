@@ -6,13 +6,14 @@ import numpy as np
 
 from lowcit.data._layout import MAX_FEATURES, Moments, Scratch
 from lowcit.families._moment_kernels import factor, gather
+from lowcit.scores.calls import NAT
 from lowcit.support.jit import inlined_kernel, inner_kernel
 
 CURVE_VARIANCE = 0.3
 """The prior variance of all the partial correlations of two columns but their first, together."""
 
 
-@inner_kernel
+@inlined_kernel
 def count_degrees(moments: Moments, a: int, b: int, width_a: int, width_b: int) -> int:
     """Those of two columns' dependence. Learned features bring those that their learning took."""
     learned = moments.absorbed[a] * moments.leads[b] + moments.absorbed[b] * moments.leads[a]
@@ -25,6 +26,20 @@ def _cost_of_effects(count: int, cases: float) -> float:
     ratio = cases * CURVE_VARIANCE / count
     by_chance = -cases / 2 * math.log1p(-min(count / cases, 0.99))
     return by_chance * (1 + 1 / ratio) * math.log1p(ratio)
+
+
+@inlined_kernel
+def cost_of_pair(
+    moments: Moments, a: int, b: int, cases: float, first: float, penalty: float, arrow: int
+) -> int:
+    """Of two columns' covariances, in fixed point. `first` is that of one, in nats."""
+    i, j = np.uint64(a), np.uint64(b)
+    degrees = count_degrees(moments, i, j, moments.scored[i], moments.scored[j])
+    cost = first + _cost_of_effects(degrees - 1, cases) if degrees > 1 else first
+    if len(moments.observed):
+        # Filled cells add no evidence, but the likelihood counts them as if they did.
+        return int((cost * penalty * NAT + arrow) / moments.observed[i, j]) - arrow
+    return int(cost * penalty * NAT)
 
 
 @inlined_kernel
@@ -50,20 +65,15 @@ def score_features(
     given: int,
     layer: int,
     penalty: float,
-    arrow: float,
+    arrow: int,
 ) -> float:
     """The log-likelihood of the members' features given the first few, less its cost."""
     features, cases, size, start, cost = scratch.lists[4], moments.cases[layer], 0, 0, 0.0
-    first, most = math.log1p(cases) / 2, min(MAX_FEATURES, cases / 2)
+    first, most, pairs = math.log1p(cases) / 2, min(MAX_FEATURES, cases / 2), 0
     for at in range(len(members)):
-        member, width = members[at], moments.scored[members[at]]
+        member = members[at]
         for other in members[: at * (at >= given)]:
-            degrees = count_degrees(moments, member, other, width, moments.scored[other])
-            pair = first + _cost_of_effects(degrees - 1, cases) if degrees > 1 else first
-            if len(moments.observed):
-                # Filled cells add no evidence, but the likelihood counts them as if they did.
-                pair = (pair + arrow) / moments.observed[member, other] - arrow
-            cost += pair
+            pairs += cost_of_pair(moments, member, other, cases, first, penalty, arrow)
         size = _list_features(moments, member, features, size)
         if size > (most if at else MAX_FEATURES):
             return -math.inf
@@ -95,4 +105,5 @@ def score_features(
         gather(moments.covariance[layer], terms[: count + whole - size], scratch.matrix)
         log_determinant = -factor(scratch.matrix, count + whole - size, count)
     gather(moments.covariance[layer], features[:whole], scratch.matrix)
-    return -cases / 2 * (log_determinant + factor(scratch.matrix, whole, start)) - penalty * cost
+    log_determinant += factor(scratch.matrix, whole, start)
+    return -cases / 2 * log_determinant - penalty * cost - pairs / NAT

@@ -38,13 +38,15 @@ class Context(NamedTuple):
     """Rows of (key ^ F, F), which threads share: a torn row matches no key."""
     additive_strata: np.ndarray
     """The most joint states that each column's parents may have in an additive model."""
+    featured: int | None
+    """None if every column is counted, by which the score of features is not compiled."""
     penalty: float
     arrow_cost: int
     counted_arrow_cost: int
 
 
 @inner_kernel
-def _score_set(context: Context, members: np.ndarray, counted: int) -> int:
+def _score_set(context: Context, members: np.ndarray, counted: int, featured: int | None) -> int:
     """F of the members that follow the filter in `members`, of which the counted ones come first.
 
     It is that of their table alone if `counted` is all of them, and else that of the features.
@@ -59,12 +61,13 @@ def _score_set(context: Context, members: np.ndarray, counted: int) -> int:
         return value
     if len(members) == 1:
         return 0
+    nats = -math.inf
     if counted == len(members) - 1:
         table = members[int(row_filter < 0) :]
         nats = score_table(context.counts, context.scratch, table, context.penalty)
-    else:
+    elif featured is not None:
         moments, penalty = context.moments, context.penalty
-        layer, arrow = layer_of(moments, row_filter), context.arrow_cost / NAT / penalty
+        layer, arrow = layer_of(moments, row_filter), context.arrow_cost
         nats = score_features(moments, context.scratch, members[1:], counted, layer, penalty, arrow)
     value = IMPOSSIBLE if nats == -math.inf else math.floor(nats * NAT + 0.5)
     cache[row, 0], cache[row, 1] = numba.int64(key) ^ value, value
@@ -96,9 +99,9 @@ def _score_counted(context: Context, node: int, members: np.ndarray) -> int:
         family[at], strata = members[at], strata * (counts.states[members[at]] if at else 1)
     family[-1], family, best = node, family[int(row_filter < 0) :], IMPOSSIBLE
     if size < 2 or strata <= counts.total * counts.unit:
-        best = -_score_set(context, members[:-1], size)
+        best = -_score_set(context, members[:-1], size, context.featured)
         _insert(members, node, context.moments.counted)
-        best += _score_set(context, members, size + 1)
+        best += _score_set(context, members, size + 1, context.featured)
     effects, cells = count_effects(counts, family), strata * (counts.states[node] - 1)
     cost = context.penalty * (CELL_COST * effects + ADDITIVE_COST)
     # The table's further cells gain half a nat each by chance, so a small one cannot lose.
@@ -131,7 +134,7 @@ def score_family(pointer: Any, node: int, parents: Any, size: int) -> int:
         ):
             score += row[4]
     if counted < size:
-        of_parents = _score_set(context, members[: size + 1], counted)
+        of_parents = _score_set(context, members[: size + 1], counted, context.featured)
         if of_parents == IMPOSSIBLE:
             return IMPOSSIBLE
         score -= of_parents
@@ -142,5 +145,5 @@ def score_family(pointer: Any, node: int, parents: Any, size: int) -> int:
         score, counted = score + _score_counted(context, node, table), counted + 1
     if counted <= size:
         _insert(members[: size + 2], node, is_counted)
-        score += _score_set(context, members[: size + 2], counted)
+        score += _score_set(context, members[: size + 2], counted, context.featured)
     return score if score > IMPOSSIBLE // 2 else IMPOSSIBLE

@@ -1,9 +1,11 @@
 """The built-in score."""
 
+import copy
 import ctypes
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,20 @@ import numpy as np
 from lowcit.data._layout import Counts, Scratch
 from lowcit.data.counts import seconds_per_count
 from lowcit.families._additive_kernels import AdditiveScratch
+from lowcit.families._flip_kernels import FlipContext, score_flips
+from lowcit.families._scan_kernels import ScanContext, scan_table
 from lowcit.families._score_kernels import Context, score_family
 from lowcit.families.families import Families
+from lowcit.families.nesting import discount_nested
 from lowcit.scores.calls import NAT, PythonScore, bind, new_cache
 from lowcit.scores.protocol import Score
 
 COUNTED_ARROW_COST = 2.0
 """What an arrow between counted columns costs besides; one between features pays BIC's."""
+_PRIOR_ARROWS, _LEAST_CHANGE = 5, 0.5
+"""A change of under so many nats in an arrow's cost is not worth searching again for."""
+_LONG_SCAN = 0.02
+"""The seconds below which a scan is not worth compiling a kernel for."""
 _FEW_ROWS, _FURTHER_STRATA = 100, 16
 _DOUBT = 5
 """The nats by which causes may seem to be children, and still get their chance."""
@@ -26,7 +35,8 @@ _DOUBT = 5
 class Likelihood(Score):
     """A penalised likelihood: multinomial for counted columns, Gaussian for the others' features.
 
-    An arrow also costs the logarithm of the number of columns, which is what naming its tail takes.
+    An arrow also costs the logarithm of the number of columns, which is what naming its tail takes,
+    or less in a dense graph.
     `counts` may be those of a sample of the rows, or of a table whose missing cells were filled.
     """
 
@@ -39,14 +49,18 @@ class Likelihood(Score):
     ) -> None:
         moments, nodes = families.moments_with_products(), len(families.counted)
         self.seconds = seconds_per_count(counts) * 3 if moments.counted.any() else 1e-6
+        if len(moments.cases) and not families.dataset.linear:
+            moments = discount_nested(moments, families.measurements, families.dataset.design.mass)
         sampled = counts.total * counts.unit / families.dataset.design.size
-        self._counts = counts
+        self._counts, widths = counts, moments.scored[:nodes][~moments.counted[:nodes]]
+        self.width = max(float(widths.mean()), 1.0) if len(widths) else 1.0
         self._moments = (
             moments._replace(cases=moments.cases * sampled) if sampled < 0.99 else moments
         )
         self._shared: dict[str, Any] = {
             "cache": new_cache(nodes),
             "additive_strata": (strata := np.zeros(nodes)),
+            "featured": len(moments.cases) or None,
             "penalty": float(penalty),
             "arrow_cost": round(NAT * penalty * math.log(nodes)),
             "counted_arrow_cost": round(NAT * penalty * COUNTED_ARROW_COST),
@@ -65,10 +79,47 @@ class Likelihood(Score):
         members = (ctypes.c_int64 * len(parents))(*parents)
         return PythonScore(address)(context, node, members, len(parents))
 
+    def expecting(self, arrows: int) -> Score:
+        """An arrow costs the log-odds against one between a given ordered pair.
+
+        They start as the number of columns, with the weight of a few arrows, and follow the graph.
+        """
+        nodes, penalty = len(self._moments.counted), self._shared["penalty"]
+        odds = (nodes * (nodes - 1 + _PRIOR_ARROWS) - 2 * arrows) / (arrows + _PRIOR_ARROWS)
+        arrow_cost = round(NAT * penalty * math.log(max(odds, 1)))
+        if arrow_cost > self._shared["arrow_cost"] - _LEAST_CHANGE * penalty * NAT:
+            return self
+        denser = copy.copy(self)
+        denser._shared = self._shared | {"arrow_cost": arrow_cost}
+        if len(self._moments.observed):  # then F holds some of that cost
+            denser._shared["cache"] = new_cache(nodes)
+        denser._local = threading.local()
+        return denser
+
     def bind(self) -> tuple[int, int]:
-        if not hasattr(self._local, "bound"):
+        def context() -> Context:
             scratch = Scratch.of(self._counts), AdditiveScratch.empty()
-            context = Context(self._counts, self._moments, *scratch, **self._shared)
-            self._local.bound = *bind(score_family, context), context
-        address, memory, _ = self._local.bound
-        return address, memory.ctypes.data
+            return Context(self._counts, self._moments, *scratch, **self._shared)
+
+        return self._bound(score_family, context)
+
+    def bind_bulk(self, pairs: int = 0) -> tuple[np.ndarray, int, int] | None:
+        counts, counted = self._counts, self._moments.counted
+        penalty, arrow_cost = self._shared["penalty"], self._shared["arrow_cost"]
+        if not counted.all():
+            context = partial(FlipContext.of, self._moments, counts.filter_of, penalty, arrow_cost)
+            return ~counted, *self._bound(score_flips, context)
+        if pairs * self.seconds < _LONG_SCAN:
+            return None
+        arrow_cost += self._shared["counted_arrow_cost"]
+        plain = (self._shared["additive_strata"] == 0) & (counts.filter_of[: len(counted)] < 0)
+        return plain, *self._bound(scan_table, partial(ScanContext.of, counts, penalty, arrow_cost))
+
+    def _bound(self, function: Any, make_context: Callable[[], Any]) -> tuple[int, int]:
+        """The addresses of a function and of its context, which is made once for each thread."""
+        bound = vars(self._local)
+        if function.__name__ not in bound:
+            context = make_context()
+            address, memory = bind(function, context)
+            bound[function.__name__] = address, memory.ctypes.data, memory, context
+        return bound[function.__name__][:2]

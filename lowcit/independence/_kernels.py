@@ -272,12 +272,14 @@ def run_tests(
     scratch: Scratch,
     statistic: int,
     full: bool,
+    featured: bool | None,
     queries: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """The first five fields of each query's `Outcome`.
 
     Unless `full`, a table of counts gets no sign, and its information is not adjusted for chance.
+    `featured` is None if there are no features, by which their test is not compiled.
     """
     query = scratch.lists[2]
     for at in range(len(queries)):
@@ -293,7 +295,7 @@ def run_tests(
         if statistic != FISHER_Z and (counted or statistic != CALIBRATED):
             members = query[int(row_filter < 0) : size]
             _test_counts(counts, scratch, statistic, full, members, out[at])
-        else:
+        elif featured is not None:
             layer = layer_of(moments, row_filter)
             _test_moments(moments, scratch, statistic, layer, query[1:size], out[at])
 

@@ -59,11 +59,12 @@ class CompiledTest:
         outcomes = np.empty((len(queries), len(Outcome._fields)))
         counts, moments = self.dataset.counts, self.families.moments
         statistic = STATISTICS[self.name]
+        has_features = statistic == _kernels.FISHER_Z or not moments.counted.all() or None
 
         def run_span(span: tuple[int, int]) -> None:
             if not hasattr(self._local, "scratch"):
                 self._local.scratch = Scratch.of(counts)
-            known = counts, moments, self._local.scratch, statistic, not screening
+            known = counts, moments, self._local.scratch, statistic, not screening, has_features
             _kernels.run_tests(*known, queries[slice(*span)], outcomes[slice(*span)])
 
         cost = seconds_per_count(counts) if self.families.counted.any() else 2e-6

@@ -23,6 +23,8 @@ _IMPUTATIONS = 4
 _MAX_SEARCHED_ROWS = 15_000
 """A table with over twice so many distinct rows to count is searched on growing samples."""
 _GROWTH = 8
+_CHANCE_NEIGHBOURS = 0.1
+"""For each column. In a wide table, chance alone would give most columns additive causes."""
 _NON_CANDIDATES, _MIN_RELATED = 300_000, 0.05
 """About so many pairs are tried as lost arrows: those of the smallest marginal p-values."""
 
@@ -37,7 +39,8 @@ class Proposer:
         self.rules, self.active = problem.with_totals(rules)
         found, self.counted = problem.low_order, problem.families.counted & problem.active
         self.associations = np.where(found.adjacent, np.nan_to_num(found.strength) + 1e-12, 0)
-        self.causes = find_causes(found.separator, found.adjacent, self.counted)
+        beyond_chance = found.adjacent & ~(found.p_value > _CHANCE_NEIGHBOURS / len(self.counted))
+        self.causes = find_causes(found.separator, beyond_chance, self.counted)
         self.interactions: list[Interaction] = []
         """All that were tried."""
 

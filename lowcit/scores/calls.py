@@ -45,7 +45,7 @@ def bind(function: Callable[..., int], context: tuple[Any, ...]) -> tuple[int, n
         _interpreted[memory.ctypes.data] = function, context
         weakref.finalize(memory, _interpreted.pop, memory.ctypes.data)
         return 0, memory
-    store = _storer(type(context))
+    store = _storer(tuple(map(type, context)))
     store(memory, context)
     # Finding a context's type is slow, and there is seldom more than one.
     kind = store.signatures[0][1] if len(store.signatures) == 1 else numba.typeof(context)
@@ -77,8 +77,8 @@ def _write(_typing: Any, memory: Any, value: Any) -> Any:
 
 
 @cache
-def _storer(_class: type) -> Any:
-    """A kernel for each class of context, so that its one signature tells the context's type."""
+def _storer(_fields: tuple[type, ...]) -> Any:
+    """A kernel for each form of context, so that its one signature tells the context's type."""
 
     def store(memory: np.ndarray, context: tuple[Any, ...]) -> None:
         _write(memory, context)

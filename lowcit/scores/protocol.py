@@ -68,8 +68,11 @@ class Score:
         """The addresses of the function and of its context, for this thread."""
         raise NotImplementedError
 
-    def bind_bulk(self) -> tuple[np.ndarray, int, int] | None:
-        """The nodes whose families a second function scores with their flips, and its addresses."""
+    def bind_bulk(self, pairs: int = 0) -> tuple[np.ndarray, int, int] | None:
+        """The nodes whose families a second function scores with their flips, and its addresses.
+
+        For a scan of so many `pairs`, the function need only give the gains of additions.
+        """
         return None
 
     def expecting(self, arrows: int) -> "Score":

@@ -272,6 +272,9 @@ def improve(
         fate, head, slot = trials[at, 0], trials[at, 1], trials[at, 2]
         if space.effort[0] <= 0 and not len(losses):
             break
+        if space.effort[0] <= 0 and fate == REVERSED:
+            losses[fate, head, slot] = 0  # a direction that was never tried is not known
+            continue
         if fate == HEATED:
             _move(space, individual, head, slot)
             continue

@@ -23,6 +23,8 @@ _MIX = np.array([0x1E3779B97F4A7C15, 0x3F58476D1CE4E5B9, 0x14D049BB133111EB])
 
 def find_disputed(climber: Climber, members: list[np.ndarray]) -> np.ndarray:
     """The nodes whose neighbours are not the same in all the members."""
+    if total_of(members[0]) == total_of(members[-1]):
+        return np.empty(0, np.int64)
     size, edges = climber.nodes, []
     for member in members:
         tails, heads, _ = climber.candidates.arrows(member[PARENTS])

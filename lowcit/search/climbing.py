@@ -25,7 +25,6 @@ from lowcit.search._kernels import (
 )
 from lowcit.search._parent_kernels import SLOTS, Space, new_flip_cache
 from lowcit.search.candidates import Candidates
-from lowcit.support.jit import new_seed
 from lowcit.support.workers import Workers
 
 _EFFORT_PER_NODE, _LEAST_NODES = 10**7, 100
@@ -37,7 +36,8 @@ _MOVES_PER_TRIAL = 6
 """What a trial has not mended in so many moves it seldom mends in more."""
 _FAMILIES_PER_MOVE, _SECONDS_PER_STEP = 30, 0.2
 """Rough costs, by which the work is cut into steps that Ctrl-C can come between."""
-_PARTS, _TRIALS_PER_PART = 4, 50
+_ONE_THREAD = Workers()
+_PARTS, _TRIALS_PER_PART = 4, 25
 _NO_TRIALS, _NO_LOSSES = np.empty((0, 3), np.int64), np.empty((0, 0, 0), np.int64)
 
 
@@ -106,12 +106,10 @@ class Climber:
         if not jobs:
             return
         shares = np.full((len(jobs), 1), self.effort // len(jobs))
-        steps = [
-            self._steps(job, new_seed(self.rng), share)
-            for job, share in zip(jobs, shares, strict=True)
-        ]
+        seeds = self.rng.bit_generator.random_raw((len(jobs), 1))
+        steps = list(map(self._steps, jobs, seeds, shares))
         small = self.nodes * self.score.seconds < 1e-4
-        (Workers() if small else self.workers).drive(steps)
+        (_ONE_THREAD if small else self.workers).drive(steps)
         self.effort = int(shares.sum())
 
     def space(self, seed: np.ndarray, effort: np.ndarray) -> Space:

@@ -212,7 +212,7 @@ class OrderSearch:
         for left in reversed(range(1 if spent else _WEIGHINGS)):
             if (self.population[0][PARENTS] == self._weighed).all():
                 break
-            if self.widen(scanning=False):
+            if not spent and self.widen(scanning=False):
                 self._climber.climb(self.population)
             self._weigh_changed(frozen=not left or self._climber.effort <= 0)
         tails, heads, slots = self.candidates.arrows(self.population[0][PARENTS])
@@ -234,6 +234,8 @@ class OrderSearch:
 
         def run_span(span: tuple[int, int]) -> None:
             space = self._climber.space(np.zeros(1, np.uint64), np.zeros(1, np.int64))
+            if bulk := self.score.bind_bulk(len(pairs)):
+                space = space._replace(in_bulk=bulk[0], bulk_function=bulk[1], bulk_context=bulk[2])
             scan(space, masks, pairs[slice(*span)], gains[slice(*span)])
             self.score.check()
 
@@ -248,6 +250,8 @@ class OrderSearch:
     def _breed(self, genetics: Genetics) -> bool:
         """One generation; whether the members disagreed before they were crossed."""
         climber, members = self._climber, self.population
+        if climber.effort <= 0:
+            return False
         if self.score.expecting(arrows := count_arrows(members[0])) is not self.score:
             self._arrows = arrows
             self.use(self.score)
@@ -267,13 +271,14 @@ class OrderSearch:
 
     def _weigh_changed(self, frozen: bool) -> None:
         best = self.population[0]
+        best[AWAKE] = 0  # or a climb that was cut short would go on, to arrows with no trial
         tails, heads, slots = self.candidates.arrows(best[PARENTS])
         changed = best[PARENTS] != self._weighed
         changed[tails[changed[heads]]] = True
         due = changed[heads] | changed[tails]
         heads, slots, self._weighed = heads[due], slots[due], best[PARENTS].copy()
         self._losses[:, heads, slots] = _UNKNOWN
-        fates = (DROPPED,) if self._climber.fixed else (REVERSED, DROPPED)
+        fates = (DROPPED,) if self._climber.fixed else (DROPPED, REVERSED)
         trials = np.vstack([trials_of(fate, heads, slots) for fate in fates])
         jobs = [
             job._replace(losses=self._losses.copy(), frozen=frozen) for job in split(best, trials)

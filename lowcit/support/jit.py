@@ -7,10 +7,12 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NativeLowering
 from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 from lowcit.support.kernel_cache import open_cache
+from lowcit.support.lowering import LeanLowering
 
 LEAN = {"error_model": "numpy", "_nrt": False}
 """Options for code that allocates nothing, and so is spared reference counting on every array."""
@@ -20,6 +22,16 @@ INTERPRETED = bool(numba.config.DISABLE_JIT)
 
 class Pipeline(Compiler):
     """Pauses the garbage collector, whose rounds would take a seventh of the time to compile."""
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        if not self.state.flags.nrt:
+            pipeline.passes = [
+                (LeanLowering if step is NativeLowering else step, label)
+                for step, label in pipeline.passes
+            ]
+            pipeline.finalize()
+        return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
         collecting = gc.isenabled()

@@ -82,6 +82,6 @@ class Workers:
 
 
 def spans(count: int, seconds_each: float) -> list[tuple[int, int]]:
-    """Cut range(count) into tasks of about 20 ms, given a rough cost of one item."""
-    step = max(1, int(0.02 / max(seconds_each, 1e-9)))
+    """Cut range(count) into tasks of about 5 ms, given a rough cost of one item."""
+    step = max(1, int(0.005 / max(seconds_each, 1e-9)))
     return [(start, min(start + step, count)) for start in range(0, count, step)]
