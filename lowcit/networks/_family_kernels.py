@@ -215,5 +215,5 @@ def shift_through(
         sums[component] = math.log(numbers[at] / numbers[at + 2]) - normal**2 / 2
     normalise(sums, count)
     at = start + 3 * pick(sums, count, uniform(seed))
-    level = 1 / (1 + math.exp((numbers[at + 1] - noise) / numbers[at + 2] / _REACH))
+    level = (1 + math.tanh((noise - numbers[at + 1]) / numbers[at + 2] / _REACH / 2)) / 2
     return min(max(level * (1 + int(CANDIDATES * numbers[at])) % 1, 1e-12), 1 - 1e-12)

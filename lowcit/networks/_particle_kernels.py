@@ -162,7 +162,7 @@ def _filter(
             shift, level = (shift + 0.6180339887) % 1 * (1 - 2e-9) + 1e-9, (level + step) % 1
             count = propose(model, node, cells, candidates, CANDIDATES, shift)
             gain = _weigh(model, scratch, node, cells, count, node)
-            weights[particle] = math.log(weights[particle]) + gain
+            weights[particle] = math.log(weights[particle] + 1e-300) + gain
             cells[node] = candidates[0, pick(candidates[1], count, level)]
         score += normalise(weights, many)
     if target < 0:
