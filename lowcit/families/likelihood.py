@@ -23,8 +23,8 @@ from lowcit.scores.protocol import Score
 
 COUNTED_ARROW_COST = 2.0
 """What an arrow between counted columns costs besides; one between features pays BIC's."""
-_PRIOR_ARROWS, _LEAST_CHANGE = 5, 0.5
-"""A change of under so many nats in an arrow's cost is not worth searching again for."""
+_PRIOR_ARROWS, _LEAST_DISCOUNT, _LEAST_CHANGE = 5, 1.0, 0.25
+"""In nats. A sparse graph keeps its cost, and a small change is not worth searching again for."""
 _LONG_SCAN = 0.02
 """The seconds below which a scan is not worth compiling a kernel for."""
 _FEW_ROWS, _FURTHER_STRATA = 100, 16
@@ -86,11 +86,11 @@ class Likelihood(Score):
         """
         nodes, penalty = len(self._moments.counted), self._shared["penalty"]
         odds = (nodes * (nodes - 1 + _PRIOR_ARROWS) - 2 * arrows) / (arrows + _PRIOR_ARROWS)
-        arrow_cost = round(NAT * penalty * math.log(max(odds, 1)))
-        if arrow_cost > self._shared["arrow_cost"] - _LEAST_CHANGE * penalty * NAT:
+        nats, now = math.log(max(odds, 1)), self._shared["arrow_cost"] / NAT / penalty
+        if nats > min(math.log(nodes) - _LEAST_DISCOUNT, now - _LEAST_CHANGE):
             return self
         denser = copy.copy(self)
-        denser._shared = self._shared | {"arrow_cost": arrow_cost}
+        denser._shared = self._shared | {"arrow_cost": round(NAT * penalty * nats)}
         if len(self._moments.observed):  # then F holds some of that cost
             denser._shared["cache"] = new_cache(nodes)
         denser._local = threading.local()
