@@ -73,6 +73,11 @@ class Likelihood(Score):
             strata[node] = _FURTHER_STRATA * counts.states[parents].prod(dtype=float)
             strata[node] *= self.of(node, parents) > max(as_table, as_children - _DOUBT * NAT)
 
+    @property
+    def outcomes(self) -> np.ndarray:
+        """Whether each column may have an additive model."""
+        return self._shared["additive_strata"] > 0
+
     def of(self, node: int, parents: list[int]) -> int:
         """One family's score, in fixed point."""
         address, context = self.bind()
@@ -112,7 +117,7 @@ class Likelihood(Score):
         if pairs * self.seconds < _LONG_SCAN:
             return None
         arrow_cost += self._shared["counted_arrow_cost"]
-        plain = (self._shared["additive_strata"] == 0) & (counts.filter_of[: len(counted)] < 0)
+        plain = ~self.outcomes & (counts.filter_of[: len(counted)] < 0)
         return plain, *self._bound(scan_table, partial(ScanContext.of, counts, penalty, arrow_cost))
 
     def _bound(self, function: Any, make_context: Callable[[], Any]) -> tuple[int, int]:

@@ -94,6 +94,9 @@ class Proposer:
                 search.use(self._likelihood(counts))
         search.evolve(self.genetics)
         while sample is not dataset:
+            assert isinstance(search.score, Likelihood)
+            outcomes = search.score.outcomes
+            self.causes = {node: found for node, found in self.causes.items() if outcomes[node]}
             size = _GROWTH * int(sample.design.counts.sum())
             sample = (
                 dataset if 2 * size > len(dataset.examples) else dataset.sampled(size, self.rng)
