@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, softmax
 
 from lowcit.data import Dataset
 from lowcit.data._layout import MISSING
@@ -51,7 +51,7 @@ def learn_steps(
         groups = _fine_groups(cells, pilot.cases)
         shares, sums = np.bincount(groups, pilot.shares), pilot.group_sums(groups)
         smooth = _Smooth(cells, groups, pilot.shares, measurements[node].values[pilot.rows])
-        rough, explained = smooth.split(sums, shares)
+        rough, explained = smooth.split(sums, shares[:, None])
         statistics = pilot.cases * (rough**2).sum(axis=0) * (owners != node)
         # The pilot's rows are a sample, so all the rows may show what they only leave open.
         possible = statistics - smooth.degrees + 2 * math.sqrt(2 * smooth.degrees)
@@ -65,6 +65,9 @@ def learn_steps(
         groups = _fine_groups(cells, pilot.all_cases)
         sums, shares = _group_sums(dataset, pilot, measurements, groups, targets)
         smooth = _Smooth(cells, groups, mass, cells.values)
+        near = [other for other in pilot.neighbours[node] if other not in measurements]
+        for other in near[:1]:
+            smooth.allow_for_clusters(dataset.codes[other], len(pilot.spans[other]), groups, mass)
         rough, explained = smooth.split(sums, shares)
         material = (rough**2).sum(axis=0) * np.maximum(
             1 - explained, _LEAST_NOISE
@@ -73,7 +76,7 @@ def learn_steps(
         # Each curve brings about as much noise to the next as that one has of its own.
         threshold = chdtri(max(smooth.degrees, 1), level) + smooth.degrees
         if chosen := _most_varied(rough, _MAX_CURVES, threshold):
-            found[node] = _curves(groups, sums[:, chosen], shares)
+            found[node] = _curves(groups, sums[:, chosen], shares[:, chosen], ordered=True)
     return found
 
 
@@ -96,9 +99,9 @@ def learn_effects(
         between = pilot.between(groups[pilot.rows])[targets]
         targets = targets[(-between).argsort(kind="stable")[: 2 * MAX_INDICATORS]]
     sums, shares = _group_sums(dataset, pilot, measurements, groups, targets)
-    spread = sums[1:] / np.sqrt(np.maximum(shares[1:, None], 1e-300))
+    spread = sums[1:] / np.sqrt(np.maximum(shares[1:], 1e-300))
     chosen = _most_varied(spread, min(MAX_INDICATORS, width), 1e-12) or [0]
-    return _curves(groups, sums[:, chosen], shares)
+    return _curves(groups, sums[:, chosen], shares[:, chosen], ordered=False)
 
 
 class _Smooth:
@@ -109,19 +112,35 @@ class _Smooth:
     ) -> None:
         sizes = np.maximum(np.bincount(groups, mass)[1:], 1e-300)
         lead, ranks = (np.bincount(groups, mass * x)[1:] / sizes for x in (lead, cells.ranks))
-        roots = np.sqrt(sizes / sizes.sum()) if len(sizes) else sizes
-        terms = np.array([roots, roots * lead, roots * ranks**2, roots * ranks**3]).T
-        self.basis = np.linalg.qr(terms)[0]
-        self.degrees = max(int((sizes > 1e-300).sum()) - terms.shape[1], 0)
+        self.terms = np.array([np.ones(len(sizes)), lead, ranks**2, ranks**3]).T
+        self.degrees = max(int((sizes > 1e-300).sum()) - self.terms.shape[1], 0)
+
+    def allow_for_clusters(
+        self, codes: np.ndarray, width: int, groups: np.ndarray, mass: np.ndarray
+    ) -> None:
+        """Add the chances of a category's states, were the measurement normal in each.
+
+        A category that shifts a measurement far leaves steps in it, which are no thresholds.
+        """
+        cells = groups.astype(np.intp) * (width + 1) + np.minimum(codes, width)
+        table = np.bincount(cells, mass * (codes != MISSING), (len(self.terms) + 1) * (width + 1))
+        table, lead = table.reshape(-1, width + 1)[1:] + 1e-12, self.terms[:, 1:2]
+        sizes = table.sum(axis=0)
+        squares = (lead - lead.T @ table / sizes) ** 2
+        variances = (squares * table).sum(axis=0) / sizes + 1e-6 * lead.var() + 1e-300
+        chances = softmax(np.log(sizes / variances**0.5) - squares / variances / 2, axis=1)
+        self.terms = np.hstack([self.terms, chances[:, 1:]])
 
     def split(self, sums: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[group, target] of what the smooth curves leave, in units of each target's noise.
 
-        Also the share of each target that the groups explain.
+        Also the share of each target that the groups explain. `shares` has one column for all the
+        targets, or one for each.
         """
-        spread = sums[1:] / np.sqrt(np.maximum(shares[1:, None], 1e-300))
+        roots = np.sqrt(np.maximum(shares[1:], 1e-300))
+        spread, bases = sums[1:] / roots, np.linalg.qr(roots.T[:, :, None] * self.terms)[0]
         explained = (spread**2).sum(axis=0)
-        rough = spread - self.basis @ (self.basis.T @ spread)
+        rough = spread - (spread.T[:, None] @ bases @ bases.transpose(0, 2, 1))[:, 0].T
         return rough / np.sqrt(np.maximum(1 - explained, _LEAST_NOISE)), explained
 
 
@@ -139,9 +158,14 @@ def _group_sums(
     groups: np.ndarray,
     targets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `Pilot.group_sums`, for some leading features and on all the rows; and the shares."""
-    (owners, _), sums, groups = pilot.leads, [], groups.astype(np.intp)
+    """As `Pilot.group_sums`, for some leading features and on all the rows; and the shares.
+
+    Each target has the rows in which it is present and was not set. To put the others at its mean
+    would make a step wherever they grow more common.
+    """
+    (owners, _), sums, held, groups = pilot.leads, [], [], groups.astype(np.intp)
     shares = dataset.design.mass / dataset.design.size
+    whole = np.bincount(groups, shares)
     for target in targets.tolist():
         if (owner := owners[target]) in measurements:
             values = measurements[owner].values
@@ -151,9 +175,12 @@ def _group_sums(
         weights = shares
         if dataset.counts.incomplete[owner]:
             weights, values = shares * np.isfinite(values), np.nan_to_num(values)
+        if (row_filter := dataset.filter_of[owner]) >= 0:
+            weights = weights * (dataset.codes[row_filter] == 0)
+        held.append(whole if weights is shares else np.bincount(groups, weights))
         weighted = weights * (centred := values - weights @ values / (weights.sum() or 1))
         sums.append(np.bincount(groups, weighted) / math.sqrt(weighted @ centred or 1))
-    return np.array(sums).T, np.bincount(groups, shares)
+    return np.array(sums).T, np.array(held).T
 
 
 def _most_varied(spread: np.ndarray, most: int, threshold: float) -> list[int]:
@@ -165,7 +192,10 @@ def _most_varied(spread: np.ndarray, most: int, threshold: float) -> list[int]:
     return chosen
 
 
-def _curves(groups: np.ndarray, sums: np.ndarray, shares: np.ndarray) -> Curves:
-    means = sums.T / np.maximum(shares, 1e-300)
+def _curves(groups: np.ndarray, sums: np.ndarray, shares: np.ndarray, ordered: bool) -> Curves:
+    means = (sums / np.maximum(shares, 1e-300)).T
+    for curve, held in zip(means, shares.T, strict=True) if ordered else ():
+        seen = held[1:].nonzero()[0] + 1
+        curve[:] = np.interp(np.arange(len(curve)), seen, curve[seen])
     means[:, 0] = np.nan
     return Curves(groups, means)

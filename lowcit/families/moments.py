@@ -13,6 +13,8 @@ _BURN_IN, _MAX_KEPT = 12, 12
 _IMPUTED_WORK = 2e10
 """Incomplete rows times features squared times completions kept. Many rows need few."""
 _CURVE_LEVEL, _MIN_CURVE_SHARE = 0.01, 0.05
+_MIN_CARRIED = 0.75
+"""Of a correlation between two curves. One that lies between them carries all of it."""
 
 Features = Callable[[int, np.ndarray | slice], np.ndarray]
 
@@ -230,4 +232,28 @@ def _count_scored(
             :, nodes != node
         ]
         scored[node] = 1 + followed.any(axis=1).nonzero()[0].max(initial=least[node] - 1)
+    return _with_mediators(correlation, starts, least, scored, cases)
+
+
+def _with_mediators(
+    correlation: np.ndarray, starts: np.ndarray, least: np.ndarray, scored: np.ndarray, cases: float
+) -> np.ndarray:
+    """`scored`, with each curve that carries the dependence between two other columns' curves.
+
+    Without it, its column could not separate those two.
+    """
+    owners = np.arange(len(scored)).repeat(np.diff(starts))
+    places = np.arange(len(owners)) - starts[owners]
+    curves = ((places >= least[owners]) & (places < scored[owners])).nonzero()[0]
+    spare, scored = (places >= scored[owners]).nonzero()[0], scored.copy()
+    if len(curves) < 2 or not len(spare):
+        return scored
+    across = correlation[np.ix_(spare, curves)] * (owners[spare, None] != owners[curves])
+    nearest = curves[abs(across).argmax(axis=1)]
+    between = correlation[np.ix_(nearest, curves)] * (owners[nearest, None] != owners[curves])
+    carried = across * (correlation[spare, nearest] * across.any(axis=1))[:, None]
+    worth_an_arrow = cases * between**2 > 3 * np.log1p(cases)
+    needed = worth_an_arrow & (carried * between > _MIN_CARRIED * between**2)
+    for feature in spare[needed.any(axis=1)]:
+        scored[owners[feature]] = places[feature] + 1
     return scored

@@ -6,6 +6,7 @@ two then becomes a feature of any family that holds both, and the graph settles 
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.special import chdtri
@@ -73,10 +74,11 @@ class _Sample:
         rows = slice(int(np.clip(_MAX_WORK / self.leads[nodes].sum() ** 2, _MIN_ROWS, _MAX_ROWS)))
         self.mass = design.mass[rows] / design.mass[rows].mean()
         self.squares = design.squares[rows] / design.mass[rows].mean() ** 2
-        self.cases, self.features = float(design.mass[rows].sum()), {}
+        self.features, self.present = {}, {}
         for node in moments.scored.nonzero()[0].tolist():
             block = families.features(node, rows)[: moments.scored[node]]
-            present = self.mass * np.isfinite(block[0])
+            self.present[node] = np.isfinite(block[0])
+            present = self.mass * self.present[node]
             block = np.nan_to_num(block)
             block -= (block @ present / (present.sum() or 1))[:, None]
             self.features[node] = _standardised(block * (present > 0)).astype(np.float32)
@@ -89,7 +91,10 @@ class _Sample:
     def suspects(self, parents: list[list[int]], level: float) -> list[frozenset[int]]:
         """The triples whose residuals have a third moment, the clearest first."""
         residuals = np.vstack(
-            [self._residuals(node, self._lead(node), parents[node]) for node in self.nodes.tolist()]
+            [
+                self._residuals(node, self._lead(node), parents[node], self._usable(node, ()))
+                for node in self.nodes.tolist()
+            ]
         )
         residuals = _standardised(residuals).clip(-_WILD, _WILD).astype(np.float32)
         owners, size = self.nodes.repeat(self.leads[self.nodes]), len(residuals)
@@ -118,12 +123,21 @@ class _Sample:
     def weigh(self, child: int, triple: frozenset[int], others: set[int]) -> tuple[float, float]:
         """A chi-squared statistic for the product of the other two, and its nats for each case."""
         lead, given = self._lead(child), sorted((others | triple) - {child})
-        both = self._residuals(child, np.vstack([lead, self._product(triple, child)]), given)
+        # Cells put at their mean would change a slope wherever they grow more common.
+        kept, complete = self._usable(child, triple), self._usable(child, given)
+        kept = complete if 2 * complete.sum() > kept.sum() else kept
+        both = self._residuals(child, np.vstack([lead, self._product(triple, child)]), given, kept)
         left, product = (_orthonormal(block, self.mass) for block in np.split(both, [len(lead)]))
         cross = (left * self.mass) @ product.T
         variances = (left**2 * self.squares) @ (product**2).T
         correlations = np.minimum(np.linalg.svd(cross, compute_uv=False) ** 2, 0.99)
-        return (cross**2 / np.maximum(variances, 1e-300)).sum(), -np.log1p(-correlations).sum() / 2
+        gain = -np.log1p(-correlations).sum() / 2 * (self.mass * kept).mean()
+        return (cross**2 / np.maximum(variances, 1e-300)).sum(), gain
+
+    def _usable(self, child: int, others: Iterable[int]) -> np.ndarray:
+        """The rows that hold these columns, and in which the child was not set."""
+        present = [self.present[node] for node in (child, *others) if node in self.present]
+        return np.all(present, axis=0) & self.unset.get(child, True)
 
     def _lead(self, node: int) -> np.ndarray:
         return self.features[node][: self.leads[node]]
@@ -132,7 +146,9 @@ class _Sample:
         a, b = map(self._lead, sorted(triple - {child}))
         return (a[:, None] * b).reshape(-1, len(self.mass))
 
-    def _residuals(self, child: int, targets: np.ndarray, given: list[int]) -> np.ndarray:
+    def _residuals(
+        self, child: int, targets: np.ndarray, given: list[int], kept: np.ndarray
+    ) -> np.ndarray:
         """On the given columns' features, and on the products that the child is known to be in."""
         triples = [triple for triple in self.triples if child in triple]
         given = sorted(set(given).union(*triples) - {child} & self.features.keys())
@@ -143,7 +159,6 @@ class _Sample:
                 *(self._product(triple, child) for triple in triples),
             ]
         )
-        kept = self.unset.get(child, True)
         weighted = terms * (self.mass * kept)
         gram = weighted @ terms.T + 1e-6 * np.eye(len(terms))
         return (targets - np.linalg.solve(gram, weighted @ targets.T).T @ terms) * kept
