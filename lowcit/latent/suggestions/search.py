@@ -120,18 +120,31 @@ class Search:
     def _add_nodes(self, max_candidates: int) -> dict[int, Verdict]:
         seeds, tried = communities(self._table)[:max_candidates], list[Group]()
         self._seed_with(seeds)
-        for group in progress(self._groups, label="Trying groups of columns", show=self._show):
+        self._try_open(self._groups, tried, max_candidates - len(seeds))
+        draft, verdicts = self.network.draft, self._settle()
+        if len(verdicts) < len(draft.hidden) and len(seeds) + len(tried) < max_candidates:
+            # A node that fell may have been a poor account of a true cause, and kept others from
+            # its columns. Its neighbours there are likely children.
+            free = set(np.flatnonzero(~self._table.rules.exogenous).tolist())
+            around = [frozenset(draft.blanket(node) & free) for node in draft.hidden]
+            groups = [group for group in (*around, *self._groups) if group not in tried]
+            self._verdicts, self._polished = verdicts, self.network
+            self._try_open(groups, tried, max_candidates - len(seeds))
+            verdicts = self._settle()
+        return verdicts
+
+    def _try_open(self, groups: list[Group], tried: list[Group], limit: int) -> None:
+        for group in progress(groups, label="Trying groups of columns", show=self._show):
             if not self._is_open(group, tried):
                 continue
-            if len(seeds) + len(tried) >= max_candidates:
+            if len(tried) >= limit:
                 warn(
-                    f"Only the likeliest {max_candidates:,} groups of columns were tried, so a "
-                    "hidden variable may have been missed. Raise max_candidates."
+                    "Only the likeliest groups of columns were tried, so a hidden variable may "
+                    "have been missed. Raise max_candidates."
                 )
                 break
             tried.append(group)
             self._try(group)
-        return self._settle()
 
     def _each(self, tasks: Sequence[Callable[[Rng], Outcome]]) -> list[Outcome]:
         seeds = self._rng.integers(2**63, size=len(tasks))
@@ -155,6 +168,8 @@ class Search:
             starts = list(_starts(draft, group))
             region = {*group, *draft.hidden, node}
             best = best_of(self._each([partial(self._grow, start, region) for start in starts]))
+            if best and self._is_promising(best, node) and self._lead(best, node) <= 0:
+                best = self._polish(best, node)
             if (
                 best
                 and best.score() > self.network.score()
@@ -177,9 +192,28 @@ class Search:
             if any(2 * len(children & other) > len(children) for other in seen):
                 continue
             seen.append(children)
-            if self._is_promising(network, node) and self._admit(self._polish(network, node), node):
+            if not self._is_promising(network, node):
+                continue
+            polished = self._polish(network, node)
+            if self._admit(polished, node):
                 self._split(node)
                 return
+            if self._supersede(polished, node):
+                return
+
+    def _supersede(self, network: Network, node: int) -> bool:
+        """Take a network whose new node has drawn the children from earlier ones, without those."""
+        draft = network.completed
+        drained = [n for n in draft.hidden if n != node and len(draft.children(n)) < MIN_CHILDREN]
+        if not drained or not is_common_cause(draft, node):
+            return False
+        for other in reversed(drained):
+            draft = moves.drop_node(draft, other)
+        smaller = rewire(draft, self._rng, range(len(draft.sizes))).fit(self._rng, FINE)
+        if smaller is None or smaller.score() <= self.network.score():
+            return False
+        self.network, self._verdicts = smaller, {}
+        return True
 
     def _is_promising(self, network: Network, node: int) -> bool:
         return len(network.draft.children(node)) >= MIN_CHILDREN and self._lead(network, node) > -1

@@ -1,5 +1,7 @@
+import importlib
 import itertools
 import math
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -125,6 +127,13 @@ def test_causes_whose_children_would_make_a_huge_table_are_still_judged():
     data = data.assign(**{f"b{at}": noisy(second, rng) for at in range(4)})
     data["both"] = noisy(np.where(rng.random(1500) < 0.5, first, second), rng, noise=0.1)
     assert sorted(len(found.children) for found in latent.suggest(data)) == [5, 10]
+
+
+def test_a_weak_node_found_first_does_not_block_the_true_cause(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+    data, children, _ = importlib.import_module("suggestions").planted(39, rows=700)
+    (found,) = latent.suggest(data)
+    assert len(found.children & children) >= 6
 
 
 def test_two_causes_come_best_first(both):
