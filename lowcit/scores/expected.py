@@ -14,15 +14,15 @@ MAX_FAMILY_CELLS = 2**18
 
 
 class ExpectedScore(Score):
-    """The expected log-likelihood, less `price` for each parameter and a cost for each arrow.
+    """The expected log-likelihood, less `penalty` for each parameter and a cost for each arrow.
 
     The nodes from `columns` on are hidden. Every cell of a table is paid for, filled or not, since
     the cells that a hidden node fills depend on how its posterior was spread over the rows.
     """
 
-    def __init__(self, counts: Counts, columns: int, price: float) -> None:
+    def __init__(self, counts: Counts, columns: int, penalty: float) -> None:
         self.seconds = 2 * seconds_per_count(counts)
-        self._shared = counts, columns, float(price)
+        self._shared = counts, columns, float(penalty)
         self._local = threading.local()
 
     def bind(self) -> tuple[int, int]:
@@ -37,7 +37,7 @@ class _Context(NamedTuple):
     scratch: Scratch
     counts: Counts
     columns: int
-    price: float
+    penalty: float
 
 
 def _score_family(pointer: Any, node: int, parents: Any, size: int) -> int:
@@ -50,7 +50,9 @@ def _score_family(pointer: Any, node: int, parents: Any, size: int) -> int:
         # Of the two ends that name an arrow, a hidden one is given.
         arrows += 1.0 if max(node, parents[at]) < columns else 0.5
     members[size] = node
-    cost = context.price * (states - 1) * min(strata, MAX_FAMILY_CELLS) + arrows * math.log(columns)
+    cost = context.penalty * (states - 1) * min(strata, MAX_FAMILY_CELLS) + arrows * math.log(
+        columns
+    )
     uniform = counts.total * counts.unit * math.log(states)
     if size and (strata * states > MAX_FAMILY_CELLS or cost > 2 * uniform):
         return math.floor(-(uniform + cost) * NAT)  # no fit could pay for it

@@ -62,14 +62,14 @@ def _classes_and_features(model: LatentModel) -> tuple[int, list[int]]:
 
 def _naive_bayes(classes: int, features: list[int]) -> ClosedForm | None:
     *others, largest = features or [1]
-    rest = math.prod(others)
+    other_cells = math.prod(others)
     if len(features) <= 2:
-        return ClosedForm("Proposition 2.3 (i, ii)", _matrices(classes, rest, largest))
+        return ClosedForm("Proposition 2.3 (i, ii)", _matrices(classes, other_cells, largest))
     per_class = sum(features) - len(features) + 1
     if classes <= features[0]:
         return ClosedForm("Proposition 2.3 (iii)", classes * per_class - 1)
-    if rest - sum(others) + len(others) + 1 <= classes < min(largest, rest):
-        return ClosedForm("Proposition 3.3", _matrices(classes, rest, largest))
+    if other_cells - sum(others) + len(others) + 1 <= classes < min(largest, other_cells):
+        return ClosedForm("Proposition 3.3", _matrices(classes, other_cells, largest))
     if per_class // 2 >= max(largest, classes):
         return ClosedForm("Proposition 3.7", classes * per_class - 1)
     return None

@@ -134,8 +134,11 @@ class Projection:
             if affected >> z & 1 or self._separator(z, y) is not None:
                 continue
             if (given := self._separator(z, y, cut=x, barred=list(members(affected)))) is not None:
-                instrument, treatment, outcome, *rest = self._model.labels([z, x, y, *given])
-                yield InstrumentalInequality(self._model, instrument, treatment, outcome, (*rest,))
+                labels = self._model.labels
+                instrument, treatment, outcome = labels([z, x, y])
+                yield InstrumentalInequality(
+                    self._model, instrument, treatment, outcome, labels(given)
+                )
 
     def margins(self, district: list[int]) -> Iterator[list[int]]:
         """Small groups of a district's observed nodes, until every two have been in one."""

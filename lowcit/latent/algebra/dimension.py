@@ -65,16 +65,16 @@ class Dimensions:
 
     def __str__(self) -> str:
         complete = f"{self.complete:,}" if self.complete < 10**15 else "over 10^15"
-        parts = [
+        sentences = [
             f"Effective dimension {self.effective:,} (standard {self.standard:,}, complete "
             f"{complete}): {'' if self.defective else 'not '}defective, and the parameters are "
             f"{'' if self.identifiable else 'not '}locally identifiable."
         ]
         if self.closed_form is not None:
-            parts.append(f"Closed form: {self.closed_form.name}.")
+            sentences.append(f"Closed form: {self.closed_form.name}.")
         if self.flattening_bound is not None and self.flattening_bound < self.expected:
-            parts.append(f"Flattening bound: {self.flattening_bound:,}.")
-        return " ".join(parts)
+            sentences.append(f"Flattening bound: {self.flattening_bound:,}.")
+        return " ".join(sentences)
 
 
 def dimensions(model: Any) -> Dimensions:

@@ -85,8 +85,12 @@ def implicitize(model: Any, degree: int, *, show_progress: bool = True) -> list[
             if len(block) > 1:
                 multiples = [
                     {tuple(sorted((*monomial, *factor))): c for monomial, c in generator.items()}
-                    for (size, own), generators in earlier.items()
-                    if (factors := blocks[current - size - 1].get((grade - own) % exact.PRIME))
+                    for (size, earlier_grade), generators in earlier.items()
+                    if (
+                        factors := blocks[current - size - 1].get(
+                            (grade - earlier_grade) % exact.PRIME
+                        )
+                    )
                     is not None
                     for factor in factors.tolist()
                     for generator in generators
@@ -127,10 +131,10 @@ def _new_generators(
     """Modulo the multiples, each polynomial has one form that avoids their leading monomials."""
     if multiples:
         column = {tuple(monomial): at for at, monomial in enumerate(block.tolist())}
-        known = np.zeros((len(multiples), len(block)), np.int64)
-        for row, multiple in zip(known, multiples, strict=True):
+        coefficients = np.zeros((len(multiples), len(block)), np.int64)
+        for row, multiple in zip(coefficients, multiples, strict=True):
             row[[column[monomial] for monomial in multiple]] = list(multiple.values())
-        block = np.delete(block, exact.row_reduce(known)[1], axis=0)
+        block = np.delete(block, exact.row_reduce(coefficients)[1], axis=0)
     values = np.ones((len(block) + _SPARE_POINTS, len(block)), np.int64)
     for cells in block.T:
         values = values * points[: len(values), cells] % exact.PRIME

@@ -98,13 +98,16 @@ class MarginSearch:
                 neighbours = graph.moral(ancestral)
                 self._work += 3 * len(neighbours)
                 for given in subsets(variables):
-                    rest = variables & ~given
-                    if rest.bit_count() < 2 or self._cells(rest) < (bound + 1) ** 2:
+                    unconditioned = variables & ~given
+                    if (
+                        unconditioned.bit_count() < 2
+                        or self._cells(unconditioned) < (bound + 1) ** 2
+                    ):
                         continue
                     self._work += len(neighbours)
-                    blocks = _blocks(neighbours, ancestral, given | hidden, rest)
+                    blocks = _blocks(neighbours, ancestral, given | hidden, unconditioned)
                     for left in _sides(blocks, bound):
-                        sides, moved = [left, rest & ~left], 0
+                        sides, moved = [left, unconditioned & ~left], 0
                         if bound == 1:
                             # An independence means the same, and reads better, given what is fixed.
                             moved = sum(side & fixed for side in sides if side & ~fixed)
@@ -229,13 +232,15 @@ def _lie_within_districts(graph: CutGraph, fixed: int, variables: int) -> bool:
     )
 
 
-def _blocks(neighbours: dict[int, int], ancestral: int, separator: int, rest: int) -> list[int]:
-    """The groups into which a separator cuts `rest`; none if it has a node to spare."""
+def _blocks(
+    neighbours: dict[int, int], ancestral: int, separator: int, unconditioned: int
+) -> list[int]:
+    """The groups into which a separator cuts `unconditioned`; none if it has a node to spare."""
     blocks, touched, touched_twice = [], 0, 0
-    while rest:
-        reached = spread(neighbours, rest & -rest, ancestral & ~separator)
-        blocks.append(reached & rest)
-        rest &= ~reached
+    while unconditioned:
+        reached = spread(neighbours, unconditioned & -unconditioned, ancestral & ~separator)
+        blocks.append(reached & unconditioned)
+        unconditioned &= ~reached
         touched_twice |= touched & reached
         touched |= reached
     return [] if separator & ~touched_twice else blocks

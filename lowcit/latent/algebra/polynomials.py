@@ -111,8 +111,8 @@ def instrumental(tables: np.ndarray) -> list[Any]:
         for x, chosen in itertools.product(range(treatments), np.ndindex(*[arms] * outcomes)):
             if len(set(chosen)) > 1:
                 scale = math.prod(totals[z] for z in set(chosen))
-                parts = (table[z, x, y] * (scale / totals[z]) for y, z in enumerate(chosen))
-                found.append(scale - sum(parts))
+                terms = (table[z, x, y] * (scale / totals[z]) for y, z in enumerate(chosen))
+                found.append(scale - sum(terms))
     return found
 
 

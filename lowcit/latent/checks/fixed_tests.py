@@ -46,7 +46,7 @@ def fixed_rank_test(constraint: RankConstraint, margin: Observations) -> Finding
     slices, entry_of = _usable_slices(constraint, counts, stages)
     if not slices:
         return chi_squared_finding(0.0, 0, size, [])
-    entries = np.concatenate([part.matrix.ravel() for part in slices])
+    entries = np.concatenate([piece.matrix.ravel() for piece in slices])
     picks = constraint.unslice(
         entry_of == np.arange(len(entries))[:, None, None, None], counts.shape
     )
@@ -62,14 +62,14 @@ def fixed_rank_test(constraint: RankConstraint, margin: Observations) -> Finding
     occupied = reduce(np.multiply, (margins(counts, f, counts.ndim)[1] > 0 for f in fixings))
     law = stages[0] * constraint.unslice(change, counts.shape)[0] + _SPREAD_CASES / size * occupied
     value, df = _distance(entries, covariance(influence, law.ravel()), slices, constraint.bound)
-    return chi_squared_finding(size * value, df, size, [part.cases for part in slices])
+    return chi_squared_finding(size * value, df, size, [piece.cases for piece in slices])
 
 
 def _distance(
     entries: np.ndarray, spread: np.ndarray, slices: list[_Slice], rank: int
 ) -> tuple[float, int]:
     """Gauss-Newton steps from the SVD, which can miss the nearest table when the rank is weak."""
-    ends = np.cumsum([part.matrix.size for part in slices])[:-1]
+    ends = np.cumsum([piece.matrix.size for piece in slices])[:-1]
 
     def matrices(flat: np.ndarray) -> list[np.ndarray]:
         return [

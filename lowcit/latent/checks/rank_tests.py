@@ -119,7 +119,7 @@ def pool(
 
 def _pooled_slices(constraint: RankConstraint, margin: Observations) -> Iterator[np.ndarray]:
     ends = np.cumsum([len(constraint.given), len(constraint.left)])
-    slices, rows, columns = (number_rows(part)[0] for part in np.split(margin.codes, ends))
+    slices, rows, columns = (number_rows(codes)[0] for codes in np.split(margin.codes, ends))
     widest = math.inf if constraint.bound == 1 else _MAX_STATES
     # The rows are sorted, so each slice is one run.
     bounds = np.flatnonzero(np.diff(slices, prepend=-1, append=-1))

@@ -96,8 +96,10 @@ def _branches(model: LatentModel) -> dict[int, dict[int, int]]:
     for hidden in sorted(
         set(relevant).difference(model.visible), key=lambda n: (model.sizes[n], n)
     ):
-        parts = nx.connected_components(nx.restricted_view(moral, [hidden], []))
-        branches[hidden] = {node: number for number, part in enumerate(parts) for node in part}
+        components = nx.connected_components(nx.restricted_view(moral, [hidden], []))
+        branches[hidden] = {
+            node: number for number, component in enumerate(components) for node in component
+        }
     return branches
 
 

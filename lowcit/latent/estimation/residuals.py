@@ -94,10 +94,10 @@ def _pair_counts(
     total, step = np.zeros((len(state_of), len(state_of))), _BATCH_CELLS // len(state_of)
     for start in range(0, len(weights), step):
         batch, cases = codes[:, start : start + step], weights[start : start + step]
-        known = (batch[column_of] == state_of[:, None]).astype(float)
-        shares, incomplete = known.T.copy(), (batch < 0).any(axis=0)
+        indicators = (batch[column_of] == state_of[:, None]).astype(float)
+        shares, incomplete = indicators.T.copy(), (batch < 0).any(axis=0)
         shares[incomplete] = marginals(batch[:, incomplete])
-        total += (known * cases) @ shares
+        total += (indicators * cases) @ shares
         lacking = np.argwhere(batch[column_of] < 0)
         for slots, rows in (lacking[at : at + step].T for at in range(0, len(lacking), step)):
             supposed = batch[:, rows]

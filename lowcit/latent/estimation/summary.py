@@ -61,8 +61,8 @@ def _tables(fit: Fit) -> Iterator[str]:
             table = cells.of(node).rename_axis(columns=None)
             yield f"{title} (standard errors)\n{table.to_string(index=bool(given))}"
             shown, room = [*shown, node], room - lines
-    if rest := len(others) + sum(map(len, items.values())) - len(shown):
-        cells.remarks[f"{rest:,} more tables are left out; see table() and profile()."] = None
+    if omitted := len(others) + sum(map(len, items.values())) - len(shown):
+        cells.remarks[f"{omitted:,} more tables are left out; see table() and profile()."] = None
     yield "\n".join(cells.remarks)
 
 

@@ -58,14 +58,14 @@ def _near_cliques(table: Table, adjacent: np.ndarray) -> Iterator[Group]:
 
     A clique of four or more that is passed on the way counts too.
     """
-    ties = adjacent * (table.strength + 1e-12)
-    for column, own in enumerate(adjacent):
-        pairs = itertools.combinations(table.strongest(column, own.nonzero()[0].tolist()), 2)
+    associations = adjacent * (table.strength + 1e-12)
+    for column, neighbours in enumerate(adjacent):
+        pairs = itertools.combinations(table.strongest(column, neighbours.nonzero()[0].tolist()), 2)
         if (pair := next((pair for pair in pairs if adjacent[pair]), None)) is None:
             continue
         group = [column, *pair]
         while len(group) < _MAX_MEMBERS:
-            pull = np.sqrt(ties[group]).sum(axis=0) * (
+            pull = np.sqrt(associations[group]).sum(axis=0) * (
                 2 * adjacent[group].sum(axis=0) >= len(group)
             )
             pull[group] = 0

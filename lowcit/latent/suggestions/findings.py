@@ -63,8 +63,8 @@ class Findings:
         names += sorted(hidden, key=self.hidden.__getitem__)
         graph = nx.DiGraph()
         graph.add_nodes_from([*self.columns, *(name for name in self.hidden if name in hidden)])
-        for name, own in zip(names, parents, strict=True):
-            graph.add_edges_from((names[parent], name) for parent in sorted(own))
+        for name, above in zip(names, parents, strict=True):
+            graph.add_edges_from((names[parent], name) for parent in sorted(above))
         for node, sources in self.problem.derived.items():
             family = [labels[member] for member in (*sources, node)]
             if math.prod(len(self.columns[label].states) for label in family) <= MAX_FAMILY_CELLS:

@@ -30,10 +30,10 @@ class Verdict(NamedTuple):
     bic_gain: float
 
 
-def compare(network: Network, node: int, known: Network, rng: np.random.Generator) -> Verdict:
-    """`known` is a network with no hidden node, or with all the others."""
+def compare(network: Network, node: int, incumbent: Network, rng: np.random.Generator) -> Verdict:
+    """`incumbent` is a network with no hidden node, or with all the others."""
     draft = network.completed
-    return lead_over(network, best_of([known, _best_without(draft, node, rng)]) or known)
+    return lead_over(network, best_of([incumbent, _best_without(draft, node, rng)]) or incumbent)
 
 
 def lead_over(network: Network, baseline: Network) -> Verdict:
@@ -106,15 +106,17 @@ def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random
         or draft.parents[n].intersection(columns) != baseline.draft.parents[n].intersection(columns)
     }
 
-    def lenient(start: Draft, own: Iterable[int] = ()) -> Network | None:
-        frozen = set(start.hidden).difference(own)
-        denser = rewire(start, rng, region.union(own), price=_AIC, thorough=not own, frozen=frozen)
+    def lenient(start: Draft, growing: Iterable[int] = ()) -> Network | None:
+        frozen = set(start.hidden).difference(growing)
+        denser = rewire(
+            start, rng, region.union(growing), penalty=_AIC, thorough=not growing, frozen=frozen
+        )
         return denser.fit(rng, FINE)
 
     starts = _stand_ins(draft, node)
     # A baseline that gives these children to another hidden node is no account by arrows.
     taken = (children.intersection(baseline.draft.children(n)) for n in baseline.draft.hidden)
-    if not any(2 * len(own) > len(children) for own in taken):
+    if not any(2 * len(shared) > len(children) for shared in taken):
         starts.append(baseline.completed)
     rivals = list(map(lenient, starts))
     # A search that adds arrows misses those that pay only together, so one starts with them all.
@@ -179,7 +181,7 @@ def _ties_measurements(draft: Draft, node: int) -> bool:
 
 def _is_testable(draft: Draft, node: int) -> bool:
     """Whether the node's district rules out any table that direct arrows would allow."""
-    district = next(own for own in draft.districts if node in own)
+    district = next(nodes for nodes in draft.districts if node in nodes)
     columns = [member for member in district if member not in draft.hidden]
     outside = set().union(*(draft.parents[member] for member in district)).difference(district)
     return draft.dimension(district) < draft.cells(outside) * (draft.cells(columns) - 1)
@@ -192,8 +194,8 @@ def is_common_cause(draft: Draft, node: int) -> bool:
     from a measurement, though such a node can save parameters. The tests see the columns unbinned.
     """
     table, hidden = draft.table, set(draft.hidden)
-    nearest, own = likenesses(draft, node), draft.children(node)
-    children, stand_ins = [column for column in nearest if column in own], nearest[:_STAND_INS]
+    nearest, below = likenesses(draft, node), draft.children(node)
+    children, stand_ins = [column for column in nearest if column in below], nearest[:_STAND_INS]
     if len(children) < MIN_CHILDREN:
         return False
 

@@ -80,8 +80,8 @@ def drop_state(draft: Draft, node: int) -> Draft:
     for child in draft.below(node):
         counts = draft.counts([node, child]) + 1e-9
         both = counts[:, None] + counts
-        own = (counts * np.log(conditional(counts))).sum(axis=1)
-        loss += own[:, None] + own - (both * np.log(conditional(both))).sum(axis=2)
+        apart = (counts * np.log(conditional(counts))).sum(axis=1)
+        loss += apart[:, None] + apart - (both * np.log(conditional(both))).sum(axis=2)
     first, second = np.triu_indices(states, 1)
     pair = np.asarray(loss)[first, second].argmin()
     recode = np.arange(states) - (np.arange(states) > second[pair])
@@ -107,14 +107,14 @@ def split_node(draft: Draft, node: int) -> Draft | None:
         parents[child] -= {node}
     codes = draft.codes.copy()
     codes[node] = 0
-    rest = _resized(replace(draft, parents=tuple(parents), fitted={}), node, 1, codes)
-    both = add_node(add_state(rest, node), order[cut:])
+    remainder = _resized(replace(draft, parents=tuple(parents), fitted={}), node, 1, codes)
+    both = add_node(add_state(remainder, node), order[cut:])
     return replace(both, parents=(*both.parents[:-1], frozenset([node])))
 
 
 def drop_node(draft: Draft, node: int, stand_in: int | None = None) -> Draft:
     """Without a hidden node, whose children may pass to another node. Later ones move down."""
-    parents, width = [own - {node} for own in draft.parents], draft.table.width
+    parents, width = [above - {node} for above in draft.parents], draft.table.width
     rules = draft.table.rules
     if stand_in is not None:
         for child in draft.below(node):
@@ -131,7 +131,7 @@ def drop_node(draft: Draft, node: int, stand_in: int | None = None) -> Draft:
     del parents[node]
     return Draft(
         draft.table,
-        tuple(frozenset(parent - (parent > node) for parent in own) for own in parents),
+        tuple(frozenset(parent - (parent > node) for parent in above) for above in parents),
         draft.sizes[:node] + draft.sizes[node + 1 :],
         np.delete(draft.codes, node, axis=0),
         draft.fitted if node == len(parents) else {},
@@ -150,7 +150,7 @@ def join_children(draft: Draft, node: int) -> Draft:
 
 def _descendants(parents: list[frozenset[int]], node: int) -> set[int]:
     found, fresh = {node}, {node}
-    while fresh := {n for n, own in enumerate(parents) if not own.isdisjoint(fresh)} - found:
+    while fresh := {n for n, above in enumerate(parents) if not above.isdisjoint(fresh)} - found:
         found |= fresh
     return found
 

@@ -58,7 +58,7 @@ class Draft:
 
     def below(self, node: int) -> list[int]:
         """A node's children, hidden ones too."""
-        return [child for child, own in enumerate(self.parents) if node in own]
+        return [child for child, parents in enumerate(self.parents) if node in parents]
 
     def children(self, node: int) -> list[int]:
         """The columns among a node's children."""
@@ -92,7 +92,7 @@ class Draft:
         Without it, the best of the many observed DAGs wins by having been picked from so many.
         """
         width, hidden = self.table.width, set(self.hidden)
-        chosen = [len(own - hidden) for own in self.parents]
+        chosen = [len(parents - hidden) for parents in self.parents]
         chosen += [len(self.children(node)) for node in hidden]
         links = sum(math.log(math.comb(len(hidden), len(self.parents[n] & hidden))) for n in hidden)
         return links + math.fsum(math.log(math.comb(width, size)) for size in chosen)
@@ -161,18 +161,18 @@ class Draft:
         for nodes in (*self.districts, *alone):
             families = [self.family(node) for node in nodes]
             key = tuple((*family, self.cells(family)) for family in families)
-            known = self.fitted.get(key)
-            if known is None or (effort is not ROUGH and nodes[-1] in self.hidden):
+            earlier = self.fitted.get(key)
+            if earlier is None or (effort is not ROUGH and nodes[-1] in self.hidden):
                 try:
-                    known = self._fit_district(nodes, known and known[0], effort, rng)
+                    earlier = self._fit_district(nodes, earlier and earlier[0], effort, rng)
                 except TooLargeError:
                     return None
-            fitted[key] = known
-        tables = {node: table for own, _ in fitted.values() for node, table in own.items()}
-        log_likelihood = math.fsum(part for _, part in fitted.values())
+            fitted[key] = earlier
+        tables = {node: table for found, _ in fitted.values() for node, table in found.items()}
+        log_likelihood = math.fsum(term for _, term in fitted.values())
         if self.table.incomplete:
             tables, log_likelihood = self._sum_out_missing(tables, effort)
-            fitted = {key: ({n: tables[n] for n in own}, 0.0) for key, (own, _) in fitted.items()}
+            fitted = {key: ({n: tables[n] for n in old}, 0.0) for key, (old, _) in fitted.items()}
         if math.isnan(log_likelihood):
             return None
         return Network(
@@ -234,14 +234,14 @@ class Network:
     def score(self) -> float:
         """BIC by the count of parameters, less the structure's cost."""
         draft = self.draft
-        penalty = draft.table.price * draft.parameters(range(len(draft.sizes)))
+        penalty = draft.table.penalty * draft.parameters(range(len(draft.sizes)))
         return self.log_likelihood - penalty - draft.structure_cost
 
     @cached_property
     def bic(self) -> float:
         """With the effective dimension."""
         draft = self.draft
-        return self.log_likelihood - draft.table.price * draft.effective_dimension
+        return self.log_likelihood - draft.table.penalty * draft.effective_dimension
 
     @cached_property
     def completed(self) -> Draft:

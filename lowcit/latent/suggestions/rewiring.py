@@ -20,7 +20,7 @@ def rewire(
     rng: np.random.Generator,
     region: Collection[int],
     *,
-    price: float | None = None,
+    penalty: float | None = None,
     thorough: bool = False,
     frozen: Collection[int] = (),
     only_add: bool = False,
@@ -39,15 +39,19 @@ def rewire(
     for node in range(nodes):
         if only_add or not free[node]:
             rules.required[node] = sorted(draft.parents[node])
-    ties = np.zeros((nodes, nodes))
+    associations = np.zeros((nodes, nodes))
     for column, associates in enumerate(table.associates):
-        ties[column, associates] = table.strength[column, associates]
+        associations[column, associates] = table.strength[column, associates]
     for node in draft.hidden:
-        ties[:, node] = ties[node, list(draft.blanket(node))] = ties[node, table.width :] = np.inf
+        associations[:, node] = associations[node, list(draft.blanket(node))] = associations[
+            node, table.width :
+        ] = np.inf
     counts = prepare_counts(draft.codes, np.array(draft.sizes), table.units, table.unit)
-    score = ExpectedScore(counts, table.width, price or table.price)
-    search = OrderSearch(score, ties, ties > 0, rules, np.ones(nodes, bool), rng, Workers())
-    search.start_from(draft.order, [sorted(own) for own in draft.parents], sorted(region))
+    score = ExpectedScore(counts, table.width, penalty or table.penalty)
+    search = OrderSearch(
+        score, associations, associations > 0, rules, np.ones(nodes, bool), rng, Workers()
+    )
+    search.start_from(draft.order, [sorted(family) for family in draft.parents], sorted(region))
     if thorough:
         search.evolve(Genetics(generations=2))
     parents = list(map(frozenset, search.parents))
@@ -57,19 +61,19 @@ def rewire(
 
 def _rules_for(draft: Draft) -> Rules:
     """The user's knowledge, and what follows from it for the hidden nodes."""
-    known, more = draft.table.rules, len(draft.hidden)
-    allowed = np.pad(known.allowed, (0, more), constant_values=True)
-    exogenous = np.pad(known.exogenous, (0, more))
+    rules, hidden = draft.table.rules, len(draft.hidden)
+    allowed = np.pad(rules.allowed, (0, hidden), constant_values=True)
+    exogenous = np.pad(rules.exogenous, (0, hidden))
     allowed[:, exogenous] = False
     np.fill_diagonal(allowed, False)
     for node in draft.hidden:
         # A hidden node is no way round an arrow that is ruled out.
-        banned = ~known.allowed[:, draft.children(node)]
+        banned = ~rules.allowed[:, draft.children(node)]
         banned[draft.children(node), range(banned.shape[1])] = False
         allowed[: len(banned), node] = ~banned.any(axis=1)
-    required = [*known.required, *([] for _ in draft.hidden)]
+    required = [*rules.required, *([] for _ in draft.hidden)]
     return Rules(
-        allowed, required, np.pad(known.tier, (0, more), constant_values=-1), exogenous, None
+        allowed, required, np.pad(rules.tier, (0, hidden), constant_values=-1), exogenous, None
     )
 
 

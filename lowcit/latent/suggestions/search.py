@@ -221,7 +221,7 @@ class Search:
     def _lead(self, network: Network, node: int) -> float:
         """The lead over the best network so far, in units of what polishing tends to gain."""
         parameters = network.draft.parameters([node, *network.draft.below(node)])
-        reach = _REACH * self._table.price * parameters
+        reach = _REACH * self._table.penalty * parameters
         return (network.score() - self.network.score()) / reach
 
     def _admit(self, network: Network, node: int) -> bool:
@@ -234,8 +234,8 @@ class Search:
             self._summaries.append((draft.blanket(node), gain))
             return False
         if any(len(draft.children(other)) < MIN_CHILDREN for other in draft.hidden) or any(
-            better > gain and 4 * len(children & own) > 3 * len(children)
-            for own, better in self._summaries
+            better > gain and 4 * len(children & surroundings) > 3 * len(children)
+            for surroundings, better in self._summaries
         ):
             return False
         verdict = compare(network, node, self.network, self._rng)
@@ -327,8 +327,8 @@ class Search:
             if best is None or best.score() < network.score() + self._margin:
                 # Among near ties, a direct arrow is no reason to give up a child.
                 children = set(network.draft.children(node))
-                ties = (tie for tie in found if children.issubset(tie.draft.children(node)))
-                network = best_of([network, *ties]) or network
+                as_wide = (near for near in found if children.issubset(near.draft.children(node)))
+                network = best_of([network, *as_wide]) or network
                 break
             network = self._develop(best, [node], self._rng) or best
         blanket = {node, *network.draft.blanket(node)}
@@ -345,7 +345,7 @@ def _with_another_state(network: Network, node: int, rng: Rng) -> Network | None
     """None unless it pays."""
     draft, left = moves.cut_state(network.completed, node)
     family = [node, *draft.below(node)]
-    cost = draft.table.price * (draft.parameters(family) - network.draft.parameters(family))
+    cost = draft.table.penalty * (draft.parameters(family) - network.draft.parameters(family))
     # The chi-square is of squared products of two columns, each diluted by its missing cells.
     present = 1 - draft.table.missing_shares[draft.children(node)].max(initial=0)
     if left < _MIN_PROMISE * cost * present**4:

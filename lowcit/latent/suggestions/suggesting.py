@@ -139,8 +139,8 @@ def _obeying(table: Table, parents: list[list[int]]) -> Parents:
     """The required arrows, and those of a DAG that the knowledge leaves room for."""
     graph = nx.empty_graph(table.width, nx.DiGraph)
     graph.add_edges_from(table.rules.required_arrows)
-    for head, own in enumerate(parents):
-        for tail in table.strongest(head, own):
+    for head, tails in enumerate(parents):
+        for tail in table.strongest(head, tails):
             if table.rules.allowed[tail, head] and not nx.has_path(graph, head, tail):
                 graph.add_edge(tail, head)
     return tuple(frozenset(graph.pred[node]) for node in graph)

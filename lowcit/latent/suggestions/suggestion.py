@@ -189,11 +189,13 @@ class Suggestion:
             "hidden children": self.hidden_children,
             "hidden parents": self.hidden_parents,
         }
-        parts = [
-            f"{role} {listed(sorted(own, key=label_key))}" for role, own in relatives.items() if own
+        phrases = [
+            f"{role} {listed(sorted(names, key=label_key))}"
+            for role, names in relatives.items()
+            if names
         ]
         return (
-            f"Suggestion({self.name!r} with {self.states} states, {', '.join(parts)}, "
+            f"Suggestion({self.name!r} with {self.states} states, {', '.join(phrases)}, "
             f"gain {self.gain:.1f})"
         )
 

@@ -99,15 +99,15 @@ class Table:
         self.sizes: tuple[int, ...] = tuple((self.codes.max(axis=1) + 1).tolist())
         self.incomplete = bool((self.codes < 0).any())
         self.missing_shares = (self.codes < 0) @ self.mass / self.mass.sum()
-        self.price = math.log(max(dataset.design.size, math.e**2)) / 2
+        self.penalty = math.log(max(dataset.design.size, math.e**2)) / 2
         """What BIC charges for a parameter, and never less than AIC does."""
         self.margin = -math.log(problem.options.alpha)
         """The gain in score that counts as evidence."""
 
         rules, among = problem.rules, np.ix_(self.nodes, self.nodes)
-        required, own = self.renumbered(rules.required), self.nodes
+        required, nodes = self.renumbered(rules.required), self.nodes
         self.rules = Rules(
-            rules.allowed[among], required, rules.tier[own], rules.exogenous[own], None
+            rules.allowed[among], required, rules.tier[nodes], rules.exogenous[nodes], None
         )
         self.adjacent = problem.low_order.adjacent[among]
         self.explained = problem.low_order.separator[among] >= 0
@@ -116,8 +116,8 @@ class Table:
         self.strength = np.nan_to_num(problem.low_order.strength[among])
         """The mutual information of each pair."""
         self.associates = [
-            self.strongest(column, own.nonzero()[0].tolist())
-            for column, own in enumerate(dependent)
+            self.strongest(column, flags.nonzero()[0].tolist())
+            for column, flags in enumerate(dependent)
         ]
         self._lay_out_draws(dataset)
 

@@ -32,7 +32,7 @@ def test_completed_rows_follow_the_joint_posterior_more_closely_than_chance():
 
 
 def test_the_search_reaches_the_best_expected_score_of_all_dags():
-    data, price = tables.with_cause()[["x", "a", "b", "cause"]], 3.0
+    data, penalty = tables.with_cause()[["x", "a", "b", "cause"]], 3.0
     data = data.set_axis(range(4), axis=1)
     sizes = data.nunique().to_numpy()
 
@@ -40,7 +40,7 @@ def test_the_search_reaches_the_best_expected_score_of_all_dags():
         cell = data.groupby([*parents, node])[node].transform("size")
         stratum = data.groupby(list(parents))[node].transform("size") if parents else len(data)
         arrows = sum(0.5 if 3 in (node, parent) else 1 for parent in parents)
-        cost = price * (sizes[node] - 1) * sizes[list(parents)].prod() + arrows * math.log(3)
+        cost = penalty * (sizes[node] - 1) * sizes[list(parents)].prod() + arrows * math.log(3)
         return np.log(cell / stratum).sum() - cost
 
     subsets = [own for size in range(4) for own in itertools.combinations(range(4), size)]
@@ -58,6 +58,6 @@ def test_the_search_reaches_the_best_expected_score_of_all_dags():
     counts = prepare_counts(data.to_numpy(np.uint16).T.copy(), sizes, np.full(len(data), 4), 0.25)
     ties, rules = 1 - np.eye(4), make_rules(Knowledge(), None, range(4))
     known = ties, ties > 0, rules, np.ones(4, bool), np.random.default_rng(0), Workers()
-    search = OrderSearch(ExpectedScore(counts, 3, price), *known)
+    search = OrderSearch(ExpectedScore(counts, 3, penalty), *known)
     search.start()
     assert search.fitness == pytest.approx(best, abs=0.01)
