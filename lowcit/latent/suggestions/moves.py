@@ -1,10 +1,12 @@
 """The changes that a search over arrows cannot make: of hidden nodes and their states."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
+from lowcit.latent.suggestions.candidates import MIN_CHILDREN
 from lowcit.latent.suggestions.networks import Draft
 from lowcit.networks.structure import conditional
 
@@ -29,6 +31,30 @@ def release(draft: Draft, node: int, child: int) -> Draft:
     above = {other for other in draft.children(node) if child in _descendants(parents, other)}
     for other in set(draft.children(node)) - above:
         parents[other] |= {child} if allowed[child, other] else set()
+    return replace(draft, parents=tuple(parents))
+
+
+def lift_parents(draft: Draft, node: int) -> Draft | None:
+    """Turn into the node's parents two children that are independent, as its parents would be.
+
+    A search over arrows seldom finds this, since turning either alone gains nothing.
+    """
+    table, children = draft.table, draft.children(node)
+    pairs = [
+        pair
+        for pair in itertools.combinations(children, 2)
+        if not table.dependent[pair]
+        and all(table.rules.allowed[n, c] for n in pair for c in children if c not in pair)
+    ]
+    if not pairs or len(children) < MIN_CHILDREN + 2:
+        return None
+    pair = max(pairs, key=lambda pair: table.strength[np.ix_(pair, children)].sum(axis=1).min())
+    parents = list(draft.parents)
+    for column in pair:
+        parents[column] = (
+            parents[column].difference(children, [node]).union(table.rules.required[column])
+        )
+    parents[node] |= set(pair)
     return replace(draft, parents=tuple(parents))
 
 

@@ -332,7 +332,21 @@ class Search:
                 break
             network = self._develop(best, [node], self._rng) or best
         blanket = {node, *network.draft.blanket(node)}
-        return (_rewired(network, self._rng, blanket, thorough=True) or network).refined(self._rng)
+        network = (_rewired(network, self._rng, blanket, thorough=True) or network).refined(
+            self._rng
+        )
+        return best_of([network, self._with_parents(network, node)]) or network
+
+    def _with_parents(self, network: Network, node: int) -> Network | None:
+        """With two children as parents, and without the states that only spelled them out."""
+        start = moves.lift_parents(network.completed, node)
+        best = start.fit(self._rng, FINE) if start else None
+        while best and best.draft.sizes[node] > 2:
+            smaller = moves.drop_state(best.completed, node).fit(self._rng, FINE)
+            if smaller is None or smaller.score() <= best.score():
+                break
+            best = smaller
+        return best
 
     def _escape(self, start: Draft, growing: list[int], rng: Rng) -> Network | None:
         if (network := start.fit(rng)) is None:

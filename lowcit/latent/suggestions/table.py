@@ -112,12 +112,12 @@ class Table:
         self.adjacent = problem.low_order.adjacent[among]
         self.explained = problem.low_order.separator[among] >= 0
         """The dependent pairs that some one column separates."""
-        dependent = self.adjacent | self.explained
+        self.dependent = self.adjacent | self.explained
         self.strength = np.nan_to_num(problem.low_order.strength[among])
         """The mutual information of each pair."""
         self.associates = [
             self.strongest(column, flags.nonzero()[0].tolist())
-            for column, flags in enumerate(dependent)
+            for column, flags in enumerate(self.dependent)
         ]
         self._lay_out_draws(dataset)
 

@@ -40,11 +40,12 @@ def linked_causes():
 
 
 def with_parents():
-    """u, v -> cause -> a..e"""
+    """u, v -> cause -> a..e; w..z stand apart."""
     rng = np.random.default_rng(0)
     u, v = rng.integers(2, size=(2, 4000))
     cause = noisy(u & v, rng, 2, 0.4)
-    return pd.DataFrame({"u": u, "v": v} | {name: noisy(cause, rng, 2) for name in "abcde"})
+    table = {"u": u, "v": v} | {name: noisy(cause, rng, 2) for name in "abcde"}
+    return pd.DataFrame(table | {name: rng.integers(2, size=4000) for name in "wxyz"})
 
 
 def summary(suggestions):

@@ -87,8 +87,9 @@ def test_the_carcinoma_ratings_give_the_published_model():
     assert found.fit.log_likelihood == pytest.approx(-293.705, abs=1e-3)
 
 
-def test_a_hidden_variable_may_have_observed_parents():
-    (found,) = latent.suggest(tables.with_parents())
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hidden_variable_may_have_observed_parents(seed):
+    (found,) = latent.suggest(tables.with_parents(), random_state=seed)
     assert (found.children, found.parents) == (CHILDREN, {"u", "v"})
     assert found.model.graph.has_edge("u", "v") and not found.graph.has_edge("u", "v")
 
