@@ -9,11 +9,10 @@ import pandas as pd
 from lowcit.causallearn import graphs, independence
 from lowcit.data import as_frame
 from lowcit.graphs.knowledge import list_order, read_knowledge
-from lowcit.learning.options import OPTIONS, Options
+from lowcit.learning.options import NAMING_A_COLUMN, OPTIONS, Options
 
 _RENAMED = {"test", "knowledge"}
 """The options that go by causal-learn's own names."""
-_NAMING_A_COLUMN = {"counts", "weights"}
 
 
 class NamedTable:
@@ -34,7 +33,11 @@ class NamedTable:
             self._aliases.update(zip(others, columns, strict=False))
 
     def label_of(self, name: Any) -> Hashable:
-        return self._aliases.get(name, name) if isinstance(name, Hashable) else name
+        return (
+            self._aliases.get(name, name)
+            if isinstance(name, Hashable) and name is not False
+            else name
+        )
 
     def node_names(self, labels: Sequence[Hashable]) -> list[str]:
         """What the graph calls these columns."""
@@ -46,9 +49,13 @@ class NamedTable:
         """The learner's options, with each column called by its label. Others are the test's."""
         given = {name: keywords.pop(name) for name in keywords.keys() & OPTIONS.keys() - _RENAMED}
         naming: dict[str, Any] = {
-            name: self.label_of(given[name]) for name in given.keys() & _NAMING_A_COLUMN
+            name: self.label_of(given[name]) for name in given.keys() & set(NAMING_A_COLUMN)
         }
-        describing = [label for label in naming.values() if isinstance(label, Hashable)]
+        describing = [
+            naming[name]
+            for name in naming.keys() & {"counts", "weights"}
+            if isinstance(naming[name], Hashable)
+        ]
         columns = [label for label in self.frame.columns if label not in describing]
         if isinstance(mask := given.get("interventions"), np.ndarray):
             mask = pd.DataFrame(

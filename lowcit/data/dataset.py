@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lowcit.data._layout import MAX_LEVELS, Counts
+from lowcit.data._layout import MAX_LEVELS, MISSING, Counts
 from lowcit.data.bins import Sketch
 from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column
 from lowcit.data.counts import prepare_counts
 from lowcit.data.design import Design, draw_cases
-from lowcit.data.measurements import Measurement
+from lowcit.data.measurements import MAX_INDICATORS, Measurement, indicators
+from lowcit.data.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Source:
     """Whether the raw cells of some column say something else than was read."""
     notation: Notation = field(default_factory=Notation)
     """How the cells were written, so that new rows are read alike."""
+    timeline: Timeline | None = None
+    """If the user named a column as the time or the groups."""
 
     def column(self, node: int) -> Column:
         if node in self.columns:
@@ -70,6 +73,10 @@ class Dataset:
     """The ordered columns; left out where the table holds nothing but a few states in each."""
     linear_relations: list[dict[int, float]] = field(default_factory=list)
     """Groups of columns whose sum with these coefficients is the same in every row."""
+    distinct_of: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    """As the table is read: the distinct row of each of the source's, or -1."""
+    lags: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """For each lagged column, the column that it repeats and how many steps later."""
 
     @property
     def labels(self) -> list[Hashable]:
@@ -99,7 +106,7 @@ class Dataset:
         return prepare_counts(
             self.codes,
             self.states,
-            *self.design.units,
+            *self.design.whole_weights,
             filter_of=self.filter_of,
             levels=self.levels,
             planed=bool(countable.any()),
@@ -109,16 +116,44 @@ class Dataset:
         """Whether an effect on or of this column can have a sign."""
         return node in self.measurements or bool(self.levels[node, 0] >= 0)
 
-    def recounted(self, cases: np.ndarray) -> "Dataset":
-        """The same table with other numbers of cases, such as a resample's. Kinds stay."""
-        kept = cases.nonzero()[0]
+    def lead(self, node: int) -> np.ndarray:
+        """One number for each row: a measurement's, or whether a category is at its commonest."""
+        if node in self.measurements:
+            return self.measurements[node].steady()
+        return np.where(self.codes[node] == MISSING, np.nan, self.codes[node] == 0)
+
+    def shapes(self, node: int, curved: bool) -> np.ndarray:
+        """[feature, row]: a measurement's lead or a category's indicators, or else the curves."""
+        if node in self.measurements:
+            cells = self.measurements[node]
+            return cells.features(slice(None))[1:] if curved else cells.steady()[None]
+        return indicators(
+            self.codes[node], min(self.states[node] - 1, MAX_INDICATORS) * (not curved)
+        )
+
+    def sequence(self, node: int, coded: bool = False) -> np.ndarray:
+        """A column's ranks or its lead, or if `coded` its codes, for each row of the source."""
+        cells = self.measurements.get(node)
+        values = cells.ranks if cells else self.lead(node)
+        if coded and not cells:
+            values = np.where(values == values, self.codes[node], np.nan)
+        return np.append(values, np.nan)[self.distinct_of]
+
+    def on(self, rows: np.ndarray) -> "Dataset":
         return replace(
             self,
-            examples=self.examples[kept],
-            design=self.design.recounted(cases).on(kept),
-            codes=self.codes.take(kept, axis=1),
-            measurements={node: cells.on(kept) for node, cells in self.measurements.items()},
+            examples=self.examples[rows],
+            design=self.design.on(rows),
+            codes=self.codes.take(rows, axis=1),
+            measurements={node: cells.on(rows) for node, cells in self.measurements.items()},
         )
+
+    def recounted(self, cases: np.ndarray) -> "Dataset":
+        """The same table with other numbers of cases, such as a resample's. Kinds stay."""
+        return replace(self, design=self.design.recounted(cases)).on(cases.nonzero()[0])
+
+    def half(self, rng: np.random.Generator) -> "Dataset":
+        return self.recounted(self.design.half(rng))
 
     def sampled(self, size: int, rng: np.random.Generator) -> "Dataset":
         """So many of the cases, drawn without replacement."""

@@ -11,6 +11,7 @@ import pandas as pd
 from lowcit.support.warnings import listed
 
 MAX_CASES = 10**11
+_BLOCKS = 20
 _UNITS_PER_ROW = 8
 """Survey weights are counted in whole units, of which an average row has at least so many."""
 
@@ -31,6 +32,23 @@ class Design:
     groups_label: Hashable = None
     repeats: float = 1.0
     """How many times the table held each case, if its rows were repeated beyond chance."""
+    units: np.ndarray | None = None
+    """A number for each row's person, firm or site, each of which has its own levels."""
+    constant: tuple[int, ...] = ()
+    """The numbered columns that never change within a unit."""
+    steps: np.ndarray | None = None
+    """Each row's time, if the rows are a series."""
+    trends: np.ndarray | None = None
+    """[term, row]: what the time, and any rows before, may add to every column."""
+
+    @property
+    def dependent(self) -> bool:
+        return self.units is not None or self.steps is not None
+
+    @property
+    def unit_codes(self) -> np.ndarray:
+        """As `units`; 0 for all the rows, if there are none."""
+        return np.zeros(len(self.counts), np.int64) if self.units is None else self.units
 
     @property
     def plain(self) -> bool:
@@ -45,8 +63,8 @@ class Design:
     def weights(self) -> np.ndarray:
         """The weight of each of a row's cases, such that all add up to Kish's effective size."""
         if self.survey is None:
-            return np.broadcast_to(1.0, len(self.counts))
-        return self.survey[0] * self._kish_scale
+            return np.broadcast_to(self._unspent, len(self.counts))
+        return self.survey[0] * self._kish_scale * self._unspent
 
     @cached_property
     def mass(self) -> np.ndarray:
@@ -58,7 +76,7 @@ class Design:
         """The sum of the squared weights of each row's cases."""
         if self.survey is None:
             return self.mass
-        return self.counts * self.survey[1] * self._kish_scale**2
+        return self.counts * self.survey[1] * self._kish_scale**2 * self._unspent
 
     @cached_property
     def size(self) -> float:
@@ -66,7 +84,7 @@ class Design:
         return float(self.mass.sum())
 
     @property
-    def units(self) -> tuple[np.ndarray, float]:
+    def whole_weights(self) -> tuple[np.ndarray, float]:
         """Each row's mass as a whole number of units, and the cases in a unit."""
         if self.survey is None:
             return self.counts.astype(np.int64, copy=False), 1.0
@@ -80,7 +98,55 @@ class Design:
     def on(self, rows: np.ndarray) -> "Design":
         survey = None if self.survey is None else self.survey[:, rows]
         is_set = {label: cells[rows] for label, cells in self.is_set.items()}
-        return replace(self, counts=self.counts[rows], survey=survey, is_set=is_set)
+        units, steps, trends = (
+            None if cells is None else cells[..., rows]
+            for cells in (self.units, self.steps, self.trends)
+        )
+        counts = self.counts[rows]
+        return replace(
+            self,
+            counts=counts,
+            survey=survey,
+            is_set=is_set,
+            units=units,
+            steps=steps,
+            trends=trends,
+        )
+
+    def half(self, rng: np.random.Generator) -> np.ndarray:
+        """The counts of a half-sample: of whole units, or blocks of time, or else single cases."""
+        if not self.dependent:
+            return draw_cases(self.counts, int(self.counts.sum()) // 2, rng)
+        blocks = np.unique(self.unit_codes, return_inverse=True)[1]
+        if self.steps is not None and blocks.max() < _BLOCKS:
+            blocks = (self.steps - self.steps.min()) * _BLOCKS // (np.ptp(self.steps) + 1)
+        return self.counts * (rng.permutation(blocks.max() + 1) % 2 == 0)[blocks]
+
+    def unit_means(self, block: np.ndarray) -> np.ndarray:
+        """[feature, unit] of some features, which are [feature, row] and NaN where missing."""
+        units, means = self.unit_codes, []
+        for cells in block:
+            mass = self.mass * (cells == cells)
+            totals = np.bincount(units, mass)
+            means.append(
+                np.bincount(units, mass * np.nan_to_num(cells)) / np.where(totals, totals, np.nan)
+            )
+        return np.array(means)
+
+    def deviations(self, block: np.ndarray) -> np.ndarray:
+        """What each unit's level and the trends leave of some features. Missing cells stay so."""
+        block = block - self.unit_means(block)[:, self.unit_codes]
+        if self.trends is None or not len(self.trends):
+            return block
+        terms, gram = self._centred_trends
+        missing = np.isnan(block)
+        across = (np.nan_to_num(block) * self.mass) @ terms.T
+        slopes = across @ np.linalg.pinv(gram, 1e-10, hermitian=True)
+        for at in missing.any(axis=1).nonzero()[0]:
+            absent = terms[:, missing[at]]
+            lost = (absent * self.mass[missing[at]]) @ absent.T
+            slopes[at] = np.linalg.lstsq(gram - lost, across[at], 1e-10)[0]
+        return block - slopes @ terms
 
     def merged(self, order: np.ndarray, starts: np.ndarray) -> "Design":
         """One row for each run of `order` that begins at one of `starts`."""
@@ -109,6 +175,20 @@ class Design:
         for at, label in enumerate(labels):
             mask[:, at] = self.is_set.get(label, False)
         return mask
+
+    @cached_property
+    def _centred_trends(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.trends is not None
+        terms = self.trends - self.unit_means(self.trends)[:, self.unit_codes]
+        terms /= np.maximum(terms.std(axis=1, keepdims=True), 1e-4)
+        return terms, (terms * self.mass) @ terms.T
+
+    @cached_property
+    def _unspent(self) -> float:
+        """The share of the cases that is left once the units' levels and the trends are known."""
+        spent = 0 if self.trends is None else len(self.trends)
+        spent += 0 if self.units is None else int(np.count_nonzero(np.bincount(self.units))) - 1
+        return max(1 - spent / self.counts.sum(), 0.01) if spent else 1.0
 
     @property
     def _kish_scale(self) -> float:

@@ -16,7 +16,7 @@ from lowcit.data.kinds import MIN_ROWS_PER_STATE
 
 CURVES = 3
 MAX_INDICATORS = 12
-_TAIL = 0.05
+_TAIL, _LONG_TAILS = 0.05, 8
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,13 @@ class Measurement:
 
     def normal_scores(self) -> np.ndarray:
         return ndtri((self.ranks + 1) / 2).clip(-5.2, 5.2)
+
+    def steady(self) -> np.ndarray:
+        """The values, or if they have long tails their normal scores, which would bend a drift."""
+        values = self.tamed()
+        centred = values[values == values].astype(float) - np.nanmean(values)
+        long_tails = (centred**4).sum() * len(centred) > _LONG_TAILS * (centred @ centred) ** 2
+        return self.normal_scores() if long_tails and self.curved else values
 
     def bins(self, count: int) -> np.ndarray:
         """Codes of about equally full bins, some of which ties may leave empty."""

@@ -14,17 +14,15 @@ from lowcit.data.cells import CellReader, Notation, check_literal, without_heade
 from lowcit.data.codes import put_in_bins, settle_kinds
 from lowcit.data.columns import Column, read_column
 from lowcit.data.dataset import Dataset, Source, blank_dataset
+from lowcit.data.dependence import Dependence, with_dependence
 from lowcit.data.design import Design, read_design
 from lowcit.data.frames import as_frame, label_key
 from lowcit.data.kinds import Reading, check_kinds, classify
 from lowcit.data.measurements import Measurement, count_bins
 from lowcit.data.repeats import undo_repeats
-from lowcit.data.time_order import warn_of_time_order
-from lowcit.support.warnings import warn
+from lowcit.support.warnings import listed, warn
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_ROWS_IN_ORDER = 3_000
-"""How many of the first rows are searched for signs of a time series."""
 
 
 def read_dataset(
@@ -37,6 +35,7 @@ def read_dataset(
     interventions: Any = None,
     literal: Any = (),
     plain: bool = False,
+    dependence: Dependence | None = None,
 ) -> Dataset:
     """Check and encode a table, with one warning for each cause of doubt.
 
@@ -45,11 +44,21 @@ def read_dataset(
     """
     frame = as_frame(data, least_rows=2 if counts is None else 1)
     named, literal = check_kinds(kinds, frame), check_literal(literal, frame)
+    dependence = dependence or Dependence()
+    if absent := [
+        label
+        for label in dependence.labels
+        if label not in frame.columns or label in (counts, weights)
+    ]:
+        raise ValueError(f"data has no variable {listed(absent)} for time= or groups=.")
     frame, header = without_header(frame, literal)
     source = read_source(frame, counts, weights, interventions)
     cases = None if counts is None else source.design.counts
     implied = dict.fromkeys(source.labels, "nominal") if reading == "nominal" else {}
     cells = CellReader(source.frame, literal, implied | named, cases)
+    named |= dict.fromkeys(dependence.labels, "ignored")
+    if dependence.time is not None:
+        cells.read(source.frame.columns.get_loc(dependence.time), dependence.time)
     reader = _Reader(source, reading)
     columns: Iterable[Column] = (
         read_column(label, np.zeros(len(frame)))
@@ -65,7 +74,7 @@ def read_dataset(
         )
     for node, column in enumerate(columns):
         reader.add(node, column, named.get(column.label))
-    return reader.finish(*cells.finish(header))
+    return reader.finish(*cells.finish(header), dependence)
 
 
 def read_source(
@@ -136,18 +145,17 @@ class _Reader:
         self.digest *= _MULTIPLIER
         np.add(self.digest, fine, out=self.digest, casting="unsafe", dtype=np.uint64)
 
-    def finish(self, frame: pd.DataFrame, notation: Notation) -> Dataset:
+    def finish(self, frame: pd.DataFrame, notation: Notation, dependence: Dependence) -> Dataset:
         """`frame` is the table with its cells rewritten as `notation` says."""
         tidied = self.tidied or bool(notation.rules or notation.header)
         self.source = replace(self.source, frame=frame, notation=notation, tidied=tidied)
         source, used = self.source, self.blank.active.nonzero()[0].tolist()
-        diagnostics.warn_of_set_aside(source.labels, self.set_aside)
         kept = [source.columns[node] for node in used if node in source.columns]
         diagnostics.warn_of_twins(c for c in kept if not c.measurement)
         share = diagnostics.warn_of_missing(self.absent, self.size)
 
         filter_of, filters = self._filters()
-        examples, design = self._merge_rows(used, filters)
+        examples, design, distinct_of = self._merge_rows(used, filters)
         kept += self.amounts
         if (
             source.design.counts_label is None
@@ -155,8 +163,6 @@ class _Reader:
             and len(examples) == len(source.frame)
         ):
             diagnostics.warn_of_frequencies(kept)
-        in_order = self.codes[:, :_ROWS_IN_ORDER].copy()
-        ranks = {node: m.ranks[:_ROWS_IN_ORDER].copy() for node, m in self.measurements.items()}
         self.codes = np.vstack([self.codes, *filters]) if filters else self.codes
         self.codes = self.codes.take(examples, axis=1)
         for node, measurement in self.measurements.items():
@@ -170,13 +176,17 @@ class _Reader:
             states=np.append(self.states, np.ones(len(filters), np.int64)),
             filter_of=filter_of,
             measurements=self.measurements,
+            distinct_of=distinct_of,
         )
         if used and len(examples):
-            if source.design.counts_label is None:
+            if source.design.counts_label is None and not dependence.labels:
                 dataset = self._without_repeats(dataset, used)
             dataset = settle_kinds(dataset, self.plain, self.mass)
-            if source.design.counts_label is None and dataset.design.repeats == 1:
-                self._check_order(dataset, used, in_order, ranks)
+            if dependence.labels or (
+                source.design.counts_label is None and dataset.design.repeats == 1
+            ):
+                dataset = with_dependence(dataset, dependence)
+        diagnostics.warn_of_set_aside(source.labels, dataset.set_aside)
         return dataset
 
     def _as_cases(self, column: Column) -> Column:
@@ -205,8 +215,10 @@ class _Reader:
                 filter_of[node] = numbers.setdefault(is_set.tobytes(), len(labels) + len(numbers))
         return filter_of, [np.frombuffer(rows, bool) * np.uint16(MISSING) for rows in numbers]
 
-    def _merge_rows(self, used: list[int], filters: list[np.ndarray]) -> tuple[np.ndarray, Design]:
-        """An example of each distinct row, and their design."""
+    def _merge_rows(
+        self, used: list[int], filters: list[np.ndarray]
+    ) -> tuple[np.ndarray, Design, np.ndarray]:
+        """An example of each distinct row, their design, and the distinct row of each row."""
         digest = self.digest
         for set_rows in filters:
             digest = digest * _MULTIPLIER + set_rows
@@ -217,8 +229,12 @@ class _Reader:
         if used and all(self.absent.values()):
             order = order[(self.codes[used] != MISSING).any(axis=0)[order]]
         digest = digest[order]
-        starts = np.append(True, digest[1:] != digest[:-1]).nonzero()[0]
-        return order[starts], self.source.design.merged(order, starts)
+        new, distinct_of = (
+            np.append(True, digest[1:] != digest[:-1]),
+            np.full(len(self.digest), -1, np.int32),
+        )
+        starts, distinct_of[order] = new.nonzero()[0], new.cumsum() - 1
+        return order[starts], self.source.design.merged(order, starts), distinct_of
 
     def _without_repeats(self, dataset: Dataset, used: list[int]) -> Dataset:
         fineness = np.ones(len(self.states))
@@ -235,23 +251,6 @@ class _Reader:
         )
         repeats = float(dataset.design.counts.sum() / cases.sum())
         return replace(dataset, design=replace(dataset.design, counts=cases, repeats=repeats))
-
-    def _check_order(
-        self, dataset: Dataset, used: list[int], codes: np.ndarray, ranks: dict[int, np.ndarray]
-    ) -> None:
-        # Most tables are cleared by how seldom a cell equals the one above.
-        same = (codes[:, 1:] == codes[:, :-1]).sum(axis=1)
-        half = codes.shape[1] // 2
-        chance = 2 * (codes[:, half : 2 * half] == codes[:, :half][:, ::-1]).sum(axis=1)
-        if (codes.shape[1] - same < 0.85 * (codes.shape[1] - chance) - 15).sum() < 2:
-            return
-        labels, series = self.source.labels, {}
-        for node in used:
-            if node in dataset.measurements and node not in ranks:
-                column = self.source.columns[node]
-                ranks[node] = Measurement.of(column, column.counts).ranks[:_ROWS_IN_ORDER]
-            series[labels[node]] = ranks.get(node, codes[node])
-        warn_of_time_order(series, {labels[node] for node in ranks})
 
 
 def _without_unseen(column: Column, mass: np.ndarray) -> Column:

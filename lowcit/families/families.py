@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lowcit.data import Dataset
-from lowcit.data._layout import Moments
+from lowcit.data._layout import MISSING, Moments
 from lowcit.data.measurements import MAX_INDICATORS, Measurement, count_indicators, indicators
 from lowcit.data.pilot import Pilot
 from lowcit.families.choice import choose_counted, choose_linear
 from lowcit.families.curves import Curves, learn_effects, learn_steps
-from lowcit.families.moments import compute_moments
+from lowcit.families.deviations import find_deviations, measured_anew
+from lowcit.families.moments import _count_scored, compute_moments
 from lowcit.scores.calls import NAT
 
 _PRODUCT_ROWS = 100_000
@@ -50,9 +51,15 @@ class Families:
     """The learned features: a category's are all that it has, a measurement's follow its first."""
     interactions: list[Interaction] = field(default_factory=list)
     """Those that a search has found."""
+    categories: dict[int, np.ndarray] = field(default_factory=dict)
+    """Where rows depend on each other, what is left of each category's indicators and curves."""
+    evidence_shares: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    """[column, column]: how much of the rows' evidence each pair has; empty if all have all."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Families":
+        if dataset.design.dependent:
+            return cls._of_dependent_rows(dataset)
         measurements = dict(dataset.measurements)
         families = cls(dataset, np.full(len(dataset.kinds), not measurements), measurements)
         if not measurements or dataset.linear:
@@ -75,6 +82,39 @@ class Families:
                 families.curves[node] = effects
         return families
 
+    @classmethod
+    def _of_dependent_rows(cls, dataset: Dataset) -> "Families":
+        """Only features can be rid of a unit's level or a trend, so nothing else is counted."""
+        measurements = {n: replace(m, values=m.steady()) for n, m in dataset.measurements.items()}
+        plain = cls(dataset, np.zeros(len(dataset.kinds), bool), measurements)
+        degrees, rows = plain.degrees, slice(None)
+        plain.counted[:] = (degrees > MAX_INDICATORS) & ~dataset.ordered
+        if plain.counted.any() and (featured := dataset.active & ~plain.counted).any():
+            pilot = Pilot(
+                dataset.codes,
+                degrees * featured,
+                {n: m for n, m in measurements.items() if featured[n]},
+                dataset.design.mass,
+            )
+            for node in plain.counted.nonzero()[0].tolist():
+                if node in dataset.lags:  # the same effects, a step later
+                    codes, effects = dataset.codes[node], plain.curves[dataset.lags[node][0]]
+                    groups = np.where(codes == MISSING, 0, np.minimum(codes, degrees[node]) + 1)
+                    plain.curves[node] = effects._replace(groups=groups)
+                    continue
+                effects = learn_effects(dataset, pilot, measurements, featured, node, degrees[node])
+                plain.curves[node] = effects
+        leads = {
+            node: measurements[node].values[None]
+            if node in measurements
+            else plain.features(node, rows)
+            for node in dataset.active.nonzero()[0].tolist()
+        }
+        deviations, shares = find_deviations(dataset, leads)
+        for node in deviations.keys() & measurements.keys():
+            measurements[node] = measured_anew(measurements[node], deviations.pop(node)[0])
+        return replace(plain, categories=deviations, evidence_shares=shares)
+
     @cached_property
     def degrees(self) -> np.ndarray:
         """Each column's degrees of freedom: its cubics, or its common states but one."""
@@ -82,6 +122,8 @@ class Families:
         for node in dataset.active.nonzero()[0].tolist():
             cells, codes = self.measurements.get(node), dataset.codes[node]
             degrees[node] = cells.width if cells else count_indicators(codes, dataset.design.mass)
+        for node, (column, _) in dataset.lags.items():
+            degrees[node] = degrees[column]
         return degrees
 
     @cached_property
@@ -123,10 +165,20 @@ class Families:
             features,
             np.append(widths, sizes),
             np.append(leads + learned * dataset.ordered, sizes),
-            np.append(~dataset.ordered & (learned == 0), sizes == 0),
+            np.append(
+                ~dataset.ordered & (learned == 0) & (not dataset.design.dependent), sizes == 0
+            ),
             dataset.design.mass,
             dataset.codes[nodes:] == 0,
         )
+        if len(self.evidence_shares):
+            observed = np.ones((len(moments.scored),) * 2, np.float32)
+            observed[:nodes, :nodes] = self.evidence_shares
+            moments = moments._replace(
+                observed=observed * (moments.observed if len(moments.observed) else 1)
+            )
+        if not pairs and (dataset.lags or len(self.evidence_shares)):
+            moments.scored[:] = _count_scored_given_past(dataset, moments, leads)
         if pairs:
             # Only the child's spread follows both of the others, so squares show which one it is.
             members = np.unique([triple[:3] for triple in triples])
@@ -149,6 +201,8 @@ class Families:
         """[feature, row] of the features that are fixed in advance, NaN where missing."""
         if node in self.measurements:
             return self.measurements[node].features(rows)
+        if node in self.categories and node not in self.curves:
+            return self.categories[node][:, rows].copy()
         width = min(int(self.degrees[node]), MAX_INDICATORS)
         return indicators(self.dataset.codes[node, rows], width)
 
@@ -156,6 +210,8 @@ class Families:
         """As `basis`, with the features that were learned."""
         if node not in self.curves:
             return self.basis(node, rows)
+        if node in self.categories:
+            return self.categories[node][:, rows]
         learned = self.curves[node].features(rows)
         if node not in self.measurements:
             return learned
@@ -185,6 +241,18 @@ class _Product:
         a, b = (block[: moments.leads[n]] for n, block in zip(self._pair, blocks, strict=True))
         products = (a[:, None] * b).reshape(-1, a.shape[1])
         return np.vstack([np.ones(a.shape[1]), *blocks]), products
+
+
+def _count_scored_given_past(dataset: Dataset, moments: Moments, leads: np.ndarray) -> np.ndarray:
+    """Any two drifting series seem to follow curves of each other, until the past is known."""
+    past = [moments.starts[node] + at for node in dataset.lags for at in range(leads[node])]
+    past, left = past[: int(moments.cases[0]) // 3], moments.covariance[0]
+    left = left - left[:, past] @ np.linalg.pinv(left[np.ix_(past, past)], 1e-8, True) @ left[past]
+    spreads = np.sqrt(np.where(left.diagonal() > 1e-6, left.diagonal(), np.inf))
+    left = left / spreads / spreads[:, None]
+    return _count_scored(
+        left, moments.starts, leads, moments.cases[0] - len(past), moments.observed
+    )
 
 
 def _have_many_states(indicators: np.ndarray) -> np.ndarray:

@@ -100,7 +100,8 @@ def _plan(families: Families, given: list[int], rows: Rows, cases: float) -> _Pl
     dataset, measured = families.dataset, families.measurements
     strata, size, columns = np.zeros(len(dataset.design.mass[rows]), np.int64), 1, []
     for node in sorted(given, key=lambda node: (-dataset.states[node], node)):
-        if node in measured and (dataset.binned[node] or not families.counted[node]):
+        curved = node in measured and (dataset.binned[node] or not families.counted[node])
+        if curved or (node in families.categories and not families.counted[node]):
             columns.append(node)
             continue
         joint, seen = pd.factorize(strata * dataset.states[node] + dataset.codes[node, rows])

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from lowcit.data import Dataset, Reading, as_frame, read_dataset
 from lowcit.data.dataset import blank_dataset
+from lowcit.data.dependence import Dependence
 from lowcit.data.kinds import IGNORED, check_kinds
 from lowcit.data.reading import read_source
 from lowcit.graphs.knowledge import list_order
@@ -20,6 +21,7 @@ from lowcit.support.warnings import listed
 from lowcit.support.workers import Workers
 
 VARIANTS = ("robust", "paper")
+NAMING_A_COLUMN = ("counts", "weights", "time", "groups")
 Outcome = TypeVar("Outcome")
 
 
@@ -39,6 +41,9 @@ class Options:
     counts: Hashable = None
     weights: Hashable = None
     interventions: Any = None
+    time: Hashable = None
+    groups: Hashable = None
+    lags: int | str = "auto"
     max_order: int | None = None
     choose_next: bool = True
     random_state: RandomState = 0
@@ -60,6 +65,18 @@ class Options:
             math.inf if self.max_order is None else check_count(self.max_order, "max_order", 0)
         )
         self.workers: Workers = Workers(check_jobs(self.n_jobs), self.show_progress)
+        # Other tests and scores read the cells as they stand, and take each row for a case.
+        builtin = self.test.name in ("auto", "mixed", "fisherz") and self.test.make_ask is None
+        if self.score is not None:
+            builtin &= self.score.make is None and self.score.reading != "nominal"
+        self.dependence: Dependence = Dependence(
+            self.time, self.groups, self.lags, builtin and not self.paper
+        )
+        if self.dependence.labels and not self.dependence.allowed_for:
+            raise ValueError(
+                "time= and groups= need the robust variant with its own test and score ('auto', "
+                "or 'fisherz' and 'gaussian'), since no other can allow for dependent rows."
+            )
 
     @property
     def design(self) -> dict[str, Any]:
@@ -75,8 +92,8 @@ class Options:
         kinds = [IGNORED if node in ignored else kind for node, kind in enumerate(blank.kinds)]
         return replace(blank, kinds=kinds, set_aside=dict.fromkeys(ignored, IGNORED))
 
-    def read(self, data: Any) -> Dataset:
-        """The table as the test and the score need it."""
+    def read(self, data: Any, as_independent: bool = False) -> Dataset:
+        """The table as the test and the score need it, or with each row taken for a case."""
         wishes = self.test.reading, self.score.reading if self.score else None
         asked: set[Reading] = {wish for wish in wishes if wish is not None and wish != "auto"}
         if len(asked) > 1:
@@ -94,6 +111,7 @@ class Options:
             literal=self.literal,
             **self.design,
             plain=self.paper and self.test.name == "auto",
+            dependence=Dependence() if as_independent else self.dependence,
         )
 
 

@@ -20,7 +20,7 @@ from lowcit.independence.outside import OutsideTest
 from lowcit.independence.protocol import INDEPENDENT, P_VALUE
 from lowcit.learning.options import Options
 from lowcit.learning.problem import MAX_OUTSIDE_TABLE_COLUMNS
-from lowcit.learning.recipes import Structure, solve
+from lowcit.learning.recipes import Structure, solve, solve_with_lags
 from lowcit.paper.ordering import StatementFitness
 from lowcit.support.arguments import generator
 from lowcit.support.warnings import silenced
@@ -33,7 +33,7 @@ def learn_structure(data: Any, options: Options, genetics: Genetics) -> Structur
     """Read the table if the test is about it, and learn."""
     rng = generator(options.random_state)
     if options.test.reading is not None:
-        return solve(options.read(data), options, rng, genetics)
+        return solve_with_lags(options.read(data), options, rng, genetics)
     blank = options.leave_unread(data)
     test, alone = (
         options.test.build(Families.of(blank), options.alpha),

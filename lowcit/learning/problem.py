@@ -30,8 +30,9 @@ class Problem:
         self, dataset: Dataset, options: Options, whole_table: bool, test: CITest | None = None
     ) -> None:
         self.dataset, self.options, labels = dataset, options, dataset.labels
-        self.knowledge = read_knowledge(options.knowledge, dataset.source.frame.columns.tolist())
-        self.rules = make_rules(self.knowledge, options.order, labels)
+        columns = dataset.source.frame.columns.tolist()[: len(labels) - len(dataset.lags)]
+        self.knowledge = read_knowledge(options.knowledge, columns)
+        self.rules = self._make_rules()
         self._check_limits(whole_table)
         self.families = families = Families.of(dataset)
         test = test or options.test.build(families, options.alpha, options.paper)
@@ -45,7 +46,11 @@ class Problem:
             wanted &= self.rules.allowed | self.rules.allowed.T
         self.low_order = found = run_marginal_tests(self.tests, wanted, set_share)
         read = len(dataset.design.counts) and not options.paper
-        self.derived = find_derived(families, found, self.rules) if read else {}
+        present = self.rules
+        if dataset.lags:  # a column that only grows is no copy of its own past
+            present = replace(present, allowed=present.allowed.copy())
+            present.allowed[list(dataset.lags)] = False
+        self.derived = find_derived(families, found, present) if read else {}
         sums = [set(relation) for relation in dataset.linear_relations if options.score]
         self.totals = [
             n for n, parts in self.derived.items() if any({n, *parts} == s for s in sums)
@@ -86,6 +91,27 @@ class Problem:
         for total in self.totals:
             children = [child for child, family in enumerate(parents) if total in family]
             self.low_order.leave_out(total, keeping=self.derived[total] + children)
+
+    def _make_rules(self) -> Rules:
+        """The knowledge, and what the design implies: the past comes first, as does a constant."""
+        dataset, order, knowledge = self.dataset, self.options.order, self.knowledge
+        lags = [dataset.labels[node] for node in dataset.lags]
+        if order is not None:
+            order = [*lags, *(c for c in self.options.dependence.labels if c not in order), *order]
+        rules = make_rules(knowledge, order, dataset.labels)
+        if not dataset.design.dependent:
+            return rules
+        constant, forbidden = list(dataset.design.constant), set(knowledge.forbidden)
+        varying = np.isin(np.arange(len(dataset.labels)), constant, invert=True)
+        rules.allowed[np.ix_(varying, ~varying)] = False
+        for node, (column, _) in dataset.lags.items():
+            rules.allowed[:, node], rules.exogenous[node] = False, True
+            rules.allowed[node, column] = True  # even an exogenous column has its own past
+            for tail, head in forbidden:
+                rules.allowed[node, dataset.labels.index(head)] &= tail != dataset.labels[column]
+        for tail, head in rules.required_arrows:
+            rules.allowed[tail, head] = True
+        return rules
 
     def _check_limits(self, whole_table: bool) -> None:
         labels, outside = self.dataset.labels, self.options.test.make_ask is not None

@@ -2,14 +2,19 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from lowcit.data import Dataset
+from lowcit.data.dependence import UNIT
+from lowcit.data.kinds import MAX_STATES
+from lowcit.data.lags import offer_lags, with_lags
+from lowcit.data.units import resemblance
 from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.graphs.orderings import Found, Genetics
 from lowcit.independence.decisions import Decision, Reason, pair
-from lowcit.independence.protocol import CITest
+from lowcit.independence.protocol import CITest, Outcome
 from lowcit.independence.refinement import Refiner
 from lowcit.learning.options import Options
 from lowcit.learning.problem import Problem
@@ -38,6 +43,32 @@ class Structure:
     search: OrderSearch | None = None
 
 
+def solve_with_lags(
+    dataset: Dataset, options: Options, rng: np.random.Generator, genetics: Genetics
+) -> Structure:
+    """As `solve`. A series is offered many lags, and learned again with those that were used."""
+    if (
+        dataset.source.timeline is None
+        or dataset.source.timeline.time is None
+        or not dataset.design.dependent
+    ):
+        return solve(dataset, options, rng, genetics)
+    offered = with_lags(dataset, offer_lags(dataset, options.lags))
+    structure = solve(offered, options, rng, genetics)
+    used = sorted(offered.lags.keys() & set().union(*structure.refiner.parents))
+    if len(used) == len(offered.lags):
+        return structure
+    return solve(with_lags(dataset, map(offered.lags.__getitem__, used)), options, rng, genetics)
+
+
+def read_for_resampling(data: Any, options: Options) -> Dataset:
+    """The table with its kinds, and any lags, settled once for all its resamples."""
+    dataset = options.read(data)
+    if options.time is None:
+        return dataset
+    return solve_with_lags(dataset, options, np.random.default_rng(0), Genetics()).problem.dataset
+
+
 def solve(
     dataset: Dataset,
     options: Options,
@@ -48,8 +79,12 @@ def solve(
     if options.paper:
         return _as_published(Problem(dataset, options, True, test), rng, genetics)
     if options.score is None:
-        return _by_tests(Problem(dataset, options, options.order is None, test), rng, genetics)
-    return _by_score(Problem(dataset, options, False, test), rng, genetics)
+        structure = _by_tests(Problem(dataset, options, options.order is None, test), rng, genetics)
+    else:
+        structure = _by_score(Problem(dataset, options, False, test), rng, genetics)
+    for node in (node for node, cause in dataset.set_aside.items() if cause == UNIT):
+        _hang_from_unit(structure, node)
+    return structure
 
 
 def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) -> Structure:
@@ -136,6 +171,8 @@ def _confirm(problem: Problem, search: OrderSearch) -> Structure:
         losses |= {
             (tail, head): (gain, 0.0) for (head, tail), gain in zip(added, gains, strict=True)
         }
+    if len(shares := problem.families.evidence_shares):
+        losses = {arrow: (a * shares[arrow], b * shares[arrow]) for arrow, (a, b) in losses.items()}
     history = search.history + [search.fitness] * (search.fitness != search.history[-1])
     assert problem.options.score is not None
     name = problem.options.score.name
@@ -199,3 +236,27 @@ def _hang_derived(problem: Problem, refiner: Refiner) -> None:
             testable = len(others) <= problem.options.highest_order
             outcome = problem.tests.ask(source, node, others) if testable else None
             refiner.decisions[pair(source, node)] = Decision(Reason.DERIVED, others, outcome)
+
+
+def _hang_from_unit(structure: Structure, unit: int) -> None:
+    """Give a unit that was found, not named, an arrow to each column in which it has a level."""
+    problem, refiner = structure.problem, structure.refiner
+    dataset, rules = problem.dataset, problem.rules
+    if len(dataset.source.columns[unit].states) > MAX_STATES or rules.order is not None:
+        return
+    for node in problem.active.nonzero()[0].tolist():
+        values = dataset.lead(node)
+        share, p_value, _ = resemblance(values, dataset.design.unit_codes)
+        joined = node in dataset.design.constant  # its arrows are those of the smaller table
+        if (
+            p_value < problem.options.alpha / len(dataset.labels)
+            and rules.allowed[unit, node]
+            and not joined
+        ):
+            strength = -math.log1p(-min(share, 0.99)) / 2
+            outcome = Outcome(p_value, strength, len(values), False, 0, False)
+            refiner.parents[node] = [*{*refiner.parents[node], unit}]
+            refiner.decisions[pair(unit, node)] = Decision(Reason.DEPENDENT, (), outcome)
+            structure.losses[unit, node] = -math.log(max(p_value, 1e-300)), 0.0
+    if not refiner.parents[unit]:
+        refiner.order.insert(0, refiner.order.pop(refiner.order.index(unit)))

@@ -14,6 +14,7 @@ from lowcit.data import as_frame
 from lowcit.graphs import Knowledge
 from lowcit.graphs.knowledge import list_order, read_knowledge
 from lowcit.learning import learn
+from lowcit.learning.options import NAMING_A_COLUMN
 from lowcit.pgmpy.graphs import to_pdag
 from lowcit.pgmpy.scoring import find_metric, score_on_data
 from lowcit.support.arguments import RandomState, check_alpha, check_choice, check_count
@@ -46,7 +47,7 @@ class LowCIT(_BaseCausalDiscovery):
         As in `lowcit.learn`.
     scoring_method : name, LocalScore, score of pgmpy, or None
         `score` in `lowcit.learn`, under the name that pgmpy gives it.
-    penalty, counts, weights, literal : optional
+    penalty, counts, weights, literal, time, groups, lags : optional
         As in `lowcit.learn`.
 
     Attributes
@@ -78,6 +79,9 @@ class LowCIT(_BaseCausalDiscovery):
         counts: Hashable = None,
         weights: Hashable = None,
         literal: Iterable[Hashable] | bool = (),
+        time: Hashable = None,
+        groups: Hashable = None,
+        lags: int | str = "auto",
     ) -> None:
         self.ci_test = ci_test
         self.significance_level = significance_level
@@ -95,6 +99,9 @@ class LowCIT(_BaseCausalDiscovery):
         self.counts = counts
         self.weights = weights
         self.literal = literal
+        self.time = time
+        self.groups = groups
+        self.lags = lags
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -128,6 +135,12 @@ class LowCIT(_BaseCausalDiscovery):
         by_position: dict[Any, Hashable] = (
             {} if isinstance(X, pd.DataFrame) else dict(enumerate(frame.columns))
         )
+
+        def labelled(column: Any) -> Hashable:
+            return (
+                by_position.get(column, column) if by_position and column is not False else column
+            )
+
         order = None if self.order is None else list_order(self.order)
         kinds, literal = self.kinds, self.literal
         if by_position and isinstance(literal, list | tuple | set):
@@ -148,8 +161,8 @@ class LowCIT(_BaseCausalDiscovery):
             literal=literal,
             score=self.scoring_method,
             penalty=self.penalty,
-            counts=by_position.get(self.counts, self.counts) if by_position else self.counts,
-            weights=by_position.get(self.weights, self.weights) if by_position else self.weights,
+            **{name: labelled(getattr(self, name)) for name in NAMING_A_COLUMN},
+            lags=self.lags,
             interventions=interventions,
             max_order=self.max_cond_vars,
             random_state=self.random_state,

@@ -100,7 +100,7 @@ def suggest(
         show_progress=show_progress,
     )
     max_candidates, seed = check_count(max_candidates, "max_candidates"), draw_seed(random_state)
-    dataset, rng = options.read(data), np.random.default_rng(seed)
+    dataset, rng = options.read(data, as_independent=True), np.random.default_rng(seed)
     given = None if dag is None else _read_dag(dag, dataset)
     learned = solve(dataset, options, rng, Genetics())
     _warn_of_readings(learned.problem)
