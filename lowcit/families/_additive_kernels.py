@@ -14,7 +14,7 @@ from lowcit.data._layout import Counts, Scratch
 from lowcit.support.jit import inner_kernel
 
 MAX_ADDITIVE_PARENTS = 16
-_MAX_STRATA, _MAX_CHANCES, _MAX_EFFECTS = 2**12, 2**20, 2**14
+_MAX_STRATA, _MAX_CHANCES, _MAX_EFFECTS = 2**16, 2**20, 2**14
 _SWEEPS, _TOLERANCE = 16, 0.05
 _PRIOR_CASES = 0.01
 """Keeps a state that was never seen beside a parent's from having an infinite effect."""
@@ -25,7 +25,8 @@ class AdditiveScratch(NamedTuple):
     """[member, stratum]: the parents' states."""
     sizes: np.ndarray
     chances: np.ndarray
-    """For each stratum, the fitted chance of each state of the child."""
+    """For each state of the child, its fitted odds in each stratum. The long loops run on these."""
+    totals: np.ndarray
     margins: np.ndarray
     """Observed and expected counts, and effects, by parent, its state and the child's."""
 
@@ -35,6 +36,7 @@ class AdditiveScratch(NamedTuple):
             np.empty((MAX_ADDITIVE_PARENTS + 1, _MAX_STRATA), np.uint16),
             np.empty(_MAX_STRATA, np.int64),
             np.empty(_MAX_CHANCES),
+            np.empty(_MAX_CHANCES // 2),
             np.empty((3, _MAX_EFFECTS)),
         )
 
@@ -105,40 +107,43 @@ def _scale(
 ) -> float:
     """Iterative proportional fitting. `codes[places[at]]` has each stratum's state of a parent."""
     observed, ratios, effects = work.margins[0], work.margins[1], work.margins[2]
-    chances, states, prior = work.chances, np.uint64(counts.states[family[-1]]), _PRIOR_CASES
-    for at in range(len(sizes) * counts.states[family[-1]]):
+    chances, totals, prior = work.chances, work.totals, _PRIOR_CASES
+    states, strata = np.uint64(counts.states[family[-1]]), np.uint64(len(sizes))
+    for at in range(states * strata):
         chances[at] = 1.0
+    for stratum in range(strata):
+        totals[stratum] = states
     for sweep in range(_SWEEPS):
         start, gain = np.uint64(0), 0.0
         for at in range(len(family) - 1):
-            top, column = np.uint64(counts.states[family[at]] - 1), codes[places[at]]
-            end = start + (top + np.uint64(1)) * states
+            width, column = np.uint64(counts.states[family[at]]), codes[places[at]]
+            top = np.uint16(width - np.uint64(1))
+            for stratum in range(strata):
+                totals[stratum] = sizes[stratum] / totals[stratum]
+            end = start + width * states
             for place in range(start, end):
                 ratios[place] = 0.0
-            for stratum in range(np.uint64(len(sizes))):
-                first, total = stratum * states, 0.0
-                for state in range(states):
-                    total += chances[first + state]
-                share, row = sizes[stratum] / total, start + min(column[stratum], top) * states
-                for state in range(states):
-                    ratios[row + state] += share * chances[first + state]
+            for state in range(states):
+                first, base = state * strata, start + state
+                for stratum in range(strata):
+                    place = base + np.uint64(min(column[stratum], top)) * states
+                    ratios[place] += totals[stratum] * chances[first + stratum]
             for place in range(start, end):
                 gain += (observed[place] - ratios[place]) ** 2 / (ratios[place] + prior) / 2
                 ratios[place] = (observed[place] + prior) / (ratios[place] + prior)
                 effects[place] = ratios[place] * (effects[place] if sweep else 1.0)
-            for stratum in range(np.uint64(len(sizes))):
-                first, row = stratum * states, start + min(column[stratum], top) * states
-                for state in range(states):
-                    chances[first + state] *= ratios[row + state]
+            for state in range(states):
+                first, base, kept = state * strata, start + state, 1.0 if state else 0.0
+                for stratum in range(strata):
+                    place = base + np.uint64(min(column[stratum], top)) * states
+                    chances[first + stratum] = chance = chances[first + stratum] * ratios[place]
+                    totals[stratum] = totals[stratum] * kept + chance
             start = end
         if gain * counts.unit < _TOLERANCE:
             break
     likelihood = 0.0
     for place in range(start):
         likelihood += observed[place] * math.log(effects[place]) if observed[place] else 0.0
-    for stratum in range(np.uint64(len(sizes))):
-        total = 0.0
-        for state in range(states):
-            total += chances[stratum * states + state]
-        likelihood -= sizes[stratum] * math.log(total)
+    for stratum in range(strata):
+        likelihood -= sizes[stratum] * math.log(totals[stratum])
     return likelihood * counts.unit
