@@ -37,9 +37,7 @@ def fit_network(
         model = fit_gaussian(structure, values, table.rows) if fitter.gaussian else fitter.finish()
     else:
         model = fit_tables(structure, codings, as_codes(values), table.rows)
-    return Network(
-        fitted_dag(dag, model.structure), Reader(schema.notation, codings), model, table.codings
-    )
+    return Network(fitted_dag(dag, model.structure), schema.reader(codings), model, table.codings)
 
 
 def fit_for_pgmpy(
@@ -58,7 +56,7 @@ def fit_for_pgmpy(
     if binned or not table.schema.continuous:
         structure, values = arrange(dag, table.codings, table.columns)
         tables = fit_tables(structure, table.codings, as_codes(values), table.rows, bool(prior))
-        return tables, Reader(schema.notation, table.codings)
+        return tables, schema.reader(table.codings)
     structure, values = arrange(dag, table.schema.units, table.columns)
     fit = fit_gaussian(structure, values, table.rows)
     if curved := nonlinear_arrows(structure, values, table.rows):
@@ -66,7 +64,7 @@ def fit_for_pgmpy(
             f"A straight line cannot represent {abridged(f'{a!r} -> {b!r}' for a, b in curved)}. "
             "Pass binned=True for a discrete network, which can, or use result.fit(data)."
         )
-    return fit, Reader(schema.notation, table.schema.units)
+    return fit, schema.reader(table.schema.units)
 
 
 class _Table:
@@ -77,10 +75,12 @@ class _Table:
     ) -> None:
         if not isinstance(binned, bool | np.bool_):
             raise TypeError(f"binned must be True or False, not {binned!r}.")
-        frame = schema.notation.apply(as_frame(data))
+        schema = schema.in_use(dag)
+        frame = schema.reader(schema.variables).with_lags(schema.notation.apply(as_frame(data)))
         if not schema.variables:
             raise ValueError("There is nothing to fit: every column is an identifier or ignored.")
         if absent := [label for label in schema.variables if label not in frame.columns]:
+            absent = [schema.time] if schema.time not in (None, *frame.columns) else absent
             raise ValueError(f"data lacks the columns {listed(absent)} of the learned graph.")
         self.rows = schema.rows_of(frame, interventions)
         self.columns = {c.label: c for c in read_columns(frame[list(schema.variables)])}

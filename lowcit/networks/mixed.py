@@ -88,9 +88,9 @@ class MixedFit:
     def standard(self, values: np.ndarray) -> np.ndarray:
         return np.array(list(map(Scale.standard, self.scales, values))).T
 
-    def log_likelihoods(self, values: np.ndarray) -> np.ndarray:
-        slopes = sum(map(Scale.log_slopes, self.scales, values))
-        return self.particles.log_likelihoods(self.standard(values)) + slopes
+    def log_likelihoods(self, values: np.ndarray, is_set: np.ndarray) -> np.ndarray:
+        slopes = sum(map(Scale.log_slopes, self.scales, np.where(is_set, np.nan, values)))
+        return self.particles.log_likelihoods(self.standard(values), is_set.T) + slopes
 
     def expect(self, values: np.ndarray, target: int) -> np.ndarray:
         """[row, state] of a target's probabilities, or a column of its means."""

@@ -1,6 +1,7 @@
 """`Network`: a fitted network that answers for rows as the user has them."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -10,7 +11,7 @@ import pandas as pd
 from lowcit.networks.discrete import DiscreteFit
 from lowcit.networks.gaussian import GaussianFit
 from lowcit.networks.mixed import MixedFit
-from lowcit.networks.schema import Coding, Reader
+from lowcit.networks.schema import Coding, Reader, lags_of
 from lowcit.support.hosts import adapter
 from lowcit.support.warnings import listed
 
@@ -117,10 +118,13 @@ class Network:
         -------
         Series
             On the index of `rows`, the log-probability of the cells that are present, in nats. For
-            measurements it is a density in their own units, or in seconds for times.
+            measurements it is a density in their own units, or in seconds for times. In a series
+            it is given the row's past.
         """
-        values, index = self._reader.values(rows, self._model.structure.nodes)
-        return pd.Series(self._model.log_likelihoods(values), index, name="log_likelihood")
+        labels, lags = self._model.structure.nodes, lags_of(self._reader.timeline)
+        values, index = self._reader.values(rows, labels)
+        given = np.array([[label in lags] for label in labels]) & ~np.isnan(values)
+        return pd.Series(self._model.log_likelihoods(values, given), index, name="log_likelihood")
 
     def to_pgmpy(self) -> Any:
         """Export the network to pgmpy, which takes only tables or only lines.
@@ -134,7 +138,7 @@ class Network:
         model, reader = self._model, self._reader
         if isinstance(model, MixedFit):
             bins = {label: self._bins[label] for label in self.dag}
-            model, reader = model.binned(bins), Reader(reader.notation, bins)
+            model, reader = model.binned(bins), replace(reader, codings=bins)
         return adapter("pgmpy", "fitted").export(self.dag, model, reader)
 
     def __repr__(self) -> str:

@@ -16,6 +16,7 @@ from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column, read_columns
 from lowcit.data.design import Design, read_design
 from lowcit.data.kinds import UNDECIDED, classify
+from lowcit.data.timeline import Timeline
 from lowcit.networks.experiments import Experiments
 from lowcit.support.warnings import abridged, listed, warn
 
@@ -89,8 +90,7 @@ class Schema:
     weights: Hashable
     experiments: Experiments | None
     notation: Notation
-    time: Hashable
-    groups: Hashable
+    timeline: Timeline | None
     repeats: tuple[int, float] = (0, 1.0)
     """The length of the learned table, and how many times it held each case."""
 
@@ -110,6 +110,9 @@ class Schema:
                 variables[label] = Variable.of(source.column(node), dtype)
             elif dataset.kinds[node] != "ignored":
                 variables[label] = Variable(np.empty(0), None, None)
+        for name, (label, _) in lags_of(source.timeline).items():
+            if name in variables and label in variables:
+                variables[name] = variables[label]
         is_set, size = source.design.is_set, (source.design.size / dataset.design.repeats)
         experiments = Experiments.of(source.frame, is_set) if is_set else None
         return cls(
@@ -119,8 +122,7 @@ class Schema:
             source.design.weights_label,
             experiments,
             source.notation,
-            source.design.time_label,
-            source.design.groups_label,
+            source.timeline,
             (len(source.frame), dataset.design.repeats),
         )
 
@@ -134,6 +136,22 @@ class Schema:
     def units(self) -> dict[Hashable, str]:
         """Of the measurements that vary."""
         return {label: v.sketch.unit for label, v in self.variables.items() if v.sketch}
+
+    @property
+    def time(self) -> Hashable:
+        return self.timeline and self.timeline.time
+
+    @property
+    def groups(self) -> Hashable:
+        return self.timeline and self.timeline.groups
+
+    def in_use(self, dag: nx.DiGraph) -> "Schema":
+        """Without the lags that act on nothing."""
+        idle = {name for name in lags_of(self.timeline) if name not in dag or not dag.succ[name]}
+        return replace(self, variables={n: v for n, v in self.variables.items() if n not in idle})
+
+    def reader(self, codings: Mapping[Hashable, Any]) -> "Reader":
+        return Reader(self.notation, codings, self.timeline)
 
     def rows_of(self, frame: pd.DataFrame, interventions: Any) -> Design:
         """The design of a table to be fitted. None stands for the interventions of the learning."""
@@ -191,6 +209,11 @@ class Schema:
                 if sizes[finest := max(binned, key=sizes.__getitem__)] <= fewest:
                     break
                 sizes[finest] -= 1
+        # A column has the same bins at every lag.
+        for _ in range(2):
+            for name, (label, _) in lags_of(self.timeline).items():
+                if name not in states and {name, label} <= sizes.keys():
+                    sizes[name] = sizes[label] = min(sizes[name], sizes[label])
         return {
             label: variable.sketch.bins(sizes[label])
             if variable.sketch
@@ -200,7 +223,7 @@ class Schema:
 
     def discretize(self, dag: nx.DiGraph, data: Any) -> pd.DataFrame:
         """The network's columns of `data`, as categoricals over its states."""
-        return Reader(self.notation, self.codings(dag)).discretize(data)
+        return self.reader(self.in_use(dag).codings(dag)).discretize(data)
 
 
 @dataclass(frozen=True)
@@ -210,6 +233,15 @@ class Reader:
     notation: Notation
     codings: Mapping[Hashable, Any]
     """Each column's `States` or `Bins`, or the unit of a measurement that stays a number."""
+    timeline: Timeline | None
+
+    def with_lags(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Rows that lack the time column have no past, and a lag that is given stays as it is."""
+        lags = {n: lag for n, lag in lags_of(self.timeline).items() if n in self.codings}
+        wanted = {n: lag for n, lag in lags.items() if n not in frame and lag[0] in frame}
+        if self.timeline is None or not wanted or self.timeline.time not in frame:
+            return frame
+        return replace(self.timeline, lags=wanted).with_lags(frame)
 
     def discretize(self, data: Any) -> pd.DataFrame:
         frame = self._select(data, ())
@@ -233,7 +265,10 @@ class Reader:
         frame = as_frame(data, least_rows=0)
         if not (labels := [label for label in frame.columns if label in self.codings]):
             raise ValueError(f"data has none of the network's columns, {listed(self.codings)}.")
-        return self.notation.apply(frame[[label for label in labels if label not in unread]])
+        if self.timeline is None:
+            return self.notation.apply(frame[[label for label in labels if label not in unread]])
+        frame = self.with_lags(self.notation.apply(frame))
+        return frame[[n for n in frame.columns if n in self.codings and n not in unread]]
 
     def _read(self, frame: pd.DataFrame) -> dict[Hashable, np.ndarray]:
         cells, unknown = {}, []
@@ -247,6 +282,10 @@ class Reader:
                 f"{abridged(unknown)}. To keep one, declare it as a category before learning."
             )
         return cells
+
+
+def lags_of(timeline: Timeline | None) -> Mapping[Any, tuple[Hashable, int]]:
+    return {} if timeline is None else timeline.lags
 
 
 def is_ordered(coding: Coding | str) -> bool:

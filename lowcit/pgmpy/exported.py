@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import networkx as nx
@@ -87,9 +88,9 @@ class GaussianNetwork(_KeepsReader, LinearGaussianBayesianNetwork):
 
     def log_likelihood(self, data: pd.DataFrame) -> float:
         """The sum over the rows, which must have every column."""
+        data, total = self._as_numbers(data), 0.0
         if absent := [node for node in self if node not in data.columns]:
             raise ValueError(f"data lacks the columns {listed(absent)} of the network.")
-        data, total = self._as_numbers(data), 0.0
         for cpd in self.cpds:
             means = cpd.beta[0] + data[cpd.evidence].to_numpy(float) @ cpd.beta[1:]
             total += stats.norm.logpdf(data[cpd.variable], means, cpd.std).sum()
@@ -146,7 +147,7 @@ class GaussianNetwork(_KeepsReader, LinearGaussianBayesianNetwork):
             for label, unit in self.reader.codings.items()
         }
         labels = [label for label in data.columns if label in units]
-        values, index = Reader(self.reader.notation, units).values(data, labels)
+        values, index = replace(self.reader, codings=units).values(data, labels)
         return pd.DataFrame(values.T, index, pd.Index(labels, tupleize_cols=False))
 
 

@@ -18,6 +18,7 @@ from sklearn.metrics import accuracy_score
 from lowcit.data.columns import read_columns
 from lowcit.data.design import read_design
 from lowcit.learning import Result
+from lowcit.networks.schema import lags_of
 from lowcit.support.warnings import listed
 
 _MAX_CELLS = 10**8
@@ -44,12 +45,15 @@ def find_metric(metric: Any, on_data: bool) -> Any:
 
 def score_on_data(metric: Any, frame: pd.DataFrame, graph: Any, result: Result) -> Any:
     """The metric's value, with the columns that the learner ignored left out."""
+    frame = result.schema.reader(dict.fromkeys(graph)).with_lags(
+        result.schema.notation.apply(frame)
+    )
     if absent := [node for node in graph if node not in frame.columns]:
         raise ValueError(f"X lacks the columns {listed(absent)} of the learned graph.")
-    frame = _as_cases(result.schema.notation.apply(frame), result)
-    typed, ignored = frame.copy(deep=False), []
+    frame = _as_cases(frame, result)
+    typed, ignored, lags = frame.copy(deep=False), [], lags_of(result.schema.timeline)
     for column in read_columns(frame[list(graph)]):
-        kind = result.kinds[column.label]
+        kind = result.kinds[lags[column.label][0] if column.label in lags else column.label]
         if kind == "ignored":
             ignored.append(column.label)
         elif kind == "continuous":

@@ -256,3 +256,27 @@ def test_a_family_too_large_for_a_table_keeps_its_parents():
     network = fit(factors.assign(y=risk > CHANCE), [(factor, "y") for factor in factors])
     assert network.dag.in_degree("y") == 30
     assert rms(network.predict_proba(factors, "y")[True] - risk) < 0.04
+
+
+@pytest.mark.parametrize("shops", [1, 6])
+def test_a_series_is_predicted_from_its_past(shops):
+    frame = pd.DataFrame({"week": np.arange(1200) // shops, "shop": np.arange(1200) % shops})
+    frame["ads"] = X[:1200]
+    mean = 2 * frame.ads.shift(2 * shops).fillna(0)
+    frame["sales"] = mean + NOISE[:1200]
+    frame, options = (frame, {"groups": "shop"}) if shops > 1 else (frame.drop(columns="shop"), {})
+    result = lowcit.learn(frame[:900], time="week", **options)
+    network, rows = result.fit(frame[:900]), frame[900:].sample(frac=1, random_state=0)
+    later = frame.index[900 + 2 * shops :]
+    assert list(network.dag.edges) == [("ads[t-2]", "sales")] and len(network.dag) == 3
+    assert rms((network.predict(rows, "sales") - mean)[later]) < 0.15
+    right = stats.norm.logpdf([X[later], NOISE[later]]).sum(axis=0)
+    assert rms(network.score_samples(rows)[later] - right) < 0.2
+    assert network.predict(pd.DataFrame({"ads[t-2]": [1.0]}), "sales")[0] == pytest.approx(
+        2, abs=0.2
+    )
+    binned = result.discretize(rows).sort_index()
+    assert binned["ads[t-2]"].equals(binned.ads.shift(2 * shops).rename("ads[t-2]"))
+    assert result.to_pgmpy(frame).get_cpds("sales").beta[1] == pytest.approx(2, abs=0.1)
+    with pytest.raises(ValueError, match="lacks the columns 'week'"):
+        result.fit(frame.drop(columns="week"))
