@@ -3,6 +3,7 @@
 If the graph is right, each such pair is independent given the parents of its later column.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -32,14 +33,16 @@ def squared_z(p_value: np.ndarray) -> np.ndarray:
     return ndtri(np.maximum(p_value, 1e-300) / 2) ** 2
 
 
-def screen_absences(refiner: Refiner, test: CITest | None) -> Absences:
+def screen_absences(refiner: Refiner, test: CITest | None, past: Collection[int]) -> Absences:
     """Test some pairs at random, those two steps apart, and those that the knowledge forbids.
 
-    With no test, the sample is empty.
+    The `past` nodes come first, and the graph says nothing of a pair of them. With no test, the
+    sample is empty.
     """
     setting, nodes = refiner.setting, len(refiner.order)
     active = setting.active.tolist()
-    order = np.array([node for node in refiner.order if active[node] and test], np.int64)
+    tested = (node for node in refiner.order if active[node] and test)
+    order = np.array(sorted(tested, key=lambda node: node not in past), np.int64)
     families = [[parent for parent in family if active[parent]] for family in refiner.parents]
     width = max(map(len, families))
     given = np.array([[-1] * (width - len(family)) + family for family in families], np.int64)
@@ -49,6 +52,7 @@ def screen_absences(refiner: Refiner, test: CITest | None) -> Absences:
 
     uniform, drawn = _draw(is_parent, ~setting.rules.allowed[order][:, order])
     testable = (given[order] >= 0).sum(axis=1) <= setting.max_order
+    testable[: sum(active[node] for node in past)] = False
     first, second = (drawn & ~is_parent & testable).nonzero()
     earlier, later = order[first], order[second]
     queries = np.column_stack([given[later], earlier, later])

@@ -76,7 +76,7 @@ def _misdirected(words: Explanations) -> Iterator[Conflict]:
             )
             for tail, head in arrows:
                 known = evidence.by_knowledge(tail, head) or evidence.rules.order is not None
-                if known and tail in parents[head]:
+                if known and tail in parents[head] and not evidence.is_past(tail):
                     yield Conflict(tail, head, "direction", p_value, reason)
 
 

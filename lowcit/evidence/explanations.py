@@ -65,6 +65,17 @@ class Explanations:
         edge, _ = evidence.probabilities(*((a, b) if a in evidence.parents[b] else (b, a)), True)
         return f". The edge has probability {chance_text(edge)}"
 
+    def of_lags(self, a: int, b: int) -> str:
+        """A further sentence on effects between the two across rows, less its full stop."""
+        labels, lags = self.evidence.labels, self.evidence.lags
+        arrows = [
+            f"{labels[tail]} -> {labels[head]}"
+            for head, other in ((b, a), (a, b))
+            for tail in self.evidence.parents[head]
+            if labels[tail] in lags and lags[labels[tail]][0] == labels[other]
+        ]
+        return f". Across rows there is {' and '.join(arrows)}" if arrows else ""
+
     def of_background(self, a: int, b: int) -> str:
         """A sentence on why independences near this pair say little, if that is so."""
         if self.evidence.is_sparse(a, b):

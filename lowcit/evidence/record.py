@@ -24,6 +24,8 @@ class Evidence:
     """On numbered columns. It holds no row and no test, so it is small and it pickles."""
 
     labels: list[Hashable]
+    lags: dict[Hashable, tuple[Hashable, int]]
+    """The labels that stand for a column in an earlier row, each with that column and the lag."""
     positions: np.ndarray
     order: list[int]
     parents: list[list[int]]
@@ -57,6 +59,16 @@ class Evidence:
     @property
     def arrows(self) -> list[tuple[int, int]]:
         return [(tail, head) for head in self.order for tail in sorted(self.parents[head])]
+
+    def is_past(self, node: int) -> bool:
+        return self.labels[node] in self.lags
+
+    def within_rows(self, graph: nx.Graph) -> nx.Graph:
+        """A graph on the labels, without the lags."""
+        if self.lags:
+            graph = graph.copy()
+            graph.remove_nodes_from(self.lags)
+        return graph
 
     def adjacent(self, a: int, b: int) -> bool:
         return a in self.parents[b] or b in self.parents[a]

@@ -139,13 +139,17 @@ class View:
         """Each edge as text and its figures, after any heading."""
         raise NotImplementedError
 
+    def _shown(self) -> pd.DataFrame:
+        """A row for each edge that is printed or drawn."""
+        return self.edges
+
     def _ranked(self) -> pd.DataFrame:
-        return self.edges.sort_values("strength", ascending=False, kind="stable")
+        return self._shown().sort_values("strength", ascending=False, kind="stable")
 
     def _figures(self, *names: str) -> dict[str, Any]:
-        """These columns of `edges`, each by (source, target)."""
-        pairs = _pairs(self.edges)
-        return {name: dict(zip(pairs, self.edges[name], strict=True)) for name in names}
+        """These columns of the edges, each by (source, target)."""
+        edges = self._shown()
+        return {name: dict(zip(_pairs(edges), edges[name], strict=True)) for name in names}
 
     def _style_of(self, graph: nx.DiGraph) -> dict[str, Any]:
         """The style of a part of the graph."""
@@ -156,10 +160,10 @@ class View:
     def _likely(self, min_probability: float) -> nx.DiGraph:
         if not (isinstance(min_probability, Real) and 0 <= min_probability <= 1):
             raise ValueError(f"min_probability must be from 0 to 1, not {min_probability!r}.")
-        chances = self.edges[self._probability]
+        chances = self._shown()[self._probability]
         if min_probability and chances.isna().any():
             raise ValueError("min_probability needs probabilities, which only a score gives.")
-        return _without(self._graph(), _pairs(self.edges[chances < min_probability]))
+        return _without(self._graph(), _pairs(self._shown()[chances < min_probability]))
 
 
 def focused(graphs: list[nx.DiGraph], focus: Any) -> list[nx.DiGraph]:

@@ -15,8 +15,11 @@ def weigh_evidence(structure: Structure, graph_only: bool = False) -> Evidence:
     # The misfit needs a test that is quick and keeps its level, whichever test made the graph.
     if has_rows and (options.test.name != "auto" or options.paper):
         test = default_test(problem.families, options.alpha)
+    lags = {} if dataset.source.timeline is None else dict(dataset.source.timeline.lags)
+    past = {node for node, label in enumerate(dataset.labels) if label in lags}
     return Evidence(
         labels=dataset.labels,
+        lags=lags,
         positions=dataset.source.positions,
         order=refiner.order,
         parents=refiner.parents,
@@ -25,7 +28,7 @@ def weigh_evidence(structure: Structure, graph_only: bool = False) -> Evidence:
         alpha=options.alpha,
         separator=problem.low_order.separator,
         p_value=problem.low_order.p_value,
-        absences=screen_absences(refiner, test if has_rows else None),
+        absences=screen_absences(refiner, test if has_rows else None, past),
         cases=float(dataset.design.mass.sum()),
         undersampled=report_sparse_pairs(structure) if has_rows else set(),
         set_aside=dataset.set_aside,

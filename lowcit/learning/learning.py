@@ -58,6 +58,14 @@ def learn(data: Any, **options: Any) -> Result:
     interventions : boolean DataFrame, optional
         The cells that an experimenter set, matched to the rows by its index. A column that it
         lacks was never set.
+    time : label, optional
+        The column of each row's date or step. The rows may come in any order. Effects of earlier
+        rows are then in `Result.lagged`, and the graph holds what happens within a row.
+    groups : label or False, optional
+        The column that names each row's person, firm or site. The graph then holds what happens
+        within them. False looks for no such column.
+    lags : "auto" or int
+        The longest lag to allow. 0 makes the order of the rows mean nothing.
     max_order : int, optional
         The largest conditioning set. An arrow that needs a larger one is kept untested.
     choose_next : bool
@@ -92,8 +100,9 @@ def describe(structure: Structure, heard: list[str] | None = None) -> Result:
     problem = structure.problem
     dataset, options, source = problem.dataset, problem.options, problem.dataset.source
     by_position = np.argsort(source.positions).tolist()
+    functions, evidence = report_functions(structure), weigh_evidence(structure)
     return Result(
-        kinds={source.labels[node]: dataset.kinds[node] for node in by_position},
+        kinds={source.labels[n]: dataset.kinds[n] for n in by_position if not evidence.is_past(n)},
         tests_by_order=dict(sorted(problem.tests.tests_by_order.items())),
         variant="paper" if options.paper else "robust",
         test=problem.tests.test.name,
@@ -101,10 +110,12 @@ def describe(structure: Structure, heard: list[str] | None = None) -> Result:
         alpha=options.alpha,
         rows=int(source.design.counts.sum()),
         missing_share=source.missing_share,
-        functions=report_functions(structure),
+        functions={
+            label: found for label, found in functions.items() if label not in evidence.lags
+        },
         warnings=[] if heard is None else heard,
         ordering=describe_order(structure) if options.order is None else None,
         knowledge=problem.knowledge,
-        evidence=weigh_evidence(structure),
+        evidence=evidence,
         schema=Schema.of(dataset),
     )

@@ -104,6 +104,11 @@ class Result(View):
     @cached_property
     def dag(self) -> nx.DiGraph:
         """The acyclic graph on all the columns. Its arrows carry the columns of `edges`."""
+        return self.evidence.within_rows(self.unrolled_dag)
+
+    @cached_property
+    def unrolled_dag(self) -> nx.DiGraph:
+        """`dag`, with a further node such as "ads[t-2]" for each lag that has an arrow."""
         dag, names = nx.empty_graph(self.kinds, nx.DiGraph), list(_EDGE_COLUMNS)
         dag.add_edges_from(
             (a, b, dict(zip(names, cells, strict=True))) for a, b, *cells in self._rows
@@ -116,12 +121,12 @@ class Result(View):
 
         An undirected edge is both arcs.
         """
-        return self.evidence.equivalence_class()
+        return self.evidence.within_rows(self._class)
 
     @cached_property
     def order(self) -> list[Hashable]:
         """The ordering, given or found."""
-        return [self.evidence.labels[node] for node in self.evidence.order]
+        return [self.evidence.labels[node] for node in self._nodes]
 
     @cached_property
     def prior_graph(self) -> nx.Graph:
@@ -129,7 +134,7 @@ class Result(View):
         graph, labels = nx.empty_graph(self.kinds), self.evidence.labels
         pairs = np.argwhere(np.triu(self.evidence.separator == ADJACENT)).tolist()
         graph.add_edges_from((labels[a], labels[b]) for a, b in pairs)
-        return graph
+        return self.evidence.within_rows(graph)
 
     @cached_property
     def edges(self) -> pd.DataFrame:
@@ -153,7 +158,19 @@ class Result(View):
             1 or -1 for a monotone effect between ordered or binary columns, else 0.
         """
         position = {label: at for at, label in enumerate(self.kinds)}
-        return tabulate(sorted(self._rows, key=lambda row: position[row[0]]), _EDGE_COLUMNS)
+        rows = (row for row in self._rows if row[0] in position)
+        return tabulate(sorted(rows, key=lambda row: position[row[0]]), _EDGE_COLUMNS)
+
+    @cached_property
+    def lagged(self) -> pd.DataFrame:
+        """A row for each effect of `source` on `target`, `lag` steps later. Empty without `time`.
+
+        The other columns are those of `edges`. A column's own past is such an effect too.
+        """
+        lags, position = self.evidence.lags, {label: at for at, label in enumerate(self.kinds)}
+        rows = [(lags[a][0], b, lags[a][1], *cells) for a, b, *cells in self._rows if a in lags]
+        rows.sort(key=lambda row: (position[row[0]], position[row[1]], row[2]))
+        return tabulate(rows, {"lag": int, **_EDGE_COLUMNS})
 
     @property
     def misfit(self) -> float:
@@ -171,7 +188,7 @@ class Result(View):
 
         `source` comes before `target` in `order`. Without a score, it is empty.
         """
-        order, rows = self.evidence.order, []
+        order, rows = self._nodes, []
         if self.score:
             chance = self.evidence.absent_probability[np.ix_(order, order)]
             places = np.argwhere(np.triu(chance >= _NEAR_MISS)).tolist()
@@ -213,12 +230,13 @@ class Result(View):
         ends = self.evidence.index[source], self.evidence.index[target]
         words = Explanations(self.evidence)
         if not self.dag.has_edge(source, target):
-            return f"separated: {words.with_level(words.of_absence(*ends))}{words.of_chance(*ends)}"
+            reason = words.with_level(words.of_absence(*ends)) + words.of_chance(*ends)
+            return f"separated: {reason}{words.of_lags(*ends)}"
         edge = self.dag.edges[source, target]
         doubtful = edge["compelled"] and edge["direction_probability"] < SURE
         return (
-            f"adjacent: {words.with_level(edge['reason'])}{words.of_chance(*ends)}."
-            f"{words.of_copies(*ends)} The direction {source} -> {target} "
+            f"adjacent: {words.with_level(edge['reason'])}{words.of_chance(*ends)}"
+            f"{words.of_lags(*ends)}.{words.of_copies(*ends)} The direction {source} -> {target} "
             f"{self._direction(source, target)}.{words.of_background(*ends) if doubtful else ''}"
         )
 
@@ -229,12 +247,13 @@ class Result(View):
         -------
         dict from a frozenset of two labels to a tuple of labels
             A pair with no arrow is absent if it was never tested, or if some dependence remains
-            that is too weak for an arrow.
+            that is too weak for an arrow. With `time`, each holds given the past too.
         """
         evidence, labels, sets = self.evidence, self.evidence.labels, {}
-        for a, b in itertools.combinations(range(len(labels)), 2):
+        for a, b in itertools.combinations(sorted(self._nodes), 2):
             if not evidence.adjacent(a, b) and (given := evidence.separating_set(a, b)) is not None:
-                sets[frozenset((labels[a], labels[b]))] = tuple(labels[node] for node in given)
+                present = (labels[node] for node in given if not evidence.is_past(node))
+                sets[frozenset((labels[a], labels[b]))] = tuple(present)
         return sets
 
     def search_space(self, host: str = "pgmpy", *, recovered: bool = False) -> Any:
@@ -276,7 +295,9 @@ class Result(View):
         Network
             With `predict`, `predict_proba`, `score_samples` and `to_pgmpy`.
         """
-        return fit_network(self.dag, self.schema, data, binned=binned, interventions=interventions)
+        return fit_network(
+            self.unrolled_dag, self.schema, data, binned=binned, interventions=interventions
+        )
 
     def to_causallearn(self) -> Any:
         """Convert the equivalence class for causal-learn.
@@ -322,7 +343,9 @@ class Result(View):
             arrow has the columns of `edges` as attributes.
         """
         options = {"prior": prior, "binned": binned, "interventions": interventions}
-        return adapter("pgmpy", "fitted").to_network(self.dag, self.schema, data, **options)
+        return adapter("pgmpy", "fitted").to_network(
+            self.unrolled_dag, self.schema, data, **options
+        )
 
     def discretize(self, data: Any) -> pd.DataFrame:
         """Rows in the states of the discrete network that `to_pgmpy` fits.
@@ -339,7 +362,7 @@ class Result(View):
             beyond the learned range into the outer bin. Missing cells stay missing, and a state
             that the learned table neither held nor declared becomes so, with a warning.
         """
-        return self.schema.discretize(self.dag, data)
+        return self.schema.discretize(self.unrolled_dag, data)
 
     def plot(
         self,
@@ -376,7 +399,9 @@ class Result(View):
             other = against.cpdag
         else:
             other = to_cpdag(read_graph_on(against, list(self.kinds), "against"))
-        graph, other = focused([self._likely(min_probability), other], focus)
+        graph, other = focused(
+            [self.evidence.within_rows(self._likely(min_probability)), other], focus
+        )
         style = {k: v for k, v in self._style_of(graph).items() if k not in ("strength", "sign")}
         return drawing.plot_difference(graph, other, **style, title=title, ax=ax)
 
@@ -416,11 +441,12 @@ class Result(View):
         )
         missing = f", {self.missing_share:.1%} of cells missing" if self.missing_share else ""
         tests = ", ".join(f"{order}: {count:,}" for order, count in self.tests_by_order.items())
+        lagged = f", and {len(self.lagged)} lagged" if self.evidence.lags else ""
         score = f"score {self.score}, " if self.score else ""
         by_kind = {kind: [str(c) for c in self.kinds if self.kinds[c] == kind] for kind in KINDS}
         return [
             f"lowcit result: {_counted(len(self.kinds), 'node')}, {_counted(edges, 'edge')} "
-            f"({directed}{edges - compelled} either way)",
+            f"({directed}{edges - compelled} either way){lagged}",
             f"{self.variant} variant, {score}test {self.test} at alpha {self.alpha:g}, "
             f"{self.rows:,} rows{missing}; tests by order {{{tests}}}",
             *(f"{kind}: {abridged(labels)}" for kind, labels in by_kind.items() if labels),
@@ -496,14 +522,26 @@ class Result(View):
         return f"is compelled by the data{doubt}"
 
     @cached_property
+    def _class(self) -> nx.DiGraph:
+        """With the lags, whose arrows direct others."""
+        return self.evidence.equivalence_class()
+
+    @property
+    def _nodes(self) -> list[int]:
+        """The table's own columns, in `order`."""
+        return [node for node in self.evidence.order if not self.evidence.is_past(node)]
+
+    @cached_property
     def _rows(self) -> list[tuple[Any, ...]]:
         evidence, words, rows = self.evidence, Explanations(self.evidence), []
         for tail, head in evidence.arrows:
+            if evidence.is_past(head):  # a copy of another column
+                continue
             source, target = evidence.labels[tail], evidence.labels[head]
             outcome = evidence.decisions[pair(tail, head)].outcome
             figures = (math.nan,) * 2 if outcome is None else (outcome.p_value, outcome.strength)
             sign = 0 if outcome is None or math.isnan(outcome.sign) else int(outcome.sign)
-            compelled = not self.cpdag.has_edge(target, source)
+            compelled = not self._class.has_edge(target, source)
             chances = evidence.probabilities(tail, head, compelled)
             rows.append(
                 (source, target, compelled, *figures, words.of_arrow(tail, head), *chances, sign)
@@ -511,7 +549,10 @@ class Result(View):
         return rows
 
     def _graph(self) -> nx.DiGraph:
-        return self.cpdag
+        return self._class.subgraph(self.unrolled_dag) if self.evidence.lags else self.cpdag
+
+    def _shown(self) -> pd.DataFrame:
+        return tabulate(self._rows, _EDGE_COLUMNS) if self.evidence.lags else self.edges
 
     def _style(self) -> dict[str, Any]:
         chances = ("edge_probability", "direction_probability") if self.score else ()

@@ -51,6 +51,8 @@ def learn_pag(data: Any, **options: Any) -> PAG:
         As in `learn`.
     interventions : None
         Cells that were set are refused. Give the regime a column, and declare that exogenous.
+    time, groups, lags : optional
+        As in `learn`. The PAG holds what happens within a row; the lags are in ``learned.lagged``.
     max_order, choose_next, random_state, n_jobs, show_progress : optional
         As in `learn`.
 

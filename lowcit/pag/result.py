@@ -145,6 +145,7 @@ class PAG(View):
     def _pairs(self) -> list[tuple[int, int]]:
         record, position = self.record, self.record.evidence.positions
         pairs = {record.turned(a, b) for a, near in enumerate(record.marks.at) for b in near}
+        pairs = {ends for ends in pairs if not any(map(record.evidence.is_past, ends))}
         return sorted(pairs, key=lambda ends: (position[ends[0]], position[ends[1]]))
 
     def _ranked(self) -> pd.DataFrame:
