@@ -17,7 +17,7 @@ from lowcit.graphs.knowledge import make_rules, read_knowledge
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning.evidence import weigh_evidence
 from lowcit.learning.options import OPTIONS, Options
-from lowcit.learning.recipes import solve
+from lowcit.learning.recipes import read_for_resampling, solve
 from lowcit.support.arguments import RandomState, check_alpha, check_count, check_jobs, generator
 from lowcit.support.progress import progress
 from lowcit.support.warnings import listed
@@ -103,7 +103,8 @@ def stability(
     """Learn from many half-samples, and count how often each edge and direction recurs.
 
     Rows are drawn without replacement. The usual bootstrap repeats rows, which an independence
-    test takes for dependence.
+    test takes for dependence. With `groups` whole units are drawn, and with `time` blocks of
+    steps. The lags are chosen once, and only the edges within a row are counted.
 
     Parameters
     ----------
@@ -140,12 +141,13 @@ def stability(
             "Pass the name of a test or a score, or the class of a test."
         )
     # What each column is gets settled, and reported, once for the whole table.
-    dataset = checked.read(data)
+    dataset = read_for_resampling(data, checked)
     if (cases := int(dataset.design.counts.sum())) < 4:
         raise ValueError(f"data has only {cases} rows; at least 4 are needed.")
-    columns = dataset.source.frame.columns.tolist()
+    lags = {dataset.labels[node] for node in dataset.lags}
+    columns = [label for label in dataset.source.frame.columns.tolist() if label not in lags]
     knowledge = read_knowledge(checked.knowledge, columns)
-    make_rules(knowledge, checked.order, dataset.labels)
+    make_rules(knowledge, checked.order, columns)
     checked = replace(checked, knowledge=knowledge)
 
     seeds = rng.integers(2**31, size=resamples)
@@ -168,10 +170,11 @@ def _count_arcs(
     arcs: Counter[tuple[Hashable, Hashable, bool]] = Counter()
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        half = dataset.sampled(int(dataset.design.counts.sum()) // 2, rng)
+        half = dataset.half(rng)
         evidence = weigh_evidence(solve(half, options, rng, Genetics()), graph_only=True)
         cpdag, labels = evidence.equivalence_class(), dataset.labels
-        ends = ((labels[tail], labels[head]) for tail, head in evidence.arrows)
+        within = (arrow for arrow in evidence.arrows if not any(map(evidence.is_past, arrow)))
+        ends = ((labels[tail], labels[head]) for tail, head in within)
         arcs.update((a, b, not cpdag.has_edge(b, a)) for a, b in ends)
     return arcs
 

@@ -42,7 +42,9 @@ class Explanations:
         evidence = self.evidence
         for node in (a, b):
             if node in evidence.set_aside:
-                return f"{evidence.labels[node]} is {evidence.set_aside[node]}, and takes no arrows"
+                other = "other " * any(node in family for family in evidence.parents)
+                cause = evidence.set_aside[node]
+                return f"{evidence.labels[node]} is {cause}, and takes no {other}arrows"
             if node in evidence.derived:
                 return f"{self._derivation(node)}, and takes no other arrows"
         if not (evidence.rules.allowed[a, b] or evidence.rules.allowed[b, a]):

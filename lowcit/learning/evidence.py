@@ -15,10 +15,10 @@ def weigh_evidence(structure: Structure, graph_only: bool = False) -> Evidence:
     # The misfit needs a test that is quick and keeps its level, whichever test made the graph.
     if has_rows and (options.test.name != "auto" or options.paper):
         test = default_test(problem.families, options.alpha)
-    lags = {} if dataset.source.timeline is None else dict(dataset.source.timeline.lags)
-    past = {node for node, label in enumerate(dataset.labels) if label in lags}
+    labels = dataset.labels
+    lags = {labels[node]: (labels[base], lag) for node, (base, lag) in dataset.lags.items()}
     return Evidence(
-        labels=dataset.labels,
+        labels=labels,
         lags=lags,
         positions=dataset.source.positions,
         order=refiner.order,
@@ -28,11 +28,11 @@ def weigh_evidence(structure: Structure, graph_only: bool = False) -> Evidence:
         alpha=options.alpha,
         separator=problem.low_order.separator,
         p_value=problem.low_order.p_value,
-        absences=screen_absences(refiner, test if has_rows else None, past),
+        absences=screen_absences(refiner, test if has_rows else None, dataset.lags),
         cases=float(dataset.design.mass.sum()),
         undersampled=report_sparse_pairs(structure) if has_rows else set(),
         set_aside=dataset.set_aside,
         derived=problem.derived,
         rules=problem.rules,
-        experiment_of=dataset.source.design.experiments(dataset.labels),
+        experiment_of=dataset.source.design.experiments(labels),
     )

@@ -98,3 +98,40 @@ def test_a_large_graph_is_drawn_in_part_and_listed_whole():
     text = result.to_html()
     assert f"60 strongest of the {len(result.edges)} edges" in text
     assert text.count("dependent") >= len(result.edges)
+
+
+@pytest.fixture(scope="module")
+def series():
+    """Ads act on sales two steps later, and sales on stock at once."""
+    ads, sales, stock = np.random.default_rng(0).normal(size=(3, 1500))
+    for step in range(2, 1500):
+        ads[step] += 0.7 * ads[step - 1]
+        sales[step] += 0.8 * ads[step - 2]
+    return pd.DataFrame({"day": range(1500), "ads": ads, "sales": sales, "stock": stock + sales})
+
+
+def test_lags_are_shown_but_are_no_nodes_of_the_graphs(series):
+    result = lowcit.learn(series, time="day")
+    lagged = result.lagged[["source", "target", "lag"]].to_numpy().tolist()
+    assert lagged == [["ads", "ads", 1], ["ads", "sales", 2]] and result.rows == len(series)
+    assert list(result.cpdag.edges) == list(result.dag.edges) == [("sales", "stock")]
+    for labels in (result.kinds, result.order, result.dag, result.cpdag, result.prior_graph):
+        assert set(labels) == set(series)
+    sets = result.separating_sets()
+    assert set().union(*sets, *sets.values()) <= set(series)
+    assert len(result.to_causallearn().G.nodes) == 4 and result.conflicts.empty
+    assert "approximation" not in repr(result)
+    for text in (repr(result), result.to_dot(), result.to_html(), result.explain("sales", "ads")):
+        assert "ads[t-2]" in text
+    assert drawn(result.plot(focus="sales")) == ("ads[t-2]salesstock", 2)
+    assert list(lowcit.learn(CHAIN).lagged) == list(result.lagged)
+
+
+def test_a_pag_and_resamples_keep_to_what_happens_within_a_row(series):
+    pag = lowcit.learn_pag(series, time="day")
+    assert pag.marks == {("sales", "stock"): "arrow", ("stock", "sales"): "tail"}
+    assert len(pag.to_causallearn().nodes) == 4 and "ads[t-2]" not in pag.to_dot()
+    found = lowcit.stability(series, time="day", resamples=4)
+    assert list(found.consensus.edges) == [("sales", "stock")] and set(found.consensus) == set(
+        series
+    )
