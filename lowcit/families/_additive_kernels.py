@@ -126,8 +126,8 @@ def _scale(
             for state in range(states):
                 first, base = state * strata, start + state
                 for stratum in range(strata):
-                    place = base + np.uint64(min(column[stratum], top)) * states
-                    ratios[place] += totals[stratum] * chances[first + stratum]
+                    cell = base + np.uint64(min(column[stratum], top)) * states
+                    ratios[cell] += totals[stratum] * chances[first + stratum]
             for place in range(start, end):
                 gain += (observed[place] - ratios[place]) ** 2 / (ratios[place] + prior) / 2
                 ratios[place] = (observed[place] + prior) / (ratios[place] + prior)
@@ -135,8 +135,8 @@ def _scale(
             for state in range(states):
                 first, base, kept = state * strata, start + state, 1.0 if state else 0.0
                 for stratum in range(strata):
-                    place = base + np.uint64(min(column[stratum], top)) * states
-                    chances[first + stratum] = chance = chances[first + stratum] * ratios[place]
+                    cell = base + np.uint64(min(column[stratum], top)) * states
+                    chances[first + stratum] = chance = chances[first + stratum] * ratios[cell]
                     totals[stratum] = totals[stratum] * kept + chance
             start = end
         if gain * counts.unit < _TOLERANCE:
