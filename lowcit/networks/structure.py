@@ -4,8 +4,9 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
-import networkx as nx
 import numpy as np
+
+from lowcit.graphs.dags import arrows_of, nearest_order
 
 Tables = dict[int, np.ndarray]
 """By node, with an axis for each parent and the last for the node itself."""
@@ -29,8 +30,7 @@ class Structure:
     @cached_property
     def order(self) -> tuple[int, ...]:
         """The nodes' positions, parents first."""
-        dag = nx.DiGraph(dict(enumerate(self.parents))).reverse(copy=False)
-        return tuple(nx.lexicographical_topological_sort(dag))
+        return tuple(nearest_order(range(len(self.sizes)), arrows_of(self.parents)) or ())
 
     def labels(self, nodes: Iterable[int]) -> tuple[Hashable, ...]:
         """Name some nodes.
