@@ -1,6 +1,7 @@
 """`compare`: several learners on one table."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -12,7 +13,10 @@ from lowcit.analysis.measures import Scorer, agreement, as_dag, summarize
 from lowcit.data import Dataset, as_frame, label_key, read_dataset
 from lowcit.data.cells import read_cells
 from lowcit.data.columns import Column, read_columns
+from lowcit.data.dependence import Dependence
 from lowcit.data.design import Design, align_mask, draw_cases
+from lowcit.data.kinds import IGNORED, check_kinds
+from lowcit.data.timeline import name_lag
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import class_of
 from lowcit.networks import Schema
@@ -21,6 +25,7 @@ from lowcit.support.progress import progress
 from lowcit.support.warnings import listed, silenced, warn
 
 _AGAINST_TRUTH = ["shd", "precision", "recall", "arrow_precision", "arrow_recall"]
+_MIN_HELD_UNITS = 2
 _HELD_OUT = ["log_likelihood", "standard_error", "paired_error"]
 
 
@@ -32,10 +37,13 @@ def compare(
     holdout: float = 0.2,
     binned: bool = False,
     kinds: Mapping[Hashable, str] | None = None,
-    literal: Iterable[Hashable] | bool = (),
     counts: Hashable = None,
     weights: Hashable = None,
     interventions: pd.DataFrame | None = None,
+    literal: Iterable[Hashable] | bool = (),
+    time: Hashable = None,
+    groups: Hashable = None,
+    lags: int | str = "auto",
     random_state: RandomState = 0,
     show_progress: bool = True,
 ) -> pd.DataFrame:
@@ -64,6 +72,9 @@ def compare(
         weights nor the ignored columns.
     literal : list of labels or True, optional
         As in `learn`. The cells are read once, and every learner gets them as they were read.
+    time, groups, lags : optional
+        As in `learn`, and handed on in the same way. Whole units are then held out, or the end of
+        a series. A learner's lagged arrows count in its log-likelihood, and in no other figure.
     random_state : int, Generator or None
         Chooses the held-out cases.
     show_progress : bool
@@ -80,9 +91,13 @@ def compare(
     if not isinstance(learners, Mapping) or not learners:
         raise TypeError("learners must map names to learners, such as {'lowcit': lowcit.learn}.")
     frame, holdout = as_frame(data, least_rows=2), check_alpha(holdout, "holdout")
-    frame, _ = read_cells(frame, literal, kinds=kinds, counts=counts, weights=weights)
+    dependence = Dependence(time, groups, lags, allowed_for=True)
+    unread = {**check_kinds(kinds, frame), **dict.fromkeys({dependence.unit} - {None}, IGNORED)}
+    frame, _ = read_cells(frame, literal, kinds=unread, counts=counts, weights=weights)
     with silenced():  # the learners give their own warnings
-        dataset = read_dataset(frame, kinds=kinds, literal=True, counts=counts, weights=weights)
+        dataset = read_dataset(
+            frame, kinds=kinds, literal=True, counts=counts, weights=weights, dependence=dependence
+        )
     interventions = None if interventions is None else align_mask(interventions, frame)
     schema, inferred = Schema.of(dataset), {}
     columns = {column.label: column for column in read_columns(frame[list(schema.variables)])}
@@ -91,12 +106,18 @@ def compare(
         inferred = dict(zip(dataset.labels, dataset.kinds, strict=True))
         if dataset.design.repeats > 1:
             rows = _without_repeats(dataset, rows)
-        held = _hold_out(list(columns.values()), rows, holdout, random_state)
-        train, test = rows.recounted(rows.counts - held), rows.recounted(held)
+        if dataset.design.dependent:
+            kept, held = _hold_out_apart(dataset, holdout, random_state)
+        else:
+            held = _hold_out(list(columns.values()), rows, holdout, random_state)
+            kept = rows.counts - held
+        train, test = rows.recounted(kept), rows.recounted(held)
     else:
         labels = [label for label in frame.columns if label not in (counts, weights)]
         train, truth = rows, _class(_graph_on(_as_graph(truth, labels), labels, "truth"), rows)
-    training = Training(frame, schema, dict(kinds or {}), inferred, train.counts, interventions)
+    training = Training(
+        frame, schema, dict(kinds or {}), inferred, train.counts, interventions, dependence
+    )
 
     scores: dict[int, np.ndarray] = {}
     table: list[dict[str, Any]] = []
@@ -106,13 +127,15 @@ def compare(
         row: dict[str, Any] = {}
         table.append(row)
         try:
-            output, labels, row["seconds"], by_order = run(learner, training)
+            output, labels, row["seconds"], by_order, lagged = run(learner, training)
             graph = _graph_on(output, labels, "The learner's graph")
             dag = as_dag(graph)
             row |= {"edges": dag.number_of_edges(), "parameters": scorer.parameters(dag)}
             if by_order is not None:
                 row |= {"tests": sum(by_order.values()), "tests_by_order": by_order}
-            if truth is None:
+            if truth is None and lagged:
+                scores[at] = _score_with_lags(dataset, schema, dag, lagged, train, test, binned)
+            elif truth is None:
                 scores[at] = scorer.log_likelihood(dag, train, test)
             else:
                 row |= agreement(_class(graph, rows), truth)
@@ -136,6 +159,47 @@ def _without_repeats(dataset: Dataset, rows: Design) -> Design:
         "If each repeat is a case of its own, add a column of ones and name it as counts=."
     )
     return rows.recounted(np.bincount(dataset.examples, dataset.design.counts, len(rows.counts)))
+
+
+def _hold_out_apart(
+    dataset: Dataset, share: float, random_state: RandomState
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cases to learn from and those kept back: whole units, or the end of a series."""
+    design, source = dataset.design, dataset.source.design
+    blocks = np.unique(design.unit_codes, return_inverse=True)[1]
+    if design.steps is not None and share * (blocks.max() + 1) < _MIN_HELD_UNITS:
+        blocks = np.unique(design.steps, return_inverse=True)[1]
+    else:
+        blocks = generator(random_state).permutation(blocks.max() + 1)[blocks]
+    last = blocks >= np.clip(round((1 - share) * (blocks.max() + 1)), 1, blocks.max())
+    kept, held = np.zeros((2, len(source.counts)))
+    kept[dataset.examples], held[dataset.examples] = design.counts * ~last, design.counts * last
+    return kept, held
+
+
+def _score_with_lags(
+    dataset: Dataset,
+    schema: Schema,
+    dag: nx.DiGraph,
+    lagged: list[tuple[Hashable, Hashable, int]],
+    train: Design,
+    test: Design,
+    binned: bool,
+) -> np.ndarray:
+    """Each held-out row given the rows before it, which count as set and so are not scored."""
+    if dataset.source.timeline is None or dataset.source.timeline.time is None:
+        raise ValueError("This learner found lags, so compare must be given time= too.")
+    lags = {name_lag(source, lag): (source, lag) for source, _, lag in lagged}
+    frame = replace(dataset.source.timeline, lags=lags).with_lags(dataset.source.frame)
+    variables = schema.variables | {name: schema.variables[lags[name][0]] for name in lags}
+    columns = {column.label: column for column in read_columns(frame[list(variables)])}
+    unrolled = nx.DiGraph(dag)
+    unrolled.add_edges_from((name_lag(source, lag), target) for source, target, lag in lagged)
+    given = dict.fromkeys(lags, np.ones(len(frame), bool))
+    train, test = (replace(rows, is_set=rows.is_set | given) for rows in (train, test))
+    with silenced():  # of the lags' own families, which have no rows to be fitted to
+        scorer = Scorer(replace(schema, variables=variables), columns, binned)
+        return scorer.log_likelihood(unrolled, train, test)
 
 
 def _hold_out(

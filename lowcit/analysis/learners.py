@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data.columns import read_columns
+from lowcit.data.dependence import Dependence
 from lowcit.learning import Result, learn
 from lowcit.networks import Schema
 from lowcit.networks.fitting import measurements
@@ -34,6 +35,7 @@ class Run(NamedTuple):
     seconds: float
     """Without the time for putting the table into the learner's form."""
     tests_by_order: dict[int, int] | None
+    lagged: list[tuple[Hashable, Hashable, int]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Training:
     cases: np.ndarray
     """How many cases of each row are not held out."""
     interventions: pd.DataFrame | None
+    dependence: Dependence
 
     def given(
         self, accepted: Collection[str], settings: Mapping[str, Any]
@@ -59,10 +62,21 @@ class Training:
         kinds = (self.inferred if infers else {}) | self.kinds | dict(settings.get("kinds") or {})
         counts, weights = self.schema.counts, self.schema.weights
         offered = {"counts": counts, "weights": weights, "kinds": kinds or None, "literal": True}
+        told = self.dependence
+        if infers or not told.labels:  # no other test or score could honour them
+            offered |= {"time": told.time, "groups": told.groups}
+            offered |= {} if told.lags == "auto" else {"lags": told.lags}
         options = {k: v for k, v in offered.items() if v is not None and k in accepted}
         hidden = [offered[name] for name in ("counts", "weights") if name not in options]
+        hidden += [c for c in told.labels if c not in (options.get("time"), options.get("groups"))]
         if "kinds" not in options:
-            hidden += [label for label, kind in kinds.items() if kind == "ignored"]
+            hidden += [
+                label
+                for label, kind in kinds.items()
+                if kind == "ignored" and label not in told.labels
+            ]
+        else:
+            options["kinds"] = {c: kind for c, kind in kinds.items() if c not in hidden}
         shown = [label not in hidden for label in self.frame.columns]
         rows = np.flatnonzero(self.cases)
         if "counts" not in options:
@@ -122,8 +136,13 @@ def run(learner: Any, training: Training) -> Run:
     started = time.perf_counter()
     output = call(given, **options)
     seconds = time.perf_counter() - started
-    graph, tests_by_order = _read_output(output if estimator is None else estimator)
-    return Run(graph, labels, seconds, tests_by_order)
+    output = output if estimator is None else estimator
+    result = getattr(output, "result_", None) or getattr(output, "result", output)
+    if not isinstance(result, Result):
+        graph, tests_by_order = _read_output(output)
+        return Run(graph, labels, seconds, tests_by_order, [])
+    lagged = list(result.lagged[["source", "target", "lag"]].itertuples(index=False, name=None))
+    return Run(result.dag, labels, seconds, result.tests_by_order, lagged)
 
 
 def _parameters(function: Callable[..., Any]) -> set[str]:
@@ -142,10 +161,7 @@ def _load_kernels(variant: str) -> None:
 
 
 def _read_output(output: Any) -> tuple[Any, dict[int, int] | None]:
-    """The graph in whatever a learner returned, and its tests by order if it kept count."""
-    result = getattr(output, "result_", None) or getattr(output, "result", output)
-    if isinstance(result, Result):
-        return result.dag, result.tests_by_order
+    """The graph in what another learner returned, and its tests by order if it kept count."""
     if isinstance(output, tuple):  # as from fci
         return output[0], getattr(getattr(output[0], "result", None), "tests_by_order", None)
     if hasattr(output, "marks"):

@@ -28,8 +28,6 @@ class Design:
     """For each column with interventions, the rows in which it was set."""
     counts_label: Hashable = None
     weights_label: Hashable = None
-    time_label: Hashable = None
-    groups_label: Hashable = None
     repeats: float = 1.0
     """How many times the table held each case, if its rows were repeated beyond chance."""
     units: np.ndarray | None = None

@@ -134,12 +134,14 @@ def _read_times(frame: pd.DataFrame, label: Hashable) -> tuple[np.ndarray, bool]
             f"{(column.codes < 0).sum():,} rows have no time in {label!r}, which was named as "
             "time=. Drop them, or fill it in."
         )
-    if column.numbers is None and not column.ordered:
+    if column.ordered and column.numbers is None:
+        return cells.cat.codes.to_numpy(float), False
+    if column.numbers is None:
         written = column.states.tolist()
         if form := settle_form(written):
             written = form.rewrite(written)
         column = replace(column, states=np.fromiter(as_times(written), object))
-    if column.numbers is None and not column.ordered:
+    if column.numbers is None:
         try:
             periods = pd.PeriodIndex([pd.Period(text) for text in column.states if "Q" in text])
             return in_seconds(np.asarray(periods), "date")[column.codes], True
@@ -148,7 +150,7 @@ def _read_times(frame: pd.DataFrame, label: Hashable) -> tuple[np.ndarray, bool]
                 f"The order of {label!r}, which was named as time=, cannot be told from values "
                 f"such as {column.states[0]!r}. Convert it with pandas.to_datetime, or to numbers."
             ) from None
-    return column.as_numbers(), column.unit == "date"
+    return column.values(), column.unit == "date"
 
 
 def _gaps(units: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from lowcit.data.kinds import IDENTIFIER, IGNORED, RARE
 from lowcit.data.measurements import MAX_INDICATORS
 
 _MIN_UNITS, _MIN_ROWS_EACH, _MAX_CANDIDATES = 13, 2, 4
+_MANY_UNITS = 100
 _LEVEL, _MIN_RESEMBLANCE = 1e-4, 0.1
 _MAX_COMPARED, _MIN_NAMED = 40, 0.95
 
@@ -43,9 +44,12 @@ def find_unit(dataset: Dataset) -> Unit | None:
 
 
 def outgrows_a_category(dataset: Dataset, unit: Unit) -> bool:
-    """Whether the unit does more than a category's few learned features can allow for."""
-    as_category = dataset.kinds[unit.node] == "nominal"
-    return not as_category or len(unit.constant) > 1 or len(unit.resembling) > MAX_INDICATORS
+    """Whether the unit does more than a category's tables and few learned features allow for."""
+    if dataset.kinds[unit.node] != "nominal":
+        return True
+    joined, measured = (dataset.binned[nodes].sum() for nodes in (unit.constant, unit.resembling))
+    many = dataset.states[unit.node] > _MANY_UNITS and measured > len(unit.resembling) / 2
+    return bool(many or joined > 1 or measured > MAX_INDICATORS)
 
 
 def find_constant(values: np.ndarray, units: np.ndarray) -> bool:

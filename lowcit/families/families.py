@@ -145,12 +145,13 @@ class Families:
     def _moments(self, triples: list[Interaction]) -> Moments:
         pairs = sorted({(triple.a, triple.b) for triple in triples})
         dataset, nodes = self.dataset, len(self.counted)
-        widths = self.widths * (not self.counted[dataset.active].all())
+        featured, none = not self.counted[dataset.active].all(), np.zeros(nodes, np.int64)
+        widths, degrees = (self.widths, self.degrees) if featured else (none, none)
         learned = np.zeros(nodes, np.int64)
         for node, curves in self.curves.items():
             learned[node] = len(curves.means)
         leads = np.where(dataset.ordered, np.minimum(widths, 1), widths)
-        absorbed = (self.degrees - learned) * ((learned > 0) & ~dataset.ordered)
+        absorbed = (degrees - learned) * ((learned > 0) & ~dataset.ordered)
         products = [_Product(self, pair) for pair in pairs]
         interactions = [
             (child, a, b, nodes + pairs.index((a, b)), round(lead * NAT))

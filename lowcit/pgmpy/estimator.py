@@ -15,7 +15,7 @@ from lowcit.graphs import Knowledge
 from lowcit.graphs.knowledge import list_order, read_knowledge
 from lowcit.learning import learn
 from lowcit.learning.options import NAMING_A_COLUMN
-from lowcit.pgmpy.graphs import to_pdag
+from lowcit.pgmpy.graphs import to_model, to_pdag
 from lowcit.pgmpy.scoring import find_metric, score_on_data
 from lowcit.support.arguments import RandomState, check_alpha, check_choice, check_count
 from lowcit.support.hosts import host_of
@@ -170,7 +170,7 @@ class LowCIT(_BaseCausalDiscovery):
             show_progress=self.show_progress and config.SHOW_PROGRESS,
         )
         graph = result.dag if return_type == "dag" else result.cpdag
-        self.causal_graph_ = result.to_pgmpy() if return_type == "dag" else to_pdag(graph)
+        self.causal_graph_ = to_model(graph) if return_type == "dag" else to_pdag(graph)
         arcs = nx.to_numpy_array(graph, dtype=int, weight=None)
         nodes = frame.columns[[label in result.kinds for label in frame.columns]]
         self.adjacency_matrix_ = pd.DataFrame(arcs, index=nodes, columns=nodes)
@@ -219,7 +219,7 @@ class LowCIT(_BaseCausalDiscovery):
         scorer = find_metric(metric, on_data=X is not None)
         accepted = tuple(scorer.get_tag("supported_graph_types"))
         graph = self.causal_graph_
-        graph = graph if isinstance(graph, accepted) else self.result_.to_pgmpy()
+        graph = graph if isinstance(graph, accepted) else to_model(self.result_.dag)
         if X is None:
             return scorer.evaluate(true_causal_graph=true_graph, est_causal_graph=graph)
         X = as_frame(X) if hasattr(X, "to_pandas") else X
