@@ -8,7 +8,7 @@ import numpy as np
 
 from lowcit.data._layout import MISSING
 from lowcit.data.bins import Sketch
-from lowcit.data.columns import FEW_VALUES
+from lowcit.data.columns import FEW_VALUES, Column
 from lowcit.data.dataset import Dataset
 from lowcit.data.kinds import UNDECIDED, Reading
 from lowcit.data.measurements import MAX_INDICATORS, Measurement, count_bins, count_indicators
@@ -17,7 +17,7 @@ from lowcit.data.relations import find_linear_relations
 
 _JURY, _JURY_ROWS = 6, 1_000
 _CLEAR_Z, _MAX_ALIKE = 4.0, 30
-_JUMP = 1.0
+_JUMP, _HEAPED_Z = 1.0, 2.5
 _MAX_PILOT_INDICATORS = 1_000
 
 
@@ -118,15 +118,27 @@ def _are_codes(dataset: Dataset, pilot: Pilot, node: int) -> bool:
         return False
     degrees = sizes[top].sum() * (filled - 1 - degree)
     rough = pilot.cases * (between - smooth)[top].sum() - degrees
-    # The frequencies of an amount change gently from one value to the next; those of codes jump.
-    frequencies = np.log1p(dataset.source.columns[node].counts)
-    amount = len(frequencies) > FEW_VALUES and np.median(abs(np.diff(frequencies))) < _JUMP
+    amount = _is_spread_like_an_amount(dataset.source.columns[node])
     share = 0.5 if amount else 0.25
     # Rows that come in clusters make any measurement rough, but codes favour no curve.
     each_smooth = pilot.cases * smooth[top].sum() / (sizes[top].sum() * degree)
     if amount and filled > FEW_VALUES and each_smooth > _CLEAR_Z * (rough / degrees + 1):
         return False
-    return bool(rough > max(_CLEAR_Z * math.sqrt(2 * degrees) + 8, share * excess[top].sum()))
+    # The few most related of many columns are rough by chance.
+    clear = max(_CLEAR_Z, math.sqrt(2 * len(top) * math.log(len(others))))
+    return bool(rough > max(clear * math.sqrt(2 * degrees) + 8, share * excess[top].sum()))
+
+
+def _is_spread_like_an_amount(column: Column) -> bool:
+    """Whether the frequencies change gently from value to value, or else heap at round numbers."""
+    frequencies = np.log1p(column.counts)
+    if len(frequencies) <= FEW_VALUES or column.numbers is None:
+        return False
+    if np.median(abs(np.diff(frequencies))) < _JUMP:
+        return True
+    roundness = sum(column.numbers % base == 0 for base in (2, 4, 5))
+    heaping = np.cov(roundness, frequencies)[0, 1] * math.sqrt(len(frequencies))
+    return bool(heaping > _HEAPED_Z * np.std(roundness) * frequencies.std())
 
 
 def _share_codes(dataset: Dataset, a: int, b: int) -> bool:

@@ -17,6 +17,7 @@ from lowcit.data.measurements import MAX_INDICATORS, Measurement
 from lowcit.data.pilot import Pilot
 
 _MAX_BINS, _MAX_CURVES = 256, 6
+_MAX_DOUBTED_ROWS = 100_000
 _LEVEL = 0.01
 _LEAST_SHARE = 0.03
 """Of what the groups explain. Cubics leave a tenth of a step, and far less of a smooth bend."""
@@ -61,23 +62,40 @@ def learn_steps(
             continue
         priority = np.where(owners == node, -np.inf, statistics + pilot.cases**0.5 * explained)
         targets = (-priority).argsort(kind="stable")[: min(2 * _MAX_CURVES, (owners != node).sum())]
-        cells, mass = measurements[node], dataset.design.mass
-        groups = _fine_groups(cells, pilot.all_cases)
-        sums, shares = _group_sums(dataset, pilot, measurements, groups, targets)
-        smooth = _Smooth(cells, groups, mass, cells.values)
-        near = [other for other in pilot.neighbours[node] if other not in measurements]
-        for other in near[:1]:
-            smooth.allow_for_clusters(dataset.codes[other], len(pilot.spans[other]), groups, mass)
-        rough, explained = smooth.split(sums, shares)
-        material = (rough**2).sum(axis=0) * np.maximum(
-            1 - explained, _LEAST_NOISE
-        ) > _LEAST_SHARE * explained
-        rough *= math.sqrt(pilot.all_cases) * material
-        # Each curve brings about as much noise to the next as that one has of its own.
-        threshold = chdtri(max(smooth.degrees, 1), level) + smooth.degrees
-        if chosen := _most_varied(rough, _MAX_CURVES, threshold):
-            found[node] = _curves(groups, sums[:, chosen], shares[:, chosen], ordered=True)
+        # Most columns have no step, which a larger sample shows as well as millions of rows do.
+        steps = _steps(dataset, pilot, measurements, node, targets, slice(_MAX_DOUBTED_ROWS))
+        if steps and len(dataset.design.mass) > _MAX_DOUBTED_ROWS:
+            steps = _steps(dataset, pilot, measurements, node, targets, slice(None))
+        if steps:
+            found[node] = steps
     return found
+
+
+def _steps(
+    dataset: Dataset,
+    pilot: Pilot,
+    measurements: dict[int, Measurement],
+    node: int,
+    targets: np.ndarray,
+    rows: slice,
+) -> Curves | None:
+    """The means along a measurement of those targets that are too rough for its cubics."""
+    cells, mass = measurements[node].on(rows), dataset.design.mass[rows]
+    groups = _fine_groups(cells, mass.sum())
+    sums, shares = _group_sums(dataset, pilot, measurements, groups, targets)
+    smooth = _Smooth(cells, groups, mass, cells.values)
+    for category in [other for other in pilot.neighbours[node] if other not in measurements][:1]:
+        codes, width = dataset.codes[category, rows], len(pilot.spans[category])
+        smooth.allow_for_clusters(codes, width, groups, mass)
+    rough, explained = smooth.split(sums, shares)
+    noise = np.maximum(1 - explained, _LEAST_NOISE)
+    material = (rough**2).sum(axis=0) * noise > _LEAST_SHARE * explained
+    rough *= math.sqrt(mass.sum()) * material
+    # Each curve brings about as much noise to the next as that one has of its own.
+    threshold = chdtri(max(smooth.degrees, 1), _LEVEL / len(pilot.leads[0]) ** 2) + smooth.degrees
+    if not (chosen := _most_varied(rough, _MAX_CURVES, threshold)):
+        return None
+    return _curves(groups, sums[:, chosen], shares[:, chosen], ordered=True)
 
 
 def learn_effects(
@@ -123,8 +141,8 @@ class _Smooth:
         A category that shifts a measurement far leaves steps in it, which are no thresholds.
         """
         cells = groups.astype(np.intp) * (width + 1) + np.minimum(codes, width)
-        table = np.bincount(cells, mass * (codes != MISSING), (len(self.terms) + 1) * (width + 1))
-        table, lead = table.reshape(-1, width + 1)[1:] + 1e-12, self.terms[:, 1:2]
+        counts = np.bincount(cells, mass * (codes != MISSING), (len(self.terms) + 1) * (width + 1))
+        table, lead = counts.reshape(-1, width + 1)[1:] + 1e-12, self.terms[:, 1:2]
         sizes = table.sum(axis=0)
         squares = (lead - lead.T @ table / sizes) ** 2
         variances = (squares * table).sum(axis=0) / sizes + 1e-6 * lead.var() + 1e-300
@@ -158,28 +176,33 @@ def _group_sums(
     groups: np.ndarray,
     targets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `Pilot.group_sums`, for some leading features and on all the rows; and the shares.
+    """As `Pilot.group_sums`, for some leading features on the rows of `groups`; and the shares.
 
     Each target has the rows in which it is present and was not set. To put the others at its mean
     would make a step wherever they grow more common.
     """
     (owners, _), sums, held, groups = pilot.leads, [], [], groups.astype(np.intp)
-    shares = dataset.design.mass / dataset.design.size
+    rows = slice(len(groups))
+    shares = dataset.design.mass[rows] / dataset.design.mass[rows].sum()
     whole = np.bincount(groups, shares)
     for target in targets.tolist():
         if (owner := owners[target]) in measurements:
-            values = measurements[owner].values
+            values = measurements[owner].values[rows]
         else:
-            codes, state = dataset.codes[owner], 1 + target - owners.searchsorted(owner)
+            codes, state = dataset.codes[owner, rows], 1 + target - owners.searchsorted(owner)
             values = np.where(codes == MISSING, np.nan, codes == state)
         weights = shares
         if dataset.counts.incomplete[owner]:
             weights, values = shares * np.isfinite(values), np.nan_to_num(values)
         if (row_filter := dataset.filter_of[owner]) >= 0:
-            weights = weights * (dataset.codes[row_filter] == 0)
+            weights = weights * (dataset.codes[row_filter, rows] == 0)
         held.append(whole if weights is shares else np.bincount(groups, weights))
-        weighted = weights * (centred := values - weights @ values / (weights.sum() or 1))
-        sums.append(np.bincount(groups, weighted) / math.sqrt(weighted @ centred or 1))
+        totals = np.bincount(groups, weighted := weights * values)
+        mean = totals.sum() / (held[-1].sum() or 1)
+        variance = weighted @ values - mean * totals.sum()
+        sums.append(
+            (totals - mean * held[-1]) / math.sqrt(variance if variance > 1e-12 else np.inf)
+        )
     return np.array(sums).T, np.array(held).T
 
 
