@@ -13,7 +13,7 @@ from lowcit.data.pilot import Pilot
 from lowcit.families.choice import choose_counted, choose_linear
 from lowcit.families.curves import Curves, learn_effects, learn_steps
 from lowcit.families.deviations import find_deviations, measured_anew
-from lowcit.families.moments import _count_scored, compute_moments
+from lowcit.families.moments import compute_moments, count_scored
 from lowcit.scores.calls import NAT
 
 _PRODUCT_ROWS = 100_000
@@ -179,7 +179,7 @@ class Families:
                 observed=observed * (moments.observed if len(moments.observed) else 1)
             )
         if not pairs and (dataset.lags or len(self.evidence_shares)):
-            moments.scored[:] = _count_scored_given_past(dataset, moments, leads)
+            moments.scored[:] = count_scored_given_past(dataset, moments, leads)
         if pairs:
             # Only the child's spread follows both of the others, so squares show which one it is.
             members = np.unique([triple[:3] for triple in triples])
@@ -244,16 +244,14 @@ class _Product:
         return np.vstack([np.ones(a.shape[1]), *blocks]), products
 
 
-def _count_scored_given_past(dataset: Dataset, moments: Moments, leads: np.ndarray) -> np.ndarray:
+def count_scored_given_past(dataset: Dataset, moments: Moments, leads: np.ndarray) -> np.ndarray:
     """Any two drifting series seem to follow curves of each other, until the past is known."""
     past = [moments.starts[node] + at for node in dataset.lags for at in range(leads[node])]
     past, left = past[: int(moments.cases[0]) // 3], moments.covariance[0]
     left = left - left[:, past] @ np.linalg.pinv(left[np.ix_(past, past)], 1e-8, True) @ left[past]
     spreads = np.sqrt(np.where(left.diagonal() > 1e-6, left.diagonal(), np.inf))
     left = left / spreads / spreads[:, None]
-    return _count_scored(
-        left, moments.starts, leads, moments.cases[0] - len(past), moments.observed
-    )
+    return count_scored(left, moments.starts, leads, moments.cases[0] - len(past), moments.observed)
 
 
 def _have_many_states(indicators: np.ndarray) -> np.ndarray:

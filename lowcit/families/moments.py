@@ -63,7 +63,7 @@ def compute_moments(
 
     def finish(sums: np.ndarray) -> Moments:
         covariance, cases = _standardise(sums)
-        scored = _count_scored(covariance[0], starts, least, cases[0], observed)
+        scored = count_scored(covariance[0], starts, least, cases[0], observed)
         return Moments(widths == 0, starts, scored, covariance, cases, observed, *unset)
 
     complete, incomplete = np.zeros((len(kept) + 1, size + 1, size + 1)), []
@@ -205,7 +205,7 @@ def _draw_states(
     return indicators[(chances + rng.gumbel(size=chances.shape)).argmax(axis=0)].T
 
 
-def _count_scored(
+def count_scored(
     correlation: np.ndarray,
     starts: np.ndarray,
     least: np.ndarray,
