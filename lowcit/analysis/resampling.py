@@ -147,7 +147,7 @@ def stability(
     lags = {dataset.labels[node] for node in dataset.lags}
     columns = [label for label in dataset.source.frame.columns.tolist() if label not in lags]
     knowledge = read_knowledge(checked.knowledge, columns)
-    make_rules(knowledge, checked.order, columns)
+    make_rules(knowledge, None if dataset.source.timeline else checked.order, columns)
     checked = replace(checked, knowledge=knowledge)
 
     seeds = rng.integers(2**31, size=resamples)

@@ -12,10 +12,13 @@ from scipy.special import ndtri
 
 from lowcit.independence.protocol import DEGENERATE, P_VALUE, CITest
 from lowcit.independence.refinement import Refiner
+from lowcit.support.workers import Workers
 
 _PAIRS_PER_NODE = 16
 """Gives a column's misfit to within a quarter, and covers every pair of up to 33 columns."""
 _MAX_FORBIDDEN = 200_000
+_SUSPECT, _FIRST_CONFIRMED = 0.001, 4
+"""A p-value that the full test should confirm, and how many it is first asked about."""
 
 
 class Absences(NamedTuple):
@@ -59,9 +62,25 @@ def screen_absences(refiner: Refiner, test: CITest | None, past: Collection[int]
     outcomes = np.empty((0, DEGENERATE + 1))
     if test and len(queries):
         outcomes = test.run(queries, setting.tests.workers, screening=True)
+        _confirm(test, queries, outcomes[:, P_VALUE], setting.tests.workers)
     kept = (outcomes[:, DEGENERATE] == 0) & ~np.isnan(outcomes[:, P_VALUE])
     p_value, uniform = outcomes[kept, P_VALUE], uniform[first, second][kept]
     return Absences(earlier[kept], later[kept], p_value, uniform)
+
+
+def _confirm(test: CITest, queries: np.ndarray, p_values: np.ndarray, workers: Workers) -> None:
+    """Put the smallest p-values to the full test, in growing batches while it overturns most.
+
+    The quick test may take a mechanism that it cannot follow for a dependence. The full one is too
+    slow for all the pairs of a table that truly misfits.
+    """
+    suspects, size = np.argsort(p_values, kind="stable"), _FIRST_CONFIRMED
+    suspects = suspects[p_values[suspects] < _SUSPECT]
+    while len(batch := suspects[:size]):
+        p_values[batch] = np.fmax(p_values[batch], test.run(queries[batch], workers)[:, P_VALUE])
+        if (p_values[batch] < _SUSPECT).mean() > 0.5:
+            return
+        suspects, size = suspects[size:], 2 * size
 
 
 def _draw(is_parent: np.ndarray, forbidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -170,3 +170,16 @@ def test_a_true_order_has_no_conflict_though_some_effects_cancel():
     result = lowcit.learn(values, order=range(20))
     assert result.edges.reason.str.startswith("recovered").any() and result.conflicts.empty
     assert len(lowcit.learn(values, order=range(20)[::-1]).conflicts) > 2
+
+
+def test_the_full_test_overrules_a_misfit_that_only_the_quick_one_sees():
+    """A shared variance misleads a test that takes every row to have the same."""
+    rng = np.random.default_rng(0)
+    scale = np.exp(rng.normal(size=3000))
+    frame = pd.DataFrame(rng.normal(size=(3000, 6)) * scale[:, None]).assign(scale=scale)
+    known = lowcit.Knowledge(
+        required=[("scale", column) for column in range(6)],
+        forbidden=list(itertools.permutations(range(6), 2)),
+    )
+    result = lowcit.learn(frame, knowledge=known)
+    assert result.misfit < 4 and result.conflicts.empty
