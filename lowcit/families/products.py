@@ -38,7 +38,8 @@ def find_interactions(
         degrees, gains = math.prod(moments.leads[list(triple)]), {}
         given = set().union(*(parents[member] for member in triple))
         # A category may be all but determined by the others, and then shows nothing.
-        for child in sorted(triple & families.measurements.keys() or triple):
+        natural = triple - sample.mostly_set
+        for child in sorted(natural & families.measurements.keys() or natural):
             statistic, gain = sample.weigh(child, triple, given)
             if statistic < chdtri(degrees, _LEVEL / len(nodes)):
                 return 0.0, child, 0.0
@@ -51,7 +52,9 @@ def find_interactions(
     suspects = [
         triple
         for triple in sample.suspects(parents, level)
-        if triple not in sample.triples and not families.counted[list(triple)].all()
+        if triple not in sample.triples
+        and not families.counted[list(triple)].all()
+        and triple - sample.mostly_set
     ]
     gains, found = {triple: judge(triple)[0] for triple in suspects[: 2 * len(nodes)]}, []
     # A neighbour of one member can pass for it, until the true product has been allowed for.
@@ -87,12 +90,14 @@ class _Sample:
             for node, row_filter in enumerate(families.dataset.filter_of.tolist())
             if row_filter >= 0
         }
+        self.mostly_set = {node for node, unset in self.unset.items() if unset.mean() < 0.5}
 
     def suspects(self, parents: list[list[int]], level: float) -> list[frozenset[int]]:
         """The triples whose residuals have a third moment, the clearest first."""
         residuals = np.vstack(
             [
-                self._residuals(node, self._lead(node), parents[node], self._usable(node, ()))
+                self._residuals(node, self._lead(node), parents[node], self._usable([node], node))
+                + self._lead(node) * ~self.unset.get(node, np.True_)
                 for node in self.nodes.tolist()
             ]
         )
@@ -124,19 +129,21 @@ class _Sample:
         """A chi-squared statistic for the product of the other two, and its nats for each case."""
         lead, given = self._lead(child), sorted((others | triple) - {child})
         # Cells put at their mean would change a slope wherever they grow more common.
-        kept, complete = self._usable(child, triple), self._usable(child, given)
-        kept = complete if 2 * complete.sum() > kept.sum() else kept
+        needed = [child, *given]
+        if 2 * self._usable(needed).sum() < self._usable(triple).sum():
+            needed = list(triple)
+        kept = self._usable(needed, child)
         both = self._residuals(child, np.vstack([lead, self._product(triple, child)]), given, kept)
         left, product = (_orthonormal(block, self.mass) for block in np.split(both, [len(lead)]))
         cross = (left * self.mass) @ product.T
         variances = (left**2 * self.squares) @ (product**2).T
         correlations = np.minimum(np.linalg.svd(cross, compute_uv=False) ** 2, 0.99)
-        gain = -np.log1p(-correlations).sum() / 2 * (self.mass * kept).mean()
+        gain = -np.log1p(-correlations).sum() / 2 * (self.mass * self._usable(needed)).mean()
         return (cross**2 / np.maximum(variances, 1e-300)).sum(), gain
 
-    def _usable(self, child: int, others: Iterable[int]) -> np.ndarray:
+    def _usable(self, nodes: Iterable[int], child: int = -1) -> np.ndarray:
         """The rows that hold these columns, and in which the child was not set."""
-        present = [self.present[node] for node in (child, *others) if node in self.present]
+        present = [self.present[node] for node in nodes if node in self.present]
         return np.all(present, axis=0) & self.unset.get(child, True)
 
     def _lead(self, node: int) -> np.ndarray:
