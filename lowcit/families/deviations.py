@@ -95,8 +95,16 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> None:
         if not clear.any():
             break
         kept |= clear & (clarity > (clarity * clear).max() / 2)
+    # The biased slopes also took their part of the shocks' covariance, which is given back.
+    stretch = _root(squares + change @ gram @ change.T) @ np.linalg.pinv(_root(squares), 1e-6)
+    added = change @ past + (stretch - np.eye(len(present))) @ (present - within @ past)
     for node, start in first.items():
-        deviations[node] += change[start : start + len(deviations[node])] @ past
+        deviations[node] += added[start : start + len(deviations[node])]
+
+
+def _root(covariance: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(covariance)
+    return axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
 
 
 def _restricted(slopes: np.ndarray, kept: np.ndarray, gram: np.ndarray) -> np.ndarray:
