@@ -1,5 +1,7 @@
 """Telling rows in time order from those that are merely sorted, or grouped by some cluster."""
 
+import math
+
 import numpy as np
 
 from lowcit.data._layout import MISSING
@@ -30,7 +32,8 @@ def find_drifting(dataset: Dataset, order: np.ndarray, units: np.ndarray) -> lis
     changes = [
         (codes[:, far:] != codes[:, :-far]).sum(axis=1) / (len(rows) - far) for far in (1, 3, 12)
     ]
-    if (changes[0] < (1 - 1.5 / np.sqrt(len(rows)) - 0.02) * np.maximum(*changes[1:])).sum() < 2:
+    apart, z = np.maximum(*changes[1:]), math.sqrt(2 * math.log(len(nodes))) + 1
+    if (changes[0] < 0.98 * apart - z * np.sqrt(apart * (1 - apart) / len(rows))).sum() < 2:
         return []
     smooth = dataset.ordered[nodes]
     cells = np.where(codes == MISSING, np.nan, codes).astype(np.float32)

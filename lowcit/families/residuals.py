@@ -18,6 +18,8 @@ from lowcit.families.families import Families
 ROWS_AT_ONCE = 8_192
 _ROWS_PER_TERM = 12
 _SHAPES = 7
+_CELLS_PER_ROOT, _MIN_GRID_ROWS = 4, 10_000
+"""What b bins leave of a step fakes about cases / b**2 nats."""
 
 Rows = np.ndarray | slice
 
@@ -109,9 +111,16 @@ def _plan(families: Families, given: list[int], rows: Rows, cases: float) -> _Pl
             strata, size = joint, len(seen)
         else:
             columns.append(node)
+    ordered = [node for node in columns if node in measured]
+    if gridded := _gridded(families, ordered, cases):
+        cells = min(_CELLS_PER_ROOT * math.sqrt(cases), cases / _ROWS_PER_TERM / size)
+        count = max(int(cells ** (1 / len(gridded))), 1)
+        for node in gridded:
+            strata = strata * count + measured[node].on(rows).bins(count)
+        strata, seen = pd.factorize(strata)
+        size = len(seen)
     room = min((cases - size) / _ROWS_PER_TERM, 60 + math.sqrt(cases) / 2)
     room -= families.widths[columns].sum()
-    ordered = [node for node in columns if node in measured]
     pairs = list(itertools.combinations(ordered, 2))
     pairs += [(other, node) for other in given if other not in measured for node in ordered]
     products, rich = [], False
@@ -125,6 +134,14 @@ def _plan(families: Families, given: list[int], rows: Rows, cases: float) -> _Pl
         if not level and (rich := room >= 4 * len(ordered)):
             room -= 4 * len(ordered)
     return _Plan(strata, columns, rich, products)
+
+
+def _gridded(families: Families, ordered: list[int], cases: float) -> list[int]:
+    """The measurements whose fine bins are strata too, for what no smooth curve can follow."""
+    stepped = [node for node in ordered if node in families.curves]
+    if stepped or cases < _MIN_GRID_ROWS or not 2 <= len(ordered) <= 3:
+        return stepped
+    return ordered
 
 
 def _count_shapes(families: Families, node: int) -> int:
