@@ -13,6 +13,7 @@ from lowcit.families.products import find_interactions
 from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.graphs.knowledge import Rules
 from lowcit.graphs.orderings import Genetics
+from lowcit.independence.low_order import MARGINAL
 from lowcit.learning.problem import Problem
 from lowcit.scores.choice import OutsideScore
 from lowcit.scores.protocol import Score
@@ -111,6 +112,7 @@ class Proposer:
     def _start(self, score: Score) -> OrderSearch:
         p_values, workers = self.problem.low_order.p_value, self.problem.options.workers
         related = ~(p_values > max(_NON_CANDIDATES / p_values.size, _MIN_RELATED))
+        related |= self.problem.low_order.separator > MARGINAL  # their p-value is a conditional one
         return OrderSearch(
             score, self.associations, related, self.rules, self.active, self.rng, workers
         )

@@ -73,6 +73,15 @@ class Candidates:
         descendants = np.unpackbits(bits, axis=1, count=len(masks), bitorder="little")
         return self.eligible[nodes] & (self.slot[nodes] < 0) & (descendants == 0)
 
+    def of_neighbours(self, masks: np.ndarray) -> np.ndarray:
+        """[node, other]: whether the other is a candidate of one of its parents or children."""
+        tails, heads, _ = self.arrows(masks)
+        nodes, neighbours = np.append(heads, tails), np.append(tails, heads)
+        pairs, slots = (self.filled[neighbours, None] > _BITS).nonzero()
+        found = np.zeros(self.slot.shape, bool)
+        found[nodes[pairs], self.table[neighbours[pairs], slots]] = True
+        return found
+
     def arrows(self, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tails, heads and slots of the arrows that these masks stand for, by their heads."""
         heads, slots = (masks[:, None] >> _BITS[: self.filled.max()] & 1).nonzero()

@@ -172,7 +172,10 @@ class OrderSearch:
         if scanning and len(nodes := (best[PARENTS] != self._scanned).nonzero()[0]):
             self._scanned = best[PARENTS].copy()
             possible = candidates.non_candidates(best[PARENTS], best[PLACE], nodes)
-            places, others = (possible & self.related[nodes]).nonzero()
+            related = self.related[nodes]
+            if self.nodes > _WIDE_TABLE:  # a parent that was missed often has a stand-in nearby
+                related |= candidates.of_neighbours(best[PARENTS])[nodes]
+            places, others = (possible & related).nonzero()
             if len(others):
                 pairs = np.column_stack([nodes[places], others])
                 helpful = most_helpful(pairs, self.gains(pairs))
