@@ -52,14 +52,14 @@ def pack_planes(
     for column in range(len(states)):
         if first_plane[column] < 0:
             continue
-        own = codes[column]
+        cells = codes[column]
         for at in range(len(rows)):
-            gathered[at] = own[np.uint64(rows[at])]
+            gathered[at] = cells[np.uint64(rows[at])]
         for state in range(states[column]):
             for word in range(len(gathered) // 64):
-                bits, part = np.uint64(0), gathered[64 * word :]
+                bits, block = np.uint64(0), gathered[64 * word :]
                 for bit in range(64):
-                    bits |= np.uint64(part[bit] == state) << np.uint64(bit)
+                    bits |= np.uint64(block[bit] == state) << np.uint64(bit)
                 planes[first_plane[column] + state, start + word] = bits
 
 

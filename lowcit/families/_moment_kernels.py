@@ -37,11 +37,11 @@ def factor(matrix: np.ndarray, size: int, start: int) -> float:
     for i in range(size):
         row, left = matrix[np.uint64(i)], matrix[i, i]
         for j in range(i):
-            rest, other = row[np.uint64(j)], matrix[np.uint64(j)]
+            entry, other = row[np.uint64(j)], matrix[np.uint64(j)]
             for k in range(j):
-                rest -= row[np.uint64(k)] * other[np.uint64(k)]
-            rest *= inverse[np.uint64(j)]
-            row[np.uint64(j)], left = rest, left - rest * rest
+                entry -= row[np.uint64(k)] * other[np.uint64(k)]
+            entry *= inverse[np.uint64(j)]
+            row[np.uint64(j)], left = entry, left - entry * entry
         left = max(left, 0.0) + RIDGE
         row[i] = math.sqrt(left)
         inverse[i] = 1 / row[i]

@@ -42,10 +42,10 @@ def scan_table(pointer: Any, node: int, others: Any, size: int, parents: int, ga
     """As `score_flips`, for additions alone. The parents come first, and the score is left out."""
     context = pointer[0]
     counts, masks, cells, sizes = context.counts, context.masks, context.cells, context.sizes
-    start, stop, strata, known = 0, 1, 1.0, 0
+    start, stop, strata, taken = 0, 1, 1.0, 0
     while True:
-        is_parent = parents >> known & 1
-        member, end = others[known] if is_parent else node, stop
+        is_parent = parents >> taken & 1
+        member, end = others[taken] if is_parent else node, stop
         if counts.first_plane[member] < 0 or counts.incomplete[member]:
             return UNSCORED
         for cell in range(start, stop):
@@ -58,12 +58,12 @@ def scan_table(pointer: Any, node: int, others: Any, size: int, parents: int, ga
         start, stop = stop, end
         if not is_parent:
             break
-        strata, known = strata * counts.states[member], known + 1
+        strata, taken = strata * counts.states[member], taken + 1
 
     alone = 0.0
-    for slot in range(known - 1, size):  # the first round scores the family as it is
+    for slot in range(taken - 1, size):  # the first round scores the family as it is
         states = first = 1
-        if slot >= known:
+        if slot >= taken:
             states, first = counts.states[others[slot]], counts.first_plane[others[slot]]
             gains[slot] = math.inf
             crowded = strata * states > counts.total * counts.unit
@@ -91,7 +91,7 @@ def scan_table(pointer: Any, node: int, others: Any, size: int, parents: int, ga
             counts, sizes[0, :with_node], table * counts.states[node], context.penalty
         )
         score -= score_cells(counts, sizes[1, :without_node], table, context.penalty)
-        if slot < known:
+        if slot < taken:
             alone = score
         else:
             gains[slot] = (score - alone) * NAT - context.arrow_cost

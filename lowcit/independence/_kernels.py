@@ -138,7 +138,7 @@ def _test_counts(
         statistic = PEARSON  # weighted rows cannot be permuted
     total = start = 0
     joint = entropy_x = entropy_y = chance = slope = spread = rise = fall = 0.0
-    freedom = pearson = centred = variance = third = 0.0
+    degrees_of_freedom = pearson = centred = variance = third = 0.0
     while start < cells:
         stop, rows, seen_x, seen_y = start, 0, 0, 0
         while stop < cells and keys[stop] >> 2 * STATE_BITS == keys[start] >> 2 * STATE_BITS:
@@ -151,7 +151,7 @@ def _test_counts(
             rows += sizes[stop]
             joint -= n_log_n(logs, sizes[stop])
             stop += 1
-        freedom += (seen_x - 1) * (seen_y - 1)
+        degrees_of_freedom += (seen_x - 1) * (seen_y - 1)
         if seen_x > 1 and seen_y > 1:
             if statistic == PEARSON:
                 for cell in range(start, stop):
@@ -176,11 +176,14 @@ def _test_counts(
         whole = n_log_n(logs, rows)
         joint, entropy_x, entropy_y = joint + whole, entropy_x + whole, entropy_y + whole
         total, start = total + rows, stop
-    half_g, determined = max(entropy_x + entropy_y - joint, 0.0) * counts.unit, freedom == 0
+    half_g, determined = (
+        max(entropy_x + entropy_y - joint, 0.0) * counts.unit,
+        degrees_of_freedom == 0,
+    )
     if statistic == G_FULL:
-        freedom = (counts.states[query[-1]] - 1.0) * (counts.states[query[-2]] - 1.0)
+        degrees_of_freedom = (counts.states[query[-1]] - 1.0) * (counts.states[query[-2]] - 1.0)
         for variable in query[:-2]:
-            freedom *= counts.states[variable]
+            degrees_of_freedom *= counts.states[variable]
     if determined or (statistic == CALIBRATED and variance == 0):
         p_value = 1.0
     elif statistic == CALIBRATED:
@@ -192,7 +195,7 @@ def _test_counts(
             p_value = max(p_value, _skewed_tail(z, _SKEW_OF_ONE_DEGREE))
     else:
         half = pearson / 2 * counts.unit if statistic == PEARSON else half_g
-        p_value = gamma_tail(freedom / 2, half)
+        p_value = gamma_tail(degrees_of_freedom / 2, half)
     # Adjusted for chance as by Vinh et al. (2010): 0 for unrelated columns, and whole for a copy.
     cases, most = total * counts.unit, min(entropy_x, entropy_y) * counts.unit
     adjusted = max(half_g - chance, 0.0) * most / max(most - chance, 1e-9)
@@ -236,10 +239,10 @@ def _test_moments(
         # What is left of y given the rest alone is the product of its rows of the factor.
         for i in range(size - 1, at_y - 1, -1):
             for j in range(i, at_y - 1, -1):
-                rest = 0.0
+                entry = 0.0
                 for k in range(at_x, j + 1):
-                    rest += matrix[i, k] * matrix[j, k]
-                matrix[j - at_y, i - at_y + 1] = rest
+                    entry += matrix[i, k] * matrix[j, k]
+                matrix[j - at_y, i - at_y + 1] = entry
         for i in range(size - at_y):
             for j in range(i + 1):
                 matrix[i, j] = matrix[j, i + 1] - RIDGE * (i == j)
@@ -305,14 +308,14 @@ def choose_next_given(strength: np.ndarray, share: float, queries: np.ndarray) -
     """Replace the node in each query (given, x, y) by the next likeliest to separate x from y.
 
     A separator carries about as much information on each of the two as they do on each other,
-    or more, so nodes are ranked by their weaker tie. -1 stands for none, before and after.
+    or more, so nodes are ranked by the weaker of those. -1 stands for none, before and after.
     """
     for at in range(len(queries)):
         tried, of_x, of_y = queries[at, 0], strength[queries[at, 1]], strength[queries[at, 2]]
         ceiling = np.inf if tried < 0 else min(of_x[tried], of_y[tried])
-        best, best_tie = -1, share * of_x[queries[at, 2]]
+        best, strongest = -1, share * of_x[queries[at, 2]]
         for node in range(len(strength)):
-            tie = min(of_x[node], of_y[node])
-            if tie > best_tie and (tie < ceiling or (tie == ceiling and node > tried)):
-                best, best_tie = node, tie
+            weaker = min(of_x[node], of_y[node])
+            if weaker > strongest and (weaker < ceiling or (weaker == ceiling and node > tried)):
+                best, strongest = node, weaker
         queries[at, 0] = best

@@ -64,8 +64,17 @@ class CompiledTest:
         def run_span(span: tuple[int, int]) -> None:
             if not hasattr(self._local, "scratch"):
                 self._local.scratch = Scratch.of(counts)
-            known = counts, moments, self._local.scratch, statistic, not screening, has_features
-            _kernels.run_tests(*known, queries[slice(*span)], outcomes[slice(*span)])
+            scratch, rows, full = self._local.scratch, slice(*span), not screening
+            _kernels.run_tests(
+                counts,
+                moments,
+                scratch,
+                statistic,
+                full,
+                has_features,
+                queries[rows],
+                outcomes[rows],
+            )
 
         cost = seconds_per_count(counts) if self.families.counted.any() else 2e-6
         workers.map(run_span, spans(len(queries), cost), "Testing")

@@ -86,12 +86,12 @@ def run_likely_tests(
     """
     measured = not np.isnan(found.strength).any()
     usable = found.adjacent & active & active[:, None]
-    ties = np.where(usable, found.strength if measured else 1.0, 0)
+    associations = np.where(usable, found.strength if measured else 1.0, 0)
     x, y = np.triu(usable, 1).nonzero()
     queries = _oriented(np.column_stack([np.full(len(x), -1), x, y]), set_share)
     for _ in range(_LIKELY_SEPARATORS if measured else len(active)):
         for start, stop in spans(len(queries), 1e-9 * len(active)):
-            choose_next_given(ties, _WEAKEST_SEPARATOR, queries[start:stop])
+            choose_next_given(associations, _WEAKEST_SEPARATOR, queries[start:stop])
         queries = queries[queries[:, 0] >= 0]
         if not len(queries):
             break

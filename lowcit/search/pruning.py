@@ -39,7 +39,7 @@ class Pruner(Refiner):
         usable = setting.low_order.adjacent & setting.active & setting.active[:, None]
         ends = (
             (a, b) if place[a] < place[b] else (b, a)
-            for a, b in zip(*(own.tolist() for own in np.triu(usable).nonzero()), strict=True)
+            for a, b in zip(*(ends.tolist() for ends in np.triu(usable).nonzero()), strict=True)
             if (a, b) not in self.decisions
         )
         given = [self._others(-1, node) for node in range(len(self.order))]
@@ -64,7 +64,7 @@ class Pruner(Refiner):
         large = [query for query in queries if len(query) > _MAX_REGRESSED_FAMILY]
         if large and isinstance(test, CompiledTest) and test.needs_rows(as_array(large)).any():
             screened = setting.tests.screen(as_array(large)).tolist()
-            outcomes = {query: Outcome(*own) for query, own in zip(large, screened, strict=True)}
+            outcomes = {query: Outcome(*row) for query, row in zip(large, screened, strict=True)}
         small = [query for query in queries if query not in outcomes]
         outcomes.update(zip(small, setting.tests.ask_all(small), strict=True))
         confirmed = {query[-1] for query in queries}
