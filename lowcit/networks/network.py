@@ -23,6 +23,11 @@ class Network:
     absent; these are summed out. A state that the network does not know counts as missing, with a
     warning. The network holds no row, and can be pickled.
 
+    Parameters
+    ----------
+    dag, reader, model, bins : object
+        Supplied by `Result.fit`.
+
     Attributes
     ----------
     dag : networkx.DiGraph
