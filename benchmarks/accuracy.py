@@ -18,9 +18,11 @@ _TITLES = {
     "blind": "Gaussian networks from papers (blind)",
     "papers": "Discrete networks from papers",
     "mixed": "Mixed tables",
+    "mechanisms": "Thresholds, products, risks and sites",
     "standard": "Standard networks",
     "hard": "Networks with many states",
 }
+_MIXED = ("mixed", "mechanisms")
 _OURS, _EMPTY, _BEST = "lowcit", "Empty graph", "Best peer on each table"
 _BANDS = [0, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1]
 
@@ -67,7 +69,7 @@ def summary() -> str:
 def by_peer() -> str:
     """Each peer's summed SHD and lowcit's, over the tables that the peer finished."""
     cells: dict[str, dict[str, str]] = {}
-    names = [name for name in _TITLES if name != "mixed"]
+    names = [name for name in _TITLES if name not in _MIXED]
     for name in names:
         shd, suite = measure(name), SUITES[name]
         runs = [pair for case in suite.cases for pair in suite.peer_runs(case)]
@@ -86,9 +88,9 @@ def by_peer() -> str:
     return report.markdown(["Its SHD : lowcit's", *map(_TITLES.get, names)], rows)
 
 
-def mixed() -> str:
-    shd = measure("mixed")
-    sums = shd.groupby(level=0, sort=False).sum(min_count=len(shd) // len(SUITES["mixed"].draws))
+def by_family(suite: str) -> str:
+    shd = measure(suite)
+    sums = shd.groupby(level=0, sort=False).sum(min_count=len(shd) // len(SUITES[suite].draws))
     learners = [_OURS, *_peers(sums).sum(skipna=False).sort_values().index, _EMPTY]
     rows = [
         [name, *(None if np.isnan(own) else int(own) for own in sums[name]), _by_seed(shd[name])]
@@ -168,8 +170,8 @@ def search_seeds() -> str:
     return report.markdown(header, rows)
 
 
-PARTS = report.by_name(summary, by_peer, mixed, losses, calibration, search_seeds) | {
-    name: partial(by_network, name) for name in _TITLES if name != "mixed"
+PARTS = report.by_name(summary, by_peer, losses, calibration, search_seeds) | {
+    name: partial(by_family if name in _MIXED else by_network, name) for name in _TITLES
 }
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def linear_gaussian(
 def mixed_table(
     family: str, rows: int, seed: int, nodes: int = 20, degree: float = 3.0
 ) -> tuple[nx.DiGraph, pd.DataFrame]:
-    """A DAG and a table of one of `FAMILIES`. The DAG and its mechanisms do not depend on `rows`.
+    """A DAG and a table of one of `FAMILIES` or `MECHANISMS`. Only the table depends on `rows`.
 
     A column is standardised before it acts on its children and rescaled at random afterwards, so
     neither the variances nor the order of the columns give the ordering away.
@@ -62,7 +62,7 @@ def mixed_table(
     dag.add_edges_from((names[tail], names[head]) for tail, head in np.argwhere(joined))
     for node, own in zip(names, rng.spawn(nodes), strict=True):
         mechanism = _Mechanism([acting[parent] for parent in dag.pred[node]], rows, *own.spawn(2))
-        values, recorded[node] = FAMILIES[family](mechanism)
+        values, recorded[node] = (FAMILIES | MECHANISMS)[family](mechanism)
         acting[node] = values if _is_nominal(values) else _standardised(values)
     return dag, pd.DataFrame(recorded)[sorted(names)]
 
@@ -154,18 +154,52 @@ class _Mechanism:
             whole = (47 + 14 * x).round().clip(18, 90).astype(int)
         return whole.astype(float), whole
 
+    def thresholds(self) -> Drawn:
+        """Each cause acts beyond a cut-off, within a narrow window, or along a line."""
+        x = self._normal()
+        for cause in self.causes:
+            offset = cause - self.shape.uniform(-0.8, 0.8)
+            curve = [offset > 0, np.exp(-((offset / 0.3) ** 2)), cause][self.shape.integers(3)]
+            x += self._slope() * _standardised(curve)
+        return self._measured(x)
+
+    def products(self) -> Drawn:
+        """The slope of one cause follows another, and any further causes add up."""
+        if not self.causes and self.shape.random() < 0.5:
+            treated = self.noise.integers(2, size=self.rows)
+            return treated.astype(float), treated
+        x = self._normal() + sum(self._slope() * cause for cause in self.causes[2:])
+        if len(self.causes) > 1:
+            x += self._slope() * _standardised(self.causes[0] * self.causes[1].clip(-2, 2))
+        if self.causes:
+            x += self._slope() * self.causes[0] * (len(self.causes) == 1 or self.shape.integers(2))
+        return self._measured(x)
+
+    def logistic(self) -> Drawn:
+        """Yes or no, with log-odds that add up over the causes."""
+        yes = 0.8 * self._pull() + self.noise.logistic(size=self.rows) > self.shape.uniform(0, 1)
+        return yes.astype(float), np.where(yes, "yes", "no")
+
+    def sites(self) -> Drawn:
+        """A category of 30 to 300 states if it has no causes, and else a linear measurement."""
+        if not self.causes:
+            codes = self.noise.integers(self.shape.choice([30, 100, 300]), size=self.rows)
+            return codes, np.char.add("site", codes.astype(str))
+        return self._measured(self._pull(states=300) + self._normal())
+
     def _normal(self) -> np.ndarray:
         return self.noise.normal(size=self.rows)
 
     def _slope(self, size: tuple[int, int] | None = None) -> np.ndarray:
         return self.shape.uniform(0.3, 0.9, size) * self.shape.choice([-1, 1], size)
 
-    def _pull(self) -> np.ndarray:
+    def _pull(self, states: int = 8) -> np.ndarray:
         """A random linear function of the causes, in which each state has an effect of its own."""
         total = np.zeros(self.rows)
         for cause in self.causes:
             slope, nominal = self._slope(), _is_nominal(cause)
-            total += slope * (_standardised(self.shape.normal(size=8)[cause]) if nominal else cause)
+            effects = _standardised(self.shape.normal(size=states)[cause]) if nominal else cause
+            total += slope * effects
         return total
 
     def _measured(self, x: np.ndarray) -> Drawn:
@@ -184,3 +218,7 @@ FAMILIES: dict[str, Callable[[_Mechanism], Drawn]] = {
     name: getattr(_Mechanism, name)
     for name in "linear skewed additive interacting conditional survey".split()
 }
+MECHANISMS: dict[str, Callable[[_Mechanism], Drawn]] = {
+    name: getattr(_Mechanism, name) for name in "thresholds products logistic sites".split()
+}
+"""Those that neither a table nor a sum of smooth curves fits well."""

@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import peers
-from generators import FAMILIES, mixed_table, random_network
+from generators import FAMILIES, MECHANISMS, mixed_table, random_network
 from networks import BNREP, GAUSSIAN, STANDARD, discrete_network, gaussian_table
 
 import lowcit
@@ -91,7 +91,7 @@ def _many_states(rows: int, seed: int) -> tuple[nx.DiGraph, pd.DataFrame]:
     return network.dag, network.sample(rows, seed)
 
 
-def _named(draw: Callable[..., tuple[nx.DiGraph, pd.DataFrame]], names: Sequence[str]) -> dict:
+def _named(draw: Callable[..., tuple[nx.DiGraph, pd.DataFrame]], names: Iterable[str]) -> dict:
     return {name: partial(draw, name) for name in names}
 
 
@@ -114,6 +114,13 @@ SUITES = {
         {"bnlearn mmhc": 110, "bnlearn tabu": 110, _PC: 70, _GES: 50},
     ),
     "mixed": Suite("mixed", _named(mixed_table, FAMILIES), (500, 5_000), list(peers.MIXED), {}),
+    "mechanisms": Suite(
+        "mixed",
+        _named(mixed_table, MECHANISMS) | {"logistic": partial(mixed_table, "logistic", degree=5)},
+        (2_000, 40_000),
+        ["pyAgrum MIIC, five bins", "causal-learn BOSS, normal scores"],
+        {},
+    ),
     "standard": Suite(
         "discrete",
         _named(_discrete, STANDARD),

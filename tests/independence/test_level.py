@@ -77,3 +77,31 @@ def test_a_conditional_dependence_is_found(kinds):
     )
     test = default_test(Families.of(read_dataset(pd.DataFrame({"x": x, "y": y, "z": z}))), ALPHA)
     assert test.run(np.array([[2, 0, 1]]), Workers())[0, P_VALUE] < 1e-4
+
+
+def common_cause(mechanism, rows, rng):
+    """Some columns, and the signal that they send to each of their children."""
+    a, b = rng.normal(size=(2, rows))
+    risks, shop = rng.integers(2, size=(5, rows)), rng.integers(150, size=rows)
+    return {
+        "threshold": ({"a": a}, 2.0 * (a > 0.6)),
+        "peaks": ({"a": a}, 2 * np.exp(-(((abs(a) - 1) / 0.2) ** 2))),
+        "product": ({"a": a, "b": b}, a * b),
+        "risks": (dict(zip("abcde", risks, strict=True)), risks.sum(axis=0) - 2.5),
+        "shops": ({"a": shop.astype(str)}, rng.normal(size=150)[shop]),
+    }[mechanism]
+
+
+@pytest.mark.parametrize("rows", [2_000, 40_000])
+@pytest.mark.parametrize("mechanism", ["threshold", "peaks", "product", "risks", "shops"])
+def test_the_level_holds_under_mechanisms_that_no_cubic_follows(mechanism, rows):
+    rng = np.random.default_rng(0)
+    given, signal = common_cause(mechanism, rows, rng)
+    children = {f"m{at}": signal + rng.normal(size=rows) for at in range(4)}
+    children |= {f"y{at}": rng.logistic(size=rows) < 1.5 * signal for at in range(4)}
+    dataset = read_dataset(pd.DataFrame(given | children))
+    ends = itertools.combinations(children, 2)
+    queries = np.array([list(map(dataset.labels.index, (*given, *two))) for two in ends])
+    found = default_test(Families.of(dataset), ALPHA).run(queries, Workers())[:, P_VALUE]
+    assert (found <= ALPHA).sum() <= 5  # of 28; the binomial 0.998 point
+    assert found.min() > 1e-4

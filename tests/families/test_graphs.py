@@ -1,0 +1,110 @@
+"""Each mechanism gives its graph, whatever else is in the table and however its rows came."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lowcit
+from lowcit.data import read_dataset
+from lowcit.families import Families
+from lowcit.pgmpy import standard_network
+from tests.cases import errors, mixed_table, pairs
+
+pytestmark = pytest.mark.filterwarnings("ignore::lowcit.LowcitWarning")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+def children_of(signal, rng):
+    return pd.DataFrame({label: signal + rng.normal(size=len(signal)) for label in "abc"})
+
+
+def star(centre):
+    return pairs((centre, label) for label in "abc")
+
+
+def test_a_column_of_noise_leaves_a_network_of_categories_as_it_was(rng):
+    data = standard_network("alarm").sample(2000, 3)
+    beside = lowcit.learn(data.assign(noise=rng.normal(size=2000)))
+    assert beside.dag.degree("noise") == 0
+    assert errors(beside, lowcit.learn(data).dag) <= 2
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_many_risk_factors_all_point_at_the_outcome(rng, states):
+    risks = pd.DataFrame(rng.integers(states, size=(6000, 9))).add_prefix("risk")
+    logits = 0.8 * (risks == 1).sum(axis=1)
+    data = risks.astype(str).assign(ill=rng.logistic(size=6000) < logits - logits.mean())
+    assert set(lowcit.learn(data).cpdag.edges) == {(risk, "ill") for risk in risks}
+
+
+def test_a_total_is_a_cause_only_where_no_part_is(rng):
+    data = pd.DataFrame(rng.normal(size=(2000, 4))).add_prefix("part")
+    data["total"] = data.sum(axis=1)
+    data["price"] = data.total + rng.normal(size=2000)
+    data["other"] = data.part0 + rng.normal(size=2000)
+    expected = {(f"part{at}", "total") for at in range(4)} | {("total", "price")}
+    assert set(lowcit.learn(data).dag.edges) == expected | {("part0", "other")}
+
+
+@pytest.mark.parametrize("saved_as", [str, int])
+def test_a_category_of_many_states_is_a_common_cause(rng, saved_as):
+    shop = rng.integers(150, size=4000)
+    data = children_of(rng.normal(size=150)[shop], rng).assign(shop=shop.astype(saved_as))
+    result = lowcit.learn(data)
+    assert result.kinds["shop"] == "nominal"
+    assert pairs(result.dag.edges) == star("shop")
+
+
+def test_jumbled_codes_that_are_read_as_amounts_still_separate_their_effects(rng):
+    shop = rng.integers(30, size=4000)
+    data = children_of(rng.normal(size=30)[shop], rng).assign(shop=shop)
+    assert pairs(lowcit.learn(data, kinds={"shop": "continuous"}).dag.edges) == star("shop")
+
+
+@pytest.mark.parametrize("rows", [2000, 40_000])
+@pytest.mark.parametrize("shape", ["threshold", "peak"])
+def test_a_sharp_curve_explains_all_its_effects(rng, shape, rows):
+    hour = rng.uniform(0, 24, rows)
+    signal = 2 * (hour > 17) if shape == "threshold" else 2 * np.exp(-((hour - 8) ** 2) / 3)
+    assert pairs(lowcit.learn(children_of(signal, rng).assign(hour=hour)).dag.edges) == star("hour")
+
+
+@pytest.mark.parametrize("randomised", [False, True])
+def test_an_effect_that_only_a_moderator_reveals(rng, randomised):
+    dose, age, noise = rng.normal(size=(3, 3000))
+    data = pd.DataFrame({"dose": dose, "age": age, "response": dose * age + noise})
+    mask = pd.DataFrame({"dose": np.ones(3000, bool)}) if randomised else None
+    result = lowcit.learn(data, interventions=mask)
+    assert set(result.cpdag.edges) == {("dose", "response"), ("age", "response")}
+
+
+def test_clusters_are_no_thresholds(rng):
+    group = rng.integers(2, size=10_000)
+    level = 6 * group + rng.normal(size=10_000)
+    data = children_of(group, rng).assign(group=group, level=level)
+    assert not Families.of(read_dataset(data)).curves
+
+
+@pytest.mark.parametrize("lost", ["A", "AB", "D"])
+def test_cells_lost_beyond_a_threshold_make_no_step(rng, lost):
+    frame = mixed_table(5000, 1)
+    frame.loc[(frame.C.median() < frame.C) & (rng.random(5000) < 0.8), list(lost)] = np.nan
+    assert not Families.of(read_dataset(frame)).curves
+
+
+def test_amounts_that_heap_at_round_numbers_are_no_codes(rng):
+    exact = rng.uniform(1, 80, 5000)
+    rounded = rng.random(5000) < 0.8
+    hours = np.where(rounded, 2 * np.ceil(exact / 2), np.ceil(exact)).astype(int)
+    data = children_of(exact / 25 + 0.8 * rounded, rng).assign(hours=hours)
+    dataset = read_dataset(data)
+    assert dataset.kinds[dataset.labels.index("hours")] == "continuous"
+
+
+def test_amounts_among_many_unrelated_columns_are_no_codes(rng):
+    kinds = read_dataset(rng.integers(18, 70, size=(2000, 200))).kinds
+    assert list(kinds).count("nominal") <= 2
