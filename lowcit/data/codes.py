@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from lowcit.data._layout import MISSING
 from lowcit.data.bins import Sketch
@@ -16,7 +17,7 @@ from lowcit.data.pilot import Pilot
 from lowcit.data.relations import find_linear_relations
 
 _JURY, _JURY_ROWS = 6, 1_000
-_CLEAR_Z, _MAX_ALIKE = 4.0, 30
+_CLEAR_Z, _LEVEL, _MAX_ALIKE = 4.0, 0.01, 30
 _JUMP, _HEAPED_Z = 1.0, 2.5
 _MAX_PILOT_INDICATORS = 1_000
 
@@ -125,8 +126,9 @@ def _are_codes(dataset: Dataset, pilot: Pilot, node: int) -> bool:
     if amount and filled > FEW_VALUES and each_smooth > _CLEAR_Z * (rough / degrees + 1):
         return False
     # The few most related of many columns are rough by chance.
-    clear = max(_CLEAR_Z, math.sqrt(2 * len(top) * math.log(len(others))))
-    return bool(rough > max(clear * math.sqrt(2 * degrees) + 8, share * excess[top].sum()))
+    by_choice = chdtri(degrees, _LEVEL / math.comb(len(others), len(top))) - degrees
+    by_chance = max(_CLEAR_Z * math.sqrt(2 * degrees) + 8, by_choice)
+    return bool(rough > max(by_chance, share * excess[top].sum()))
 
 
 def _is_spread_like_an_amount(column: Column) -> bool:

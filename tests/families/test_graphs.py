@@ -46,8 +46,10 @@ def test_a_total_is_a_cause_only_where_no_part_is(rng):
     data["total"] = data.sum(axis=1)
     data["price"] = data.total + rng.normal(size=2000)
     data["other"] = data.part0 + rng.normal(size=2000)
+    data["tax"] = data.price + rng.normal(size=2000)
+    result = lowcit.learn(data)
     expected = {(f"part{at}", "total") for at in range(4)} | {("total", "price")}
-    assert set(lowcit.learn(data).dag.edges) == expected | {("part0", "other")}
+    assert set(result.dag.edges) == expected | {("part0", "other"), ("price", "tax")}
 
 
 @pytest.mark.parametrize("saved_as", [str, int])

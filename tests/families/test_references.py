@@ -15,6 +15,7 @@ from lowcit.families._table_kernels import CELL_COST
 from lowcit.families.families import Interaction
 from lowcit.families.likelihood import COUNTED_ARROW_COST, Likelihood
 from lowcit.scores.calls import NAT
+from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::lowcit.LowcitWarning")
 ROWS = 3000
@@ -107,22 +108,21 @@ def test_many_states_cost_what_random_effects_do(rng):
     mixed = sm.MixedLM(frame.y, np.ones(ROWS), shop).fit(reml=False)
     expected = mixed.llf - sm.OLS(frame.y, np.ones(ROWS)).fit().llf
     found = (score.of(1, [0]) - score.of(1, [])) / NAT
-    assert (
-        abs(found - expected)
-        < abs(regression_gain(frame.y, pd.get_dummies(shop)) - 79 * math.log(ROWS) / 2 - expected)
-        / 2
+    by_bic = (
+        regression_gain(frame.y, pd.get_dummies(shop, drop_first=True)) - 79 * math.log(ROWS) / 2
     )
+    assert abs(found - expected) < 20 < (expected - by_bic) / 4
 
 
 def test_a_product_is_a_term_of_a_regression(rng):
     a, b = rng.integers(2, size=(2, ROWS))
     frame = pd.DataFrame({"a": a, "b": b, "y": a + 0.5 * (a == b) + rng.normal(size=ROWS)})
     families = Families.of(read_dataset(frame))
-    summed = gain(families, "y", ["a", "b"])
-    assert summed == pytest.approx(regression_gain(frame.y, a, b), rel=0.02)
     families.interactions.append(Interaction(2, 0, 1, 0.0))
-    expected = regression_gain(frame.y, a, b, a * b) - regression_gain(frame.y, a, b)
-    assert gain(families, "y", ["a", "b"]) - summed == pytest.approx(expected, rel=0.05)
+    child = features_by_row(families, "y")[:, : families.moments_with_products().scored[2]]
+    a, b = a[families.dataset.examples], b[families.dataset.examples]
+    expected = naive.regression_score(child, [np.column_stack([a, b, a * b])], 1, penalty=0)
+    assert gain(families, "y", ["a", "b"]) == pytest.approx(expected, abs=0.05)
 
 
 def test_counted_columns_meet_a_measurement_as_in_discriminant_analysis(rng):
