@@ -94,10 +94,10 @@ def by_pcmci(table: pd.DataFrame, family: str, longest: int) -> Links:
         values[:, ~binary] -= cells.groupby(table["unit"]).transform("mean").to_numpy()[:, ~binary]
     values = values.reshape(units, -1, len(binary))
     kinds = np.broadcast_to(binary, values.shape).astype(int)
-    frame = DataFrame(
-        values, data_type=kinds if family == "mixed" else None, analysis_mode="multiple"
-    )
     with warnings.catch_warnings(action="ignore"):
+        frame = DataFrame(
+            values, data_type=kinds if family == "mixed" else None, analysis_mode="multiple"
+        )
         graph = PCMCI(frame, TESTS[family]()).run_pcmciplus(tau_max=longest, pc_alpha=0.01)["graph"]
     return set(map(tuple, np.argwhere(graph != "").tolist()))
 
@@ -139,5 +139,7 @@ def large() -> str:
     return report.markdown(header, rows)
 
 
+PARTS = report.by_name(accuracy, large)
+
 if __name__ == "__main__":
-    report.main(report.by_name(accuracy, large), __doc__)
+    report.main(PARTS, __doc__)

@@ -21,7 +21,7 @@ from lowcit.pag import PAG, learn_pag
 from lowcit.scores.protocol import LocalScore
 from lowcit.support.warnings import LowcitWarning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "PAG",

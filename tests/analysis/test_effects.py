@@ -15,18 +15,12 @@ from lowcit import Knowledge, LowcitWarning, estimate_effect, find_adjustment_se
 from lowcit.support.warnings import silenced
 
 
-def learn(table, tiers=None, groups=None, **options):
+def learn(table, tiers=None, **options):
     """By default, the treatment x, a mediator m and the outcome y follow all other columns."""
     first = table.columns.difference(["x", "m", "y", "w", "n", "unit"])
     tiers = [first, *([c] for c in "xmy" if c in table)] if tiers is None else tiers
     with silenced():
-        result = lowcit.learn(
-            table,
-            knowledge=Knowledge(tiers=tiers),
-            show_progress=False,
-            **options | ({"kinds": {groups: "ignored"}} if groups else {}),
-        )
-    return dataclasses.replace(result, schema=dataclasses.replace(result.schema, groups=groups))
+        return lowcit.learn(table, knowledge=Knowledge(tiers=tiers), show_progress=False, **options)
 
 
 def effect_in(table, contrast=None, **options):
