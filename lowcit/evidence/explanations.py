@@ -45,7 +45,7 @@ class Explanations:
                 other = "other " * any(node in family for family in evidence.parents)
                 cause = evidence.set_aside[node]
                 return f"{evidence.labels[node]} is {cause}, and takes no {other}arrows"
-            if node in evidence.derived:
+            if node in evidence.derived and not evidence.is_a_cause(node):
                 return f"{self._derivation(node)}, and takes no other arrows"
         if not (evidence.rules.allowed[a, b] or evidence.rules.allowed[b, a]):
             return "forbidden in both directions"

@@ -169,11 +169,15 @@ class Evidence:
         for a, b in self.undersampled:  # the test says nothing, so the prior stands
             chance[a, b] = chance[b, a] = max(chance[a, b], odds / (1 + odds))
         chance *= self.rules.allowed | self.rules.allowed.T
-        apart = [*self.set_aside, *self.derived]
+        apart = [*self.set_aside, *(node for node in self.derived if not self.is_a_cause(node))]
         chance[apart] = chance[:, apart] = 0
         for tail, head in self.arrows:
             chance[tail, head] = chance[head, tail] = 0
         return chance
+
+    def is_a_cause(self, derived: int) -> bool:
+        """Whether a derived column has a child that is not, as a total may."""
+        return any(tail == derived and head not in self.derived for tail, head in self.arrows)
 
     def separating_set(self, a: int, b: int) -> tuple[int, ...] | None:
         """A set given which the test accepts that the two are independent, if one was found."""
@@ -183,7 +187,8 @@ class Evidence:
             tested = decision.witness is None or {*decision.witness[-2:]} == {a, b}
             given = decision.given if decision.witness is None else decision.witness[:-2]
             accepted = decision.reason in (Reason.INDEPENDENT, Reason.REMOVED)
-            return given if accepted and tested else None
+            if accepted and tested:
+                return given
         # Nothing depends on a constant, as a derived column is once its sources are given.
         for node, other in ((a, b), (b, a)):
             if self.set_aside.get(node) == CONSTANT:

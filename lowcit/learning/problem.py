@@ -89,8 +89,8 @@ class Problem:
         """Keep only those that turned out to be causes in the prior graph, and among the active."""
         self.active |= self.causal_totals(parents)
         for total in self.totals:
-            children = [child for child, family in enumerate(parents) if total in family]
-            self.low_order.leave_out(total, keeping=self.derived[total] + children)
+            if not self.active[total]:
+                self.low_order.leave_out(total, keeping=self.derived[total])
 
     def _make_rules(self) -> Rules:
         """The knowledge, and what the design implies: the past comes first, as does a constant."""

@@ -17,6 +17,7 @@ from lowcit.independence.low_order import MARGINAL
 from lowcit.learning.problem import Problem
 from lowcit.scores.choice import OutsideScore
 from lowcit.scores.protocol import Score
+from lowcit.search.derived import with_totals_for_parts
 from lowcit.search.imputation import Imputer, strongest_forest
 from lowcit.search.ordering import OrderSearch
 
@@ -56,6 +57,14 @@ class Proposer:
             search.evolve(self.genetics)
             return search
         search, self._counts = self._search_growing_samples()
+        if problem.totals:
+            assert isinstance(search.score, Likelihood)
+            totals = {total: problem.derived[total] for total in problem.totals}
+            parents = with_totals_for_parts(search.parents, totals, self.rules, search.score.of)
+            if parents != search.parents:
+                order = nearest_order(search.order, arrows_of(parents)) or search.order
+                search.start_from(order, parents, range(len(order)))
+                search.evolve(self.genetics)
         return search
 
     def with_interactions(self, order: list[int], parents: list[list[int]]) -> OrderSearch | None:

@@ -119,8 +119,8 @@ def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
             problem.families.interactions[:] = interactions
     problem.leave_out_totals(structure.refiner.parents)
     assert isinstance(structure.refiner, Pruner)
-    structure.refiner.explain_absent()
     _hang_derived(problem, structure.refiner)
+    structure.refiner.explain_absent()
     return structure
 
 

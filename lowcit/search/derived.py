@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from lowcit.data._layout import MISSING
 from lowcit.data.columns import FEW_VALUES
 from lowcit.data.kinds import MIN_ROWS_PER_STATE
 from lowcit.families import Families
-from lowcit.graphs.dags import nearest_order, places_of
+from lowcit.graphs.dags import arrows_of, nearest_order, places_of
 from lowcit.graphs.knowledge import Rules
 from lowcit.independence.low_order import LowOrder
 
@@ -50,6 +51,30 @@ def find_derived(families: Families, low_order: LowOrder, rules: Rules) -> dict[
     finder.add_recodings()
     finder.add_sums()
     return finder.derived
+
+
+def with_totals_for_parts(
+    parents: list[list[int]],
+    totals: dict[int, list[int]],
+    rules: Rules,
+    score: Callable[[int, list[int]], int],
+) -> list[list[int]]:
+    """The graph with a total in place of its parts, or all but one, wherever that scores higher.
+
+    Beside its parts a total gains nothing, so no single step of a search would get there.
+    """
+    parents = list(parents)
+    for (total, parts), node in itertools.product(totals.items(), range(len(parents))):
+        spare = set(parents[node]).intersection(parts) - set(rules.required[node])
+        if len(spare) < 2 or not rules.allowed[total, node]:
+            continue
+        others = set(parents[node]) - spare | {total}
+        rivals = [parents[node], sorted(others), *(sorted(others | {part}) for part in spare)]
+        changed = parents.copy()
+        changed[node] = max(rivals, key=partial(score, node))
+        if nearest_order(range(len(parents)), arrows_of(changed)):
+            parents = changed
+    return parents
 
 
 class _Finder:

@@ -50,6 +50,9 @@ def test_a_total_is_a_cause_only_where_no_part_is(rng):
     result = lowcit.learn(data)
     expected = {(f"part{at}", "total") for at in range(4)} | {("total", "price")}
     assert set(result.dag.edges) == expected | {("part0", "other"), ("price", "tax")}
+    assert result.separating_sets()[frozenset(("total", "tax"))] == ("price",)
+    assert frozenset(("total", "other")) in result.separating_sets()
+    assert "independent given price" in str(result.explain("total", "tax"))
 
 
 @pytest.mark.parametrize("saved_as", [str, int])
