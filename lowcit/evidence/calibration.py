@@ -36,14 +36,14 @@ _WEAK_EDGE = 0.02
 """In nats: a partial correlation of 0.2."""
 _PRIOR = np.array([4, 0.05, 0.05, 0.05, 0.05])
 """In arrows. A table too small to show a background is taken for sparse."""
-_CONTAGION = 2
+_CONTAGION = 4
 """For each end, the odds of a sparse neighbourhood fall by this power of the misfit of all that it
 is connected to. On real tables, a few pairs that fit amid many that do not are mostly luck."""
 _PRIOR_PAIRS = 4
 """A local misfit starts from so many pairs that fit."""
 _USUAL_DEGREE = 4
 _EM_STEPS = 10
-_SPARSE_TEMPERATURE, _DIFFUSE_TEMPERATURE = 2.0, 8.0
+_SPARSE_TEMPERATURE, _DIFFUSE_TEMPERATURE = 2.0, 10.0
 """Divide a loss, since the best rival graph stands for many. The first is fitted to simulated
 networks, and the second to real tables in which some columns are known to come first."""
 _HUB_POWER, _HUB_PRIOR = 0.75, 0.3
