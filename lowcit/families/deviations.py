@@ -10,7 +10,9 @@ from lowcit.data.measurements import Measurement
 
 _ROUNDS, _STEPS, _HORIZON, _TOLERANCE = 8, 40, 60, 1e-2
 _ROWS_PER_SLOPE = 4
-_CLEAR = 3.5
+_CLEAR, _SLOWEST = 3.5, 0.95
+_FIRM_ROWS = 4_000
+"""Up to here few slopes are clear enough to be followed, and a discount only loses true links."""
 
 Blocks = dict[int, np.ndarray]
 """For each column, its leading features as [feature, row]."""
@@ -19,7 +21,8 @@ Blocks = dict[int, np.ndarray]
 def find_deviations(dataset: Dataset, leads: Blocks) -> tuple[Blocks, np.ndarray]:
     """The features that the search should see, and for each pair the share of the evidence it has.
 
-    Pairs have less than all where a column is constant within units. Else the shares are empty.
+    Pairs have less than all in a short panel, or where a column is constant within units. Else
+    the shares are empty.
     """
     design = dataset.design
     varying = [node for node in leads if node not in design.constant]
@@ -28,11 +31,14 @@ def find_deviations(dataset: Dataset, leads: Blocks) -> tuple[Blocks, np.ndarray
     stacked = design.deviations(np.vstack([leads[node] for node in varying]))
     parts = np.split(stacked, np.cumsum([len(leads[node]) for node in varying])[:-1])
     deviations = leads | dict(zip(varying, parts, strict=True))
+    firmness = 1.0
     if design.units is not None and dataset.lags:
-        _undo_short_panel_bias(dataset, deviations)
-    if not design.constant:
+        magnified = _undo_short_panel_bias(dataset, deviations)
+        firmness = min(max(magnified**-2, _FIRM_ROWS / design.size), 1.0)
+    if not design.constant and firmness == 1:
         return deviations, np.empty((0, 0), np.float32)
-    return deviations, _evidence_shares(dataset, _restore_constants(dataset, leads, deviations))
+    ratios = _restore_constants(dataset, leads, deviations) if design.constant else {}
+    return deviations, np.minimum(_evidence_shares(dataset, ratios), np.float32(firmness))
 
 
 def measured_anew(cells: Measurement, values: np.ndarray) -> Measurement:
@@ -44,11 +50,12 @@ def measured_anew(cells: Measurement, values: np.ndarray) -> Measurement:
     return replace(cells, values=values, ranks=ranks)
 
 
-def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> None:
+def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> float:
     """Add to the present what makes its regression on the past unbiased (Nickell 1981).
 
     A unit's mean holds its later rows, so centring ties each shock to the lags. How much follows
     from the slopes themselves, which are found by iteration, as by Bun and Carree (2005).
+    Returns how far that magnifies their errors: the sum of its steps, which shrink at some rate.
     """
     design, lags = dataset.design, dataset.lags
     nodes = [n for n in deviations if n not in lags and n not in design.constant]
@@ -61,7 +68,7 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> None:
     lengths = np.bincount(design.unit_codes)
     spare = len(design.counts) - np.count_nonzero(lengths)
     if len(past) * _ROWS_PER_SLOPE > spare:
-        return
+        return 1.0
     lengths, units = np.unique(lengths[lengths > 0], return_counts=True)
     horizon = min(int(lengths.max()), _HORIZON)
     # [distance]: the pairs of a unit's rows so far apart, over its length.
@@ -77,6 +84,7 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> None:
         == np.repeat(np.arange(len(nodes)), sizes)[source]
     )
     kept &= lag == 1
+    rate = 0.0
     for _ in range(_ROUNDS):
         change[:], nearest, settling = 0, np.zeros(len(present)), np.ones(len(present), bool)
         for step in range(_STEPS):
@@ -87,6 +95,8 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> None:
             # Chance may leave a row with no solution. It then stays where it came nearest to one.
             moved = np.einsum("ij,jk,ik->i", target - change, gram, target - change, optimize=True)
             settling &= (moved < nearest) | (step < 2)
+            if step and settling.any():
+                rate = math.sqrt(moved[settling].sum() / max(nearest[settling].sum(), 1e-200))
             change[settling], nearest = target[settling], moved
             if (moved < _TOLERANCE * shocks.diagonal())[settling].all():
                 break
@@ -100,6 +110,7 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> None:
     added = change @ past + (stretch - np.eye(len(present))) @ (present - within @ past)
     for node, start in first.items():
         deviations[node] += added[start : start + len(deviations[node])]
+    return 1 / (1 - min(rate, _SLOWEST))
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:

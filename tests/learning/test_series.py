@@ -177,6 +177,18 @@ def test_a_short_panel_gets_no_memory_from_its_centring(seed):
     assert links(result, own_past=True) == PANEL_LINKS and result.edges.empty
 
 
+def test_many_short_persistent_units_get_no_weak_false_links():
+    rng, units = np.random.default_rng(0), 30_000
+    values = rng.normal(size=(45, 4, units)) + rng.normal(size=units)
+    for now in range(1, len(values)):
+        values[now] += 0.7 * values[now - 1]
+        values[now, 1:] += 0.3 * values[now - 1, :-1]
+    table = pd.DataFrame(values[40:].transpose(2, 0, 1).reshape(-1, 4), columns=list("abcd"))
+    table = table.assign(firm=np.arange(units).repeat(5), year=np.tile(range(5), units))
+    result = lowcit.learn(table, time="year", groups="firm")
+    assert links(result) == {("a", "b", 1), ("b", "c", 1), ("c", "d", 1)} and result.edges.empty
+
+
 def test_units_of_any_length_are_used_as_far_as_they_go():
     table = panel(400, 10)
     result = lowcit.learn(table[table.year <= table.firm % 10], time="year", groups="firm")
