@@ -17,6 +17,7 @@ from lowcit.support.warnings import listed, warn
 UNIT, OF_TIME = "the unit of the rows", "fixed by the time"
 _UNTOLD_LAGS, _ROWS_PER_TERM, _MAX_PAST_TERMS = 3, 8, 300
 _MIN_VARIATION = 1e-4
+_FEW_CLASSES, _MILD_MEMORY = 4, 0.5
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,9 @@ def with_dependence(dataset: Dataset, told: Dependence) -> Dataset:
         )
     if timed or drifting:
         dataset = _with_trends(dataset)
-    return _with_past(dataset, drifting, told.lags) if drifting else dataset
+    if not drifting:
+        return dataset
+    return _within_sorted_classes(_with_past(dataset, drifting, told.lags), drifting)
 
 
 def _untold_steps(dataset: Dataset, units: np.ndarray) -> tuple[np.ndarray, list[int]]:
@@ -197,3 +200,27 @@ def _with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
     before = np.where(before == before, before, np.nanmean(before, axis=1, keepdims=True))
     design = replace(design, trends=np.vstack([design.trends, np.nan_to_num(before)]))
     return replace(dataset, design=design).recounted(design.counts * known)
+
+
+def _within_sorted_classes(dataset: Dataset, drifting: list[int]) -> Dataset:
+    """If rows are sorted by a class and drift only mildly, the class keeps its effects.
+
+    A strong drift parts early rows from late ones by itself, so the class then gets no credit.
+    """
+    design = dataset.design
+    assert design.steps is not None and design.trends is not None
+    if design.units is not None:
+        return dataset
+    order = design.steps.argsort()
+    for node in dataset.active.nonzero()[0].tolist():
+        codes, states = dataset.codes[node], dataset.states[node]
+        few = dataset.kinds[node] == "nominal" or states <= _FEW_CLASSES
+        if dataset.binned[node] or not few or np.count_nonzero(np.diff(codes[order])) >= states:
+            continue
+        classes = replace(design, units=np.unique(codes, return_inverse=True)[1], trends=None)
+        left = np.nan_to_num(classes.deviations(np.array([dataset.lead(n) for n in drifting])))
+        memory = (left[:, order[1:]] * left[:, order[:-1]]).sum(axis=1)
+        if (memory < _MILD_MEMORY * (left**2).sum(axis=1)).all():
+            trends = np.nan_to_num(classes.deviations(design.trends)).astype(np.float32)
+            return replace(dataset, design=replace(design, trends=trends))
+    return dataset

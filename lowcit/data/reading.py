@@ -45,12 +45,13 @@ def read_dataset(
     frame = as_frame(data, least_rows=2 if counts is None else 1)
     named, literal = check_kinds(kinds, frame), check_literal(literal, frame)
     dependence = dependence or Dependence()
+    describing = [label for label in (counts, weights) if isinstance(label, Hashable)]
     if absent := [
-        label
-        for label in dependence.labels
-        if label not in frame.columns or label in (counts, weights)
+        label for label in dependence.labels if label not in frame.columns or label in describing
     ]:
-        raise ValueError(f"data has no variable {listed(absent)} for time= or groups=.")
+        indexed = isinstance(data, pd.DataFrame) and set(absent) & set(data.index.names)
+        remedy = " It is in the index: pass data.reset_index()." if indexed else ""
+        raise ValueError(f"data has no variable {listed(absent)} for time= or groups=.{remedy}")
     frame, header = without_header(frame, literal)
     source = read_source(frame, counts, weights, interventions)
     cases = None if counts is None else source.design.counts

@@ -74,7 +74,12 @@ def _find_keys(
         keys.append(key)
         steps = abs(np.nan_to_num(np.diff(cells[key])))
         if smooth[key] and (steps[unbroken] > 0).mean() > 0.02:
-            return keys, unbroken & (steps <= np.quantile(steps, 1 - _MAX_DISORDER))
+            # A fine key ends the search, unless a further column is clearly in order in its ties.
+            tied = unbroken & (steps == 0)
+            further = _next_key(cells, smooth, keys, tied)
+            moves = 0 if further is None else np.nan_to_num(np.diff(cells[further]))[tied]
+            if np.count_nonzero(moves) < _MIN_ROWS / 2:
+                return keys, unbroken & (steps <= np.quantile(steps, 1 - _MAX_DISORDER))
         unbroken &= steps == 0
     return keys, unbroken
 

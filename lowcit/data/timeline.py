@@ -150,7 +150,21 @@ def _read_times(frame: pd.DataFrame, label: Hashable) -> tuple[np.ndarray, bool]
                 f"The order of {label!r}, which was named as time=, cannot be told from values "
                 f"such as {column.states[0]!r}. Convert it with pandas.to_datetime, or to numbers."
             ) from None
+    if column.unit != "date" and (dates := _packed_dates(column.numbers)) is not None:
+        return dates[column.codes], True
     return column.values(), column.unit == "date"
+
+
+def _packed_dates(numbers: np.ndarray) -> np.ndarray | None:
+    """The seconds of numbers such as 202401 or 20240131, if all are dates of that form."""
+    for form, scale in (("%Y%m", 100), ("%Y%m%d", 10_000)):
+        if ((numbers % 1 == 0) & (numbers > 1700 * scale) & (numbers < 2200 * scale)).all():
+            dates = pd.to_datetime(
+                numbers.astype(np.int64).astype(str), format=form, errors="coerce"
+            )
+            if not dates.hasnans:
+                return dates.to_numpy("datetime64[s]").astype(float)
+    return None
 
 
 def _gaps(units: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

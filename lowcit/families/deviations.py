@@ -1,6 +1,7 @@
 """The features of rows that depend on each other: what their unit and their time leave of them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -61,7 +62,7 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> float:
     nodes = [n for n in deviations if n not in lags and n not in design.constant]
     sizes = np.array([len(deviations[node]) for node in nodes])
     first = dict(zip(nodes, sizes.cumsum() - sizes, strict=True))
-    present, past = (np.nan_to_num(np.vstack([deviations[n] for n in ns])) for ns in (nodes, lags))
+    present, past = _stacked(deviations, nodes), _stacked(deviations, lags)
     source, lag = np.array(
         [(first[n] + at, k) for n, k in lags.values() for at in range(len(deviations[n]))]
     ).T
@@ -113,6 +114,10 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> float:
     return 1 / (1 - min(rate, _SLOWEST))
 
 
+def _stacked(blocks: Blocks, nodes: Iterable[int]) -> np.ndarray:
+    return np.nan_to_num(np.vstack([blocks[node] for node in nodes]))
+
+
 def _root(covariance: np.ndarray) -> np.ndarray:
     variances, axes = np.linalg.eigh(covariance)
     return axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
@@ -143,27 +148,38 @@ def _responses(slopes: np.ndarray, source: np.ndarray, lag: np.ndarray, horizon:
 def _restore_constants(dataset: Dataset, leads: Blocks, deviations: Blocks) -> dict[int, float]:
     """Give back the part of each unit's level that the constant columns explain.
 
-    Returns each column's variance within units, over that of the levels' unexplained part.
+    In a panel the level is that left by the lags, or a constant would seem to act on all that its
+    effects later act on. Returns each column's variance within units, over that of the levels'
+    unexplained part.
     """
     design = dataset.design
     units = design.unit_codes
-    varying = [node for node in leads if node not in design.constant]
+    varying = [n for n in leads if n not in design.constant and n not in dataset.lags]
     seen = np.bincount(units, design.mass) > 0
 
     def levels(nodes: list[int] | tuple[int, ...]) -> np.ndarray:
         means = design.unit_means(np.vstack([leads[node] for node in nodes]))[:, seen]
         return np.nan_to_num(means - np.nanmean(means, axis=1, keepdims=True))
 
-    causes, left = levels(design.constant), (means := levels(varying)).copy()
-    # Chance fits of the levels would tie the columns to each other, so each cause must be clear.
+    causes, means = levels(design.constant), levels(varying)
+    if lags := list(dataset.lags):
+        present, past = (_stacked(deviations, nodes) for nodes in (varying, lags))
+        inverse = np.linalg.pinv(past @ past.T, 1e-8, hermitian=True)
+        means -= present @ past.T @ inverse @ levels(lags)
+    left = means.copy()
+    # Chance fits of the levels would tie the columns to each other, so each cause must be clear
+    # for the very feature that gets its part back.
     threshold = math.log(seen.sum()) + 2 * math.log(len(causes))
-    for _ in range(min(len(causes), seen.sum() // _ROWS_PER_SLOPE)):
-        scales = np.outer((causes**2).sum(axis=1) + 1e-9, (left**2).mean(axis=1) + 1e-12)
-        clarity = ((causes @ left.T) ** 2 / scales).max(axis=1)
-        if clarity.max() < threshold:
-            break
-        cause = causes[clarity.argmax()] / np.linalg.norm(causes[clarity.argmax()])
-        causes, left = (block - np.outer(block @ cause, cause) for block in (causes, left))
+    for level in left:
+        unused = causes
+        for _ in range(min(len(causes), seen.sum() // _ROWS_PER_SLOPE)):
+            scales = ((unused**2).sum(axis=1) + 1e-9) * ((level**2).mean() + 1e-12)
+            clarity = (unused @ level) ** 2 / scales
+            if clarity.max() < threshold:
+                break
+            cause = unused[clarity.argmax()] / np.linalg.norm(unused[clarity.argmax()])
+            unused = unused - np.outer(unused @ cause, cause)
+            level -= (level @ cause) * cause
     explained, start, ratios = (means - left)[:, (seen.cumsum() - 1)[units]], 0, {}
     for node in varying:
         span = slice(start, start := start + len(leads[node]))

@@ -55,6 +55,12 @@ def solve_with_lags(
         return solve(dataset, options, rng, genetics)
     offered = with_lags(dataset, offer_lags(dataset, options.lags))
     structure = solve(offered, options, rng, genetics)
+    copies = {node for node, sources in structure.problem.derived.items() if len(sources) == 1}
+    if len(kept := [lag for lag in offered.lags.values() if lag[0] not in copies]) < len(
+        offered.lags
+    ):
+        offered = with_lags(dataset, kept)
+        structure = solve(offered, options, rng, genetics)
     used = sorted(offered.lags.keys() & set().union(*structure.refiner.parents))
     if len(used) == len(offered.lags):
         return structure

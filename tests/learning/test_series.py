@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from sklearn.datasets import load_wine
 
 import lowcit
 from lowcit.data.design import Design
@@ -278,3 +279,56 @@ def test_stability_draws_whole_units_or_blocks():
     assert lowcit.stability(drifting(memory=1), resamples=4).consensus.number_of_edges() == 0
     stable = lowcit.stability(visits(), groups="patient", resamples=4)
     assert pairs(stable.consensus.edges) == pairs([("x0", "x1")])
+
+
+def test_a_constant_cause_of_one_column_joins_no_others():
+    rng, patient, false = np.random.default_rng(0), np.arange(200).repeat(10), 0
+    for _ in range(4):
+        cells = 1.5 * rng.normal(size=(200, 6))[patient] + rng.normal(size=(2_000, 6))
+        table = pd.DataFrame(cells).add_prefix("x").assign(age=rng.normal(size=200)[patient])
+        table = table.assign(x0=table.x0 + 2 * table.age, patient=patient)
+        dag = lowcit.learn(table, groups="patient").dag
+        assert dag.has_edge("age", "x0")
+        false += len(dag.edges) - 1
+    assert false <= 1
+
+
+def test_a_constant_cause_in_a_panel_acts_only_on_its_child():
+    table = panel(200, 10)
+    size = np.random.default_rng(1).normal(size=200)[table.firm]
+    table = table.assign(size=size, a=table.a + 3 * size, b=table.b + 1.5 * size)
+    result = lowcit.learn(table, time="year", groups="firm")
+    assert list(result.dag.edges) == [("size", "a")] and result.conflicts.empty
+    assert links(result, own_past=True) == PANEL_LINKS
+
+
+def test_ratings_sorted_by_every_column_are_no_series():
+    scores = lfilter([0.76], [1, -0.65], np.random.default_rng(0).normal(size=(1_000, 6)))
+    table = pd.DataFrame((1.4 * scores + 4).round().clip(1, 7)).add_prefix("x")
+    result, said = learn_and_listen(table.sort_values(list(table)))
+    assert "not independent" not in said
+    assert set(result.dag.edges) == set(lowcit.learn(table).dag.edges)
+
+
+def test_a_class_that_sorts_mildly_drifting_rows_keeps_its_edges():
+    wine = load_wine(as_frame=True).frame
+    result, said = learn_and_listen(wine)
+    assert "not independent" in said
+    assert result.dag.degree("target") >= lowcit.learn(wine, lags=0).dag.degree("target") - 2
+
+
+@pytest.mark.parametrize(("form", "step"), [("%Y%m", "MS"), ("%Y%m%d", "D")])
+def test_dates_written_as_whole_numbers_are_dates(form, step):
+    dates = pd.date_range("1970-01-01", periods=len(ADS), freq=step)
+    packed = lowcit.learn(ADS.assign(day=dates.strftime(form).astype(int)), time="day")
+    assert packed.lagged.equals(lowcit.learn(ADS.assign(day=dates), time="day").lagged)
+
+
+def test_lags_hang_from_a_source_and_not_from_its_copy():
+    result = lowcit.learn(ADS.assign(ads_in_cents=100 * ADS.ads), time="day")
+    assert links(result) == {("ads", "sales", 2)}
+
+
+def test_a_time_in_the_index_gets_the_remedy():
+    with pytest.raises(ValueError, match="reset_index"):
+        lowcit.learn(ADS.set_index("day"), time="day")
