@@ -16,6 +16,8 @@ from lowcit.data._layout import MISSING
 from lowcit.data.measurements import MAX_INDICATORS, Measurement
 from lowcit.data.pilot import Pilot
 
+CONTEXT_INDICATORS = 3
+"""A category with so many, such as a site or a condition, may give each state a law of its own."""
 _MAX_BINS, _MAX_CURVES = 256, 6
 _MAX_DOUBTED_ROWS = 100_000
 _LEVEL = 0.01
@@ -138,7 +140,8 @@ class _Smooth:
     ) -> None:
         """Add the chances of a category's states, were the measurement normal in each.
 
-        A category that shifts a measurement far leaves steps in it, which are no thresholds.
+        A category that shifts a measurement far leaves steps in it, which are no thresholds. A
+        context's chances are taken as they are observed.
         """
         cells = groups.astype(np.intp) * (width + 1) + np.minimum(codes, width)
         counts = np.bincount(cells, mass * (codes != MISSING), (len(self.terms) + 1) * (width + 1))
@@ -147,6 +150,8 @@ class _Smooth:
         squares = (lead - lead.T @ table / sizes) ** 2
         variances = (squares * table).sum(axis=0) / sizes + 1e-6 * lead.var() + 1e-300
         chances = softmax(np.log(sizes / variances**0.5) - squares / variances / 2, axis=1)
+        if width >= CONTEXT_INDICATORS:
+            chances = table / table.sum(axis=1, keepdims=True)
         self.terms = np.hstack([self.terms, chances[:, 1:]])
 
     def split(self, sums: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

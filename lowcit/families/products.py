@@ -6,11 +6,13 @@ two then becomes a feature of any family that holds both, and the graph settles 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 from scipy.special import chdtri
 
+from lowcit.families.curves import CONTEXT_INDICATORS
 from lowcit.families.families import Families, Interaction
 
 _MAX_ROWS, _MIN_ROWS, _MAX_WORK = 5_000, 500, 2e9
@@ -18,6 +20,8 @@ _ALL_PAIRS_WORK, _LIKELY_PARTNERS = 1e8, 4
 _LEVEL = 0.01
 _LEAST_GAIN = 0.03
 """In nats for each case. No model is exact, so enough rows would show some product everywhere."""
+_MAX_TRIPLES = 3
+"""A context in more changes the spreads too. Its products would then favour wrong directions."""
 _WILD = 4.0
 """Residuals are clipped at so many standard deviations, since a product of tails is erratic."""
 
@@ -64,7 +68,13 @@ def find_interactions(
             a, b = sorted(triple - {child})
             found.append(Interaction(child, a, b, min(lead, math.log(cases * len(nodes)))))
             sample.triples.append(triple)
-    return found
+    shared = Counter(member for triple in sample.triples for member in triple)
+    contexts = {
+        node
+        for node, count in shared.items()
+        if count > _MAX_TRIPLES and moments.leads[node] >= CONTEXT_INDICATORS
+    }
+    return [interaction for interaction in found if not interaction.members & contexts]
 
 
 class _Sample:

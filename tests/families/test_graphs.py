@@ -87,6 +87,18 @@ def test_an_effect_that_only_a_moderator_reveals(rng, randomised):
     assert set(result.cpdag.edges) == {("dose", "response"), ("age", "response")}
 
 
+def test_a_context_that_rescales_many_sensors_leaves_their_causes_as_roots(rng):
+    lamps, context = rng.uniform(size=(3, 6000)), rng.integers(6, size=6000)
+    sensors = {
+        f"sensor{at}": (rng.uniform(0.5, 1.5, 3) @ lamps + 0.05 * rng.normal(size=6000))
+        * np.where(context == at, 0.15, 1)
+        for at in range(5)
+    }
+    data = pd.DataFrame(lamps.T).add_prefix("lamp").assign(context=context.astype(str), **sensors)
+    dag = lowcit.learn(data, knowledge=lowcit.Knowledge(exogenous=["context"])).dag
+    assert [dag.in_degree(f"lamp{at}") for at in range(3)] == [0, 0, 0]
+
+
 def test_clusters_are_no_thresholds(rng):
     group = rng.integers(2, size=10_000)
     level = 6 * group + rng.normal(size=10_000)
