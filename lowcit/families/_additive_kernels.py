@@ -52,9 +52,9 @@ def count_effects(counts: Counts, family: np.ndarray) -> int:
 
 @inner_kernel
 def fit_additive(
-    counts: Counts, scratch: Scratch, work: AdditiveScratch, family: np.ndarray
+    counts: Counts, scratch: Scratch, work: AdditiveScratch, family: np.ndarray, needed: float
 ) -> float:
-    """The greatest log-likelihood, or -inf if there is no room to find it.
+    """The greatest log-likelihood, or -inf if there is no room to find it or it is below `needed`.
 
     The child comes last, and a filter may come first. No other cell may be missing.
     """
@@ -77,7 +77,7 @@ def fit_additive(
                 state = min(counts.codes[parent, row], counts.states[parent] - 1)
                 observed[start + state * states + counts.codes[family[-1], row]] += sizes[row]
             start += counts.states[parent] * states
-        return _scale(counts, work, family, counts.codes, family, sizes[:rows])
+        return _scale(counts, work, family, counts.codes, family, sizes[:rows], needed)
     strata, last, places = -1, -1, scratch.lists[3]
     for cell in range(tabulate(counts, scratch, family)):
         key, start = scratch.keys[cell], effects
@@ -93,7 +93,7 @@ def fit_additive(
             start, places[at] = start - counts.states[family[at]] * states, at
             place = start + work.strata[at, strata] * states + (key & STATE_MASK)
             observed[place] += scratch.counts[cell]
-    return _scale(counts, work, family, work.strata, places, work.sizes[: strata + 1])
+    return _scale(counts, work, family, work.strata, places, work.sizes[: strata + 1], needed)
 
 
 @inner_kernel
@@ -104,6 +104,7 @@ def _scale(
     codes: np.ndarray,
     places: np.ndarray,
     sizes: np.ndarray,
+    needed: float,
 ) -> float:
     """Iterative proportional fitting. `codes[places[at]]` has each stratum's state of a parent."""
     observed, ratios, effects = work.margins[0], work.margins[1], work.margins[2]
@@ -139,11 +140,17 @@ def _scale(
                     chances[first + stratum] = chance = chances[first + stratum] * ratios[cell]
                     totals[stratum] = totals[stratum] * kept + chance
             start = end
-        if gain * counts.unit < _TOLERANCE:
+        converged = gain * counts.unit < _TOLERANCE or sweep == _SWEEPS - 1
+        if not converged and sweep not in (1, 2, 4, 8):  # logarithms cost a good part of a sweep
+            continue
+        likelihood = 0.0
+        for place in range(start):
+            likelihood += observed[place] * math.log(effects[place]) if observed[place] else 0.0
+        for stratum in range(strata):
+            likelihood -= sizes[stratum] * math.log(totals[stratum])
+        if converged:
+            return likelihood * counts.unit
+        # Gains shrink from sweep to sweep, so this is more than the rest can bring.
+        if (likelihood + gain * (_SWEEPS - 1 - sweep)) * counts.unit < needed:
             break
-    likelihood = 0.0
-    for place in range(start):
-        likelihood += observed[place] * math.log(effects[place]) if observed[place] else 0.0
-    for stratum in range(strata):
-        likelihood -= sizes[stratum] * math.log(totals[stratum])
-    return likelihood * counts.unit
+    return -math.inf

@@ -111,7 +111,8 @@ def _score_counted(context: Context, node: int, members: np.ndarray) -> int:
         and 1 < size <= MAX_ADDITIVE_PARENTS
         and saving > cost
     ):
-        nats = fit_additive(counts, context.scratch, context.additive, family) - cost
+        needed = best / NAT + cost
+        nats = fit_additive(counts, context.scratch, context.additive, family, needed) - cost
         best = max(best, math.floor(nats * NAT)) if nats > -math.inf else best
     return best - size * context.counted_arrow_cost
 
