@@ -11,7 +11,8 @@ from lowcit.families._moment_kernels import RIDGE, factor, gather, layer_of
 from lowcit.independence._effect_kernels import chance_information, stratum_trend
 from lowcit.support.jit import inner_kernel, lean_kernel
 
-G_FULL, G_ADJUSTED, PEARSON, CALIBRATED, FISHER_Z = range(5)
+G_FULL, G_ADJUSTED, PEARSON, CALIBRATED, FISHER_Z, SCORED = range(6)
+"""The last is CALIBRATED on just the features that the score uses."""
 _SKEW_OF_ONE_DEGREE = math.sqrt(8)
 _SPANNED = 10 * RIDGE
 _CLEAR_TURN = 3.0
@@ -220,7 +221,8 @@ def _test_moments(
     size = 0
     for member in query:
         size += moments.starts[member + 1] - moments.starts[member]
-    for scored in range(2 if size > MAX_FEATURES else 1 + (size > len(query))):
+    first = int(statistic == SCORED)
+    for scored in range(first, 2 if first or size > MAX_FEATURES else 1 + (size > len(query))):
         size = at_x = at_y = 0
         for member in query:
             at_x, at_y = at_y, size
@@ -284,7 +286,7 @@ def run_tests(
     Unless `full`, a table of counts gets no sign, and its information is not adjusted for chance.
     `featured` is None if there are no features, by which their test is not compiled.
     """
-    query = scratch.lists[2]
+    query, of_counts = scratch.lists[2], CALIBRATED if statistic == SCORED else statistic
     for at in range(len(queries)):
         query[0] = row_filter = counts.filter_of[queries[at, -1]]
         size, counted = 1, True
@@ -295,9 +297,9 @@ def run_tests(
         x, y = query[size - 2], query[size - 1]
         if moments.counted[x] and moments.counted[y] and moments.absorbed[x] + moments.absorbed[y]:
             counted = True  # learned features hold nothing of other counted columns
-        if statistic != FISHER_Z and (counted or statistic != CALIBRATED):
+        if statistic != FISHER_Z and (counted or of_counts != CALIBRATED):
             members = query[int(row_filter < 0) : size]
-            _test_counts(counts, scratch, statistic, full, members, out[at])
+            _test_counts(counts, scratch, of_counts, full, members, out[at])
         elif featured is not None:
             layer = layer_of(moments, row_filter)
             _test_moments(moments, scratch, statistic, layer, query[1:size], out[at])

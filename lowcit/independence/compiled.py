@@ -31,6 +31,8 @@ STATISTICS = {
 """The last three are causal-learn's names, and give its p-values."""
 _MIN_SAMPLE, _DECISIVE, _CONCLUSIVE = 2_000, 150, 1e-9
 """A sample of the rows should hold so many nats of a dependence, and then give such a p-value."""
+_MAX_RECHECKED_ROWS, _VISIBLE = 10_000, 20
+"""A second opinion regresses on at most so many rows, if they should hold so many nats."""
 
 
 class CompiledTest:
@@ -56,15 +58,53 @@ class CompiledTest:
         return CompiledTest, (self.families, self.name, self.alpha)
 
     def run(self, queries: np.ndarray, workers: Workers, screening: bool = False) -> np.ndarray:
+        outcomes = self._run_kernel(queries, workers, STATISTICS[self.name], not screening)
+        if self._featured.any():
+            featured = self._featured[queries].any(axis=1)
+            outcomes[featured, SIGN] *= self._orientation[queries[featured, -2:]].prod(axis=1)
+        if self.name == "fisherz" and len(self.families.moments.observed):
+            incomplete = (self.dataset.counts.incomplete[queries] & (queries >= 0)).any(axis=1)
+            self._each(self._on_complete_rows, incomplete, queries, outcomes, workers)
+        if not screening:
+            self._each(self._confirm, self.needs_rows(queries), queries, outcomes, workers)
+        outcomes[:, INDEPENDENT] = outcomes[:, P_VALUE] > self.alpha
+        return outcomes
+
+    def recheck(
+        self, queries: np.ndarray, workers: Workers, level: float, thorough: bool
+    ) -> np.ndarray:
+        """Second p-values for dependences that screening found, at a cost that rows do not raise.
+
+        Screening takes for a dependence the products that the squares of two sums share. A table
+        of few rows gets the full test, if `thorough`. Otherwise a dependence must show at `level`
+        in the score's features, and then in a regression on a sample, where that could show it.
+        """
+        large = len(self.dataset.examples) > _MAX_RECHECKED_ROWS
+        if self.name != "mixed" or (thorough and not large):
+            return self.run(queries, workers)[:, P_VALUE]
+
+        def on_sample(query: list[int], outcome: np.ndarray) -> None:
+            found = regression.covariance_test(self.families, query, _MAX_RECHECKED_ROWS)
+            outcome[P_VALUE] = max(outcome[P_VALUE], found[P_VALUE])
+
+        outcomes = self._run_kernel(queries, workers, _kernels.SCORED, False)
+        due = self.needs_rows(queries) & (outcomes[:, P_VALUE] < level)
+        if large:
+            due &= outcomes[:, STRENGTH] * _MAX_RECHECKED_ROWS > _VISIBLE
+        self._each(on_sample if large else self._confirm, due, queries, outcomes, workers)
+        return outcomes[:, P_VALUE]
+
+    def _run_kernel(
+        self, queries: np.ndarray, workers: Workers, statistic: int, full: bool
+    ) -> np.ndarray:
         outcomes = np.empty((len(queries), len(Outcome._fields)))
         counts, moments = self.dataset.counts, self.families.moments
-        statistic = STATISTICS[self.name]
         has_features = statistic == _kernels.FISHER_Z or not moments.counted.all() or None
 
         def run_span(span: tuple[int, int]) -> None:
             if not hasattr(self._local, "scratch"):
                 self._local.scratch = Scratch.of(counts)
-            scratch, rows, full = self._local.scratch, slice(*span), not screening
+            scratch, rows = self._local.scratch, slice(*span)
             _kernels.run_tests(
                 counts,
                 moments,
@@ -78,15 +118,6 @@ class CompiledTest:
 
         cost = seconds_per_count(counts) if self.families.counted.any() else 2e-6
         workers.map(run_span, spans(len(queries), cost), "Testing")
-        if self._featured.any():
-            featured = self._featured[queries].any(axis=1)
-            outcomes[featured, SIGN] *= self._orientation[queries[featured, -2:]].prod(axis=1)
-        if statistic == _kernels.FISHER_Z and len(moments.observed):
-            incomplete = (counts.incomplete[queries] & (queries >= 0)).any(axis=1)
-            self._each(self._on_complete_rows, incomplete, queries, outcomes, workers)
-        if not screening:
-            self._each(self._confirm, self.needs_rows(queries), queries, outcomes, workers)
-        outcomes[:, INDEPENDENT] = outcomes[:, P_VALUE] > self.alpha
         return outcomes
 
     def needs_rows(self, queries: np.ndarray) -> np.ndarray:

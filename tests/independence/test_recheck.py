@@ -1,0 +1,34 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from lowcit.data.reading import read_dataset
+from lowcit.families import Families
+from lowcit.independence import regression
+from lowcit.independence.compiled import CompiledTest
+from lowcit.independence.protocol import P_VALUE
+from lowcit.support.workers import Workers
+
+
+@pytest.mark.parametrize("rows", [4_000, 40_000])
+def test_a_second_opinion_keeps_only_true_dependences_and_reads_few_rows(rows, monkeypatch):
+    rng = np.random.default_rng(0)
+    a, b, *noise = rng.normal(size=(5, rows))
+    c, d = a + b + noise[0] / 2, a + b + noise[1] / 2
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "e": c + noise[2]})
+    test = CompiledTest(Families.of(read_dataset(table)), "mixed", 0.01)
+    queries = np.array([[0, 1, 2, 3], [0, 1, 2, 4]])
+    assert (test.run(queries, Workers(), screening=True)[:, P_VALUE] < 1e-6).all()
+
+    regressed, regress = [], regression.regress
+
+    def counting(families, targets, *others):
+        regressed.append(targets.shape[1])
+        return regress(families, targets, *others)
+
+    monkeypatch.setattr(regression, "regress", counting)
+    false, true = test.recheck(queries, Workers(), 0.001, thorough=False)
+    assert false > 0.01
+    assert true < 1e-6
+    assert len(regressed) == 1
+    assert regressed[0] <= 10_000
