@@ -59,11 +59,11 @@ def summary() -> str:
     rows = []
     for name, title in _TITLES.items():
         shd = measure(name)
-        best, behind = _best_throughout(shd), (shd[_OURS] > shd[_BEST]).sum()
+        best = _best_throughout(shd)
         sums = [_by_seed(shd[learner]) for learner in (_OURS, _BEST, best, _EMPTY)]
-        rows.append([title, *sums[:2], f"{sums[2]} ({best})", sums[3], f"{behind} of {len(shd)}"])
+        rows.append([title, *sums[:2], f"{sums[2]} ({best})", sums[3]])
     header = ["Summed SHD, by seed", _OURS, _BEST, "Best single peer", _EMPTY]
-    return report.markdown([*header, "Tables on which lowcit is behind"], rows)
+    return report.markdown(header, rows)
 
 
 def by_peer() -> str:

@@ -102,7 +102,8 @@ def _peer_seconds(name: str, frame: pd.DataFrame) -> float:
 def _race(ours: float, theirs: float, whose: str, notes: Iterable[str] = ("", "")) -> tuple:
     """The last three cells of a row."""
     our_note, their_note = notes
-    ratio = f"{figure(theirs / ours)} times faster"
+    factor, word = (theirs / ours, "faster") if ours <= theirs else (ours / theirs, "slower")
+    ratio = f"{figure(factor)} times {word}"
     return f"{ours:.3g} s{our_note}", f"{whose}: {theirs:.3g} s{their_note}", ratio
 
 

@@ -1,6 +1,5 @@
 """Effects against known answers, against statsmodels, and on tables as people save them."""
 
-import dataclasses
 import io
 import pickle
 
@@ -227,10 +226,9 @@ def test_rows_in_which_a_mediator_was_set_are_left_out():
 
 
 def test_a_series_is_refused_by_name():
-    result = learn(confounded())
-    timed = dataclasses.replace(result, schema=dataclasses.replace(result.schema, time="day"))
+    table = confounded().rename_axis("n").reset_index()
     with pytest.raises(ValueError, match="time="):
-        estimate_effect(timed, confounded(), "x", "y")
+        estimate_effect(learn(table, time="n"), table, "x", "y")
 
 
 def test_an_open_direction_is_named_and_spanned():
