@@ -70,8 +70,9 @@ class Likelihood(Score):
         for node, parents in causes.items():
             alone, as_table = self.of(node, []), self.of(node, parents)
             as_children = alone + sum(self.of(node, [parent]) - alone for parent in parents)
-            strata[node] = _FURTHER_STRATA * counts.states[parents].prod(dtype=float)
-            strata[node] *= self.of(node, parents) > max(as_table, as_children - _DOUBT * NAT)
+            if (rival := max(as_table, as_children - _DOUBT * NAT)) < 0:  # as every score is
+                strata[node] = _FURTHER_STRATA * counts.states[parents].prod(dtype=float)
+                strata[node] *= self.of(node, parents) > rival
 
     @property
     def outcomes(self) -> np.ndarray:
