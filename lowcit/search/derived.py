@@ -27,18 +27,25 @@ def is_function(dataset: Dataset, sources: list[int], node: int) -> bool:
     """Whether the sources' states determine the node's, on enough rows to be no accident."""
     if dataset.binned[[*sources, node]].any():
         return False
-    codes = dataset.codes[[*sources, node]]
-    complete = (codes != MISSING).all(axis=0)
-    cells, sizes = np.zeros(complete.sum(), np.int64), []
-    for member, own in zip([*sources, node], codes[:, complete], strict=True):
-        cells, seen = pd.factorize(cells * dataset.states[member] + own)
-        sizes.append(len(seen))
-    enough = dataset.design.mass @ complete >= MIN_ROWS_PER_STATE * sizes[-1]
+    codes, mass = dataset.codes[[*sources, node]], dataset.design.mass
+    if codes.max(initial=0) == MISSING:
+        complete = (codes != MISSING).all(axis=0)
+        codes, mass = codes.compress(complete, axis=1), mass[complete]
+    cells, size = np.zeros(len(mass), np.int64), 1
+    for states, column in zip(dataset.states[sources].tolist(), codes, strict=False):
+        cells, size = cells * states + column, size * states
+        if size > len(mass):
+            cells, seen = pd.factorize(cells)
+            size = len(seen)
+    state_of = np.full(size, -1)
+    state_of[cells] = codes[-1]
+    if (state_of[cells] != codes[-1]).any():
+        return False
+    filled = (state_of >= 0).sum()
+    enough = mass.sum() >= MIN_ROWS_PER_STATE * filled
     if len(sources) > 1:  # among the many cells of several columns, a few rows stand apart by luck
-        rarer = codes[-1, complete] > 0
-        spare = dataset.design.mass[complete] @ rarer - len(np.unique(cells[rarer]))
-        enough &= spare >= MIN_ROWS_PER_STATE
-    return bool(enough and sizes[-1] == sizes[-2] > 1)
+        enough &= mass @ (codes[-1] > 0) - (state_of > 0).sum() >= MIN_ROWS_PER_STATE
+    return bool(enough and filled > 1)
 
 
 def find_derived(families: Families, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
