@@ -12,7 +12,13 @@ import numba
 import numpy as np
 
 from lowcit.data._layout import MAX_PLANED_STATES, MISSING, Counts, Scratch
-from lowcit.data._vectors import count_all_three, count_both, count_two_by_two, intersect
+from lowcit.data._vectors import (
+    count_all_three,
+    count_both,
+    count_tile,
+    count_two_by_two,
+    intersect,
+)
 from lowcit.support.jit import inner_kernel, lean_kernel
 
 # Past about this many cells, one pass over the rows beats an AND and a popcount for each.
@@ -94,6 +100,8 @@ def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     if len(variables) == 1:
         first_a, height = everyone, one
     complete = not (counts.incomplete[a] or counts.incomplete[b]) and min(height, width) > 1
+    # Two states of each are counted at a time, and then an odd last one.
+    two, even_height, even_width = one + one, height & ~one, width & ~one
     found, level = np.uint64(0), 0
     state[0], unseen[0] = -1, counts.total
     while level >= 0:
@@ -116,28 +124,44 @@ def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
             corner = count_two_by_two(
                 doublings, above, planes[first_a + one], planes[first_b + one]
             )
-            table[width], table[one] = corner[0], corner[1]
-            table[0] = unseen[level] - corner[0] - corner[1]
-            for i in range(one + one, height):
-                table[i * width] = count_both(doublings, above, planes[first_a + i])
-                table[0] -= table[i * width]
-            for j in range(one + one, width):
-                table[j] = count_both(doublings, above, planes[first_b + j])
+            table[0], table[width], table[one] = unseen[level], corner[0], corner[1]
+            table[width + one] = corner[2]
+            for i in range(np.uint64(0), even_height, two):
+                upper = planes[first_a + i if i else everyone]
+                for j in range(np.uint64(0) if i else two, even_width, two):
+                    left, at = planes[first_b + j if j else everyone], i * width + j
+                    tile = (0, 0, 0, 0)
+                    if i * j == 0 or (
+                        table[at - j] + table[at - j + width] > 0 and table[j] + table[j + one] > 0
+                    ):
+                        lower, right = planes[first_a + i + one], planes[first_b + j + one]
+                        tile = count_tile(doublings, above, upper, lower, left, right)
+                    table[at], table[at + one], table[at + width], table[at + width + one] = tile
+            if even_height < height:
+                table[even_height * width] = count_both(
+                    doublings, above, planes[first_a + even_height]
+                )
+            if even_width < width:
+                table[even_width] = count_both(doublings, above, planes[first_b + even_width])
+            for j in range(one, width):
                 table[0] -= table[j]
             for i in range(one, height):
+                table[0] -= table[i * width]
                 for j in range(one, width):
-                    count = corner[2] if i * j == 1 else 0
-                    if i * j > 1 and table[i * width] > 0 and table[j] > 0:
-                        count = count_all_three(
-                            doublings, above, planes[first_a + i], planes[first_b + j]
-                        )
+                    count = table[i * width + j]
+                    if i == even_height or j == even_width:
+                        count = 0
+                        if table[i * width] > 0 and table[j] > 0:
+                            count = count_all_three(
+                                doublings, above, planes[first_a + i], planes[first_b + j]
+                            )
                     table[i * width + j] = count
                     table[i * width] -= count
                     table[j] -= count
                     table[0] += count
         stratum = 0
-        for at in range(depth):
-            stratum = stratum * counts.states[variables[at]] + state[at]
+        for step in range(depth):
+            stratum = stratum * counts.states[variables[step]] + state[step]
         for i in range(height):
             key = (stratum << STATE_BITS | np.int64(i)) << STATE_BITS
             for j in range(width):

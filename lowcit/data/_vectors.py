@@ -81,3 +81,17 @@ def count_two_by_two(_typing: Any, doublings: Any, within: Any, a: Any, b: Any) 
     """Of the rows `within`, those in a, those in b, and those in both."""
     signature = numba.types.UniTuple(numba.int64, 3)(doublings, within, a, b)
     return signature, _counter((1, 2), (1, 3), (1, 2, 3))
+
+
+@machine_code(
+    lambda doublings, within, *sets: [
+        _count(doublings, within, a, b) for a in sets[:2] for b in sets[2:]
+    ]
+)
+def count_tile(_typing: Any, doublings: Any, within: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Of the rows `within`, those in a and c, a and d, b and c, and b and d.
+
+    Counting waits on memory, and this reads six sets where four counts would read sixteen.
+    """
+    signature = numba.types.UniTuple(numba.int64, 4)(doublings, within, a, b, c, d)
+    return signature, _counter((1, 2, 4), (1, 2, 5), (1, 3, 4), (1, 3, 5))
