@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
+from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.protocol import DEGENERATE, P_VALUE, CITest
 from lowcit.independence.refinement import Refiner
 from lowcit.support.workers import Workers
@@ -62,13 +63,16 @@ def screen_absences(refiner: Refiner, test: CITest | None, past: Collection[int]
     outcomes = np.empty((0, DEGENERATE + 1))
     if test and len(queries):
         outcomes = test.run(queries, setting.tests.workers, screening=True)
-        _confirm(test, queries, outcomes[:, P_VALUE], setting.tests.workers)
+        if isinstance(test, CompiledTest):
+            _confirm(test, queries, outcomes[:, P_VALUE], setting.tests.workers)
     kept = (outcomes[:, DEGENERATE] == 0) & ~np.isnan(outcomes[:, P_VALUE])
     p_value, uniform = outcomes[kept, P_VALUE], uniform[first, second][kept]
     return Absences(earlier[kept], later[kept], p_value, uniform)
 
 
-def _confirm(test: CITest, queries: np.ndarray, p_values: np.ndarray, workers: Workers) -> None:
+def _confirm(
+    test: CompiledTest, queries: np.ndarray, p_values: np.ndarray, workers: Workers
+) -> None:
     """Put the smallest p-values to the full test, in growing batches while it overturns most.
 
     The quick test may take a mechanism that it cannot follow for a dependence. The full one is too
@@ -77,7 +81,8 @@ def _confirm(test: CITest, queries: np.ndarray, p_values: np.ndarray, workers: W
     suspects, size = np.argsort(p_values, kind="stable"), _FIRST_CONFIRMED
     suspects = suspects[p_values[suspects] < _SUSPECT]
     while len(batch := suspects[:size]):
-        p_values[batch] = np.fmax(p_values[batch], test.run(queries[batch], workers)[:, P_VALUE])
+        second = test.recheck(queries[batch], workers, _SUSPECT, size == _FIRST_CONFIRMED)
+        p_values[batch] = np.fmax(p_values[batch], second)
         if (p_values[batch] < _SUSPECT).mean() > 0.5:
             return
         suspects, size = suspects[size:], 2 * size

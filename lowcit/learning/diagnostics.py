@@ -67,7 +67,9 @@ def report_sparse_pairs(structure: Structure) -> set[tuple[int, int]]:
     dataset, found = structure.problem.dataset, structure.problem.low_order
     labels, refiner = dataset.labels, structure.refiner
     families = structure.problem.families
-    sizes = np.where(families.counted, dataset.states[: len(labels)], families.degrees + 1)
+    sizes = dataset.states[: len(labels)]
+    if not families.counted.all():  # the degrees take a pass over the rows
+        sizes = np.where(families.counted, sizes, families.degrees + 1)
     needed = np.maximum(_MIN_ROWS, MIN_ROWS_PER_STATE * sizes)
     if not len(dataset.design.counts) or (
         dataset.design.mass.sum() >= needed.max() and not dataset.counts.incomplete.any()
