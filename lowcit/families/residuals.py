@@ -6,7 +6,6 @@ rows get more terms, so that what the regression misses stays too small for them
 
 import itertools
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,8 @@ _ROWS_PER_TERM = 12
 _SHAPES = 7
 _CELLS_PER_ROOT, _MIN_GRID_ROWS = 4, 10_000
 """What b bins leave of a step fakes about cases / b**2 nats."""
+_EVEN_LEVERAGE = 200
+"""With so many rows for each term, leverage is too small to be worth a product for each row."""
 
 Rows = np.ndarray | slice
 
@@ -70,30 +71,35 @@ def regress(families: Families, targets: np.ndarray, given: list[int], rows: Row
     ]
 
     def terms_at(span: slice) -> np.ndarray:
-        return np.vstack(
-            list(_terms(families, plan, span if isinstance(rows, slice) else rows[span]))
-        )
+        return _terms(families, plan, span if isinstance(rows, slice) else rows[span])
 
     gram = across = sums = np.zeros(())
     for span in spans:
-        terms = terms_at(span)
-        weighted = terms * mass[span]
-        gram, across = gram + weighted @ terms.T, across + weighted @ targets[:, span].T
+        terms, roots = terms_at(span), np.sqrt(mass[span])
+        scaled = terms if (roots == 1).all() else terms * roots
+        gram, across = gram + scaled @ scaled.T, across + scaled @ (targets[:, span] * roots).T
         if len(totals) == 1:
-            sums = sums + weighted.sum(axis=1, keepdims=True)
+            sums = sums + scaled @ roots[:, None]
         else:
-            sums = sums + np.array([np.bincount(strata[span], w, len(totals)) for w in weighted])
+            sums = sums + np.array(
+                [np.bincount(strata[span], term * mass[span], len(totals)) for term in terms]
+            )
     means = sums / totals
     scale = 1 / np.sqrt(np.maximum(np.diagonal(gram), 1e-20))
     variances, axes = np.linalg.eigh((gram - means @ np.transpose(sums)) * scale * scale[:, None])
     kept = variances > 1e-10
     basis = (axes[:, kept] / np.sqrt(variances[kept])).T * scale
-    slopes = (basis @ across).T
+    slopes = (basis @ across).T @ basis
+    targets += (slopes @ means)[:, strata]
+    even = len(spans) > 1 and len(mass) >= _EVEN_LEVERAGE * len(basis)
     for span in spans:
         terms = terms if len(spans) == 1 else terms_at(span)
-        directions = basis @ (terms - (means if len(totals) == 1 else means[:, strata[span]]))
-        targets[:, span] -= slopes @ directions
-        leverage[span] += np.einsum("ij,ij->j", directions, directions)
+        targets[:, span] -= slopes @ terms
+        if even:
+            leverage[span] += len(basis) / totals.sum()
+        else:
+            directions = basis @ (terms - (means if len(totals) == 1 else means[:, strata[span]]))
+            leverage[span] += np.einsum("ij,ij->j", directions, directions)
     return Residuals(targets, squares / mass * leverage, len(totals) + int(kept.sum()))
 
 
@@ -149,9 +155,9 @@ def _count_shapes(families: Families, node: int) -> int:
     return min(cells.distinct - 1, _SHAPES) if cells and cells.curved else 1
 
 
-def _terms(families: Families, plan: _Plan, rows: Rows) -> Iterator[np.ndarray]:
+def _terms(families: Families, plan: _Plan, rows: Rows) -> np.ndarray:
     involved = {*plan.columns, *(node for product in plan.products for node in product[:2])}
-    shapes = {}
+    shapes, blocks = {}, []
     for node in sorted(involved):
         features, count = families.features(node, rows), _count_shapes(families, node)
         if node not in families.measurements:
@@ -162,10 +168,19 @@ def _terms(families: Families, plan: _Plan, rows: Rows) -> Iterator[np.ndarray]:
             further = [ranks, square * square, square * cube, lead * lead][: count - 3]
             shapes[node] = [lead, square, ranks, cube, *further[1:]]
             if plan.rich:
-                yield np.array(further)
+                blocks.append(np.array(further))
         else:
             shapes[node] = list(features)
         if node in plan.columns:
-            yield features
-    for a, b, shape_a, shape_b in plan.products:
-        yield np.atleast_2d(shapes[a][shape_a] * shapes[b][shape_b])
+            blocks.append(features)
+    factors = [
+        (first, shapes[b][shape_b])
+        for a, b, shape_a, shape_b in plan.products
+        for first in np.atleast_2d(shapes[a][shape_a])
+    ]
+    plain = sum(map(len, blocks))
+    terms = np.empty((plain + len(factors), features.shape[1]))
+    np.concatenate(blocks, out=terms[:plain])
+    for term, (first, second) in zip(terms[plain:], factors, strict=True):
+        np.multiply(first, second, out=term)
+    return terms
