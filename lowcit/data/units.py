@@ -37,10 +37,10 @@ def find_unit(dataset: Dataset) -> Unit | None:
         and (dataset.kinds[node] in ("nominal", IGNORED) or _is_numbered(column.numbers))
     ]
     candidates.sort(key=lambda node: -len(columns[node].states))
-    units = [_compare_rows(dataset, node) for node in candidates[:_MAX_CANDIDATES]]
+    half = max((min(dataset.active.sum(), _MAX_COMPARED) - 1) / 2, 1)
+    units = [_compare_rows(dataset, node, half) for node in candidates[:_MAX_CANDIDATES]]
     best = max(units, key=lambda unit: len(unit.resembling) + len(unit.constant), default=None)
-    others = min(dataset.active.sum(), _MAX_COMPARED) - 1
-    return best if best and len(best.resembling + best.constant) > max(others / 2, 1) else None
+    return best if best and len(best.resembling + best.constant) > half else None
 
 
 def outgrows_a_category(dataset: Dataset, unit: Unit) -> bool:
@@ -79,15 +79,18 @@ def _is_numbered(numbers: np.ndarray | None) -> bool:
     return numbers is not None and len(numbers) > 20 and bool((numbers % 1 == 0).all())
 
 
-def _compare_rows(dataset: Dataset, node: int) -> Unit:
+def _compare_rows(dataset: Dataset, node: int, half: float) -> Unit:
+    """It stops once no more than `half` columns could resemble."""
     column = dataset.source.columns[node]
     codes = np.where(
         column.codes < 0, len(column.states) + (column.codes < 0).cumsum(), column.codes
     )
-    unit, smooth = Unit(node, codes, [], []), []
-    for other in dataset.active.nonzero()[0][:_MAX_COMPARED].tolist():
-        if other == node:
-            continue
+    unit = Unit(node, codes, [], [])
+    smooth: list[bool] = []
+    others = [n for n in dataset.active.nonzero()[0][:_MAX_COMPARED].tolist() if n != node]
+    for tried, other in enumerate(others):
+        if len(smooth) + len(others) - tried <= half:
+            break
         share, p_value, means = resemblance(dataset.sequence(other), codes)
         if share > _MIN_RESEMBLANCE and p_value < _LEVEL:
             constant = share > 0.999 and find_constant(dataset.sequence(other, coded=True), codes)
