@@ -171,7 +171,11 @@ def _completions(
             )
         for node, rows in holes.items():
             own, precision = slice(places[node], places[node + 1]), precisions[ordered[node]]
-            pull = precision[own] @ values[:-1, rows] - (precision[own] @ means)[:, None]
+            if 10 * len(rows) > len(mass):  # gathering a row costs ten times as much as using it
+                pull = (precision[own] @ values[:-1])[:, rows]
+            else:
+                pull = precision[own] @ values[:-1, rows]
+            pull -= (precision[own] @ means)[:, None]
             if ordered[node]:
                 variances, axes = np.linalg.eigh(precision[own, own])
                 root = axes / np.sqrt(np.maximum(variances, 1e-12))
