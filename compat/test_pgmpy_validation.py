@@ -223,6 +223,12 @@ def test_a_hooked_model_pickles_with_its_hook(duplicate, disagreeing):
             twin.check_model()
 
 
+def test_a_hook_that_was_pickled_with_no_literal_still_checks(disagreeing):
+    check = HiddenVariableCheck()
+    del check.literal
+    assert pickle.loads(pickle.dumps(check)).report(disagreeing, two_classes()).rejected
+
+
 def test_checks_of_ones_own_stack_and_follow_the_cpds(agreeing):
     def matches_margin(model, data):
         law = VariableElimination(model).query(["A"], show_progress=False)

@@ -96,7 +96,7 @@ class Notation:
         seen, found = self.seen[label], []
         if cells.dtype.kind in "OU":
             states = read_column(label, cells).states
-            found += words.find_unforeseen(states, seen)
+            found += words.find_unforeseen(states, seen, self._gap_codes)
             cells = np.array(list(map(as_number, states)), float)
         if seen.dtype != object and cells.dtype.kind in "iuf":
             found.append(gaps.find_unforeseen(_floats(cells), seen, self._gap_codes))

@@ -85,13 +85,14 @@ def find_codes(
 
 
 def find_unforeseen(numbers: np.ndarray, span: np.ndarray, known: Collection[Any]) -> Rule | None:
-    """Codes in new rows, far outside the learned span. A high one must be a gap elsewhere."""
+    """Codes in new rows, outside the learned span. A high one is a gap elsewhere, or far off."""
     low, high = span[0], span[-1]
     outside = (numbers < min(low - (high - low) / 2, -6)) | (numbers > high + (high - low) / 2)
     if low == high or not outside.any():
         return None
     far = map(_plain, filter(looks_made_up, np.unique(numbers[outside]).tolist()))
-    codes = [code for code in far if code < min(low, 0) or code in known]
+    absurd = max(high + 10 * (high - low), 100)
+    codes = [code for code in far if not min(low, 0) <= code <= absurd or code in known]
     return Gaps.of(codes) if codes else None
 
 

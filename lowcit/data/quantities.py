@@ -1,6 +1,7 @@
 """Numbers that are written with a unit or with thousands, or held as categories."""
 
 import re
+import statistics
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -20,6 +21,7 @@ _QUANTITY = re.compile(
     r"(?P<space>\s*)(?P<unit>(?!(?:st|nd|rd|th)\b)(?:[^\W\d_]|[%‰°$€£¥₹₽]|/[^\W\d]).{0,19}?)?"
     r"(?(open)\))"
 )
+_DOTTED = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _SYMBOL = re.compile(r"(?![ap]m$)([^A-Z].*|[A-Z][A-Za-z]?)?")
 _YEAR = re.compile(r"(1[89]|20)\d\d ?[A-Za-z]{3}|\d{4} ?[QHW]")
 MAX_MARKERS = 10
@@ -105,6 +107,10 @@ def find_unit(column: Column) -> Rule | None:
             f"Column {column.label!r} holds {grouped[0].string!r}, whose comma may mark decimals "
             f"or thousands. {_REMEDY}"
         )
+    if dotted := _dotted_thousands(matches):
+        raise ValueError(
+            f"Column {column.label!r} holds {dotted!r}, whose dot may mark thousands. {_REMEDY}"
+        )
     unit = next(iter(units), "")
     example = (grouped[0].string if grouped else examples.get(unit)) or matches[0].string
     return Unit(f"{example!r} as {_number(_QUANTITY.fullmatch(example)):.15g}", unit)
@@ -134,6 +140,18 @@ def _number(match: Any) -> float:
     digits = re.sub(r"\D", "", match["whole"]) + (match["fraction"] or "")
     negative = match["open"] or match["late_sign"] or match["sign"] in ("-", "\u2212")
     return (-1 if negative else 1) * float(digits + (match["exponent"] or ""))
+
+
+def _dotted_thousands(matches: list[re.Match[str]]) -> str | None:
+    """A cell such as "1.200", if only such have a dot, and most of the others are larger."""
+    dotted = [match for match in matches if match["fraction"]]
+    plain = [abs(_number(match)) for match in matches if not match["fraction"]]
+    if not (dotted and plain) or max(plain) >= 1000:
+        return None
+    if not all(_DOTTED.fullmatch(match["whole"] + match["fraction"]) for match in dotted):
+        return None
+    usual = statistics.median(abs(_number(match)) for match in dotted)
+    return dotted[0].string if statistics.median(plain) > 10 * usual else None
 
 
 def _proves_thousands(match: re.Match[str]) -> bool:

@@ -66,13 +66,16 @@ def find_spellings(column: Column) -> Rule | None:
     return None if names else _fold(column.states, column.counts)
 
 
-def find_unforeseen(states: np.ndarray, seen: np.ndarray) -> list[Rule | None]:
+def find_unforeseen(states: np.ndarray, seen: np.ndarray, gaps: set[Any]) -> list[Rule | None]:
     """The markers and spellings among new states. `seen` holds the learned words or numbers."""
     known = set(seen.tolist())
     if not (new := [state for state in states if isinstance(state, str) and state not in known]):
         return []
     numeric = seen.dtype != object
     markers = [s for s in new if _MARKER.fullmatch(s) or (numeric and _SIGN.fullmatch(s))]
+    if numeric:
+        gap_words = {gap.casefold() for gap in gaps if isinstance(gap, str)}
+        markers += [s for s in new if s.casefold() in gap_words and s not in markers]
     folded = _fold([*seen, *new], [1] * len(seen) + [0] * len(new))
     usual = {a: b for a, b in folded.usual.items() if a not in known} if folded else {}
     return [Gaps.of(markers) if markers else None, Spellings("", usual) if usual else None]

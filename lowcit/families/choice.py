@@ -6,10 +6,12 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from lowcit.data import Dataset
+from lowcit.data.columns import FEW_VALUES
 from lowcit.data.measurements import whitened
 from lowcit.data.pilot import Pilot, explained_shares
 
 _QUANTILE_STEPS, _MAX_KURTOSIS = 20, 4
+_MAX_GRADES, _MOSTLY = 100, 0.5
 _MIN_GROUP = 5
 """Fewer columns than this, cut off from the rest, may only seem so, and are treated like them."""
 _MAX_MEASURED_SHARE = 0.25
@@ -26,6 +28,8 @@ def choose_counted(dataset: Dataset, pilot: Pilot) -> list[int]:
     binned, ordered = dataset.binned[nodes], dataset.ordered[nodes]
     if binned.all():
         return []
+    if binned.mean() <= _MAX_MEASURED_SHARE and _are_grades(dataset, pilot, nodes[binned].tolist()):
+        binned = np.zeros_like(binned)
     # The largest z among so many independent pairs of one degree of freedom, and some more.
     chance = 2 * math.sqrt(2) * math.log(len(nodes) + 1) + 8
     linked = pilot.associations > chance
@@ -44,6 +48,24 @@ def choose_counted(dataset: Dataset, pilot: Pilot) -> list[int]:
         ):
             counted += nodes[members].tolist()
     return counted
+
+
+def _are_grades(dataset: Dataset, pilot: Pilot, nodes: list[int]) -> bool:
+    """Whether these measurements all have few values, which their neighbours mostly fix.
+
+    Beside tables, features overrate so strong a dependence. A few that spread evenly may still be
+    ages and the like, which fix flags by thresholds that bins would miss.
+    """
+    for node in nodes:
+        cells, near = pilot.measurements[node], pilot.neighbours[node][:2]
+        if not near or dataset.measurements[node].distinct > _MAX_GRADES:
+            return False
+        if pilot.between(pilot.cells(near)[0])[pilot.leads[0].searchsorted(node)] < _MOSTLY:
+            return False
+        shares = np.bincount(np.unique(cells.ranks, return_inverse=True)[1], pilot.shares)
+        if len(nodes) < _MIN_GROUP and shares @ shares < 1 / FEW_VALUES:
+            return False
+    return True
 
 
 def choose_linear(pilot: Pilot) -> set[int]:

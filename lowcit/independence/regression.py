@@ -13,7 +13,7 @@ from lowcit.families.residuals import ROWS_AT_ONCE, regress, usable_rows
 _MAX_EXACT_PRODUCTS = 64
 """The pairs of features up to which the covariance of their products is estimated whole."""
 _MAX_CELLS = 2_000_000
-_MAX_FALL = 0.15
+_MAX_FALL, _MAX_OVERSHOOT = 0.15, 0.3
 """A curve that falls by less than this share of its rise counts as rising."""
 
 Finding = tuple[float, float, float, bool, float]
@@ -229,6 +229,8 @@ def _sign(
             curve = np.linalg.lstsq(own @ features.T, own @ own.T @ slopes)[0] @ features
             steps = np.diff(curve[features[0].argsort()][len(some) // 20 : -len(some) // 20])
             rise, fall = np.maximum(steps, 0).sum(), np.maximum(-steps, 0).sum()
-            if min(rise, fall) > _MAX_FALL * max(rise, fall):
+            # A cubic overshoots a step, which is all that a two-valued end can follow.
+            allowed = _MAX_FALL if len(cross) > 1 < len(cross[0]) else _MAX_OVERSHOOT
+            if min(rise, fall) > allowed * max(rise, fall):
                 return 0
     return sign

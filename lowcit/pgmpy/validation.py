@@ -53,6 +53,8 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         "is_default": False,
     }
 
+    literal: Any = ()  # for a hook that release 0.2.0 pickled
+
     def __init__(
         self,
         alpha: float = 0.05,

@@ -329,3 +329,23 @@ def test_misuse_is_named(arguments, message):
     usual = {"result": learn(table), "data": table, "treatment": "x", "outcome": "y"}
     with pytest.raises((ValueError, TypeError), match=message):
         estimate_effect(**usual | arguments)
+
+
+@pytest.mark.parametrize("states", [("no", "Yes"), ("control", "Treated"), ("5 mg", "10 mg")])
+def test_two_states_sort_as_a_reader_would(states):
+    table = confounded()
+    effect = effect_in(table.assign(x=np.take(states, table.x)))
+    assert effect.contrast == states
+    assert holds(effect, 1)
+
+
+def test_an_unread_column_is_named():
+    table = confounded(rows=1500)
+    ages = [str(age) if age < 90 else "90+" for age in (60 + 15 * table.z).astype(int)]
+    with pytest.warns(LowcitWarning, match="could not read 'z'"):
+        assert "could not read" in str(effect_in(table.assign(z=ages)))
+
+
+def test_an_effect_on_a_duration_names_its_unit():
+    table = confounded()
+    assert "in seconds" in str(effect_in(table.assign(y=pd.to_timedelta(table.y, "D"))))

@@ -197,8 +197,9 @@ def test_gaps_and_plurals_beside_a_unit():
         ((100 * MEASURED.a).map("{:,.0f}".format), "decimal=, thousands="),
         (MEASURED.a.map("{:.2f}%".format).str.replace(".", ","), "decimal=, thousands="),
         (MEASURED.a.map("{:.0f} ".format) + one_of(["kg", "lb"]), "not in one unit"),
+        ((500 + 10 * MEASURED.a).map("{:,.0f} €".format).str.replace(",", "."), "dot may mark"),
     ],
-    ids=["one comma", "decimal comma", "two units"],
+    ids=["one comma", "decimal comma", "two units", "dotted thousands"],
 )
 def test_an_ambiguous_number_is_refused(cells, message):
     with pytest.raises(ValueError, match=f"'a'.*{message}"):
@@ -320,6 +321,12 @@ def test_new_rows_may_hold_gaps_and_spellings_that_the_learned_ones_lacked():
     meant = {"a": [None, 120, None], "b": [None, 5, None], "c": ["yes", "no", None]}
     pd.testing.assert_frame_equal(frame, pd.DataFrame(meant), check_dtype=False)
     assert len(said) == 1 and "'a' (-999, 999)" in said[0]
+
+
+def test_new_rows_may_hold_an_absurd_code_or_a_gap_in_another_case():
+    notation = read(MEASURED.assign(b=MEASURED.b.astype(object).mask(SKIPPED.b, "refused")))[1]
+    frame = heard(notation.apply, pd.DataFrame({"a": [9999, 120], "b": ["Refused", "5"]}))[0]
+    np.testing.assert_array_equal(frame, [[np.nan, np.nan], [120, 5]])
 
 
 ANSWERS = RATINGS.mask(SKIPPED, -9)

@@ -125,3 +125,19 @@ def test_amounts_that_heap_at_round_numbers_are_no_codes(rng):
 def test_amounts_among_many_unrelated_columns_are_no_codes(rng):
     kinds = read_dataset(rng.integers(18, 70, size=(2000, 200))).kinds
     assert list(kinds).count("nominal") <= 2
+
+
+def test_grades_among_categories_are_counted_and_an_age_is_not(rng):
+    labels = standard_network("child").sample(3_000).astype("category")
+    grade = 5 * labels.Disease.cat.codes + rng.poisson(0.5, 3_000)
+    age = rng.integers(18, 90, 3_000)
+    for more, counted in (({"x": grade}, True), ({"x": age, "retired": age > 50}, False)):
+        dataset = read_dataset(labels.assign(**more), kinds={"x": "continuous"})
+        assert Families.of(dataset).counted[dataset.labels.index("x")] == counted
+
+
+@pytest.mark.parametrize("shift", [1, 3, 6])
+def test_a_shift_of_any_size_has_its_sign(shift):
+    group, noise = np.arange(600) % 2, np.random.default_rng(0).normal(size=600)
+    table = pd.DataFrame({"x": group, "y": shift * group + noise})
+    assert lowcit.learn(table, lags=0).edges.sign.tolist() == [1]

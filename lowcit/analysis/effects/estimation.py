@@ -16,6 +16,7 @@ from lowcit.analysis.effects.missing import compare_with_gaps
 from lowcit.analysis.effects.reading import Table
 from lowcit.analysis.effects.sample import Sample
 from lowcit.data import label_key
+from lowcit.data.kinds import PARTLY_TEXT, RARE, UNREAD_DATES
 from lowcit.learning.result import Result
 from lowcit.support.arguments import check_alpha
 from lowcit.support.warnings import listed, warn
@@ -141,6 +142,8 @@ class _Study:
         # Setting the outcome, or a column on the way to it, cuts off some of the effect.
         self.usable = (self.sample.mass > 0) & ~self.table.set_in([outcome, *roles.mediators])
         self.notes: list[str] = []
+        if self.table.column(outcome).unit != "number" and outcome not in self.sample.states:
+            self.notes.append("The effect is in seconds.")
         if cut := _sorted({outcome, *roles.mediators} & self.table.design.is_set.keys()):
             self.notes.append(f"Rows in which an experimenter set {listed(cut)} were left out.")
 
@@ -292,6 +295,13 @@ class _Study:
     def _doubts(self, sample: Sample, answer: Answer) -> list[str]:
         """Where the rows hold few comparisons for what was asked."""
         treatment, contrast, found = self.question.treatment, self.question.contrast, []
+        evidence = self.table.result.evidence
+        causes = (PARTLY_TEXT, UNREAD_DATES, RARE)
+        if unread := [evidence.labels[n] for n, why in evidence.set_aside.items() if why in causes]:
+            found.append(
+                f"The result could not read {listed(_sorted(unread))}, so the effect is not "
+                "adjusted for that. If it may be a confounder, convert it and learn again."
+            )
         if answer.share < 1:
             found.append(
                 f"The arms of {treatment!r} overlap poorly, so the effect is the mean over the "

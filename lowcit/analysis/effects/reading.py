@@ -9,7 +9,7 @@ import pandas as pd
 
 from lowcit.analysis.effects.contrasts import Question
 from lowcit.analysis.effects.sample import Sample
-from lowcit.data import as_frame
+from lowcit.data import as_frame, label_key
 from lowcit.data.bins import measure
 from lowcit.data.columns import FEW_VALUES, Column, read_column
 from lowcit.learning.result import Result
@@ -146,7 +146,10 @@ class Table:
 
 
 def _sorting(column: Column) -> np.ndarray:
-    """Numbers that were saved as text sort as numbers."""
-    if column.numbers is None or column.categorical:
+    """Numbers that were saved as text sort as numbers, and words whatever their case."""
+    if column.categorical:
         return np.arange(len(column.states))
+    if column.numbers is None:
+        keys = [label_key(s.casefold() if isinstance(s, str) else s) for s in column.states]
+        return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
     return column.numbers.argsort(kind="stable")
