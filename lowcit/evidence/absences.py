@@ -20,6 +20,8 @@ _PAIRS_PER_NODE = 16
 _MAX_FORBIDDEN = 200_000
 _SUSPECT, _FIRST_CONFIRMED = 0.001, 4
 """A p-value that the full test should confirm, and how many it is first asked about."""
+_DOUBTFUL = 0.01
+"""A p-value that must also show in the score's features, which costs next to nothing to ask."""
 
 
 class Absences(NamedTuple):
@@ -78,11 +80,13 @@ def _confirm(
     The quick test may take a mechanism that it cannot follow for a dependence. The full one is too
     slow for all the pairs of a table that truly misfits.
     """
+    if len(suspects := np.flatnonzero(p_values < _DOUBTFUL)):
+        as_scored = test.screen_as_scored(queries[suspects], workers)[:, P_VALUE]
+        p_values[suspects] = np.fmax(p_values[suspects], as_scored)
     suspects, size = np.argsort(p_values, kind="stable"), _FIRST_CONFIRMED
     suspects = suspects[p_values[suspects] < _SUSPECT]
     while len(batch := suspects[:size]):
-        second = test.recheck(queries[batch], workers, _SUSPECT, size == _FIRST_CONFIRMED)
-        p_values[batch] = np.fmax(p_values[batch], second)
+        p_values[batch] = np.fmax(p_values[batch], test.recheck(queries[batch], workers))
         if (p_values[batch] < _SUSPECT).mean() > 0.5:
             return
         suspects, size = suspects[size:], 2 * size

@@ -70,28 +70,27 @@ class CompiledTest:
         outcomes[:, INDEPENDENT] = outcomes[:, P_VALUE] > self.alpha
         return outcomes
 
-    def recheck(
-        self, queries: np.ndarray, workers: Workers, level: float, thorough: bool
-    ) -> np.ndarray:
-        """Second p-values for dependences that screening found, at a cost that rows do not raise.
+    def screen_as_scored(self, queries: np.ndarray, workers: Workers) -> np.ndarray:
+        """As screening, on just the features that the score uses.
 
-        Screening takes for a dependence the products that the squares of two sums share. A table
-        of few rows gets the full test, if `thorough`. Otherwise a dependence must show at `level`
-        in the score's features, and then in a regression on a sample, where that could show it.
+        The others take for a dependence the products that the squares of two sums share.
         """
-        large = len(self.dataset.examples) > _MAX_RECHECKED_ROWS
-        if self.name != "mixed" or (thorough and not large):
+        if self.name != "mixed":
+            return self.run(queries, workers, screening=True)
+        return self._run_kernel(queries, workers, _kernels.SCORED, False)
+
+    def recheck(self, queries: np.ndarray, workers: Workers) -> np.ndarray:
+        """The full test's p-values. Among many rows it regresses on a sample, if that can tell."""
+        if self.name != "mixed" or len(self.dataset.examples) <= _MAX_RECHECKED_ROWS:
             return self.run(queries, workers)[:, P_VALUE]
 
         def on_sample(query: list[int], outcome: np.ndarray) -> None:
             found = regression.covariance_test(self.families, query, _MAX_RECHECKED_ROWS)
             outcome[P_VALUE] = max(outcome[P_VALUE], found[P_VALUE])
 
-        outcomes = self._run_kernel(queries, workers, _kernels.SCORED, False)
-        due = self.needs_rows(queries) & (outcomes[:, P_VALUE] < level)
-        if large:
-            due &= outcomes[:, STRENGTH] * _MAX_RECHECKED_ROWS > _VISIBLE
-        self._each(on_sample if large else self._confirm, due, queries, outcomes, workers)
+        outcomes = self.screen_as_scored(queries, workers)
+        due = self.needs_rows(queries) & (outcomes[:, STRENGTH] * _MAX_RECHECKED_ROWS > _VISIBLE)
+        self._each(on_sample, due, queries, outcomes, workers)
         return outcomes[:, P_VALUE]
 
     def _run_kernel(

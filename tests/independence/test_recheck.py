@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import pytest
 
 from lowcit.data.reading import read_dataset
 from lowcit.families import Families
@@ -10,10 +9,9 @@ from lowcit.independence.protocol import P_VALUE
 from lowcit.support.workers import Workers
 
 
-@pytest.mark.parametrize("rows", [4_000, 40_000])
-def test_a_second_opinion_keeps_only_true_dependences_and_reads_few_rows(rows, monkeypatch):
+def test_a_second_opinion_keeps_only_true_dependences_and_reads_few_rows(monkeypatch):
     rng = np.random.default_rng(0)
-    a, b, *noise = rng.normal(size=(5, rows))
+    a, b, *noise = rng.normal(size=(5, 40_000))
     c, d = a + b + noise[0] / 2, a + b + noise[1] / 2
     table = pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "e": c + noise[2]})
     test = CompiledTest(Families.of(read_dataset(table)), "mixed", 0.01)
@@ -27,8 +25,8 @@ def test_a_second_opinion_keeps_only_true_dependences_and_reads_few_rows(rows, m
         return regress(families, targets, *others)
 
     monkeypatch.setattr(regression, "regress", counting)
-    false, true = test.recheck(queries, Workers(), 0.001, thorough=False)
-    assert false > 0.01
-    assert true < 1e-6
-    assert len(regressed) == 1
-    assert regressed[0] <= 10_000
+    as_scored = test.screen_as_scored(queries, Workers())[:, P_VALUE]
+    for false, true in (as_scored, test.recheck(queries, Workers())):
+        assert false > 0.01
+        assert true < 1e-6
+    assert max(regressed) <= 10_000

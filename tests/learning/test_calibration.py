@@ -183,3 +183,13 @@ def test_the_full_test_overrules_a_misfit_that_only_the_quick_one_sees():
     )
     result = lowcit.learn(frame, knowledge=known)
     assert result.misfit < 4 and result.conflicts.empty
+
+
+def test_the_worst_few_pairs_do_not_vouch_for_the_quick_test():
+    rng = np.random.default_rng(2)
+    noise = rng.normal(size=(5000, 30))
+    slopes = np.triu(rng.random((30, 30)) < 8 / 30, 1) * rng.uniform(0.3, 1, (30, 30))
+    slopes *= rng.choice([-1, 1], (30, 30))
+    result = lowcit.learn(noise @ np.linalg.inv(np.eye(30) - slopes), show_progress=False)
+    assert set(result.dag.edges) == set(zip(*slopes.nonzero(), strict=True))
+    assert result.misfit < 3
