@@ -28,6 +28,8 @@ _PRIOR_ARROWS, _LEAST_DISCOUNT, _LEAST_CHANGE = 5, 1.0, 0.25
 _LONG_SCAN = 0.02
 """The seconds below which a scan is not worth compiling a kernel for."""
 _FEW_ROWS, _FURTHER_STRATA = 100, 16
+_MAX_ADDITIVE_WORK = 2**13
+"""Strata times pairs of logits. Beyond it, the fits for several states take most of a run."""
 _DOUBT = 5
 """The nats by which causes may seem to be children, and still get their chance."""
 
@@ -72,6 +74,8 @@ class Likelihood(Score):
             as_children = alone + sum(self.of(node, [parent]) - alone for parent in parents)
             if (rival := max(as_table, as_children - _DOUBT * NAT)) < 0:  # as every score is
                 strata[node] = _FURTHER_STRATA * counts.states[parents].prod(dtype=float)
+                if (logits := int(counts.states[node]) - 1) > 1:
+                    strata[node] = min(strata[node], _MAX_ADDITIVE_WORK / logits**2)
                 strata[node] *= self.of(node, parents) > rival
 
     @property
