@@ -89,6 +89,11 @@ class Dataset:
         return usable
 
     @property
+    def varying(self) -> list[int]:
+        """The active columns that are not constant within units."""
+        return [n for n in self.active.nonzero()[0].tolist() if n not in self.design.constant]
+
+    @property
     def ordered(self) -> np.ndarray:
         """Whether each column's cells are measurements."""
         ordered = np.zeros(len(self.kinds), bool)
@@ -121,6 +126,10 @@ class Dataset:
         if node in self.measurements:
             return self.measurements[node].steady()
         return np.where(self.codes[node] == MISSING, np.nan, self.codes[node] == 0)
+
+    def lead_deviations(self, nodes: list[int]) -> np.ndarray:
+        """[node, row]: what the units' levels and the trends leave of each `lead`."""
+        return self.design.deviations(np.array([self.lead(node) for node in nodes]))
 
     def shapes(self, node: int, curved: bool) -> np.ndarray:
         """[feature, row]: a measurement's lead or a category's indicators, or else the curves."""

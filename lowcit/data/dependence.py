@@ -160,17 +160,16 @@ def _with_trends(dataset: Dataset) -> Dataset:
     """With the trend and the seasons, and without the columns that those determine."""
     design = dataset.design
     assert design.steps is not None
-    nodes = [n for n in dataset.active.nonzero()[0].tolist() if n not in design.constant]
+    nodes = dataset.varying
     if not nodes:
         return dataset
-    values = np.nan_to_num(design.deviations(np.array([dataset.lead(node) for node in nodes])))
+    values = np.nan_to_num(dataset.lead_deviations(nodes))
     spreads = np.maximum(values.std(axis=1), 1e-12)
-    design = replace(
-        design, trends=find_trends(values / spreads[:, None], design.unit_codes, design.steps)
-    )
-    left = np.nanvar(design.deviations(np.array([dataset.lead(node) for node in nodes])), axis=1)
+    trends = find_trends(values / spreads[:, None], design.unit_codes, design.steps)
+    dataset = replace(dataset, design=replace(design, trends=trends))
+    left = np.nanvar(dataset.lead_deviations(nodes), axis=1)
     fixed = dict.fromkeys(np.array(nodes)[left < _MIN_VARIATION * spreads**2].tolist(), OF_TIME)
-    return replace(dataset, design=design, set_aside=dataset.set_aside | fixed)
+    return replace(dataset, set_aside=dataset.set_aside | fixed)
 
 
 def _with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
@@ -182,8 +181,7 @@ def _with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
     assert design.steps is not None and design.trends is not None
     past, room = Past(design.unit_codes, design.steps), len(design.counts) // _ROWS_PER_TERM
     longest = min(_UNTOLD_LAGS if lags == "auto" else lags, max(int(np.median(past.age)) // 2, 1))
-    varying = [n for n in dataset.active.nonzero()[0].tolist() if n not in design.constant]
-    nodes = sorted(varying, key=lambda node: node not in drifting)
+    nodes = sorted(dataset.varying, key=lambda node: node not in drifting)
     terms: list[np.ndarray] = []
     for curved in (False, True):
         for rows in map(past.rows, range(1, longest + 1)):
@@ -218,7 +216,7 @@ def _within_sorted_classes(dataset: Dataset, drifting: list[int]) -> Dataset:
         if dataset.binned[node] or not few or np.count_nonzero(np.diff(codes[order])) >= states:
             continue
         classes = replace(design, units=np.unique(codes, return_inverse=True)[1], trends=None)
-        left = np.nan_to_num(classes.deviations(np.array([dataset.lead(n) for n in drifting])))
+        left = np.nan_to_num(replace(dataset, design=classes).lead_deviations(drifting))
         memory = (left[:, order[1:]] * left[:, order[:-1]]).sum(axis=1)
         if (memory < _MILD_MEMORY * (left**2).sum(axis=1)).all():
             trends = np.nan_to_num(classes.deviations(design.trends)).astype(np.float32)

@@ -11,7 +11,7 @@ from scipy.special import chdtri
 from lowcit.data._layout import MISSING
 from lowcit.data.dataset import Dataset
 from lowcit.data.frames import MAX_CELLS, MAX_COLUMNS
-from lowcit.data.timeline import Past, name_lag
+from lowcit.data.timeline import Past, name_lag, surprises_in
 
 _USUAL_LAGS, _LONGEST_SOUGHT, _LEVEL = 6, 31, 0.01
 _ROWS_PER_LAG = 2
@@ -24,7 +24,7 @@ def offer_lags(dataset: Dataset, lags: Any) -> list[Lag]:
     """The first few lags of each column that varies, and any longer one that the rows point to."""
     design = dataset.design
     assert design.steps is not None
-    nodes = [n for n in dataset.active.nonzero()[0].tolist() if n not in design.constant]
+    nodes = dataset.varying
     past = Past(design.unit_codes, design.steps)
     length = 2 * float(np.median(past.age)) + 1
     if not nodes or length < 2 + (design.units is not None):
@@ -110,11 +110,8 @@ def _pointed_to(dataset: Dataset, nodes: list[int], past: Past, lags: range) -> 
     """The lags at which what was new in one column goes with what is later new in any."""
     if not lags:
         return []
-    values = np.nan_to_num(dataset.design.deviations(np.array([dataset.lead(n) for n in nodes])))
-    before = past.rows(1)
-    earlier = values[:, before] * (before >= 0)
-    memory = (values * earlier).sum(axis=1) / np.maximum((earlier**2).sum(axis=1), 1e-12)
-    surprises = ((values - memory[:, None] * earlier) * (before >= 0)).astype(np.float32)
+    values = np.nan_to_num(dataset.lead_deviations(nodes))
+    surprises = surprises_in(values, past.rows(1)).astype(np.float32)
     surprises /= np.maximum(surprises.std(axis=1, keepdims=True), 1e-12)
     threshold, found = math.sqrt(chdtri(1, _LEVEL / len(nodes) ** 2 / len(lags))), []
     for lag in lags:

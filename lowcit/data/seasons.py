@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import median_filter
 
-from lowcit.data.timeline import Past
+from lowcit.data.timeline import Past, surprises_in
 
 _MANY_UNITS, _MAX_PERIODS = 20, 100
 _MIN_STEPS, _MIN_CYCLES = 12, 2.5
@@ -49,10 +49,8 @@ def _clearest_wave(
     values: np.ndarray, before: np.ndarray, steps: np.ndarray, span: int
 ) -> float | None:
     """The frequency at which a column's periodogram stands highest above its neighbourhood."""
-    earlier = values[:, before] * (before >= 0)
-    memory = (values * earlier).sum(axis=1) / np.maximum((earlier**2).sum(axis=1), 1e-12)
     # Without its memory, a column's spectrum is nearly flat.
-    surprises = (values - memory[:, None] * earlier) * (before >= 0)
+    surprises = surprises_in(values, before)
     series = np.array([np.bincount(steps, cells, span) for cells in surprises])
     power = abs(fft.rfft(series, 2 * span)) ** 2
     coarse = power[:, :: max(2, span // 500)]

@@ -113,6 +113,13 @@ class Past:
         return np.where(self._steps >= lag, rows, -1)
 
 
+def surprises_in(values: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """[column, row]: each value less its regression on the row `before` it; 0 if that is -1."""
+    earlier = values[:, before] * (before >= 0)
+    memory = (values * earlier).sum(axis=1) / np.maximum((earlier**2).sum(axis=1), 1e-12)
+    return (values - memory[:, None] * earlier) * (before >= 0)
+
+
 def name_lag(column: Hashable, lag: int) -> str:
     return f"{column}[t-{lag}]"
 

@@ -80,11 +80,8 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> float:
     squares, change = present @ present.T - within @ gram @ within.T, np.zeros_like(within)
     weights = pairs[lag[:, None] + np.arange(horizon)]
     # The iteration magnifies noise, so it follows only a column's own past and the clear slopes.
-    kept = (
-        np.repeat(np.arange(len(nodes)), sizes)[:, None]
-        == np.repeat(np.arange(len(nodes)), sizes)[source]
-    )
-    kept &= lag == 1
+    owners = np.repeat(nodes, sizes)
+    kept = (owners[:, None] == owners[source]) & (lag == 1)
     rate = 0.0
     for _ in range(_ROUNDS):
         change[:], nearest, settling = 0, np.zeros(len(present)), np.ones(len(present), bool)

@@ -40,7 +40,6 @@ class Structure:
     score: str | None = None
     losses: dict[tuple[int, int], tuple[float, float]] = field(default_factory=dict)
     """For each arrow, the nats of score lost without its edge, and with it reversed."""
-    search: OrderSearch | None = None
 
 
 def solve_with_lags(
@@ -56,9 +55,8 @@ def solve_with_lags(
     offered = with_lags(dataset, offer_lags(dataset, options.lags))
     structure = solve(offered, options, rng, genetics)
     copies = {node for node, sources in structure.problem.derived.items() if len(sources) == 1}
-    if len(kept := [lag for lag in offered.lags.values() if lag[0] not in copies]) < len(
-        offered.lags
-    ):
+    kept = [(node, lag) for node, lag in offered.lags.values() if node not in copies]
+    if len(kept) < len(offered.lags):
         offered = with_lags(dataset, kept)
         structure = solve(offered, options, rng, genetics)
     used = sorted(offered.lags.keys() & set().union(*structure.refiner.parents))
@@ -188,7 +186,7 @@ def _confirm(problem: Problem, search: OrderSearch) -> Structure:
             problem.families.counted[dataset.active].all() and "continuous" not in dataset.kinds
         )
         name = "multinomial" if counted else "gaussian" if dataset.linear else "mixed"
-    return Structure(problem, pruner, history, name, losses, search)
+    return Structure(problem, pruner, history, name, losses)
 
 
 def _by_tests(problem: Problem, rng: np.random.Generator, genetics: Genetics) -> Structure:
