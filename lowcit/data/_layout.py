@@ -1,8 +1,10 @@
 """The arrays that kernels read, and the scratch space that they write."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
+
+from lowcit.support.structs import Struct
 
 MISSING = np.iinfo(np.uint16).max
 MAX_PLANED_STATES = 16
@@ -11,7 +13,8 @@ MAX_FEATURES = 256
 """The features that one family or one test may have."""
 
 
-class Counts(NamedTuple):
+@dataclass(frozen=True)
+class Counts(Struct):
     """The distinct rows, ready for counting.
 
     After the table's own columns come filters. A filter has one state, and is missing in the rows
@@ -41,7 +44,8 @@ class Counts(NamedTuple):
     n_log_n: np.ndarray
 
 
-class Moments(NamedTuple):
+@dataclass(frozen=True)
+class Moments(Struct):
     """The covariances of the columns' features. It is empty where every column is counted."""
 
     counted: np.ndarray
@@ -65,7 +69,8 @@ class Moments(NamedTuple):
     what the first gains as their child, in fixed point)."""
 
 
-class Scratch(NamedTuple):
+@dataclass(frozen=True)
+class Scratch(Struct):
     """One thread's working memory. `keys` and `counts` receive the cells of a count."""
 
     keys: np.ndarray

@@ -5,13 +5,14 @@ needs one for each state of each, so it can afford ten parents.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from lowcit.data._count_kernels import STATE_BITS, STATE_MASK, tabulate
 from lowcit.data._layout import Counts, Scratch
 from lowcit.support.jit import inner_kernel
+from lowcit.support.structs import Struct
 
 MAX_ADDITIVE_PARENTS = 16
 _MAX_STRATA, _MAX_CHANCES, _MAX_EFFECTS = 2**16, 2**20, 2**14
@@ -20,7 +21,8 @@ _PRIOR_CASES = 0.01
 """Keeps a state that was never seen beside a parent's from having an infinite effect."""
 
 
-class AdditiveScratch(NamedTuple):
+@dataclass(frozen=True)
+class AdditiveScratch(Struct):
     strata: np.ndarray
     """[member, stratum]: the parents' states."""
     sizes: np.ndarray

@@ -7,7 +7,8 @@ that the family explains and the precision, and a flip gains by how the node's r
 """
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from lowcit.families._feature_kernels import cost_of_pair
 from lowcit.families._moment_kernels import RIDGE, factor, layer_of
 from lowcit.scores.calls import IMPOSSIBLE, MAX_FLIPS, NAT, UNSCORED
 from lowcit.support.jit import inlined_kernel, inner_kernel, lowest_bit
+from lowcit.support.structs import Struct
 
 _STRIDE = 16
 """The lanes are padded to a multiple of this, so that the vectorised loops leave no remainder."""
@@ -24,7 +26,8 @@ _SMALL_SHARE = 0.2
 """Below this share of a variance, three terms of a series give its logarithm to a millionth."""
 
 
-class FlipContext(NamedTuple):
+@dataclass(frozen=True)
+class FlipContext(Struct):
     moments: Moments
     filter_of: np.ndarray
     penalty: float
@@ -113,12 +116,13 @@ def _log_determinant(
     return factor(block, np.int64(stop - first), 0)
 
 
-def score_flips(pointer: Any, node: int, others: Any, size: int, parents: int, gains: Any) -> int:
+def score_flips(
+    context: FlipContext, node: int, others: Any, size: int, parents: int, gains: Any
+) -> int:
     """As `score_family` for a node with features, or UNSCORED if the family holds an interaction.
 
     A flip that would make or break an interaction is given an infinite gain, and so gets scored.
     """
-    context = pointer[0]
     moments, first_lane = context.moments, context.first_lane
     rows, sums = context.rows, context.sums
     layer, lanes, needed = layer_of(moments, context.filter_of[node]), np.uint64(0), 0

@@ -5,7 +5,8 @@ for each of its states but the commonest, where two tables would otherwise be co
 """
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from lowcit.data._layout import MAX_PLANED_STATES, Counts, aligned_words
 from lowcit.data._vectors import count_both, intersect
 from lowcit.families._table_kernels import score_cells
 from lowcit.scores.calls import NAT, UNSCORED
+from lowcit.support.structs import Struct
 
 _MAX_CELLS, _MAX_WORDS = 256, 2**19
 
 
-class ScanContext(NamedTuple):
+@dataclass(frozen=True)
+class ScanContext(Struct):
     counts: Counts
     penalty: float
     arrow_cost: int
@@ -38,9 +41,10 @@ class ScanContext(NamedTuple):
         return cls(counts, penalty, arrow_cost, masks, cells, sizes)
 
 
-def scan_table(pointer: Any, node: int, others: Any, size: int, parents: int, gains: Any) -> int:
+def scan_table(
+    context: ScanContext, node: int, others: Any, size: int, parents: int, gains: Any
+) -> int:
     """As `score_flips`, for additions alone. The parents come first, and the score is left out."""
-    context = pointer[0]
     counts, masks, cells, sizes = context.counts, context.masks, context.cells, context.sizes
     start, stop, strata, taken = 0, 1, 1.0, 0
     while True:

@@ -7,7 +7,8 @@ which is a special case of a family's table, can break such a tie.
 """
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numba
 import numpy as np
@@ -24,12 +25,14 @@ from lowcit.families._moment_kernels import layer_of
 from lowcit.families._table_kernels import CELL_COST, score_table
 from lowcit.scores.calls import IMPOSSIBLE, NAT
 from lowcit.support.jit import inner_kernel, scramble
+from lowcit.support.structs import Struct
 
 ADDITIVE_COST = 3.0
 """In nats, since choosing the better of two models also fits noise."""
 
 
-class Context(NamedTuple):
+@dataclass(frozen=True)
+class Context(Struct):
     counts: Counts
     moments: Moments
     scratch: Scratch
@@ -117,9 +120,8 @@ def _score_counted(context: Context, node: int, members: np.ndarray) -> int:
     return best - size * context.counted_arrow_cost
 
 
-def score_family(pointer: Any, node: int, parents: Any, size: int) -> int:
+def score_family(context: Context, node: int, parents: Any, size: int) -> int:
     """The score of a node given its parents, on the rows in which the node was not set."""
-    context = pointer[0]
     is_counted, members = context.moments.counted, context.scratch.lists[2]
     members[0], counted, score = context.counts.filter_of[node], 0, -size * context.arrow_cost
     for at in range(size):

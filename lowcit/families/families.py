@@ -175,8 +175,8 @@ class Families:
         if len(self.evidence_shares):
             observed = np.ones((len(moments.scored),) * 2, np.float32)
             observed[:nodes, :nodes] = self.evidence_shares
-            moments = moments._replace(
-                observed=observed * (moments.observed if len(moments.observed) else 1)
+            moments = replace(
+                moments, observed=observed * (moments.observed if len(moments.observed) else 1)
             )
         if not pairs and (dataset.lags or len(self.evidence_shares)):
             moments.scored[:] = count_scored_given_past(dataset, moments, leads)
@@ -186,7 +186,8 @@ class Families:
             squared = np.minimum(leads + learned + 1, widths)[members]
             moments.scored[:nodes] = self.moments.scored
             moments.scored[members] = np.maximum(moments.scored[members], squared)
-        return moments._replace(
+        return replace(
+            moments,
             counted=self.counted,
             leads=leads,
             absorbed=absorbed,

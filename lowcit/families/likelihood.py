@@ -5,6 +5,7 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -57,7 +58,7 @@ class Likelihood(Score):
         self._counts, widths = counts, moments.scored[:nodes][~moments.counted[:nodes]]
         self.width = max(float(widths.mean()), 1.0) if len(widths) else 1.0
         self._moments = (
-            moments._replace(cases=moments.cases * sampled) if sampled < 0.99 else moments
+            replace(moments, cases=moments.cases * sampled) if sampled < 0.99 else moments
         )
         self._shared: dict[str, Any] = {
             "cache": new_cache(nodes),
@@ -130,6 +131,5 @@ class Likelihood(Score):
         bound = vars(self._local)
         if function.__name__ not in bound:
             context = make_context()
-            address, memory = bind(function, context)
-            bound[function.__name__] = address, memory.ctypes.data, memory, context
+            bound[function.__name__] = *bind(function, context), context
         return bound[function.__name__][:2]

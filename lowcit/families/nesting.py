@@ -4,6 +4,8 @@ Their dependence rests on the dates, not on the rows. Counted by the rows, a few
 would fit any of them exactly, and the search would be led to such families.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from lowcit.data._layout import Moments
@@ -29,7 +31,7 @@ def discount_nested(
         within, most = np.ix_(members, members), int(share * mass.sum() / _UNITS_PER_FEATURE)
         observed[within] = np.minimum(observed[within], share)
         scored[members] = np.minimum(scored[members], max(most, 1))
-    return moments._replace(scored=scored, observed=observed)
+    return replace(moments, scored=scored, observed=observed)
 
 
 def _find_nested(

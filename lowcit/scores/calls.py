@@ -6,7 +6,6 @@ gains), which also writes about what each candidate's coming or going would gain
 """
 
 import ctypes
-import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -15,9 +14,8 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core.ccallback import CFunc
-from numba.extending import intrinsic
 
-from lowcit.support.jit import INTERPRETED, LEAN, Pipeline, lean_kernel, machine_code
+from lowcit.support.jit import INTERPRETED, LEAN, Pipeline, machine_code
 from lowcit.support.kernel_cache import open_cache
 
 NAT = 2**12
@@ -30,60 +28,27 @@ MAX_FLIPS = 63
 PythonScore = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64
 )
-_CONTEXT_WORDS = 512
-_interpreted: dict[int, tuple[Callable[..., int], tuple[Any, ...]]] = {}
+_interpreted: dict[int, tuple[Callable[..., int], Any]] = {}
 """Where numba is switched off, the function and the context that each address stands for."""
 
 
-def bind(function: Callable[..., int], context: tuple[Any, ...]) -> tuple[int, np.ndarray]:
-    """The address of the compiled function, and the memory that it reads as `context[0]`.
-
-    That memory points into the context's arrays, so the caller must keep them alive.
-    """
-    memory = np.empty(_CONTEXT_WORDS, np.int64)
+def bind(function: Callable[..., int], context: Any) -> tuple[int, int]:
+    """The addresses of the compiled function and of its context, which the caller keeps alive."""
     if INTERPRETED:
-        _interpreted[memory.ctypes.data] = function, context
-        weakref.finalize(memory, _interpreted.pop, memory.ctypes.data)
-        return 0, memory
-    store = _storer(tuple(map(type, context)))
-    store(memory, context)
-    # Finding a context's type is slow, and there is seldom more than one.
-    kind = store.signatures[0][1] if len(store.signatures) == 1 else numba.typeof(context)
-    return _compiled(function, kind).address, memory
+        _interpreted[context.address] = function, context
+        return 0, context.address
+    return _compiled(function, context._numba_type_).address, context.address
 
 
 @cache
 def _compiled(function: Callable[..., int], context: Any) -> Any:
     word, pointer = numba.int64, numba.types.CPointer
-    arguments = pointer(context), word, pointer(word), word, word, pointer(numba.float32)
+    arguments = context, word, pointer(word), word, word, pointer(numba.float32)
     signature = arguments[: function.__code__.co_argcount], word
     compiled: Any = CFunc(function, signature, {}, dict(LEAN), Pipeline)
     compiled._cache = open_cache(function)
     compiled.compile()
     return compiled
-
-
-@intrinsic
-def _write(_typing: Any, memory: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        stored = context.get_data_type(value)
-        assert context.get_abi_sizeof(stored) <= 8 * _CONTEXT_WORDS
-        start = context.make_array(memory)(context, builder, arguments[0]).data
-        context.pack_value(
-            builder, value, arguments[1], builder.bitcast(start, stored.as_pointer())
-        )
-
-    return numba.void(memory, value), generate
-
-
-@cache
-def _storer(_fields: tuple[type, ...]) -> Any:
-    """A kernel for each form of context, so that its one signature tells the context's type."""
-
-    def store(memory: np.ndarray, context: tuple[Any, ...]) -> None:
-        _write(memory, context)
-
-    return lean_kernel(store)
 
 
 def _call_in_python(address: int, arguments: tuple[Any, ...]) -> int:
@@ -92,7 +57,7 @@ def _call_in_python(address: int, arguments: tuple[Any, ...]) -> int:
         start = members.ctypes.data_as(ctypes.POINTER(ctypes.c_int64))
         return PythonScore(int(address))(int(context), node, start, *others)
     function, held = _interpreted[context]
-    return function([held], node, members, *others)
+    return function(held, node, members, *others)
 
 
 @machine_code(_call_in_python)

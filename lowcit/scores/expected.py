@@ -2,13 +2,15 @@
 
 import math
 import threading
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from lowcit.data._count_kernels import STATE_BITS, n_log_n, tabulate
 from lowcit.data._layout import Counts, Scratch
 from lowcit.data.counts import seconds_per_count
 from lowcit.scores.calls import NAT, bind
 from lowcit.scores.protocol import Score
+from lowcit.support.structs import Struct
 
 MAX_FAMILY_CELLS = 2**18
 
@@ -29,19 +31,18 @@ class ExpectedScore(Score):
         if not hasattr(self._local, "bound"):
             context = _Context(Scratch.of(self._shared[0]), *self._shared)
             self._local.bound = *bind(_score_family, context), context
-        address, memory, _ = self._local.bound
-        return address, memory.ctypes.data
+        return self._local.bound[:2]
 
 
-class _Context(NamedTuple):
+@dataclass(frozen=True)
+class _Context(Struct):
     scratch: Scratch
     counts: Counts
     columns: int
     penalty: float
 
 
-def _score_family(pointer: Any, node: int, parents: Any, size: int) -> int:
-    context = pointer[0]
+def _score_family(context: _Context, node: int, parents: Any, size: int) -> int:
     counts, scratch, columns = context.counts, context.scratch, context.columns
     members, states, strata, arrows = scratch.lists[2], counts.states[node], 1.0, 0.0
     for at in range(size):

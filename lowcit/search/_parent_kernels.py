@@ -4,7 +4,7 @@ A set of a node's candidate parents is a bit mask over their slots. To flip a ca
 to the parents or to drop it from them.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numba
 import numpy as np
@@ -18,6 +18,7 @@ from lowcit.support.jit import (
     popcount,
     scramble,
 )
+from lowcit.support.structs import Struct
 
 SLOTS = MAX_FLIPS
 _TAG, _PARENTS, _SCORE, _PROMISING = range(4)
@@ -28,7 +29,8 @@ A table's newcomer also pays for its cells beside the parent that it would repla
 """
 
 
-class Space(NamedTuple):
+@dataclass(frozen=True)
+class Space(Struct):
     """The families that the search may choose, their scores, and one thread's working memory."""
 
     candidates: np.ndarray

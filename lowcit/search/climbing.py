@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -112,27 +113,46 @@ class Climber:
         (_ONE_THREAD if small else self.workers).drive(steps)
         self.effort = int(shares.sum())
 
-    def space(self, seed: np.ndarray, effort: np.ndarray) -> Space:
-        """For the calling thread."""
+    @property
+    def space(self) -> Space:
+        """The calling thread's."""
         candidates, local = self.candidates, self._local
-        if not hasattr(local, "scoring"):
+        if not hasattr(local, "space"):
+            function, context = self.score.bind()
             in_bulk, *bulk = self.score.bind_bulk() or (np.zeros(self.nodes, bool), 0, 0)
-            flips = new_flip_cache(int(in_bulk.sum()))
-            local.scoring = *self.score.bind(), in_bulk, *bulk, *flips, self.score.occam
-            local.memory = (
-                np.empty(SLOTS + 1, np.int64),
-                np.zeros((WORK_ROWS, self.nodes), np.int64),
+            families, flips = new_flip_cache(int(in_bulk.sum()))
+            local.space = Space(
+                candidates=candidates.table,
+                slots=candidates.slot,
+                filled=candidates.filled,
+                tags=candidates.tags,
+                starts=self._starts,
+                links=self._links,
+                cache=self._cache,
+                function=function,
+                context=context,
+                in_bulk=in_bulk,
+                bulk_function=bulk[0],
+                bulk_context=bulk[1],
+                families=families,
+                flips=flips,
+                occam=self.score.occam,
+                members=np.empty(SLOTS + 1, np.int64),
+                work=np.zeros((WORK_ROWS, self.nodes), np.int64),
+                seed=np.zeros(1, np.uint64),
+                effort=np.zeros(1, np.int64),
             )
-        graph = candidates.table, candidates.slot, candidates.filled, candidates.tags
-        fields = *graph, self._starts, self._links, self._cache, *local.scoring, *local.memory
-        return Space._make((*fields, seed, effort))
+        elif local.space.links is not self._links:
+            local.space = replace(local.space, starts=self._starts, links=self._links)
+        return local.space
 
-    def _steps(self, job: Job, seed: np.ndarray, effort: np.ndarray) -> Iterator[None]:
-        """Climb, and then make the trials."""
-        space, individual = self.space(seed, effort), job.individual
+    def _steps(self, job: Job, seed: np.ndarray, share: np.ndarray) -> Iterator[None]:
+        """Climb, and then make the trials. What is left of the `share` of effort is put back."""
+        space, individual = self.space, job.individual
+        space.seed[:], space.effort[:] = seed, share
         moves = 1 + int(_SECONDS_PER_STEP / (_FAMILIES_PER_MOVE * self.score.seconds))
         donor, climbed = individual if job.donor is None else job.donor, False
-        while not self.fixed and effort[0] > 0 and individual[AWAKE].any():
+        while not self.fixed and space.effort[0] > 0 and individual[AWAKE].any():
             improve(space, individual, moves, _NO_TRIALS, donor, _NO_LOSSES, False)
             self.score.check()
             climbed = True
@@ -143,6 +163,7 @@ class Climber:
             improve(space, individual, moves, trials, donor, job.losses, job.frozen)
             self.score.check()
             yield
+        share[:] = space.effort
 
 
 def total_of(individual: np.ndarray) -> int:

@@ -1,6 +1,7 @@
 """`OrderSearch`: a genetic search over orderings, whose members climb to local optima."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -236,9 +237,9 @@ class OrderSearch:
                 return np.concatenate([gains or [] for gains in by_node])
 
         def run_span(span: tuple[int, int]) -> None:
-            space = self._climber.space(np.zeros(1, np.uint64), np.zeros(1, np.int64))
+            space = self._climber.space
             if bulk := self.score.bind_bulk(len(pairs)):
-                space = space._replace(in_bulk=bulk[0], bulk_function=bulk[1], bulk_context=bulk[2])
+                space = replace(space, in_bulk=bulk[0], bulk_function=bulk[1], bulk_context=bulk[2])
             scan(space, masks, pairs[slice(*span)], gains[slice(*span)])
             self.score.check()
 
