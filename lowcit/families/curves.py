@@ -33,8 +33,8 @@ class Curves(NamedTuple):
     means: np.ndarray
     """[feature, group]"""
 
-    def features(self, rows: np.ndarray | slice) -> np.ndarray:
-        return self.means.take(self.groups[rows], axis=1)
+    def features(self, rows: np.ndarray | slice, dtype: type = float) -> np.ndarray:
+        return self.means.astype(dtype, copy=False).take(self.groups[rows], axis=1)
 
 
 def count_fine_bins(cases: float) -> int:

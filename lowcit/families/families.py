@@ -104,12 +104,7 @@ class Families:
                     continue
                 effects = learn_effects(dataset, pilot, measurements, featured, node, degrees[node])
                 plain.curves[node] = effects
-        leads = {
-            node: measurements[node].values[None]
-            if node in measurements
-            else plain.features(node, rows)
-            for node in dataset.active.nonzero()[0].tolist()
-        }
+        leads = {node: plain.lead(node, rows) for node in dataset.active.nonzero()[0].tolist()}
         deviations, shares = find_deviations(dataset, leads)
         for node in deviations.keys() & measurements.keys():
             measurements[node] = measured_anew(measurements[node], deviations.pop(node)[0])
@@ -199,25 +194,31 @@ class Families:
         triples = {triple.members for triple in self.interactions}
         return [node for node in given if frozenset((x, y, node)) in triples]
 
-    def basis(self, node: int, rows: np.ndarray | slice) -> np.ndarray:
+    def basis(self, node: int, rows: np.ndarray | slice, dtype: type = float) -> np.ndarray:
         """[feature, row] of the features that are fixed in advance, NaN where missing."""
         if node in self.measurements:
-            return self.measurements[node].features(rows)
+            return self.measurements[node].features(rows, dtype)
         if node in self.categories and node not in self.curves:
-            return self.categories[node][:, rows].copy()
+            return self.categories[node][:, rows].astype(dtype)
         width = min(int(self.degrees[node]), MAX_INDICATORS)
-        return indicators(self.dataset.codes[node, rows], width)
+        return indicators(self.dataset.codes[node, rows], width, dtype)
 
-    def features(self, node: int, rows: np.ndarray | slice) -> np.ndarray:
+    def lead(self, node: int, rows: np.ndarray | slice) -> np.ndarray:
+        """A measurement's first feature, or all of a category's."""
+        if node in self.measurements:
+            return self.measurements[node].values[rows][None]
+        return self.features(node, rows)
+
+    def features(self, node: int, rows: np.ndarray | slice, dtype: type = float) -> np.ndarray:
         """As `basis`, with the features that were learned."""
         if node not in self.curves:
-            return self.basis(node, rows)
+            return self.basis(node, rows, dtype)
         if node in self.categories:
-            return self.categories[node][:, rows]
-        learned = self.curves[node].features(rows)
+            return self.categories[node][:, rows].astype(dtype, copy=False)
+        learned = self.curves[node].features(rows, dtype)
         if node not in self.measurements:
             return learned
-        basis = self.basis(node, rows)
+        basis = self.basis(node, rows, dtype)
         return np.vstack([basis[:1], learned, basis[1:]])
 
 

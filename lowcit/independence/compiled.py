@@ -1,6 +1,8 @@
 """lowcit's own tests, behind the test protocol."""
 
+import math
 import threading
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,8 +31,11 @@ STATISTICS = {
     "fisherz": _kernels.FISHER_Z,
 }
 """The last three are causal-learn's names, and give its p-values."""
-_MIN_SAMPLE, _DECISIVE, _CONCLUSIVE = 2_000, 150, 1e-9
+_MIN_SAMPLE, _DECISIVE, _CONCLUSIVE = 2_000, 60, 1e-9
 """A sample of the rows should hold so many nats of a dependence, and then give such a p-value."""
+_PLAIN = 0.2
+"""A p-value above any level that a host would use, which a regression could only raise."""
+_KEPT = 2**15
 _MAX_RECHECKED_ROWS, _VISIBLE = 10_000, 20
 """A second opinion regresses on at most so many rows, if they should hold so many nats."""
 
@@ -48,6 +53,8 @@ class CompiledTest:
         self.families, self.name, self.alpha = families, name, alpha
         self.dataset = dataset = families.dataset
         self._local = threading.local()
+        # A search with products asks again, but only a moderator changes an answer.
+        self._covariance_test = lru_cache(_KEPT)(partial(regression.covariance_test, families))
         # The last element answers for the -1s that pad a query.
         self._featured = np.append(~self.families.counted & dataset.active, False)
         # An indicator stands for the rarer of two states, which may be the lower.
@@ -85,7 +92,7 @@ class CompiledTest:
             return self.run(queries, workers)[:, P_VALUE]
 
         def on_sample(query: list[int], outcome: np.ndarray) -> None:
-            found = regression.covariance_test(self.families, query, _MAX_RECHECKED_ROWS)
+            found = self._regress(query, _MAX_RECHECKED_ROWS)
             outcome[P_VALUE] = max(outcome[P_VALUE], found[P_VALUE])
 
         outcomes = self.screen_as_scored(queries, workers)
@@ -141,12 +148,21 @@ class CompiledTest:
             run_span, spans(len(places), 3e-4 + 1e-7 * len(self.dataset.design.counts)), "Testing"
         )
 
+    def _regress(self, query: list[int], rows: int | None) -> regression.Finding:
+        *given, x, y = query
+        return self._covariance_test(
+            tuple(query), rows, tuple(self.families.moderators(x, y, given))
+        )
+
     def _on_complete_rows(self, query: list[int], outcome: np.ndarray) -> None:
         outcome[:INDEPENDENT] = regression.fisher_z(self.families, query)
 
     def _confirm(self, query: list[int], outcome: np.ndarray) -> None:
         """Take the larger of the two p-values. A strong dependence shows in a sample of rows."""
         families, first, (*given, x, y) = self.families, Outcome(*outcome), query
+        moderated = families.moderators(x, y, given)  # which no sum of features can see
+        if first.p_value > max(self.alpha, _PLAIN) and not moderated:
+            return
         by_features = self._featured[query].any()
         if (
             not by_features
@@ -154,13 +170,14 @@ class CompiledTest:
         ):
             outcome[P_VALUE] = max(first.p_value, p_value)
             return
-        rows, found = max(_MIN_SAMPLE, _DECISIVE / max(first.strength, 1e-12)), None
-        if 2 * rows < len(self.dataset.examples):
-            found = regression.covariance_test(families, query, int(rows))
-        if found is None or found[P_VALUE] > _CONCLUSIVE:
-            found = regression.covariance_test(families, query)
+        rows = max(_MIN_SAMPLE, _DECISIVE / max(first.strength, 1e-12))
+        while 2 * rows < len(self.dataset.examples):
+            if (found := self._regress(query, int(rows)))[P_VALUE] <= _CONCLUSIVE:
+                break
+            rows *= max(_DECISIVE / -math.log(min(found[P_VALUE], 0.5)), 2)
+        else:
+            found = self._regress(query, None)
             outcome[ROWS] = found[ROWS]
-        moderated = families.moderators(x, y, given)  # which no sum of features can see
         outcome[P_VALUE] = found[P_VALUE] if moderated else max(first.p_value, found[P_VALUE])
         if by_features:
             learned = x in families.curves or y in families.curves

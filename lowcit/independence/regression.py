@@ -1,6 +1,7 @@
 """Tests that go back to the rows, and use those that are complete for the query."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,18 @@ from scipy.special import chdtrc, entr, gammaincc
 
 from lowcit.data import Dataset
 from lowcit.families import Families
-from lowcit.families.residuals import ROWS_AT_ONCE, regress, usable_rows
+from lowcit.families.residuals import (
+    ROWS_AT_ONCE,
+    Regression,
+    orthonormal,
+    standardised,
+    usable_rows,
+)
 
 _MAX_EXACT_PRODUCTS = 64
 """The pairs of features up to which the covariance of their products is estimated whole."""
+_BEYOND_DOUBT = 6
+"""A z-score."""
 _MAX_CELLS = 2_000_000
 _MAX_FALL, _MAX_OVERSHOOT = 0.15, 0.3
 """A curve that falls by less than this share of its rise counts as rising."""
@@ -44,7 +53,9 @@ def fisher_z(families: Families, query: list[int]) -> Finding:
     )
 
 
-def covariance_test(families: Families, query: list[int], first_rows: int | None = None) -> Finding:
+def covariance_test(
+    families: Families, query: Sequence[int], first_rows: int | None, moderators: Sequence[int]
+) -> Finding:
     """Whether the features of x and of y still covary once both are regressed on the given ones.
 
     It is the generalised covariance measure of Shah and Peters (2020) for blocks of features. The
@@ -52,16 +63,17 @@ def covariance_test(families: Families, query: list[int], first_rows: int | None
     own products, so it holds under unequal variances and survey weights.
     """
     dataset, (*given, x, y) = families.dataset, query
-    rows = usable_rows(families, query, first_rows)
+    rows = usable_rows(families, list(query), first_rows)
     mass, squares = dataset.design.mass[rows], dataset.design.squares[rows]
     cases = float(mass.sum() ** 2 / squares.sum()) if len(mass) else 0.0
     if cases < 4:
         return 1.0, 0.0, cases, False, 0
-    of_x, of_y = families.basis(x, rows), families.basis(y, rows)
-    ends, leverage, terms = regress(families, np.vstack([of_x, of_y]), given, rows)
-    a, b = _orthonormal(ends[: len(of_x)], mass), _orthonormal(ends[len(of_x) :], mass)
+    fit = Regression(families, given, rows, cases)
+    rows, mass, squares = fit.rows, fit.mass, dataset.design.squares[fit.rows]
+    a, b = _residual_ends(fit, (x, y), cases)
     if not len(a) or not len(b):
         return 1.0, 0.0, cases, True, 0
+    leverage = fit.leverage() * squares / mass
     cross, variances = (a * mass) @ b.T, squares / np.maximum(1 - leverage, 0.1)
     # Each form of dependence has more power alone than among the others, so they share the level.
     p_values = [_tail(a, b, cross, variances)]
@@ -73,16 +85,16 @@ def covariance_test(families: Families, query: list[int], first_rows: int | None
         p_values.append(_tail(lead_a, lead_b, cross[: len(lead_a), : len(lead_b)], variances))
     for node, other in ((x, lead_b), (y, lead_a)):
         if node in families.curves:
-            groups = families.curves[node].groups[rows]
+            groups = families.curves[node].groups[rows].astype(np.intp)
             p_values.append(
                 _between_groups(groups, other, mass, variances, dataset.design.counts[rows])
             )
-    for moderator in families.moderators(x, y, given):
+    for moderator in moderators:
         lead = families.basis(moderator, rows)[: families.moments.leads[moderator]]
         lead -= (lead @ mass / mass.sum())[:, None]
-        moderated = _orthonormal((lead[:, None] * lead_a).reshape(-1, len(mass)), mass)
+        moderated = orthonormal((lead[:, None] * lead_a).reshape(-1, len(mass)), mass)
         p_values.append(_tail(moderated, lead_b, (moderated * mass) @ lead_b.T, variances))
-    p_value, spare = min(1.0, len(p_values) * min(p_values)), max(cases - terms, 1)
+    p_value, spare = min(1.0, len(p_values) * min(p_values)), max(cases - fit.terms, 1)
     ordered = dataset.has_order(x) and dataset.has_order(y)
     sign = _sign(families, (x, y), (a, b), cross, rows, spare) if ordered else 0
     return p_value, _information(dataset, x, y, cross, spare), cases, False, sign
@@ -133,11 +145,34 @@ def weighted_pearson(families: Families, query: list[int]) -> float | None:
     return float(gammaincc(mean**2 / variance, max(mean + statistic, 0) * mean / variance))
 
 
-def _orthonormal(residuals: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """In order, and without the features that the regression or the earlier ones determine."""
-    gram = (residuals * mass) @ residuals.T
-    factor = np.linalg.cholesky(gram + 1e-12 * np.eye(len(gram)))
-    return np.linalg.inv(factor)[factor.diagonal() > 1e-4] @ residuals
+def _residual_ends(fit: Regression, nodes: tuple[int, int], cases: float) -> list[np.ndarray]:
+    """What the regression leaves of each end's features, made orthonormal.
+
+    Ends that follow one function of the given columns share what is missed of its curves. Those
+    are fitted too, unless the leads covary far more than that could make them.
+    """
+    families, mass = fit.families, fit.mass
+    blocks = [families.basis(node, fit.rows) for node in nodes]
+    ends, split = standardised(np.concatenate(blocks), mass), len(blocks[0])
+    left, places = fit.residuals(ends), np.arange(len(ends))
+    of_x, of_y = (
+        own[: 1 if node in families.measurements else None]
+        for node, own in zip(nodes, (places[:split], places[split:]), strict=True)
+    )
+    if fit.may_miss:
+        gram = (left * mass) @ left.T
+        noise = np.maximum(gram.diagonal(), 1e-12)
+        z = abs(gram) * np.sqrt(cases / noise / noise[:, None])
+        # A curve of the fit holds about the square of the share that the fit itself explains.
+        missed = (1 - noise) / np.sqrt(noise)
+        doubt = math.sqrt(cases) * missed[of_x].max() * missed[of_y].max()
+        if (
+            doubt > 1
+            and z[:split, split:].max() > 2
+            and z[of_x][:, of_y].max() < doubt + _BEYOND_DOUBT
+        ):
+            left = fit.along_fits(ends, left, np.append(of_x, of_y))
+    return [orthonormal(left[:split], mass), orthonormal(left[split:], mass)]
 
 
 def _tail(a: np.ndarray, b: np.ndarray, cross: np.ndarray, own: np.ndarray) -> float:
@@ -223,9 +258,9 @@ def _sign(
         if node not in dataset.measurements:
             sign *= 1 if dataset.levels[node, 1] else -1  # the indicator is of the rarer state
         elif len(slopes) > 1 and chdtrc(len(slopes) - 1, spare * (slopes[1:] ** 2).sum()) < 1e-3:
-            some = np.arange(min(own.shape[1], ROWS_AT_ONCE))
-            some = some if isinstance(rows, slice) else rows[some]
-            features, own = families.basis(node, some), own[:, : len(some)]
+            some = np.arange(0, own.shape[1], 1 + own.shape[1] // ROWS_AT_ONCE)
+            features = families.basis(node, some if isinstance(rows, slice) else rows[some])
+            own = own[:, some]
             curve = np.linalg.lstsq(own @ features.T, own @ own.T @ slopes)[0] @ features
             steps = np.diff(curve[features[0].argsort()][len(some) // 20 : -len(some) // 20])
             rise, fall = np.maximum(steps, 0).sum(), np.maximum(-steps, 0).sum()

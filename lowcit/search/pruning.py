@@ -24,9 +24,8 @@ class Pruner(Refiner):
         confirmed = self._confirm_at_once(proposals) if quick and proposals else set()
         for place, node in self._nodes():
             proposed = self._prior_parents(place) if proposals is None else proposals[node]
-            undecided = self._start(node, proposed)
-            if node not in confirmed:
-                self._confirm(node, undecided, proposals is not None)
+            undecided = [p for p in self._start(node, proposed) if (p, node) not in confirmed]
+            self._confirm(node, undecided, proposals is not None)
             if repair and self.setting.active[node] and self._repair(node, place):
                 self._drop_redundant(node)
                 self._confirm(node, self._optional(node), True)
@@ -49,8 +48,8 @@ class Pruner(Refiner):
             reason = Reason.INDEPENDENT if fields[INDEPENDENT] else Reason.TOO_WEAK
             self.decisions[pair(a, b)] = Decision(reason, given[b], Outcome(*fields))
 
-    def _confirm_at_once(self, proposals: list[list[int]]) -> set[int]:
-        """The nodes whose every parent is dependent on them given all the others."""
+    def _confirm_at_once(self, proposals: list[list[int]]) -> set[tuple[int, int]]:
+        """The arrows whose ends are dependent given all the other parents."""
         setting, queries = self.setting, []
         active = setting.active.tolist()
         for node, family in enumerate(proposals):
@@ -67,10 +66,10 @@ class Pruner(Refiner):
             outcomes = {query: Outcome(*row) for query, row in zip(large, screened, strict=True)}
         small = [query for query in queries if query not in outcomes]
         outcomes.update(zip(small, setting.tests.ask_all(small), strict=True))
-        confirmed = {query[-1] for query in queries}
+        confirmed = set()
         for (*others, parent, node), outcome in outcomes.items():
-            if outcome.independent or outcome.degenerate:
-                confirmed.discard(node)
+            if not (outcome.independent or outcome.degenerate):
+                confirmed.add((parent, node))
             lost = setting.low_order.separator[parent, node] != ADJACENT
             reason = Reason.RECOVERED if lost else Reason.DEPENDENT
             self.decisions[pair(parent, node)] = Decision(reason, tuple(others), outcome)

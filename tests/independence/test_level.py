@@ -10,6 +10,7 @@ from lowcit.data import read_dataset
 from lowcit.families import Families
 from lowcit.independence.choice import default_test
 from lowcit.independence.protocol import P_VALUE
+from lowcit.independence.regression import covariance_test
 from lowcit.support.warnings import silenced
 from lowcit.support.workers import Workers
 from tests.cases import with_gaps
@@ -105,3 +106,36 @@ def test_the_level_holds_under_mechanisms_that_no_cubic_follows(mechanism, rows)
     found = default_test(Families.of(dataset), ALPHA).run(queries, Workers())[:, P_VALUE]
     assert (found <= ALPHA).sum() <= 5  # of 28; the binomial 0.998 point
     assert found.min() > 1e-4
+
+
+@pytest.mark.parametrize("rows", [600, 4_000, 12_000])
+@pytest.mark.parametrize("function", ["sum of two", "sum of five", "product", "shifted sum"])
+def test_the_level_holds_where_one_function_nearly_fixes_both_ends(function, rows):
+    rng = np.random.default_rng(0)
+    z, group = rng.normal(size=(5, rows)), rng.integers(3, size=rows)
+    given, signal = {
+        "sum of two": (z[:2], z[0] + z[1]),
+        "sum of five": (z, z.sum(axis=0)),
+        "product": (z[:2], z[0] * z[1]),
+        "shifted sum": ([*z[:2], np.array(list("abc"))[group]], z[0] + z[1] + group - 1),
+    }[function]
+    given = {f"z{at}": cells for at, cells in enumerate(given)}
+    kinds = itertools.product(["normal", "binary", "ordinal", "nominal"], range(2))
+    ends = {f"{k}{at}": RECORDINGS[k](signal + rng.normal(size=rows) / 2) for k, at in kinds}
+    # These two share 6 standard errors' worth of their noise.
+    noise, share = rng.normal(size=(3, rows)), 6 / rows**0.5
+    linked = signal + (share**0.5 * noise[0] + (1 - share) ** 0.5 * noise[1:]) / 2
+    dataset = read_dataset(pd.DataFrame(given | ends | dict(zip("xy", linked, strict=True))))
+    pairs = [*itertools.combinations(ends, 2), "xy"]
+    queries = np.array([list(map(dataset.labels.index, (*given, *two))) for two in pairs])
+    *null, true = default_test(Families.of(dataset), ALPHA).run(queries, Workers())[:, P_VALUE]
+    assert sum(p_value <= ALPHA for p_value in null) <= 5  # of 28; the binomial 0.998 point
+    assert min(null) > 1e-4 > true
+
+
+def test_the_difference_of_two_nearly_equal_columns_is_allowed_for():
+    start, length, *noise = np.random.default_rng(0).normal(size=(4, 3_000))
+    columns = [start, start + length / 2_000, length + noise[0], length + noise[1]]
+    families = Families.of(read_dataset(np.column_stack(columns)))
+    assert covariance_test(families, [0, 1, 2, 3], None, ())[P_VALUE] > ALPHA
+    assert covariance_test(families, [0, 2, 3], None, ())[P_VALUE] < 1e-20
