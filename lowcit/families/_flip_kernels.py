@@ -14,7 +14,7 @@ import numpy as np
 
 from lowcit.data._layout import MAX_FEATURES, Moments, aligned_words
 from lowcit.families._feature_kernels import cost_of_pair
-from lowcit.families._moment_kernels import RIDGE, factor, layer_of
+from lowcit.families._moment_kernels import RIDGE, layer_of
 from lowcit.scores.calls import IMPOSSIBLE, MAX_FLIPS, NAT, UNSCORED
 from lowcit.support.jit import inlined_kernel, inner_kernel, lowest_bit
 from lowcit.support.structs import Struct
@@ -38,6 +38,8 @@ class FlipContext(Struct):
     rows: np.ndarray
     """[feature of the family, lane]: the factor."""
     sums: np.ndarray
+    bands: np.ndarray
+    """[without or with the node, distance, lane]: the products of two lanes of one column."""
     block: np.ndarray
 
     @classmethod
@@ -53,8 +55,9 @@ class FlipContext(Struct):
             arrow_cost,
             features=np.zeros(lanes, np.uint64),
             first_lane=np.empty(MAX_FLIPS + 2, np.uint64),
-            rows=aligned_words(min(lanes, MAX_FEATURES), lanes).view(float),
+            rows=aligned_words(min(lanes, MAX_FEATURES), lanes + (side + _STRIDE & -_STRIDE)).view(float),
             sums=aligned_words(_WEIGHTS + 1, lanes).view(float),
+            bands=aligned_words(2 * side, lanes).view(float).reshape(2, side, lanes),
             block=np.empty((side, side)),
         )
 
@@ -96,24 +99,38 @@ def _pivot(
 
 
 @inner_kernel
-def _log_determinant(
+def _add_bands(rows: np.ndarray, bands: np.ndarray, lanes: np.uint64) -> None:
+    """Add to [distance, lane] these rows' products of the lane and the one so far after it."""
+    for distance in range(np.uint64(len(bands))):
+        for row in range(np.uint64(len(rows))):
+            for lane in range(lanes):
+                bands[distance, lane] += rows[row, lane] * rows[row, lane + distance]
+
+
+@inlined_kernel
+def _determinant(
     covariance: np.ndarray,
     features: np.ndarray,
-    rows: np.ndarray,
+    bands: np.ndarray,
     block: np.ndarray,
     first: np.uint64,
     stop: np.uint64,
     is_parent: bool,
 ) -> float:
-    """Of a parent's precision among these rows' features, or another's covariance given them."""
-    for i in range(first, stop):
-        for j in range(first, i + np.uint64(1)):
-            total = 0.0
-            for row in range(np.uint64(len(rows))):
-                total += rows[row, i] * rows[row, j]
-            left = total if is_parent else covariance[features[i], features[j]] - total
-            block[i - first, j - first] = left
-    return factor(block, np.int64(stop - first), 0)
+    """Of a parent's precision among the factored features, or another's covariance given them."""
+    product = 1.0
+    for i in range(stop - first):
+        for j in range(i + np.uint64(1)):
+            entry, lane = bands[i - j, first + j], first + j
+            entry = entry if is_parent else covariance[features[first + i], features[lane]] - entry
+            for k in range(j):
+                entry -= block[k, i] * block[j, k]
+            if j < i:  # the factor of an LDL decomposition, with the unscaled entries above it
+                block[j, i], block[i, j] = entry, entry / block[j, j]
+            else:
+                block[i, i] = max(entry, 0.0) + RIDGE
+        product *= block[i, i]
+    return product
 
 
 def score_flips(
@@ -124,7 +141,7 @@ def score_flips(
     A flip that would make or break an interaction is given an infinite gain, and so gets scored.
     """
     moments, first_lane = context.moments, context.first_lane
-    rows, sums = context.rows, context.sums
+    rows, sums, bands, widest = context.rows, context.sums, context.bands, 0
     layer, lanes, needed = layer_of(moments, context.filter_of[node]), np.uint64(0), 0
     covariance, cases = moments.covariance[layer], moments.cases[layer]
     members = parents | 1 << size
@@ -134,6 +151,7 @@ def score_flips(
         for feature in range(moments.scored[column]):
             context.features[lanes] = moments.starts[column] + feature
             lanes += np.uint64(1)
+        widest = max(widest, moments.scored[column] * (slot < size))
         needed += moments.scored[column] * (members >> slot & 1)
     first_lane[size + 1], room = lanes, min(MAX_FEATURES, cases / 2) - needed
     if room < 0 and (parents or needed > MAX_FEATURES):
@@ -165,6 +183,13 @@ def score_flips(
                     logarithm, product = logarithm + math.log(product), 1.0
     score += math.floor(-cases / 2 * (logarithm + math.log(product)) * NAT + 0.5)
 
+    if widest > 1:
+        padded = np.uint64(len(features))
+        for stage in range(2):
+            for distance in range(widest):
+                for lane in range(padded):
+                    bands[stage, distance, lane] = bands[0, distance, lane] if stage else 0.0
+            _add_bands(rows[given:rank] if stage else rows[:given], bands[stage, :widest], padded)
     first_cost = math.log1p(cases) / 2
     for slot in range(np.uint64(size)):
         first, stop = first_lane[slot], first_lane[slot + np.uint64(1)]
@@ -181,13 +206,15 @@ def score_flips(
             if shared > _SMALL_SHARE * whole:
                 information = math.log(whole / (whole - shared)) / 2
         else:
-            information = 0.0
-            for sign in range(-1, 2, 2):
-                used = rows[: rank if sign < 0 else given]
-                information += sign * _log_determinant(
-                    covariance, features, used, context.block, first, stop, is_parent != 0
+            ratio = 1.0
+            for stage in range(2):
+                ratio = (
+                    _determinant(
+                        covariance, features, bands[stage], context.block, first, stop, is_parent != 0
+                    )
+                    / ratio
                 )
-            information = abs(information) / 2
+            information = abs(math.log(ratio)) / 2
         gain = cases * NAT * information - cost
         gains[slot] = -gain if is_parent else gain if stop - first <= room else -math.inf
         score -= cost * is_parent

@@ -14,7 +14,7 @@ _QUANTILE_STEPS, _MAX_KURTOSIS = 20, 4
 _MAX_GRADES, _MOSTLY = 100, 0.5
 _MIN_GROUP = 5
 """Fewer columns than this, cut off from the rest, may only seem so, and are treated like them."""
-_MAX_MEASURED_SHARE = 0.25
+_MAX_MEASURED_SHARE, _MAX_VOTING_SHARE = 0.25, 0.125
 """A table misjudges two categories that a measurement links, so among many it is not used."""
 
 
@@ -43,8 +43,10 @@ def choose_counted(dataset: Dataset, pilot: Pilot) -> list[int]:
     counted, categories = [], ~ordered & (dataset.states[nodes] > 2)
     for group in np.unique(groups[countable]):
         members = countable & (groups == group)
-        if categories[members].sum() >= ordered[members].sum() or pilot.prefers_tables(
-            nodes[members]
+        # The vote cannot see the harm of measured links, and ordinals have little to gain from a table.
+        apart = (binned[nearest] & near)[members].sum() <= _MAX_VOTING_SHARE * near[members].sum()
+        if categories[members].sum() >= ordered[members].sum() or (
+            apart and pilot.prefers_tables(nodes[members])
         ):
             counted += nodes[members].tolist()
     return counted

@@ -136,16 +136,16 @@ class Regression:
     def _subtract_fit(self, targets: np.ndarray) -> np.ndarray:
         weighted = targets * self.mass.astype(targets.dtype, copy=False)
         sums = np.add.reduceat(weighted, self._starts, axis=1)
-        means = sums / self._totals
+        means: np.ndarray = sums / self._totals
         if not len(self._basis):
             return targets - means.repeat(self._sizes, axis=1)
         weighted = weighted.astype(self._dtype, copy=False)
         across = sum(self._terms(span) @ weighted[:, span].T for span in self._spans)
         slopes = (self._basis @ (across - self._means @ sums.T)).T @ self._basis
-        means, slopes = (m.astype(self._dtype) for m in (means - slopes @ self._means, slopes))
+        means = np.asarray(means - slopes @ self._means, self._dtype)
         fits = means.repeat(self._sizes, axis=1)
         for span in self._spans:
-            fits[:, span] += slopes @ self._terms(span)
+            fits[:, span] += slopes.astype(self._dtype) @ self._terms(span)
         return targets - fits
 
     def _fit(self, dtype: Precision) -> None:

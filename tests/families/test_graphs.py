@@ -141,3 +141,18 @@ def test_a_shift_of_any_size_has_its_sign(shift):
     group, noise = np.arange(600) % 2, np.random.default_rng(0).normal(size=600)
     table = pd.DataFrame({"x": group, "y": shift * group + noise})
     assert lowcit.learn(table, lags=0).edges.sign.tolist() == [1]
+
+
+def test_ratings_that_measurements_link_get_features(rng):
+    """Each of a chain of skewed ratings follows the product of two before, which suits a table."""
+    columns = list(rng.integers(4, size=(2, 5_000)))
+    for _ in range(10):
+        pull = (columns[-1] - 1.5) * (columns[-2] - 1) + rng.normal(size=5_000)
+        columns.append(np.digitize(pull, [-1, 0, 1]))
+    ratings = pd.DataFrame({at: pd.Categorical(c, ordered=True) for at, c in enumerate(columns)})
+
+    def counted(measured):
+        amounts = {f"m{at}": columns[at] + rng.normal(size=5_000) for at in range(measured)}
+        return Families.of(read_dataset(ratings.assign(**amounts))).counted.sum()
+
+    assert (counted(1), counted(5)) == (12, 0)
