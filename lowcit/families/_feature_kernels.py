@@ -30,12 +30,16 @@ def _cost_of_effects(count: int, cases: float) -> float:
 
 @inlined_kernel
 def cost_of_pair(
-    moments: Moments, a: int, b: int, cases: float, first: float, penalty: float, arrow: int
+    moments: Moments, a: int, b: int, cases: float, known: np.ndarray, penalty: float, arrow: int
 ) -> int:
-    """Of two columns' covariances, in fixed point. `first` is that of one, in nats."""
+    """Of two columns' covariances, in fixed point. `known` keeps the nats for each number of them, or 0."""
     i, j = np.uint64(a), np.uint64(b)
     degrees = count_degrees(moments, i, j, moments.scored[i], moments.scored[j])
-    cost = first + _cost_of_effects(degrees - 1, cases) if degrees > 1 else first
+    cost = known[np.uint64(degrees)] if degrees < len(known) else 0.0
+    if cost == 0:
+        cost = math.log1p(cases) / 2 + (_cost_of_effects(degrees - 1, cases) if degrees > 1 else 0)
+        if degrees < len(known):
+            known[np.uint64(degrees)] = cost
     if len(moments.observed):
         # Filled cells add no evidence, but the likelihood counts them as if they did.
         return int((cost * penalty * NAT + arrow) / moments.observed[i, j]) - arrow
@@ -69,11 +73,13 @@ def score_features(
 ) -> float:
     """The log-likelihood of the members' features given the first few, less its cost."""
     features, cases, size, start, cost = scratch.lists[4], moments.cases[layer], 0, 0, 0.0
-    first, most, pairs = math.log1p(cases) / 2, min(MAX_FEATURES, cases / 2), 0
+    known, most, pairs = scratch.matrix[0, :64], min(MAX_FEATURES, cases / 2), 0
+    for at in range(len(known)):
+        known[at] = 0.0
     for at in range(len(members)):
         member = members[at]
         for other in members[: at * (at >= given)]:
-            pairs += cost_of_pair(moments, member, other, cases, first, penalty, arrow)
+            pairs += cost_of_pair(moments, member, other, cases, known, penalty, arrow)
         size = _list_features(moments, member, features, size)
         if size > (most if at else MAX_FEATURES):
             return -math.inf

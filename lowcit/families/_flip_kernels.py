@@ -41,6 +41,8 @@ class FlipContext(Struct):
     bands: np.ndarray
     """[without or with the node, distance, lane]: the products of two lanes of one column."""
     block: np.ndarray
+    costs: np.ndarray
+    """[layer, degrees of freedom], as they are found."""
 
     @classmethod
     def of(
@@ -55,10 +57,13 @@ class FlipContext(Struct):
             arrow_cost,
             features=np.zeros(lanes, np.uint64),
             first_lane=np.empty(MAX_FLIPS + 2, np.uint64),
-            rows=aligned_words(min(lanes, MAX_FEATURES), lanes + (side + _STRIDE & -_STRIDE)).view(float),
+            rows=aligned_words(min(lanes, MAX_FEATURES), lanes + (side + _STRIDE & -_STRIDE)).view(
+                float
+            ),
             sums=aligned_words(_WEIGHTS + 1, lanes).view(float),
             bands=aligned_words(2 * side, lanes).view(float).reshape(2, side, lanes),
             block=np.empty((side, side)),
+            costs=np.zeros((len(moments.cases), side * side)),
         )
 
 
@@ -190,12 +195,12 @@ def score_flips(
                 for lane in range(padded):
                     bands[stage, distance, lane] = bands[0, distance, lane] if stage else 0.0
             _add_bands(rows[given:rank] if stage else rows[:given], bands[stage, :widest], padded)
-    first_cost = math.log1p(cases) / 2
+    costs = context.costs[layer]
     for slot in range(np.uint64(size)):
         first, stop = first_lane[slot], first_lane[slot + np.uint64(1)]
         is_parent = parents >> np.int64(slot) & 1
         cost = context.arrow_cost + cost_of_pair(
-            moments, node, others[slot], cases, first_cost, context.penalty, context.arrow_cost
+            moments, node, others[slot], cases, costs, context.penalty, context.arrow_cost
         )
         if stop - first == 1:
             before, after = sums[_BEFORE, first], sums[_SQUARES, first]
@@ -210,7 +215,13 @@ def score_flips(
             for stage in range(2):
                 ratio = (
                     _determinant(
-                        covariance, features, bands[stage], context.block, first, stop, is_parent != 0
+                        covariance,
+                        features,
+                        bands[stage],
+                        context.block,
+                        first,
+                        stop,
+                        is_parent != 0,
                     )
                     / ratio
                 )
