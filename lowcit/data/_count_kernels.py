@@ -11,61 +11,66 @@ import math
 import numba
 import numpy as np
 
-from lowcit.data._layout import MAX_PLANED_STATES, MISSING, Counts, Scratch
-from lowcit.data._vectors import (
-    count_all_three,
-    count_both,
-    count_tile,
-    count_two_by_two,
-    intersect,
-)
-from lowcit.support.jit import inner_kernel, lean_kernel
+from lowcit.data._layout import MAX_MASKS, MISSING, Counts, Scratch
+from lowcit.data._vectors import TILE, count_half_tile, count_tile, equal_bits, intersect
+from lowcit.support.jit import inlined_kernel, inner_kernel, lean_kernel
 
-# Past about this many cells, one pass over the rows beats an AND and a popcount for each.
-_MAX_CELLS_BY_PLANES = 1_500
+_WORDS_PER_ROW, _WORDS_PER_CELL, _MOST_EMPTY = 12, 40, 4
+"""In the time that a word of a bit set takes: counting a row, and a cell besides its words.
+
+Planes are tried for a table so many times too large, since most of its cells may be empty.
+"""
+SMALL_CODES, TURNS = 256, 4
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 STATE_BITS = 16
 STATE_MASK = 2**STATE_BITS - 1
 
 
 @lean_kernel
 def count_codes(numbers: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> bool:
-    """Copy and count a column of small whole numbers, NaN as -1; False if it holds any other."""
+    """Copy and count a column of small whole numbers, NaN as -1; False if it holds any other.
+
+    The rows of `counts` take turns, so that no addition waits for the last. Row 0 gets the sums.
+    """
     for row in range(len(numbers)):
         number = numbers[row]
         if number != number:
             codes[row] = -1
-        elif 0 <= number < len(counts) and number == int(number):
-            codes[row] = int(number)
-            counts[np.uint64(number)] += 1
+        elif 0 <= number < SMALL_CODES and number == np.int64(number):
+            codes[row] = np.int64(number)
+            counts[row & TURNS - 1, np.uint64(number)] += 1
         else:
             return False
+    for code in range(SMALL_CODES):
+        counts[0, code] += counts[1, code] + counts[2, code] + counts[3, code]
     return True
 
 
 @lean_kernel
-def pack_planes(
-    codes: np.ndarray,
-    states: np.ndarray,
-    first_plane: np.ndarray,
-    rows: np.ndarray,
-    start: int,
-    gathered: np.ndarray,
-    planes: np.ndarray,
-) -> None:
-    """Write these rows into the planes from word `start` on. `gathered` is working memory."""
-    for at in range(len(rows), len(gathered)):
-        gathered[at] = MISSING
-    for column in range(len(states)):
-        if first_plane[column] < 0:
-            continue
-        cells = codes[column]
+def recode_column(codes: np.ndarray, new: np.ndarray, out: np.ndarray, digest: np.ndarray) -> None:
+    """Give each row the `new` code at one past its own, and mix that into the row's digest."""
+    for row in range(len(codes)):
+        out[row] = code = new[np.uint64(codes[row] + 1)]
+        digest[row] = digest[row] * MULTIPLIER + code
+
+
+@lean_kernel
+def take_codes(codes: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """As `codes.take(rows, axis=1)`, in a third of its time."""
+    for column in range(len(codes)):
         for at in range(len(rows)):
-            gathered[at] = cells[np.uint64(rows[at])]
+            out[column, at] = codes[column, np.uint64(rows[at])]
+
+
+@lean_kernel
+def pack_planes(
+    codes: np.ndarray, states: np.ndarray, first_plane: np.ndarray, start: int, planes: np.ndarray
+) -> None:
+    """Write some columns into their planes, from word `start` on. The rows fill whole words."""
+    for column in range(len(codes)):
         for state in range(states[column]):
-            for word in range(len(gathered) // 64):
-                bits, block = np.uint64(0), gathered[64 * word :]
-                for bit in range(64):
-                    bits |= np.uint64(block[bit] == state) << np.uint64(bit)
+            for word in range(codes.shape[1] // 64):
+                bits = equal_bits(codes[column], 64 * word, state)
                 planes[first_plane[column] + state, start + word] = bits
 
 
@@ -74,106 +79,84 @@ def n_log_n(table: np.ndarray, n: int) -> float:
     return table[np.uint64(n)] if n < len(table) else n * math.log(n)
 
 
+@inlined_kernel
+def plane_of(counts: Counts, variable: int, state: int) -> int:
+    """The address of the set of the rows that are in this state."""
+    plane = counts.first_plane[np.uint64(variable)] + state
+    return numba.int64(counts.planes.ctypes.data) + 8 * len(counts.doublings) * plane
+
+
 @inner_kernel
 def tabulate(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     """Count the rows complete for `variables` by the cheapest means; return the cells found."""
-    cells, planed = 1.0, len(variables) <= MAX_PLANED_STATES
-    for variable in variables:
-        cells *= counts.states[variable]
-        planed &= counts.first_plane[variable] >= 0
-    if planed and cells * counts.planes.shape[1] * 64 <= _MAX_CELLS_BY_PLANES * len(counts.weights):
-        return _by_planes(counts, scratch, variables)
-    found = _by_rows(counts, scratch, variables)
+    cells, planed = 1.0, True
+    for at in range(len(variables)):
+        cells *= counts.states[variables[at]]
+        planed &= counts.first_plane[variables[at]] >= 0
+    most = (
+        _WORDS_PER_ROW * (len(counts.weights) + cells) / (len(counts.doublings) + _WORDS_PER_CELL)
+    )
+    found = -1
+    if planed and cells <= _MOST_EMPTY * most:
+        found = _by_planes(counts, scratch, variables, cells, most)
+    if found < 0:
+        found = _by_rows(counts, scratch, variables)
     return found if found >= 0 else _by_sorting(counts, scratch, variables)
 
 
 @inner_kernel
-def _by_planes(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
-    """Walk the tree of joint states depth first, skipping whatever has no rows left."""
-    state, unseen, table = scratch.lists[0], scratch.lists[1], scratch.lists[3]
-    planes, masks, doublings = counts.planes, scratch.masks, counts.doublings
-    # The last two variables are counted together. A lone one gets a partner with a single state.
-    depth, a, b = max(len(variables) - 2, 0), variables[max(len(variables) - 2, 0)], variables[-1]
-    first_a, first_b = np.uint64(counts.first_plane[a]), np.uint64(counts.first_plane[b])
-    height, width = np.uint64(counts.states[a]), np.uint64(counts.states[b])
-    everyone, one = np.uint64(len(planes) - 1), np.uint64(1)
-    if len(variables) == 1:
-        first_a, height = everyone, one
-    complete = not (counts.incomplete[a] or counts.incomplete[b]) and min(height, width) > 1
-    # Two states of each are counted at a time, and then an odd last one.
-    two, even_height, even_width = one + one, height & ~one, width & ~one
-    found, level = np.uint64(0), 0
-    state[0], unseen[0] = -1, counts.total
-    while level >= 0:
-        above = masks[np.uint64(level - 1)] if level else planes[everyone]
-        if level < depth:
-            variable = variables[level]
-            state[level] += 1
-            if state[level] == counts.states[variable] or unseen[level] == 0:
-                level -= 1
-                continue
-            plane = planes[np.uint64(counts.first_plane[variable] + state[level])]
-            count = intersect(doublings, above, plane, masks[np.uint64(level)])
-            if count > 0:
-                unseen[level] -= count
-                level += 1
-                state[level], unseen[level] = -1, count
-            continue
-        if complete:
-            # The commonest states' row and column start as margins, and keep what is left of them.
-            corner = count_two_by_two(
-                doublings, above, planes[first_a + one], planes[first_b + one]
-            )
-            table[0], table[width], table[one] = unseen[level], corner[0], corner[1]
-            table[width + one] = corner[2]
-            for i in range(np.uint64(0), even_height, two):
-                upper = planes[first_a + i if i else everyone]
-                for j in range(np.uint64(0) if i else two, even_width, two):
-                    left, at = planes[first_b + j if j else everyone], i * width + j
-                    tile = (0, 0, 0, 0)
-                    if i * j == 0 or (
-                        table[at - j] + table[at - j + width] > 0 and table[j] + table[j + one] > 0
-                    ):
-                        lower, right = planes[first_a + i + one], planes[first_b + j + one]
-                        tile = count_tile(doublings, above, upper, lower, left, right)
-                    table[at], table[at + one], table[at + width], table[at + width + one] = tile
-            if even_height < height:
-                table[even_height * width] = count_both(
-                    doublings, above, planes[first_a + even_height]
-                )
-            if even_width < width:
-                table[even_width] = count_both(doublings, above, planes[first_b + even_width])
-            for j in range(one, width):
-                table[0] -= table[j]
-            for i in range(one, height):
-                table[0] -= table[i * width]
-                for j in range(one, width):
-                    count = table[i * width + j]
-                    if i == even_height or j == even_width:
-                        count = 0
-                        if table[i * width] > 0 and table[j] > 0:
-                            count = count_all_three(
-                                doublings, above, planes[first_a + i], planes[first_b + j]
-                            )
-                    table[i * width + j] = count
-                    table[i * width] -= count
-                    table[j] -= count
-                    table[0] += count
-        stratum = 0
-        for step in range(depth):
-            stratum = stratum * counts.states[variables[step]] + state[step]
-        for i in range(height):
-            key = (stratum << STATE_BITS | np.int64(i)) << STATE_BITS
-            for j in range(width):
-                count = table[i * width + j]
-                if not complete:
-                    count = count_all_three(
-                        doublings, above, planes[first_a + i], planes[first_b + j]
-                    )
-                scratch.keys[found], scratch.counts[found] = key | np.int64(j), count
-                found += np.uint64(count > 0)
-        level -= 1
-    return numba.int64(found)
+def _by_planes(
+    counts: Counts, scratch: Scratch, variables: np.ndarray, cells: float, most: float
+) -> int:
+    """Find the rows in each cell of two halves of the variables, and count each pair of cells.
+
+    Returns -1 if there are more than `most` such pairs.
+    """
+    sets, keys, tiles = scratch.sets[0], scratch.sets[1], scratch.sets[2]
+    size, doublings, masks = len(variables), counts.doublings, scratch.masks.ctypes.data
+    half, width = size - 1, counts.states[variables[size - 1]]
+    while half > 1 and width * width * counts.states[variables[half - 1]] < cells:
+        half, width = half - 1, width * counts.states[variables[half - 1]]
+    # The cells so far are those from `start` to `stop`. A lone variable's other half is all rows.
+    sets[0], keys[0] = counts.planes[-1].ctypes.data, 0
+    top, bottom, start, stop, scale = 0, 1, 0, 1, 1
+    for level in range(size):
+        variable, first = variables[level], level in (0, half)
+        states, free = counts.states[variable], stop
+        radix = states if level < size - 2 else 1 << STATE_BITS
+        if level == half:
+            top, bottom, scale = start, stop, 1
+        if free + states * (1 if first else stop - start) + TILE > MAX_MASKS:
+            return -1
+        for cell in range(stop - 1 if first else start, stop):
+            for state in range(states):
+                at, plane = np.uint64(free), plane_of(counts, variable, state)
+                if first:
+                    sets[at], keys[at], free = plane, state, free + 1
+                else:
+                    sets[at] = numba.int64(masks) + 8 * len(doublings) * free
+                    keys[at] = keys[np.uint64(cell)] * radix + state
+                    free += intersect(doublings, sets[np.uint64(cell)], plane, sets[at])
+        start, stop, scale = stop, free, scale * radix
+    if (bottom - top) * (stop - start) > most:
+        return -1
+    for spare in range(stop, stop + TILE):  # a tile may reach beyond the last set
+        sets[spare] = sets[0]
+    filled = np.uint64(0)
+    for i in range(top, bottom, TILE):
+        for j in range(start, stop, TILE):
+            if stop - j > TILE // 2:
+                count_tile(doublings, sets, i, j, tiles, TILE * (j - start))
+            else:
+                count_half_tile(doublings, sets, i, j, tiles, TILE * (j - start))
+        for row in range(min(TILE, bottom - i)):
+            key = keys[np.uint64(i + row)] * scale
+            for j in range(stop - start):
+                count = tiles[np.uint64(TILE * j + row)]
+                scratch.keys[filled] = key + keys[np.uint64(start + j)]
+                scratch.counts[filled] = count
+                filled += np.uint64(count > 0)
+    return numba.int64(filled)
 
 
 @inner_kernel

@@ -1,5 +1,7 @@
 """The arrays that kernels read, and the scratch space that they write."""
 
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +10,7 @@ from lowcit.support.structs import Struct
 
 MISSING = np.iinfo(np.uint16).max
 MAX_PLANED_STATES = 16
+MAX_MASKS = 192
 MAX_LEVELS = 20
 MAX_FEATURES = 256
 """The features that one family or one test may have."""
@@ -42,6 +45,14 @@ class Counts(Struct):
     doublings: np.ndarray
     """A bit of word w stands for 2 ** doublings[w] units."""
     n_log_n: np.ndarray
+
+    @property
+    def scratch(self) -> "Scratch":
+        """The calling thread's, which tests and scores share."""
+        local = vars(self).setdefault("_local", threading.local())
+        if not hasattr(local, "scratch"):
+            local.scratch = Scratch.of(self)
+        return local.scratch
 
 
 @dataclass(frozen=True)
@@ -78,6 +89,7 @@ class Scratch(Struct):
     dense: np.ndarray
     row_lists: np.ndarray
     masks: np.ndarray
+    sets: np.ndarray
     trends: np.ndarray
     lists: np.ndarray
     margins: np.ndarray
@@ -91,7 +103,8 @@ class Scratch(Struct):
             counts=np.empty(rows + 1, np.int64),
             dense=np.zeros(max(4 * rows, 64) + 1, np.int64),
             row_lists=np.empty((2, rows), np.int32),
-            masks=aligned_words(MAX_PLANED_STATES, counts.planes.shape[1]),
+            masks=aligned_words(MAX_MASKS, counts.planes.shape[1], np.empty),
+            sets=np.empty((3, 4 * MAX_MASKS), np.int64),
             trends=np.zeros((2, MAX_LEVELS)),
             lists=np.empty((7, len(counts.states) + MAX_FEATURES + 1), np.int64),
             margins=np.zeros((4, int(counts.states.max()) + 2), np.int64),
@@ -99,8 +112,8 @@ class Scratch(Struct):
         )
 
 
-def aligned_words(rows: int, words: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector of them spans two."""
-    room = np.zeros(rows * words + 8, np.uint64)
+def aligned_words(rows: int, words: int, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
+    """Words that start on a cache line, so that no vector of them spans two."""
+    room = make(rows * words + 8, np.uint64)
     start = -room.ctypes.data % 64 // 8
     return room[start : start + rows * words].reshape(rows, words)

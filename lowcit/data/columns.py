@@ -15,11 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowcit.data._count_kernels import count_codes
+from lowcit.data._count_kernels import SMALL_CODES, TURNS, count_codes
 from lowcit.data.frames import label_key
 
 FEW_VALUES = 20
-_SMALL_CODES = 256
 NEARLY_ALL = 0.9
 _MAX_CELLS_COPIED = 10**7
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
@@ -115,10 +114,10 @@ def read_column(label: Hashable, cells: pd.Series | np.ndarray) -> Column:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iubf":
         numbers = np.asarray(cells)
         wide = float if numbers.dtype.kind == "f" else np.int64
-        codes, counts = np.empty(len(numbers), np.int32), np.zeros(_SMALL_CODES, np.int64)
+        codes, counts = np.empty(len(numbers), np.int32), np.zeros((TURNS, SMALL_CODES), np.int64)
         safe = numbers.dtype != np.uint64
         if safe and count_codes(_read_only(numbers, wide), codes, counts):
-            seen = counts.nonzero()[0]
+            seen = (counts := counts[0]).nonzero()[0]
             if len(seen) and seen[-1] >= len(seen):
                 ranks = np.append((counts > 0).cumsum() - 1, -1).astype(np.int32)
                 codes = ranks.take(codes, mode="wrap")

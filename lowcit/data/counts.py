@@ -4,9 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from lowcit.data._count_kernels import pack_planes
+from lowcit.data._count_kernels import pack_planes, take_codes
 from lowcit.data._layout import MAX_LEVELS, MAX_PLANED_STATES, MISSING, Counts, aligned_words
 from lowcit.data._vectors import LANES
+
+_CELLS_AT_ONCE = 2**18
 
 
 def prepare_counts(
@@ -34,9 +36,15 @@ def prepare_counts(
     planes[-1], doublings = 2**64 - 1, np.zeros(planes.shape[1], np.int64)
     doublings[: sum(words)] = np.arange(digits).repeat(words)
     for run, length in zip(runs, words, strict=True):
-        pack_planes(
-            codes, states, first_plane, run, start, np.empty(64 * length, np.uint16), planes
-        )
+        step = max(_CELLS_AT_ONCE // (64 * length + 1), 1)
+        block = np.full((min(step, len(codes)), 64 * length), MISSING, np.uint16)
+        for first in range(0, len(codes), step):
+            own = slice(first, first + step)
+            if len(run) == len(weights):
+                block[: len(codes[own]), : len(run)] = codes[own]
+            else:
+                take_codes(codes[own], run, block)
+            pack_planes(block[: len(codes[own])], sizes[own], first_plane[own], start, planes)
         start += length
     return Counts(
         states=states,
@@ -52,6 +60,13 @@ def prepare_counts(
         doublings=doublings,
         n_log_n=_n_log_n(),
     )
+
+
+def take_rows(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """[column, one of `rows`] of uint16 codes."""
+    taken = np.empty((len(codes), len(rows)), np.uint16)
+    take_codes(codes, np.ascontiguousarray(rows, np.int64), taken)
+    return taken
 
 
 def seconds_per_count(counts: Counts) -> float:

@@ -11,7 +11,7 @@ from lowcit.data._layout import MAX_LEVELS, MISSING, Counts
 from lowcit.data.bins import Sketch
 from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column
-from lowcit.data.counts import prepare_counts
+from lowcit.data.counts import prepare_counts, take_rows
 from lowcit.data.design import Design, draw_cases
 from lowcit.data.measurements import MAX_INDICATORS, Measurement, indicators
 from lowcit.data.timeline import Timeline
@@ -153,7 +153,7 @@ class Dataset:
             self,
             examples=self.examples[rows],
             design=self.design.on(rows),
-            codes=self.codes.take(rows, axis=1),
+            codes=take_rows(self.codes, rows),
             measurements={node: cells.on(rows) for node, cells in self.measurements.items()},
         )
 

@@ -113,13 +113,16 @@ def count_indicators(codes: np.ndarray, mass: np.ndarray) -> int:
 def whitened(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Centred features, scaled by the roots of the rows' shares and made orthonormal in order.
 
-    A missing cell is put at the mean, and a feature that the earlier ones span becomes zero.
+    `block` is [feature, row], or a stack of such. A missing cell is put at the mean, and a feature
+    that the earlier ones span becomes zero.
     """
-    roots, present = np.sqrt(shares), np.isfinite(block[0])
-    block = np.where(present, block, 0)
-    block -= (block @ shares / (present @ shares or 1))[:, None]
-    block *= roots * present
-    gram = block @ block.T
-    scale = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-    factor = np.linalg.cholesky(gram / scale / scale[:, None] + 1e-10 * np.eye(len(gram)))
-    return np.linalg.inv(factor) / scale * (factor.diagonal() > 1e-4)[:, None] @ block
+    present = np.isfinite(block[..., :1, :])
+    if not (complete := present.all()):
+        block = np.where(present, block, 0)
+    total = shares.sum() if complete else np.maximum(present @ shares, 1e-300)
+    block = block - (block @ shares / total)[..., None]
+    block *= np.sqrt(shares) if complete else np.sqrt(shares) * present
+    gram = block @ block.mT
+    scale = np.sqrt(np.maximum(gram.diagonal(0, -2, -1), 1e-300))[..., None, :]
+    factor = np.linalg.cholesky(gram / scale / scale.mT + 1e-10 * np.eye(gram.shape[-1]))
+    return np.linalg.inv(factor) / scale * (factor.diagonal(0, -2, -1) > 1e-4)[..., None] @ block

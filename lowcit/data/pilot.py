@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csc_array
 
-from lowcit.data._layout import MISSING
 from lowcit.data.measurements import Measurement, indicators, whitened
 
 _MAX_ROWS, _MAX_WORK = 5_000, 5e10
+_CELLS_AT_ONCE = 2**15
 _NEIGHBOURS = 6
 _MAX_VOTERS, _LANDSLIDE = 200, 9
 _TABLE_ADVANTAGE = 3
@@ -41,13 +40,13 @@ class Pilot:
         starts = np.append(0, widths.cumsum())
         self.spans = {node: np.arange(starts[node], starts[node + 1]) for node in self.nodes}
         self.features = np.empty((starts[-1], len(self.shares)), np.float32)
-        for node in self.nodes:
-            if cells := self.measurements.get(node):
-                block = cells.features(slice(None))
-                block[0] = cells.normal_scores()
-            else:
-                block = indicators(self.codes[node], int(widths[node]))
-            self.features[starts[node] : starts[node + 1]] = whitened(block, self.shares)
+        for width in set(widths.tolist()) - {0}:
+            alike, step = np.flatnonzero(widths == width), 1 + _CELLS_AT_ONCE // (width * rows.stop)
+            for nodes in (alike[at : at + step] for at in range(0, len(alike), step)):
+                blocks = np.array([self._basis(node, width) for node in nodes.tolist()])
+                self.features[starts[nodes, None] + np.arange(width)] = whitened(
+                    blocks, self.shares
+                )
         self.gram = self.features @ self.features.T
 
     @cached_property
@@ -90,11 +89,15 @@ class Pilot:
 
     def cells(self, nodes: Sequence[int]) -> tuple[np.ndarray, int]:
         """Each row's joint state of these columns, numbered from 0, and how many there are."""
-        joint = self.codes[nodes[0]].astype(np.int64)
-        for node in nodes[1:]:
-            joint = joint * (MISSING + 1) + self.codes[node]
-        cells, seen = pd.factorize(joint)
-        return cells, len(seen) - int((seen == MISSING).any() and len(nodes) == 1)
+        # Adding 1 wraps a missing cell round to 0.
+        joint, size = np.zeros(1, np.intp), 1
+        for node in nodes:
+            states = int((codes := self.codes[node] + np.uint16(1)).max()) + 1
+            joint, size = joint * states + codes, size * states
+        if size > _CELLS_AT_ONCE:
+            joint = np.unique(joint, return_inverse=True)[1]
+        seen = np.bincount(joint) > 0
+        return (seen.cumsum() - 1).take(joint), int(seen[len(nodes) == 1 :].sum())
 
     def group_sums(self, groups: np.ndarray) -> np.ndarray:
         """[group, leading feature]: its mean in the group, times the group's share of the rows."""
@@ -106,6 +109,13 @@ class Pilot:
         shares = np.maximum(np.bincount(groups, self.shares), 1e-300)
         return (1 / shares) @ self.group_sums(groups).astype(float) ** 2
 
+    def _basis(self, node: int, width: int) -> np.ndarray:
+        if (cells := self.measurements.get(node)) is None:
+            return indicators(self.codes[node], width)
+        block = cells.features(slice(None))
+        block[0] = cells.normal_scores()
+        return block
+
     def _vote(self, node: int) -> float:
         """How much better a table of its two nearest neighbours predicts a column than a sum does.
 
@@ -116,19 +126,23 @@ class Pilot:
             return 0.0
 
         def fit(explained: np.ndarray, degrees: int) -> float:
-            unexplained = (1 - explained.mean()) / max(1 - degrees / self.cases, 0.1)
+            unexplained = (1 - float(explained.sum()) / len(lead)) / max(
+                1 - degrees / self.cases, 0.1
+            )
             return -len(lead) * (self.all_cases * math.log(max(unexplained, 0.02)) + 2 * degrees)
 
         def fit_sum(terms: np.ndarray) -> float:
-            across = self.gram[np.ix_(terms, lead)]
-            return fit(explained_shares(self.gram[np.ix_(terms, terms)], across), len(terms))
+            products = self.gram.take(terms, 0)
+            among, across = products.take(terms, 1), products.take(lead, 1)
+            return fit(explained_shares(among, across), len(terms))
 
         cells, filled = self.cells(near)
         roots = np.sqrt(self.shares)
         sums = np.array([np.bincount(cells, roots * feature) for feature in self.features[lead]])
         by_table = sums**2 @ (1 / np.bincount(cells, self.shares)) * (2 * filled < self.cases)
+        sums_of = (self.lead, self.spans.get) if self.measurements.keys() & near else (self.lead,)
         gain = fit(by_table, filled - 1) - max(
-            fit_sum(np.concatenate(list(map(terms, near)))) for terms in (self.lead, self.spans.get)
+            fit_sum(np.concatenate(list(map(terms, near)))) for terms in sums_of
         )
         if self.measurements.keys().isdisjoint([node, *near]):
             gain = max(gain, 0)  # categories alone lose little by being counted

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data import diagnostics
+from lowcit.data._count_kernels import MULTIPLIER, recode_column
 from lowcit.data._layout import MAX_LEVELS, MISSING
 from lowcit.data.bins import Sketch
 from lowcit.data.cells import CellReader, Notation, check_literal, without_header
 from lowcit.data.codes import put_in_bins, settle_kinds
 from lowcit.data.columns import Column, read_column
+from lowcit.data.counts import take_rows
 from lowcit.data.dataset import Dataset, Source, blank_dataset
 from lowcit.data.dependence import Dependence, with_dependence
 from lowcit.data.design import Design, read_design
@@ -21,8 +23,6 @@ from lowcit.data.kinds import Reading, check_kinds, classify
 from lowcit.data.measurements import Measurement, count_bins
 from lowcit.data.repeats import undo_repeats
 from lowcit.support.warnings import listed, warn
-
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def read_dataset(
@@ -140,11 +140,10 @@ class _Reader:
             self.measurements[node] = Measurement.of(column, mass, self.plain == "auto")
         if node in self.measurements and len(mass) > (self.bins if kind == "continuous" else 0):
             put_in_bins(self.blank, self.codes, node, self.measurements[node], self.bins)
-            fine = column.codes
+            self.digest *= MULTIPLIER
+            np.add(self.digest, column.codes, out=self.digest, casting="unsafe", dtype=np.uint64)
         else:
-            fine = self._code(node, column, mass)
-        self.digest *= _MULTIPLIER
-        np.add(self.digest, fine, out=self.digest, casting="unsafe", dtype=np.uint64)
+            self._code(node, column, mass)
 
     def finish(self, frame: pd.DataFrame, notation: Notation, dependence: Dependence) -> Dataset:
         """`frame` is the table with its cells rewritten as `notation` says."""
@@ -165,7 +164,7 @@ class _Reader:
         ):
             diagnostics.warn_of_frequencies(kept)
         self.codes = np.vstack([self.codes, *filters]) if filters else self.codes
-        self.codes = self.codes.take(examples, axis=1)
+        self.codes = take_rows(self.codes, examples)
         for node, measurement in self.measurements.items():
             self.measurements[node] = measurement.on(examples)
         dataset = replace(
@@ -194,18 +193,18 @@ class _Reader:
         counts = np.bincount(column.codes + 1, self.source.design.counts)[1:]
         return replace(column, counts=counts.astype(np.int64))
 
-    def _code(self, node: int, column: Column, mass: np.ndarray) -> np.ndarray:
+    def _code(self, node: int, column: Column, mass: np.ndarray) -> None:
         """Put the commonest state first, so that nothing depends on what states are called."""
         by_frequency = (-mass).argsort(kind="stable")
-        recode = np.full(len(mass) + 1, MISSING, np.uint16)
-        recode[by_frequency] = np.arange(len(mass))
+        recode = np.empty(len(mass) + 1, np.uint16)
+        recode[0], recode[1:] = MISSING, by_frequency.argsort()
         self.states[node] = len(mass)
         if len(mass) == 2 or (self.kinds[node] != "nominal" and len(mass) <= MAX_LEVELS):
             numbered = column.states.dtype == object and not column.categorical
             numbers = column.numbers if numbered else None
             places = by_frequency if numbers is None else numbers.argsort().argsort()[by_frequency]
             self.levels[node, : len(mass)] = places
-        return recode.take(column.codes, mode="wrap", out=self.codes[node])
+        recode_column(column.codes, recode, self.codes[node], self.digest)
 
     def _filters(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """One filter for each distinct set of rows in which some column was set."""
@@ -222,9 +221,9 @@ class _Reader:
         """An example of each distinct row, their design, and the distinct row of each row."""
         digest = self.digest
         for set_rows in filters:
-            digest = digest * _MULTIPLIER + set_rows
-        digest = (digest + np.uint64(1)) * _MULTIPLIER
-        order = ((digest ^ digest >> np.uint64(32)) * _MULTIPLIER).argsort()
+            digest = digest * MULTIPLIER + set_rows
+        digest = (digest + np.uint64(1)) * MULTIPLIER
+        order = ((digest ^ digest >> np.uint64(32)) * MULTIPLIER).argsort()
         if self.mass is not None:
             order = order[self.mass[order] > 0]
         if used and all(self.absent.values()):

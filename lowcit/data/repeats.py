@@ -92,7 +92,7 @@ def _log_chances(
     work once the columns tell all rows apart, where the chances are small enough already.
     """
     total, pattern, patterns = np.zeros(len(cases)), np.zeros(len(cases), np.int64), 1
-    key: list[np.ndarray] = []
+    key = [(np.zeros_like(pattern), cases.sum())]
     for node in np.argsort(-fineness, kind="stable"):
         own = np.where(codes[node] == MISSING, states[node], codes[node]).astype(np.int64)
         pattern, seen = pd.factorize(pattern * (states[node] + 1) + own)
@@ -100,16 +100,16 @@ def _log_chances(
             continue
         # Without the row itself, which would make it look likely in any sparse table.
         options, own_cases = [], np.minimum(cases, 2)
-        margin = np.bincount(own, cases)[own] / cases.sum()
-        for given in [np.zeros_like(own), *key[-_MAX_KEY:]]:
+        margin = (in_state := np.bincount(own, cases)[own]) / cases.sum()
+        for given, stratum in [key[0], *key[1:][-_MAX_KEY:]]:
             cell = given * (states[node] + 1) + own
             cell = cell if states.max() < _MAX_KEY else pd.factorize(cell)[0]
-            alike, stratum = np.bincount(cell, cases)[cell], np.bincount(given, cases)[given]
+            alike = np.bincount(cell, cases)[cell]
             options.append(np.log((alike - own_cases + margin) / (stratum - own_cases + 1)))
         total += max(options, key=lambda chances: chances @ cases)
         total -= np.log(fineness[node]) * (codes[node] != MISSING)
         patterns = len(seen)
-        key.append(own)
+        key.append((own, in_state))
         if total.max() + np.log(cases.sum()) < np.log(_UNLIKELY):
             break
     return total

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lowcit.data._layout import MISSING
+from lowcit.data.counts import take_rows
 from lowcit.data.dataset import Dataset
 
 _MIN_ROWS, _MAX_ROWS = 30, 3_000
@@ -27,10 +28,11 @@ def find_drifting(dataset: Dataset, order: np.ndarray, units: np.ndarray) -> lis
     if len(order) < _MIN_ROWS or len(nodes) < 2:
         return []
     rows, units = dataset.distinct_of[order], units[order]
-    codes = dataset.codes.take(rows, axis=1)[nodes]
+    codes = take_rows(dataset.codes, rows)[nodes]
     # Most tables are cleared by how seldom a cell equals the one above.
     changes = [
-        (codes[:, far:] != codes[:, :-far]).sum(axis=1) / (len(rows) - far) for far in (1, 3, 12)
+        (codes[:, far:] != codes[:, :-far]).view(np.uint8).sum(1, np.uint16) / (len(rows) - far)
+        for far in (1, 3, 12)
     ]
     apart, z = np.maximum(*changes[1:]), math.sqrt(2 * math.log(len(nodes))) + 1
     if (changes[0] < 0.98 * apart - z * np.sqrt(apart * (1 - apart) / len(rows))).sum() < 2:

@@ -15,11 +15,10 @@ divided by the local variance of z, as a quasi-likelihood is by its dispersion.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-from scipy.special import chdtrc, expit, softmax
+from scipy.special import chdtrc, expit
 
 from lowcit.evidence.absences import Absences, squared_z
+from lowcit.graphs.dags import components_of
 
 SURE = 0.95
 """The probability from which an edge or a direction is stated with no mark of doubt."""
@@ -77,22 +76,23 @@ class Background:
 
     @classmethod
     def of(
-        cls, absences: Absences, arrows: np.ndarray, strengths: np.ndarray, nodes: int
+        cls, absences: Absences, edges: list[tuple[int, int]], strengths: np.ndarray, nodes: int
     ) -> "Background":
         squares = np.minimum(squared_z(absences.p_value), _MAX_SQUARED_Z)
-        ends = np.append(absences.earlier, absences.later)
-        totals = np.bincount(ends, np.tile(squares, 2), nodes)
-        counts = np.bincount(ends, minlength=nodes)
+        density = _density(squares, _VARIANCES[:, None])
+        density += _MISSED * (_density(squares, _MAX_SQUARED_Z) - density)
+        terms = [squares, None, *np.log(density * (1 - _WEAK_SHARES[:, None]))]
+        totals, counts, *by_group = (
+            np.bincount(absences.earlier, term, nodes) + np.bincount(absences.later, term, nodes)
+            for term in terms
+        )
+        arrows = np.array(edges, np.int64).reshape(-1, 2)
         weak = np.bincount(arrows[strengths < _WEAK_EDGE].ravel(), minlength=nodes)
-        log_likelihoods = np.outer(weak, np.log(_WEAK_SHARES))
-        density = _density(squares, _VARIANCES)
-        density += _MISSED * (_density(squares, np.array([_MAX_SQUARED_Z])) - density)
-        np.add.at(log_likelihoods, ends, np.tile(np.log(density * (1 - _WEAK_SHARES)), (2, 1)))
-        likelihoods, prior = softmax(log_likelihoods[arrows].sum(axis=1), axis=1), _PRIOR
+        log_likelihoods = weak[:, None] * np.log(_WEAK_SHARES) + np.array(by_group).T
+        likelihoods, prior = _chances(log_likelihoods[arrows].sum(axis=1)), _PRIOR
         for _ in range(_EM_STEPS):
-            prior = _PRIOR + prior * (1 / (likelihoods @ prior) @ likelihoods)
-        graph = sparse.coo_array((np.ones(len(arrows)), arrows.T), (nodes, nodes))
-        component = connected_components(graph, directed=False)[1]
+            prior = _PRIOR + prior * (1 / likelihoods.dot(prior)).dot(likelihoods)
+        component = np.array(components_of(nodes, edges), np.int64)
         connected = _shrunk(np.bincount(component, totals), np.bincount(component, counts))
         log_likelihoods[:, 0] -= _CONTAGION * np.log(connected[component])
         degrees = np.bincount(arrows.ravel(), minlength=nodes)
@@ -107,7 +107,7 @@ class Background:
 
     def sparse_chance(self, pairs: np.ndarray) -> np.ndarray:
         """The probability that the pair's neighbourhood is of the sparse group."""
-        return softmax(self.log_likelihoods[pairs].sum(axis=-2) + self.log_prior, axis=-1)[..., 0]
+        return _chances(self.log_likelihoods[pairs].sum(axis=-2) + self.log_prior)[..., 0]
 
     def edge_probability(self, arrows: np.ndarray, dropped: np.ndarray) -> np.ndarray:
         """From the nats lost without each edge, which a wider z inflates by its variance."""
@@ -158,9 +158,13 @@ class Background:
         return _USUAL_DEGREE / (len(self.counts) + 2 * _USUAL_DEGREE)
 
 
-def _density(squares: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """[pair, variance] of a normal z, but for a constant factor."""
-    return np.exp(-squares[:, None] / (2 * variances)) / np.sqrt(variances)
+def _density(squares: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
+    """Of a normal z, but for a constant factor."""
+    return np.exp(squares / (-2 * variance)) / np.sqrt(variance)
+
+
+def _chances(log_odds: np.ndarray) -> np.ndarray:
+    return np.exp(log_odds - np.logaddexp.reduce(log_odds, axis=-1, keepdims=True))
 
 
 def _shrunk(total: np.ndarray, count: np.ndarray) -> np.ndarray:

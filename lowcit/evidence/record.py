@@ -13,7 +13,7 @@ from scipy.special import logit
 from lowcit.data.kinds import CONSTANT
 from lowcit.evidence.absences import Absences, squared_z
 from lowcit.evidence.calibration import SURE, Background
-from lowcit.graphs.equivalence import class_of
+from lowcit.graphs.equivalence import find_reversible
 from lowcit.graphs.knowledge import Rules
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import MARGINAL
@@ -81,25 +81,29 @@ class Evidence:
         """Whether one end was ever set without the other, which directs an arrow."""
         return bool(self.experiment_of[tail] != self.experiment_of[head])
 
-    def equivalence_class(self, knowledge: bool = True, experiments: bool = True) -> nx.DiGraph:
-        """On the labels, in the order of the table's columns."""
-        labels = self.labels
-        dag = nx.empty_graph([labels[node] for node in self.positions.argsort()], nx.DiGraph)
-        dag.add_edges_from((labels[tail], labels[head]) for tail, head in self.arrows)
+    def reversible(self, knowledge: bool = True, experiments: bool = True) -> list[tuple[int, int]]:
+        """The arrows whose direction the equivalence class leaves open."""
 
-        def is_known(source: Hashable, target: Hashable) -> bool:
-            ends = self.index[source], self.index[target]
+        def is_known(*ends: int) -> bool:
             return (knowledge and self.by_knowledge(*ends)) or (
                 experiments and self.by_experiment(*ends)
             )
 
-        return class_of(dag, is_known)
+        return find_reversible({node: sorted(self.parents[node]) for node in self.order}, is_known)
+
+    def equivalence_class(self, knowledge: bool = True, experiments: bool = True) -> nx.DiGraph:
+        """On the labels, in the order of the table's columns."""
+        labels, free = self.labels, self.reversible(knowledge, experiments)
+        graph = nx.empty_graph([labels[node] for node in self.positions.argsort()], nx.DiGraph)
+        arcs = *self.arrows, *(arrow[::-1] for arrow in free)
+        graph.add_edges_from((labels[tail], labels[head]) for tail, head in arcs)
+        return graph
 
     @cached_property
     def background(self) -> Background:
-        outcomes = (self.decisions[pair(*arrow)].outcome for arrow in self.arrows)
+        arrows = self.arrows
+        outcomes = (self.decisions[pair(*arrow)].outcome for arrow in arrows)
         strengths = np.array([math.nan if test is None else test.strength for test in outcomes])
-        arrows = np.array(self.arrows, np.int64).reshape(-1, 2)
         return Background.of(self.absences, arrows, strengths, len(self.labels))
 
     @cached_property

@@ -1,158 +1,157 @@
 """The score of a category whose counted parents' effects add up, on the scale of log-odds.
 
 A table needs a row of chances for each joint state of the parents. This multinomial logistic model
-needs one for each state of each, so it can afford ten parents.
+needs one for each state of each, so it can afford ten parents. A row holds the child's states,
+padded with zeros to whole vectors.
 """
 
 import math
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 
-from lowcit.data._count_kernels import STATE_BITS, STATE_MASK, tabulate
-from lowcit.data._layout import Counts, Scratch
-from lowcit.support.jit import inner_kernel
+from lowcit.data._count_kernels import STATE_BITS, STATE_MASK
+from lowcit.data._layout import Counts, Scratch, aligned_words
+from lowcit.data._vectors import FLOATS, add_multiple, multiply
+from lowcit.support.jit import inlined_kernel, inner_kernel
 from lowcit.support.structs import Struct
 
 MAX_ADDITIVE_PARENTS = 16
-_MAX_STRATA, _MAX_CHANCES, _MAX_EFFECTS = 2**16, 2**20, 2**14
-_SWEEPS, _TOLERANCE = 16, 0.05
+_MAX_CHANCES, _MAX_EFFECTS = 2**21, 2**14
+_SWEEPS, _TOLERANCE, _SLOWEST = 16, 0.1, 0.8
+"""Fitting ends once about so many nats remain, judged by how fast the gains shrink."""
 _PRIOR_CASES = 0.01
 """Keeps a state that was never seen beside a parent's from having an infinite effect."""
+_OBSERVED, _EXPECTED, _EFFECTS, _FACTORS = range(4)
 
 
 @dataclass(frozen=True)
 class AdditiveScratch(Struct):
-    strata: np.ndarray
-    """[member, stratum]: the parents' states."""
+    places: np.ndarray
+    """[parent, stratum], flat: where the row of that parent's state starts in `margins`."""
     sizes: np.ndarray
     chances: np.ndarray
-    """For each state of the child, its fitted odds in each stratum. The long loops run on these."""
-    totals: np.ndarray
+    """A row of fitted odds for each stratum."""
     margins: np.ndarray
-    """Observed and expected counts, and effects, by parent, its state and the child's."""
+    """Four arrays, each with a row for each state of each parent."""
 
     @classmethod
-    def empty(cls) -> "AdditiveScratch":
+    def of(cls, counts: Counts) -> "AdditiveScratch":
+        rows = len(counts.weights)
+        strata, chances = min(rows, _MAX_CHANCES // FLOATS), rows * (counts.states.max() + FLOATS)
         return cls(
-            np.empty((MAX_ADDITIVE_PARENTS + 1, _MAX_STRATA), np.uint16),
-            np.empty(_MAX_STRATA, np.int64),
-            np.empty(_MAX_CHANCES),
-            np.empty(_MAX_CHANCES // 2),
-            np.empty((3, _MAX_EFFECTS)),
+            np.empty((MAX_ADDITIVE_PARENTS + 1) * strata, np.uint16),
+            np.empty(strata),
+            aligned_words(1, min(chances, _MAX_CHANCES), np.empty)[0].view(float),
+            aligned_words(_FACTORS + 1, _MAX_EFFECTS, np.empty).view(float),
         )
 
 
 @inner_kernel
-def count_effects(counts: Counts, family: np.ndarray) -> int:
-    """The model's free parameters. The child comes last."""
-    effects = 1
-    for parent in family[:-1]:
-        effects += counts.states[parent] - 1
-    return effects * (counts.states[family[-1]] - 1)
-
-
-@inner_kernel
 def fit_additive(
-    counts: Counts, scratch: Scratch, work: AdditiveScratch, family: np.ndarray, needed: float
+    counts: Counts, scratch: Scratch, work: AdditiveScratch, family: np.ndarray, found: int
 ) -> float:
-    """The greatest log-likelihood, or -inf if there is no room to find it or it is below `needed`.
+    """The greatest log-likelihood, or -inf if there is no room to find it.
 
-    The child comes last, and a filter may come first. No other cell may be missing.
+    The child comes last, and a filter may come first. No other cell may be missing. `scratch` holds
+    so many cells of the family's table, in their own numbering; or if -1, each row is a stratum.
     """
-    states, effects, cells = counts.states[family[-1]], 0, 1.0
-    for parent in family[:-1]:
-        effects, cells = effects + counts.states[parent] * states, cells * counts.states[parent]
-    rows, observed = len(counts.weights), work.margins[0]
-    tabled = cells <= _MAX_STRATA and cells * states < min(len(scratch.dense), _MAX_CHANCES)
-    if effects > _MAX_EFFECTS or not (tabled or rows * states <= _MAX_CHANCES):
+    parents, child, observed = len(family) - 1, family[len(family) - 1], work.margins[_OBSERVED]
+    width, starts = counts.states[child] + FLOATS - 1 & -FLOATS, scratch.lists[3]
+    starts[0], strata, number = 0, 0, -1
+    for at in range(parents):
+        starts[at + 1] = starts[at] + counts.states[family[at]] * width
+    room = len(counts.weights) if found < 0 else found
+    if starts[parents] > _MAX_EFFECTS or room * width > _MAX_CHANCES:
         return -math.inf
-    for at in range(effects):
-        observed[at] = 0.0
-    if not tabled:  # each row is a stratum
-        sizes, row_filter, start = scratch.counts, counts.filter_of[family[-1]], 0
-        for row in range(rows):
-            kept = row_filter < 0 or counts.codes[row_filter, row] == 0
-            sizes[row] = counts.weights[row] * kept
-        for parent in family[:-1]:
-            for row in range(rows):
-                state = min(counts.codes[parent, row], counts.states[parent] - 1)
-                observed[start + state * states + counts.codes[family[-1], row]] += sizes[row]
-            start += counts.states[parent] * states
-        return _scale(counts, work, family, counts.codes, family, sizes[:rows], needed)
-    strata, last, places = -1, -1, scratch.lists[3]
-    for cell in range(tabulate(counts, scratch, family)):
-        key, start = scratch.keys[cell], effects
-        if key >> STATE_BITS != last:
-            strata, last = strata + 1, key >> STATE_BITS
-            work.sizes[strata], number = 0, last >> STATE_BITS
-            work.strata[len(family) - 2, strata] = last & STATE_MASK
-            for at in range(len(family) - 3, -1, -1):
-                work.strata[at, strata] = number % counts.states[family[at]]
-                number //= counts.states[family[at]]
-        work.sizes[strata] += scratch.counts[cell]
-        for at in range(len(family) - 2, -1, -1):
-            start, places[at] = start - counts.states[family[at]] * states, at
-            place = start + work.strata[at, strata] * states + (key & STATE_MASK)
-            observed[place] += scratch.counts[cell]
-    return _scale(counts, work, family, work.strata, places, work.sizes[: strata + 1], needed)
+    for place in range(starts[parents]):
+        observed[place] = 0.0
+    for cell in range(room):
+        if found < 0:
+            key, size = cell << STATE_BITS | counts.codes[child, cell], counts.weights[cell]
+            if counts.filter_of[child] >= 0 and counts.codes[counts.filter_of[child], cell]:
+                continue
+        else:
+            key, size = scratch.keys[cell], scratch.counts[cell]
+        if key >> STATE_BITS != number:
+            number, left, state = key >> STATE_BITS, np.uint32(key >> 2 * STATE_BITS), 0
+            for at in range(parents - 1, -1, -1):
+                if found < 0:
+                    state = min(counts.codes[family[at], cell], counts.states[family[at]] - 1)
+                elif at == parents - 1:
+                    state = number & STATE_MASK
+                else:
+                    states = np.uint32(counts.states[family[at]])
+                    left, state = np.uint32(left // states), numba.int64(left % states)
+                work.places[np.uint64(at * room + strata)] = starts[at] + state * width
+            work.sizes[strata], strata = 0.0, strata + 1
+        work.sizes[np.uint64(strata - 1)] += size
+        for at in range(parents):
+            observed[
+                np.uint64(work.places[np.uint64(at * room + strata - 1)] + (key & STATE_MASK))
+            ] += size
+    return _scale(work, starts, parents, room, strata, counts.states[child], counts.unit)
+
+
+@inlined_kernel
+def _apply(work: AdditiveScratch, stratum: int, place: int, width: int) -> float:
+    """Multiply a stratum's odds by the row of factors at this place, and sum them."""
+    first, factors = stratum * width, work.margins[_FACTORS]
+    total, lane = multiply(work.chances, first, factors, place), FLOATS
+    while lane < width:
+        total, lane = (
+            total + multiply(work.chances, first + lane, factors, place + lane),
+            lane + FLOATS,
+        )
+    return total
 
 
 @inner_kernel
 def _scale(
-    counts: Counts,
     work: AdditiveScratch,
-    family: np.ndarray,
-    codes: np.ndarray,
-    places: np.ndarray,
-    sizes: np.ndarray,
-    needed: float,
+    starts: np.ndarray,
+    parents: int,
+    room: int,
+    strata: int,
+    states: int,
+    unit: float,
 ) -> float:
-    """Iterative proportional fitting. `codes[places[at]]` has each stratum's state of a parent."""
-    observed, ratios, effects = work.margins[0], work.margins[1], work.margins[2]
-    chances, totals, prior = work.chances, work.totals, _PRIOR_CASES
-    states, strata = np.uint64(counts.states[family[-1]]), np.uint64(len(sizes))
-    for at in range(states * strata):
-        chances[at] = 1.0
-    for stratum in range(strata):
-        totals[stratum] = states
+    """Iterative proportional fitting. One parent's factors are applied in the next one's pass."""
+    observed, expected = work.margins[_OBSERVED], work.margins[_EXPECTED]
+    effects, factors = work.margins[_EFFECTS], work.margins[_FACTORS]
+    width, before, earlier = states + FLOATS - 1 & -FLOATS, 0, 0.0
+    for place in range(np.uint64(strata * width)):
+        work.chances[place] = 1.0
+    for place in range(starts[parents]):
+        factors[place], effects[place], expected[place] = place % width < states, 1.0, 0.0
     for sweep in range(_SWEEPS):
-        start, gain = np.uint64(0), 0.0
-        for at in range(len(family) - 1):
-            width, column = np.uint64(counts.states[family[at]]), codes[places[at]]
-            top = np.uint16(width - np.uint64(1))
+        gain = 0.0
+        for at in range(parents):
             for stratum in range(strata):
-                totals[stratum] = sizes[stratum] / totals[stratum]
-            end = start + width * states
-            for place in range(start, end):
-                ratios[place] = 0.0
-            for state in range(states):
-                first, base = state * strata, start + state
-                for stratum in range(strata):
-                    cell = base + np.uint64(min(column[stratum], top)) * states
-                    ratios[cell] += totals[stratum] * chances[first + stratum]
-            for place in range(start, end):
-                gain += (observed[place] - ratios[place]) ** 2 / (ratios[place] + prior) / 2
-                ratios[place] = (observed[place] + prior) / (ratios[place] + prior)
-                effects[place] = ratios[place] * (effects[place] if sweep else 1.0)
-            for state in range(states):
-                first, base, kept = state * strata, start + state, 1.0 if state else 0.0
-                for stratum in range(strata):
-                    cell = base + np.uint64(min(column[stratum], top)) * states
-                    chances[first + stratum] = chance = chances[first + stratum] * ratios[cell]
-                    totals[stratum] = totals[stratum] * kept + chance
-            start = end
-        converged = gain * counts.unit < _TOLERANCE or sweep == _SWEEPS - 1
-        if not converged and sweep not in (1, 2, 4, 8):  # logarithms cost a good part of a sweep
-            continue
-        likelihood = 0.0
-        for place in range(start):
-            likelihood += observed[place] * math.log(effects[place]) if observed[place] else 0.0
-        for stratum in range(strata):
-            likelihood -= sizes[stratum] * math.log(totals[stratum])
-        if converged:
-            return likelihood * counts.unit
-        # Gains shrink from sweep to sweep, so this is more than the rest can bring.
-        if (likelihood + gain * (_SWEEPS - 1 - sweep)) * counts.unit < needed:
+                total = _apply(work, stratum, work.places[np.uint64(before + stratum)], width)
+                share, lane = work.sizes[stratum] / total, FLOATS
+                place = work.places[np.uint64(at * room + stratum)]
+                add_multiple(expected, place, work.chances, stratum * width, share)
+                while lane < width:
+                    add_multiple(
+                        expected, place + lane, work.chances, stratum * width + lane, share
+                    )
+                    lane += FLOATS
+            before = at * room
+            for place in range(np.uint64(starts[at]), np.uint64(starts[at + 1])):
+                fitted, expected[place] = expected[place] + _PRIOR_CASES, 0.0
+                factors[place] = (observed[place] + _PRIOR_CASES) / fitted
+                gain += (factors[place] - 1) ** 2 * fitted / 2
+                effects[place] *= factors[place]
+        rate = min(gain / earlier, _SLOWEST) if sweep > 1 else 0.5
+        if gain * unit * rate / (1 - rate) < _TOLERANCE:
             break
-    return -math.inf
+        earlier = gain
+    likelihood = 0.0
+    for place in range(starts[parents]):
+        likelihood += observed[place] * math.log(effects[place]) if observed[place] else 0.0
+    for stratum in range(strata):
+        total = _apply(work, stratum, work.places[np.uint64(before + stratum)], width)
+        likelihood -= work.sizes[stratum] * math.log(total)
+    return likelihood * unit

@@ -13,18 +13,18 @@ from typing import Any
 import numba
 import numpy as np
 
+from lowcit.data._count_kernels import tabulate
 from lowcit.data._layout import Counts, Moments, Scratch
 from lowcit.families._additive_kernels import (
     MAX_ADDITIVE_PARENTS,
     AdditiveScratch,
-    count_effects,
     fit_additive,
 )
 from lowcit.families._feature_kernels import place_of, score_features
 from lowcit.families._moment_kernels import layer_of
-from lowcit.families._table_kernels import CELL_COST, score_table
-from lowcit.scores.calls import IMPOSSIBLE, NAT
-from lowcit.support.jit import inner_kernel, scramble
+from lowcit.families._table_kernels import CELL_COST, merge_last, score_cells
+from lowcit.scores.calls import IMPOSSIBLE, NAT, UNSCORED
+from lowcit.support.jit import inlined_kernel, inner_kernel, scramble
 from lowcit.support.structs import Struct
 
 ADDITIVE_COST = 3.0
@@ -48,32 +48,43 @@ class Context(Struct):
     counted_arrow_cost: int
 
 
-@inner_kernel
-def _score_set(context: Context, members: np.ndarray, counted: int, featured: int | None) -> int:
-    """F of the members that follow the filter in `members`, of which the counted ones come first.
+@inlined_kernel
+def _key_of(member: int) -> np.uint64:
+    return scramble(np.uint64(member + 2) * np.uint64(0x9E3779B97F4A7C15))
 
-    It is that of their table alone if `counted` is all of them, and else that of the features.
-    """
-    row_filter, cache = members[0], context.cache
-    key = scramble(np.uint64(row_filter - 1))
-    for member in members[1:]:
-        key ^= scramble(np.uint64(member + 1) * np.uint64(0x9E3779B97F4A7C15))
-    row = key & np.uint64(len(cache) - 1)
-    value = cache[row, 1]
-    if cache[row, 0] ^ value == numba.int64(key):
-        return value
-    if len(members) == 1:
-        return 0
-    nats = -math.inf
-    if counted == len(members) - 1:
-        table = members[int(row_filter < 0) :]
-        nats = score_table(context.counts, context.scratch, table, context.penalty)
-    elif featured is not None:
-        moments, penalty = context.moments, context.penalty
-        layer, arrow = layer_of(moments, row_filter), context.arrow_cost
-        nats = score_features(moments, context.scratch, members[1:], counted, layer, penalty, arrow)
+
+@inlined_kernel
+def _recall(context: Context, key: np.uint64) -> int:
+    """F of the set whose members' and filter's keys combine to this one, or UNSCORED."""
+    row = key & np.uint64(len(context.cache) - 1)
+    value = context.cache[row, 1]
+    return value if context.cache[row, 0] ^ value == numba.int64(key) else UNSCORED
+
+
+@inlined_kernel
+def _remember(context: Context, key: np.uint64, nats: float) -> int:
+    row = key & np.uint64(len(context.cache) - 1)
     value = IMPOSSIBLE if nats == -math.inf else math.floor(nats * NAT + 0.5)
-    cache[row, 0], cache[row, 1] = numba.int64(key) ^ value, value
+    context.cache[row, 0], context.cache[row, 1] = numba.int64(key) ^ value, value
+    return value
+
+
+@inner_kernel
+def _score_featured(
+    context: Context, members: np.ndarray, counted: int, featured: int | None
+) -> int:
+    """F of the features of the members after the filter, given the counted ones that come first."""
+    value = IMPOSSIBLE
+    if featured is not None:
+        key = _key_of(members[0])
+        for at in range(1, len(members)):
+            key ^= _key_of(members[at])
+        value = _recall(context, key)
+        if value == UNSCORED:
+            moments, scratch, penalty = context.moments, context.scratch, context.penalty
+            layer, arrow = layer_of(moments, members[0]), context.arrow_cost
+            nats = score_features(moments, scratch, members[1:], counted, layer, penalty, arrow)
+            value = _remember(context, key, nats)
     return value
 
 
@@ -91,32 +102,51 @@ def _insert(members: np.ndarray, member: int, counted: np.ndarray) -> None:
 
 
 @inner_kernel
-def _score_counted(context: Context, node: int, members: np.ndarray) -> int:
-    """A counted node given the counted parents that follow its filter in `members`.
-
-    `members` has room for the node at its end, and is left in order.
-    """
-    counts, size, row_filter, strata = context.counts, len(members) - 2, members[0], 1.0
-    family = context.scratch.lists[5, : size + 2]
-    for at in range(size + 1):
-        family[at], strata = members[at], strata * (counts.states[members[at]] if at else 1)
-    family[-1], family, best = node, family[int(row_filter < 0) :], IMPOSSIBLE
-    if size < 2 or strata <= counts.total * counts.unit:
-        best = -_score_set(context, members[:-1], size, context.featured)
-        _insert(members, node, context.moments.counted)
-        best += _score_set(context, members, size + 1, context.featured)
-    effects, cells = count_effects(counts, family), strata * (counts.states[node] - 1)
-    cost = context.penalty * (CELL_COST * effects + ADDITIVE_COST)
+def _score_counted(context: Context, node: int, members: np.ndarray, size: int) -> int:
+    """A counted node given so many counted parents, which follow its filter in `members`."""
+    counts, scratch, penalty = context.counts, context.scratch, context.penalty
+    family, start = scratch.lists[5], int(members[0] < 0)
+    family[0], family[size + 1], key, strata, effects = (
+        members[0],
+        node,
+        _key_of(members[0]),
+        1.0,
+        1,
+    )
+    for at in range(1, size + 1):
+        family[at], key, states = (
+            members[at],
+            key ^ _key_of(members[at]),
+            counts.states[members[at]],
+        )
+        strata, effects = strata * states, effects + states - 1
+    logits = counts.states[node] - 1
+    cost = penalty * (CELL_COST * effects * logits + ADDITIVE_COST)
     # The table's further cells gain half a nat each by chance, so a small one cannot lose.
-    saving = context.penalty * CELL_COST * cells - (cells - effects) / 2
-    if (
-        strata <= context.additive_strata[node]
-        and 1 < size <= MAX_ADDITIVE_PARENTS
-        and saving > cost
-    ):
-        needed = best / NAT + cost
-        nats = fit_additive(counts, context.scratch, context.additive, family, needed) - cost
-        best = max(best, math.floor(nats * NAT)) if nats > -math.inf else best
+    saving = (penalty * CELL_COST * strata - (strata - effects) / 2) * logits
+    additive = strata <= context.additive_strata[node] and 1 < size <= MAX_ADDITIVE_PARENTS
+    additive &= saving > cost
+    best, found, cells = IMPOSSIBLE, -1, strata * (logits + 1)
+    tabled = size < 2 or strata <= counts.total * counts.unit
+    joint = _recall(context, key ^ _key_of(node)) if tabled else IMPOSSIBLE
+    decoded = additive and cells < len(scratch.dense)
+    if joint == UNSCORED or decoded:
+        found = tabulate(counts, scratch, family[start : size + 2])
+    if additive:
+        fitted = family[start : size + 2]
+        nats = fit_additive(counts, scratch, context.additive, fitted, found if decoded else -1)
+        best = math.floor((nats - cost) * NAT) if nats > -math.inf else best
+    if joint == UNSCORED:
+        nats = score_cells(counts, scratch.counts, found, cells, penalty)
+        joint = _remember(context, key ^ _key_of(node), nats)
+    apart = _recall(context, key) if size and tabled else 0
+    if apart == UNSCORED:
+        if found < 0:
+            found = tabulate(counts, scratch, family[start : size + 1])
+        else:
+            found = merge_last(scratch, found)
+        apart = _remember(context, key, score_cells(counts, scratch.counts, found, strata, penalty))
+    best = max(best, joint - apart)
     return best - size * context.counted_arrow_cost
 
 
@@ -137,16 +167,13 @@ def score_family(context: Context, node: int, parents: Any, size: int) -> int:
         ):
             score += row[4]
     if counted < size:
-        of_parents = _score_set(context, members[: size + 1], counted, context.featured)
+        of_parents = _score_featured(context, members[: size + 1], counted, context.featured)
         if of_parents == IMPOSSIBLE:
             return IMPOSSIBLE
         score -= of_parents
     if is_counted[node]:
-        table = context.scratch.lists[6, : counted + 2]
-        for at in range(counted + 1):
-            table[at] = members[at]
-        score, counted = score + _score_counted(context, node, table), counted + 1
+        score, counted = score + _score_counted(context, node, members, counted), counted + 1
     if counted <= size:
         _insert(members[: size + 2], node, is_counted)
-        score += _score_set(context, members[: size + 2], counted, context.featured)
+        score += _score_featured(context, members[: size + 2], counted, context.featured)
     return score if score > IMPOSSIBLE // 2 else IMPOSSIBLE

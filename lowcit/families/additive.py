@@ -12,14 +12,16 @@ def find_causes(
     adjacent, found = adjacent & counted & counted[:, None], {}
     for node in (adjacent.sum(axis=1) >= _MIN_CAUSES).nonzero()[0].tolist():
         near = adjacent[node].nonzero()[0][:_MAX_TRIED]
-        among = near[:, None], near
-        apart = (~adjacent[among] & (separator[among] != node)).astype(int)
-        np.fill_diagonal(apart, 0)
-        causes: list[np.intp] = []
-        possible = np.ones(len(near), int)
-        while len(causes) < _MAX_CAUSES and possible.any():
-            causes.append(cause := ((apart @ possible + 1) * possible).argmax())
-            possible &= apart[cause]
+        between = separator[near[:, None], near]
+        apart = [
+            {other for other, is_apart in enumerate(row) if is_apart and other != at}
+            for at, row in enumerate((~adjacent[near[:, None], near] & (between != node)).tolist())
+        ]
+        causes: list[int] = []
+        possible = set(range(len(near)))
+        while len(causes) < _MAX_CAUSES and possible:
+            causes.append(-max([(len(apart[at] & possible), -at) for at in possible])[1])
+            possible &= apart[causes[-1]]
         if len(causes) >= _MIN_CAUSES:
             found[node] = near[causes].tolist()
     return found

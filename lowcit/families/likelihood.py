@@ -1,33 +1,31 @@
 """The built-in score."""
 
 import copy
-import ctypes
 import math
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from lowcit.data._layout import Counts, Scratch
+from lowcit.data._layout import Counts
 from lowcit.data.counts import seconds_per_count
 from lowcit.families._additive_kernels import AdditiveScratch
 from lowcit.families._flip_kernels import FlipContext, score_flips
-from lowcit.families._scan_kernels import ScanContext, scan_table
 from lowcit.families._score_kernels import Context, score_family
 from lowcit.families.families import Families
 from lowcit.families.nesting import discount_nested
-from lowcit.scores.calls import NAT, PythonScore, bind, new_cache
+from lowcit.families.scan import Scanner
+from lowcit.scores.calls import NAT, bind, call_from_python, new_cache
 from lowcit.scores.protocol import Score
+from lowcit.support.workers import Workers, spans
 
 COUNTED_ARROW_COST = 2.0
 """What an arrow between counted columns costs besides; one between features pays BIC's."""
 _PRIOR_ARROWS, _LEAST_DISCOUNT, _LEAST_CHANGE = 5, 1.0, 0.25
 """In nats. A sparse graph keeps its cost, and a small change is not worth searching again for."""
-_LONG_SCAN = 0.02
-"""The seconds below which a scan is not worth compiling a kernel for."""
 _FEW_ROWS, _FURTHER_STRATA = 100, 16
 _MAX_ADDITIVE_WORK = 2**13
 """Strata times pairs of logits. Beyond it, the fits for several states take most of a run."""
@@ -87,8 +85,7 @@ class Likelihood(Score):
     def of(self, node: int, parents: list[int]) -> int:
         """One family's score, in fixed point."""
         address, context = self.bind()
-        members = (ctypes.c_int64 * len(parents))(*parents)
-        return PythonScore(address)(context, node, members, len(parents))
+        return call_from_python(address, (context, node, np.array(parents, np.int64), len(parents)))
 
     def expecting(self, arrows: int) -> Score:
         """An arrow costs the log-odds against one between a given ordered pair.
@@ -109,22 +106,37 @@ class Likelihood(Score):
 
     def bind(self) -> tuple[int, int]:
         def context() -> Context:
-            scratch = Scratch.of(self._counts), AdditiveScratch.empty()
+            scratch = self._counts.scratch, AdditiveScratch.of(self._counts)
             return Context(self._counts, self._moments, *scratch, **self._shared)
 
         return self._bound(score_family, context)
 
-    def bind_bulk(self, pairs: int = 0) -> tuple[np.ndarray, int, int] | None:
-        counts, counted = self._counts, self._moments.counted
-        penalty, arrow_cost = self._shared["penalty"], self._shared["arrow_cost"]
-        if not counted.all():
-            context = partial(FlipContext.of, self._moments, counts.filter_of, penalty, arrow_cost)
-            return ~counted, *self._bound(score_flips, context)
-        if pairs * self.seconds < _LONG_SCAN:
+    def bind_bulk(self) -> tuple[np.ndarray, int, int] | None:
+        if (counted := self._moments.counted).all():
             return None
-        arrow_cost += self._shared["counted_arrow_cost"]
-        plain = ~self.outcomes & (counts.filter_of[: len(counted)] < 0)
-        return plain, *self._bound(scan_table, partial(ScanContext.of, counts, penalty, arrow_cost))
+        costs = self._shared["penalty"], self._shared["arrow_cost"]
+        context = partial(FlipContext.of, self._moments, self._counts.filter_of, *costs)
+        return ~counted, *self._bound(score_flips, context)
+
+    def narrow(self, likely: np.ndarray, families: list[list[int]], workers: Workers) -> None:
+        if not self._moments.counted.all() or not Scanner.suits(self._counts):
+            return
+        scanner, shared, additive = self._scanner, self._shared, self.outcomes
+        cost = (shared["arrow_cost"] + shared["counted_arrow_cost"]) / NAT
+        due = [
+            at for at, own in enumerate(families) if not additive[own[-1]] and scanner.takes(own)
+        ]
+
+        def run_span(span: tuple[int, int]) -> None:
+            places = due[slice(*span)]
+            gains = scanner.most_gains([families[at] for at in places], shared["penalty"])
+            likely[np.array(places)[:, None], scanner.columns] = gains > cost
+
+        workers.map(run_span, spans(len(due), 1e-11 * self._counts.codes.size), "Scanning")
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        return Scanner(self._counts)
 
     def _bound(self, function: Any, make_context: Callable[[], Any]) -> tuple[int, int]:
         """The addresses of a function and of its context, which is made once for each thread."""

@@ -47,6 +47,20 @@ def arrows_of(parents: Iterable[Iterable[int]]) -> list[tuple[int, int]]:
     return [(parent, node) for node, family in enumerate(parents) for parent in family]
 
 
+def components_of(nodes: int, edges: Iterable[Sequence[int]]) -> list[int]:
+    """For each node, one of its component. On a small graph scipy's checks take far longer."""
+    roots = list(range(nodes))
+
+    def root_of(node: int) -> int:
+        while roots[node] != node:
+            roots[node] = node = roots[roots[node]]
+        return node
+
+    for a, b in edges:
+        roots[root_of(a)] = root_of(b)
+    return list(map(root_of, range(nodes)))
+
+
 def places_of(order: Sequence[int] | np.ndarray) -> np.ndarray:
     """For each node, its place in the ordering."""
     places = np.empty(len(order), np.int64)

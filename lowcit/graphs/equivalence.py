@@ -1,7 +1,7 @@
 """Markov equivalence classes, with and without background knowledge."""
 
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import networkx as nx
@@ -35,16 +35,29 @@ def to_cpdag(graph: Any) -> nx.DiGraph:
 def class_of(
     dag: nx.DiGraph, is_known: Callable[[Hashable, Hashable], bool] | None = None
 ) -> nx.DiGraph:
-    """The DAG's equivalence class, an undirected edge being both arcs.
+    """The DAG's equivalence class, an undirected edge being both arcs."""
+    free = find_reversible({node: dag.pred[node] for node in nx.topological_sort(dag)}, is_known)
+    cpdag = nx.empty_graph(dag, nx.DiGraph)
+    cpdag.add_edges_from([*dag.edges, *((head, tail) for tail, head in free)])
+    return cpdag
+
+
+def find_reversible(
+    parents: Mapping[Any, Collection[Any]], is_known: Callable[[Any, Any], bool] | None
+) -> list[tuple[Any, Any]]:
+    """The arrows that point the other way in some equivalent DAG.
 
     An arrow keeps its direction if it is in a v-structure, if `is_known` says so, or if it
-    follows from those by Meek's four rules (1995), which are complete.
+    follows from those by Meek's four rules (1995), which are complete. With the nodes in
+    topological order, one pass settles nearly everything.
     """
-    near = {node: {*dag.pred[node], *dag.succ[node]} for node in dag}
-    into: dict[Hashable, set[Hashable]] = {node: set() for node in dag}
-    free = []
-    for tail, head in dag.edges:
-        collider = any(other != tail and other not in near[tail] for other in dag.pred[head])
+    near = {node: set(family) for node, family in parents.items()}
+    into: dict[Hashable, set[Hashable]] = {node: set() for node in parents}
+    arrows, free = [(tail, head) for head in parents for tail in parents[head]], []
+    for tail, head in arrows:
+        near[tail].add(head)
+    for tail, head in arrows:
+        collider = len(near[tail].intersection(parents[head])) < len(parents[head]) - 1
         if collider or (is_known is not None and is_known(tail, head)):
             into[head].add(tail)
         else:
@@ -60,9 +73,6 @@ def class_of(
             or any(not into[middle] & near[tail] <= near[head] for middle in shared)
         )
 
-    # In topological order one pass settles nearly everything.
-    place = {node: at for at, node in enumerate(nx.topological_sort(dag))}
-    free.sort(key=lambda arrow: place[arrow[1]])
     while True:
         before = len(free)
         for tail, head in free:
@@ -70,11 +80,7 @@ def class_of(
                 into[head].add(tail)
         free = [(tail, head) for tail, head in free if tail not in into[head]]
         if len(free) == before:
-            break
-    cpdag = nx.DiGraph()
-    cpdag.add_nodes_from(dag)
-    cpdag.add_edges_from([*dag.edges, *((head, tail) for tail, head in free)])
-    return cpdag
+            return free
 
 
 def to_dag(pdag: nx.DiGraph, strict: bool = False) -> nx.DiGraph:

@@ -14,6 +14,8 @@ from lowcit.support.jit import inner_kernel, lean_kernel
 G_FULL, G_ADJUSTED, PEARSON, CALIBRATED, FISHER_Z, SCORED = range(6)
 """The last is CALIBRATED on just the features that the score uses."""
 _SKEW_OF_ONE_DEGREE = math.sqrt(8)
+_SERIES_BEYOND = 5
+"""So far beyond the mean, a tail is still large enough to be found as 1 less a quick series."""
 _SPANNED = 10 * RIDGE
 _CLEAR_TURN = 3.0
 """The z-score of a step against the trend that shows an effect not to be monotone."""
@@ -28,9 +30,9 @@ def gamma_tail(shape: float, x: float) -> float:
         z = ((x / shape) ** (1 / 3) - 1 + 1 / (9 * shape)) * math.sqrt(9 * shape)
         return 0.5 * math.erfc(z / math.sqrt(2))
     scale = math.exp(shape * math.log(x) - x - math.lgamma(shape))
-    if x < shape + 1:
+    if x < shape + _SERIES_BEYOND:
         term = total = 1 / shape
-        while term > total * 1e-16:
+        while term > total * 1e-17:
             shape += 1
             term *= x / shape
             total += term
@@ -190,7 +192,7 @@ def _test_counts(
     elif statistic == CALIBRATED:
         # A rare coincidence can carry most of the skewness, and then a gamma tail is too thin
         # near the centre. The skewness of a 2 x 2 table gives a floor there.
-        z, skew = centred / math.sqrt(variance), third / variance**1.5
+        z, skew = centred / math.sqrt(variance), third / (variance * math.sqrt(variance))
         p_value = _skewed_tail(z, skew)
         if skew > _SKEW_OF_ONE_DEGREE:
             p_value = max(p_value, _skewed_tail(z, _SKEW_OF_ONE_DEGREE))

@@ -1,13 +1,11 @@
 """lowcit's own tests, behind the test protocol."""
 
 import math
-import threading
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from lowcit.data._layout import Scratch
 from lowcit.data.counts import seconds_per_count
 from lowcit.families import Families
 from lowcit.independence import _kernels, regression
@@ -52,7 +50,6 @@ class CompiledTest:
     def __init__(self, families: Families, name: str, alpha: float) -> None:
         self.families, self.name, self.alpha = families, name, alpha
         self.dataset = dataset = families.dataset
-        self._local = threading.local()
         # A search with products asks again, but only a moderator changes an answer.
         self._covariance_test = lru_cache(_KEPT)(partial(regression.covariance_test, families))
         # The last element answers for the -1s that pad a query.
@@ -108,9 +105,7 @@ class CompiledTest:
         has_features = statistic == _kernels.FISHER_Z or not moments.counted.all() or None
 
         def run_span(span: tuple[int, int]) -> None:
-            if not hasattr(self._local, "scratch"):
-                self._local.scratch = Scratch.of(counts)
-            scratch, rows = self._local.scratch, slice(*span)
+            scratch, rows = counts.scratch, slice(*span)
             _kernels.run_tests(
                 counts,
                 moments,

@@ -26,7 +26,10 @@ _MAX_SEARCHED_ROWS = 15_000
 """A table with over twice so many distinct rows to count is searched on growing samples."""
 _GROWTH = 8
 _CHANCE_NEIGHBOURS = 0.1
-"""For each column. In a wide table, chance alone would give most columns additive causes."""
+"""For each column. In a wide table, most of a column's neighbours are so by chance.
+
+They would be tried in every family, and give most columns additive causes. The scans try them.
+"""
 _NON_CANDIDATES, _MIN_RELATED = 300_000, 0.05
 """About so many pairs are tried as lost arrows: those of the smallest marginal p-values."""
 
@@ -40,8 +43,8 @@ class Proposer:
         self.problem, self.rng, self.genetics = problem, rng, genetics
         self.rules, self.active = problem.with_totals(rules)
         found, self.counted = problem.low_order, problem.families.counted & problem.active
-        self.associations = np.where(found.adjacent, np.nan_to_num(found.strength) + 1e-12, 0)
         beyond_chance = found.adjacent & ~(found.p_value > _CHANCE_NEIGHBOURS / len(self.counted))
+        self.associations = np.where(beyond_chance, np.fmax(found.strength, 0) + 1e-12, 0)
         self.causes = find_causes(found.separator, beyond_chance, self.counted)
         self.interactions: list[Interaction] = []
         """All that were tried."""

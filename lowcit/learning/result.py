@@ -534,6 +534,7 @@ class Result(View):
     @cached_property
     def _rows(self) -> list[tuple[Any, ...]]:
         evidence, words, rows = self.evidence, Explanations(self.evidence), []
+        reversible = set(evidence.reversible())
         for tail, head in evidence.arrows:
             if evidence.is_past(head):  # a copy of another column
                 continue
@@ -541,7 +542,7 @@ class Result(View):
             outcome = evidence.decisions[pair(tail, head)].outcome
             figures = (math.nan,) * 2 if outcome is None else (outcome.p_value, outcome.strength)
             sign = 0 if outcome is None or math.isnan(outcome.sign) else int(outcome.sign)
-            compelled = not self._class.has_edge(target, source)
+            compelled = (tail, head) not in reversible
             chances = evidence.probabilities(tail, head, compelled)
             rows.append(
                 (source, target, compelled, *figures, words.of_arrow(tail, head), *chances, sign)

@@ -6,7 +6,7 @@ column that is left to other means has none.
 
 import numpy as np
 
-from lowcit.data._count_kernels import n_log_n
+from lowcit.data._count_kernels import n_log_n, plane_of
 from lowcit.data._layout import Counts
 from lowcit.data._vectors import count_both
 from lowcit.graphs._kernels import set_bit
@@ -24,13 +24,14 @@ def count_pairs(
             if slots[a] == slots[a + 1] or slots[b] == slots[b + 1]:
                 continue
             total = 0.0
-            for plane in range(first[a], first[a] + states[a]):
+            for i in range(states[a]):
                 for j in range(states[b]):
-                    other = counts.planes[first[b] + j]
-                    count = count_both(counts.doublings, counts.planes[plane], other)
+                    count = count_both(
+                        counts.doublings, plane_of(counts, a, i), plane_of(counts, b, j)
+                    )
                     total += n_log_n(counts.n_log_n, count)
                     if j:
-                        pairs[plane, slots[b] + j - 1] = count
+                        pairs[first[a] + i, slots[b] + j - 1] = count
             sums[a, b] = total
 
 
@@ -130,7 +131,7 @@ def fill_by_planes(
     two blocks write to the same word. `critical` is half the critical value, by
     degrees of freedom. `packed`, `cells`, `joint` and `ends` are working memory.
     """
-    planes, first, states = counts.planes, counts.first_plane, counts.states
+    first, states = counts.first_plane, counts.states
     packed_for = -1
     for block in range(len(blocks)):
         a, word = blocks[block, 0], blocks[block, 1]
@@ -159,7 +160,9 @@ def fill_by_planes(
                         for at in range(len(with_a)):
                             left_of_b[at] -= found[at]
                     taken_from = cells[3 + j if i == 0 else 2 if j == 0 else 1]
-                    total = count_both(counts.doublings, planes[first[a] + i], planes[first[b] + j])
+                    total = count_both(
+                        counts.doublings, plane_of(counts, a, i), plane_of(counts, b, j)
+                    )
                     _add_sums(counts.n_log_n, taken_from, total, slots[b + 1 :], joint[b + 1 :])
                     if i:
                         taken, left = (found, left_of_a) if j else (left_of_a, left_of_b)

@@ -51,16 +51,18 @@ def _compiled(function: Callable[..., int], context: Any) -> Any:
     return compiled
 
 
-def _call_in_python(address: int, arguments: tuple[Any, ...]) -> int:
+def call_from_python(address: int, arguments: tuple[Any, ...]) -> int:
+    """As `call_score`, for the first kind of function."""
     context, node, members, *others = arguments
     if address:
         start = members.ctypes.data_as(ctypes.POINTER(ctypes.c_int64))
         return PythonScore(int(address))(int(context), node, start, *others)
     function, held = _interpreted[context]
-    return function(held, node, members, *others)
+    with np.errstate(all="ignore"):  # hashes overflow on purpose
+        return function(held, node, members, *others)
 
 
-@machine_code(_call_in_python)
+@machine_code(call_from_python)
 def call_score(_typing: Any, _address: Any, given: Any) -> Any:
     """Call the function at an address with a tuple of integers and arrays."""
     kinds = [kind if isinstance(kind, numba.types.Array) else numba.int64 for kind in given]

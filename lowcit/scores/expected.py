@@ -29,7 +29,7 @@ class ExpectedScore(Score):
 
     def bind(self) -> tuple[int, int]:
         if not hasattr(self._local, "bound"):
-            context = _Context(Scratch.of(self._shared[0]), *self._shared)
+            context = _Context(self._shared[0].scratch, *self._shared)
             self._local.bound = *bind(_score_family, context), context
         return self._local.bound[:2]
 

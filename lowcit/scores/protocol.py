@@ -5,6 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from lowcit.support.workers import Workers
+
 
 class LocalScore(Protocol):
     """A score that is a sum over families, for ``learn(data, score=...)``.
@@ -68,12 +70,15 @@ class Score:
         """The addresses of the function and of its context, for this thread."""
         raise NotImplementedError
 
-    def bind_bulk(self, pairs: int = 0) -> tuple[np.ndarray, int, int] | None:
-        """The nodes whose families a second function scores with their flips, and its addresses.
-
-        For a scan of so many `pairs`, the function need only give the gains of additions.
-        """
+    def bind_bulk(self) -> tuple[np.ndarray, int, int] | None:
+        """The nodes whose families a second function scores with their flips, and its addresses."""
         return None
+
+    def narrow(self, likely: np.ndarray, families: list[list[int]], workers: Workers) -> None:
+        """Correct a guess, [family, other], at which parents would help. Each child comes last.
+
+        This is for a wide table, and a score that can screen all its columns at once.
+        """
 
     def expecting(self, arrows: int) -> "Score":
         """The score for a graph of about so many arrows; this one, unless they would cost less."""

@@ -266,6 +266,12 @@ def improve(
     Unless `losses` is empty, it takes what each arrow's fate costs, and only gains are kept: or,
     if `frozen`, not even those. Each climb makes at most so many `moves`.
     """
+    for node in range(individual.shape[1]):  # there may be new candidates, or a new ordering
+        earlier = 0
+        for link in range(space.starts[node], space.starts[node + 1]):
+            is_earlier = individual[PLACE, space.links[link, 0]] < individual[PLACE, node]
+            earlier |= space.links[link, 1] * is_earlier
+        individual[EARLIER, node] = earlier
     _climb(space, individual, moves)
     trial = space.work[_WORK_ROWS:]
     for at in range(len(trials)):

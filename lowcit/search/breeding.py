@@ -102,5 +102,4 @@ def _child(
     child = np.where(taken, first, second)
     child[ORDER] = np.where(taken, places, second[PLACE]).argsort()
     child[PLACE], child[AWAKE, nodes] = places_of(child[ORDER]), 1
-    climber.mark_earlier(child)
     return child

@@ -84,7 +84,9 @@ class Candidates:
 
     def arrows(self, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tails, heads and slots of the arrows that these masks stand for, by their heads."""
-        heads, slots = (masks[:, None] >> _BITS[: self.filled.max()] & 1).nonzero()
+        bits = np.unpackbits(masks.astype("<i8").view(np.uint8), bitorder="little")
+        places = bits.view(bool).nonzero()[0]
+        heads, slots = places >> 6, places & 63
         return self.table[heads, slots], heads, slots
 
     def links(self) -> tuple[np.ndarray, np.ndarray]:

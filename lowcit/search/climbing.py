@@ -13,7 +13,6 @@ from lowcit.scores.protocol import Score
 from lowcit.search._kernels import (
     AWAKE,
     CROSSED,
-    EARLIER,
     OFFERED,
     ORDER,
     PARENTS,
@@ -72,22 +71,15 @@ class Climber:
 
     def relink(self) -> None:
         """Take note of new candidates."""
-        self._owners, self._links = self.candidates.links()
-        self._starts = self._owners.searchsorted(np.arange(self.nodes + 1))
+        owners, self._links = self.candidates.links()
+        self._starts = owners.searchsorted(np.arange(self.nodes + 1))
 
     def new_individual(self, order: list[int]) -> np.ndarray:
         individual = np.zeros((ROWS, self.nodes), np.int64)
         individual[ORDER], individual[REQUIRED] = order, self.candidates.required
         individual[PLACE] = places_of(individual[ORDER])
         individual[OFFERED], individual[AWAKE] = -1, 1
-        self.mark_earlier(individual)
         return individual
-
-    def mark_earlier(self, individual: np.ndarray) -> None:
-        place, earlier = individual[PLACE], individual[EARLIER]
-        earlier[:] = 0
-        is_earlier = place[self._links[:, 0]] < place[self._owners]
-        np.add.at(earlier, self._owners, self._links[:, 1] * is_earlier)
 
     def climb(self, individuals: Iterable[np.ndarray]) -> None:
         self.run([Job(individual) for individual in individuals])
@@ -167,7 +159,7 @@ class Climber:
 
 
 def total_of(individual: np.ndarray) -> int:
-    return int(individual[SCORE].sum())
+    return int(np.add.reduce(individual[SCORE]))
 
 
 def count_arrows(individual: np.ndarray) -> int:

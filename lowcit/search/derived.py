@@ -123,15 +123,17 @@ class _Finder:
         """[a, b]: whether a says about as much of b as there is to say."""
         dataset, found = self.dataset, self.low_order
         needed = np.full(len(dataset.kinds), _NEARLY_DETERMINED)
-        for node in (self.counted & dataset.active).nonzero()[0]:
-            column = dataset.source.columns.get(node)
-            if column is None or not dataset.source.design.plain:
-                shares = np.bincount(dataset.codes[node], dataset.design.mass)[
-                    : dataset.states[node]
-                ]
+        plain, margins = dataset.source.design.plain, []
+        for node in (nodes := (self.counted & dataset.active).nonzero()[0].tolist()):
+            if plain and node in dataset.source.columns:
+                margins.append(dataset.source.columns[node].counts)
             else:
-                shares = column.counts
-            needed[node] = entr(shares / (shares.sum() or 1)).sum()
+                margin = np.bincount(dataset.codes[node], dataset.design.mass)
+                margins.append(margin[: dataset.states[node]])
+        if nodes:
+            owners, cases = np.repeat(nodes, list(map(len, margins))), np.concatenate(margins)
+            shares = cases / np.maximum(np.bincount(owners, cases), 1e-300)[owners]
+            needed[nodes] = np.bincount(owners, entr(shares))[nodes]
         # Missing cells and repeats leave the two estimates on different rows.
         rough = (
             dataset.counts.incomplete[: len(needed)]

@@ -1,7 +1,7 @@
 """`OrderSearch`: a genetic search over orderings, whose members climb to local optima."""
 
+import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from lowcit.search._kernels import (
     AWAKE,
     BANNED,
     DROPPED,
-    EARLIER,
     OFFERED,
     ORDER,
     PARENTS,
@@ -176,21 +175,23 @@ class OrderSearch:
             related = self.related[nodes]
             if self.nodes > _WIDE_TABLE:  # a parent that was missed often has a stand-in nearby
                 related |= candidates.of_neighbours(best[PARENTS])[nodes]
+                parents = self.parents
+                self.score.narrow(related, [[*parents[n], n] for n in nodes.tolist()], self.workers)
             places, others = (possible & related).nonzero()
             if len(others):
                 pairs = np.column_stack([nodes[places], others])
                 helpful = most_helpful(pairs, self.gains(pairs))
         masks = np.array([individual[PARENTS] for individual in self.population])
+        filled = candidates.filled.copy()
         if (replaced := candidates.renew(masks, helpful)) is None:
             return False
         self._climber.relink()
+        woken = scanning & ((candidates.filled > filled) | (replaced != 0))
         self._weighed[self._weighed & replaced != 0] = -1
         for individual in self.population:
-            before = individual[EARLIER] & ~replaced
             individual[OFFERED] &= ~replaced
             individual[BANNED] &= ~replaced
-            self._climber.mark_earlier(individual)
-            individual[AWAKE] |= scanning & (individual[EARLIER] != before)
+            individual[AWAKE] |= woken
         return True
 
     def forbid(self, pairs: Iterable[tuple[int, int]]) -> None:
@@ -237,10 +238,7 @@ class OrderSearch:
                 return np.concatenate([gains or [] for gains in by_node])
 
         def run_span(span: tuple[int, int]) -> None:
-            space = self._climber.space
-            if bulk := self.score.bind_bulk(len(pairs)):
-                space = replace(space, in_bulk=bulk[0], bulk_function=bulk[1], bulk_context=bulk[2])
-            scan(space, masks, pairs[slice(*span)], gains[slice(*span)])
+            scan(self._climber.space, masks, pairs[slice(*span)], gains[slice(*span)])
             self.score.check()
 
         self.workers.map(run_span, spans(len(pairs), self.score.seconds), "Looking for lost arrows")
@@ -271,6 +269,8 @@ class OrderSearch:
         cross_orderings(
             climber, members, disputed := find_disputed(climber, members), genetics.crossover
         )
+        # Members that tie are equivalent graphs, of which one is enough.
+        members[:] = [next(tied) for _, tied in itertools.groupby(members, total_of)]
         return len(disputed) > 0
 
     def _weigh_changed(self, frozen: bool) -> None:

@@ -1,5 +1,6 @@
 """lowcit's own warning, and the wording that messages share."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -8,7 +9,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 
-_PACKAGE = str(Path(__file__).parents[1])
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _MAX_LISTED = 12
 _SILENT = ContextVar("silent", default=False)
 _HEARD: ContextVar[list[str] | None] = ContextVar("heard", default=None)
@@ -26,7 +27,7 @@ def warn(message: str) -> None:
         heard.append(message)
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LowcitWarning, stacklevel=level)
 

@@ -34,6 +34,9 @@ def counts_of(rows, states, missing, skew, seed=0):
         ([2, 3, 2, 4], 1),
         ([2, 2, 3], 9),  # few distinct rows, so they are merged and weighted
         ([5, 6, 7, 4], 1),
+        ([2] * 8, 1),
+        ([1, 16, 1, 2], 3),  # as with filters
+        ([4] * 5, 12),  # most cells of each half are empty
         ([17, 2, 3], 1),
         ([9] * 7 + [2, 2], 30),  # the strata are renumbered
         ([300, 200, 250], 1),  # only sorting will do

@@ -8,7 +8,7 @@ import lowcit
 from lowcit.data import read_dataset
 from lowcit.families import Families
 from lowcit.pgmpy import standard_network
-from tests.cases import errors, mixed_table, pairs
+from tests.cases import mixed_table, pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore::lowcit.LowcitWarning")
 
@@ -27,10 +27,10 @@ def star(centre):
 
 
 def test_a_column_of_noise_leaves_a_network_of_categories_as_it_was(rng):
-    data = standard_network("alarm").sample(2000, 3)
-    beside = lowcit.learn(data.assign(noise=rng.normal(size=2000)))
-    assert beside.dag.degree("noise") == 0
-    assert errors(beside, lowcit.learn(data).dag) <= 2
+    alarm = standard_network("alarm")
+    data, order = alarm.sample(2000, 3), alarm.order  # or the seed would settle some near ties
+    beside = lowcit.learn(data.assign(noise=rng.normal(size=2000)), order=["noise", *order])
+    assert set(beside.dag.edges) == set(lowcit.learn(data, order=order).dag.edges)
 
 
 @pytest.mark.parametrize("states", [2, 3])

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import lowcit
-from lowcit.families import likelihood
 from lowcit.graphs.orderings import Genetics
 from lowcit.learning.options import Options
 from lowcit.learning.problem import Problem
@@ -71,8 +70,7 @@ def test_a_dense_graph_is_found_as_well_as_with_its_ordering(seed):
         lambda: standard_network("alarm").sample(2000, 0),
     ],
 )
-def test_scores_and_gains_in_bulk_are_those_of_one_family_at_a_time(make_table, monkeypatch):
-    monkeypatch.setattr(likelihood, "_LONG_SCAN", 1e-9)
+def test_scores_and_gains_in_bulk_are_those_of_one_family_at_a_time(make_table):
     search = searched(make_table())
     score, parents = search.score, search.parents
     alone = [score.of(node, family) for node, family in enumerate(parents)]
@@ -113,8 +111,12 @@ def test_learning_works_where_numba_is_switched_off():
     code = (
         "import lowcit; from tests.cases import base_table, mixed_table\n"
         "for table in base_table(300), mixed_table(300):\n"
-        "    print(sorted(lowcit.learn(table).cpdag.edges))"
+        "    print(sorted(lowcit.learn(table).cpdag.edges))\n"
+        "import numpy as np; rng = np.random.default_rng(0)\n"
+        "risks = rng.integers(3, size=(200, 4))\n"
+        "ill = rng.logistic(size=200) < 2 * (risks.sum(axis=1) - 4)\n"
+        "print(lowcit.learn(np.column_stack([risks, ill])).cpdag.in_degree(4))"
     )
     command, variables = [sys.executable, "-c", code], os.environ | {"NUMBA_DISABLE_JIT": "1"}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert done.stdout.splitlines() == [str(sorted(BASE_ARROWS))] * 2, done.stderr
+    assert done.stdout.splitlines() == [str(sorted(BASE_ARROWS))] * 2 + ["4"], done.stderr
