@@ -32,7 +32,7 @@ def _cost_of_effects(count: int, cases: float) -> float:
 def cost_of_pair(
     moments: Moments, a: int, b: int, cases: float, known: np.ndarray, penalty: float, arrow: int
 ) -> int:
-    """Of two columns' covariances, in fixed point. `known` keeps the nats for each number of them, or 0."""
+    """Of two columns' covariances, in fixed point. `known` keeps nats by their number."""
     i, j = np.uint64(a), np.uint64(b)
     degrees = count_degrees(moments, i, j, moments.scored[i], moments.scored[j])
     cost = known[np.uint64(degrees)] if degrees < len(known) else 0.0

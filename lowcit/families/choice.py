@@ -43,7 +43,7 @@ def choose_counted(dataset: Dataset, pilot: Pilot) -> list[int]:
     counted, categories = [], ~ordered & (dataset.states[nodes] > 2)
     for group in np.unique(groups[countable]):
         members = countable & (groups == group)
-        # The vote cannot see the harm of measured links, and ordinals have little to gain from a table.
+        # The vote cannot see the harm of measured links, and ordinals gain little from a table.
         apart = (binned[nearest] & near)[members].sum() <= _MAX_VOTING_SHARE * near[members].sum()
         if categories[members].sum() >= ordered[members].sum() or (
             apart and pilot.prefers_tables(nodes[members])

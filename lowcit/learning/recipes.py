@@ -27,6 +27,8 @@ from lowcit.search.pruning import Pruner
 _PATIENCE = 100
 _PRUNINGS, _INTERACTION_ROUNDS = 3, 2
 _SPARSER = 0.85
+_DENSE_PARENTS, _DENSE_ARROWS = 6, 500
+"""A graph beyond both stands in for hidden causes, and a search with products would take long."""
 
 
 @dataclass(frozen=True)
@@ -99,28 +101,11 @@ def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
     too, and wins if it needs clearly fewer arrows.
     """
     proposer = Proposer(problem, problem.rules, rng, genetics)
-    structure, rules, measured = (
-        _propose_and_confirm(proposer),
-        problem.rules,
-        problem.dataset.binned,
-    )
+    structure = _with_products(proposer, _confirm(problem, proposer.run()))
+    measured = problem.dataset.binned
     mixed = (0 < measured[list(found.members)].sum() < 3 for found in proposer.interactions)
-    if rules.order is None and any(mixed):
-        backwards = np.outer(measured, ~measured) & rules.allowed & rules.allowed.T
-        for tail, head in rules.required_arrows:
-            backwards[tail, head] = False
-        narrowed = replace(rules, allowed=rules.allowed & ~backwards)
-        interactions = list(problem.families.interactions)
-        rival = _propose_and_confirm(Proposer(problem, narrowed, rng, genetics))
-        as_rich = len(problem.families.interactions) >= len(interactions)
-        if as_rich and len(rival.losses) <= _SPARSER * len(structure.losses):
-            # No graph with one of these arrows reversed was weighed.
-            for tail, head in rival.losses:
-                if backwards[head, tail]:
-                    rival.losses[tail, head] = rival.losses[tail, head][0], 0.0
-            structure = rival
-        else:
-            problem.families.interactions[:] = interactions
+    if problem.rules.order is None and any(mixed):
+        structure = _with_categories_first(proposer, structure) or structure
     problem.leave_out_totals(structure.refiner.parents)
     assert isinstance(structure.refiner, Pruner)
     _hang_derived(problem, structure.refiner)
@@ -128,14 +113,40 @@ def _by_score(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
     return structure
 
 
-def _propose_and_confirm(proposer: Proposer) -> Structure:
-    """First with sums alone, and then with the products that those leave out.
+def _with_categories_first(first: Proposer, structure: Structure) -> Structure | None:
+    """The graph in which no measurement causes a category, if it is clearly the sparser."""
+    problem, rules, measured = first.problem, first.problem.rules, first.problem.dataset.binned
+    backwards = np.outer(measured, ~measured) & rules.allowed & rules.allowed.T
+    for tail, head in rules.required_arrows:
+        backwards[tail, head] = False
+    if not any(backwards[arrow] for arrow in structure.losses):
+        return None
+    narrowed = replace(rules, allowed=rules.allowed & ~backwards)
+    proposer = Proposer(problem, narrowed, first.rng, first.genetics)
+    interactions = problem.families.interactions
+    earlier, interactions[:] = list(interactions), []
+    # Tests and products take few arrows away, so most rivals have lost before them.
+    if len(arrows_of((search := proposer.run()).parents)) <= len(structure.losses):
+        rival = _with_products(proposer, _confirm(problem, search))
+        as_rich = len(interactions) >= len(earlier)
+        if as_rich and len(rival.losses) <= _SPARSER * len(structure.losses):
+            # No graph with one of these arrows reversed was weighed.
+            for tail, head in rival.losses:
+                if backwards[head, tail]:
+                    rival.losses[tail, head] = rival.losses[tail, head][0], 0.0
+            return rival
+    interactions[:] = earlier
+    return None
+
+
+def _with_products(proposer: Proposer, structure: Structure) -> Structure:
+    """A graph of sums, learned again with the products that it leaves out.
 
     Products should add no arrows but their own. If they do, they only stood in for a misfit.
     """
     problem, interactions = proposer.problem, proposer.problem.families.interactions
-    interactions.clear()
-    structure = _confirm(problem, proposer.run())
+    if len(structure.losses) > max(_DENSE_PARENTS * problem.active.sum(), _DENSE_ARROWS):
+        return structure
     for _ in range(_INTERACTION_ROUNDS):
         graph, known = structure.refiner, len(interactions)
         if (search := proposer.with_interactions(graph.order, graph.parents)) is None:
