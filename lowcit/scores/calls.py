@@ -15,8 +15,9 @@ import numpy as np
 from llvmlite import ir
 from numba.core.ccallback import CFunc
 
-from lowcit.support.jit import INTERPRETED, LEAN, Pipeline, machine_code
+from lowcit.support.jit import INTERPRETED, LEAN, machine_code
 from lowcit.support.kernel_cache import open_cache
+from lowcit.support.pipelines import Pipeline
 
 NAT = 2**12
 """One nat of score. In fixed point equivalent graphs tie, and no sum depends on its order."""

@@ -1,46 +1,20 @@
 """How kernels are compiled, and the random numbers and bit tricks that they share."""
 
-import gc
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.compiler import Compiler
-from numba.core.typed_passes import NativeLowering
 from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 from lowcit.support.kernel_cache import open_cache
-from lowcit.support.lowering import LeanLowering
+from lowcit.support.pipelines import ForLinking, Pipeline
 
 LEAN = {"error_model": "numpy", "_nrt": False}
 """Options for code that allocates nothing, and so is spared reference counting on every array."""
 INTERPRETED = bool(numba.config.DISABLE_JIT)
 """Whether NUMBA_DISABLE_JIT is set, so that kernels run as plain Python."""
-
-
-class Pipeline(Compiler):
-    """Pauses the garbage collector, whose rounds would take a seventh of the time to compile."""
-
-    def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        if not self.state.flags.nrt:
-            pipeline.passes = [
-                (LeanLowering if step is NativeLowering else step, label)
-                for step, label in pipeline.passes
-            ]
-            pipeline.finalize()
-        return [pipeline]
-
-    def compile_extra(self, function: Any) -> Any:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -58,37 +32,12 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False)
 
 
-class _ForLinking(Pipeline):
-    """Leaves a function's optimising and machine code to the kernel that it is linked into.
-
-    numba would do both again at every level of calls, which takes a third of the time.
-    """
-
-    def compile_extra(self, function: Any) -> Any:
-        library = self.state.targetctx.codegen().create_library(function.__qualname__)
-        library.enable_object_caching()
-        library._optimize_final_module = lambda: _leave_for_linking(library)
-        self.state.library = library
-        return super().compile_extra(function)
-
-
-def _leave_for_linking(library: Any) -> None:
-    # The engine drops such functions, while a kernel that calls them gets its own copy.
-    for function in library._final_module.functions:
-        if not function.is_declaration and function.linkage.name == "external":
-            function.linkage = "linkonce_odr"
-    library._shared_module = library._final_module.clone()
-    for function in library._final_module.functions:
-        if not function.is_declaration:
-            function.linkage = "available_externally"
-
-
 def inner_kernel(function: Callable[..., Any], inline: bool = False) -> Any:
     """A lean kernel for other kernels alone to call. An entry from Python is slow to compile."""
     if INTERPRETED:
         return function
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
-    compiled = numba.njit(**options, **LEAN, pipeline_class=_ForLinking)(function)
+    compiled = numba.njit(**options, **LEAN, pipeline_class=ForLinking)(function)
     # Or it is compiled again for each constant that some caller's variable starts as.
     typed = compiled.get_call_template
     compiled.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
