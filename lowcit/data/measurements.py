@@ -28,7 +28,7 @@ class Measurement:
     ranks: np.ndarray
     """Mid-ranks, from -1 to 1."""
     tame: tuple[float, float]
-    """The range of the values that lie near the rest."""
+    """The range of the values that lie near the rest; unbounded where all do."""
     distinct: int
     curved: bool = True
 
@@ -51,7 +51,11 @@ class Measurement:
         first = gaps[gaps < low].max(initial=-1) + 1
         last = gaps[gaps >= high].min(initial=len(mass) - 1)
         values = np.append(scaled.clip(-1e15, 1e15), np.nan).astype(np.float32 if curved else float)
-        tame = float(values[first]), float(values[last])
+        least, most = (
+            values[first] if first else -np.inf,
+            values[last] if last + 1 < len(mass) else np.inf,
+        )
+        tame = float(least), float(most)
         by_row = np.append(ranks, np.nan).astype(np.float32).take(codes, mode="wrap")
         return cls(values.take(codes, mode="wrap"), by_row, tame, len(mass), curved)
 
@@ -63,7 +67,7 @@ class Measurement:
         return replace(self, values=self.values[rows], ranks=self.ranks[rows])
 
     def tamed(self) -> np.ndarray:
-        return self.values.clip(*self.tame)
+        return self.values.clip(*self.tame) if np.isfinite(self.tame).any() else self.values
 
     def normal_scores(self) -> np.ndarray:
         return ndtri((self.ranks + 1) / 2).clip(-5.2, 5.2)

@@ -1,16 +1,19 @@
 """Which columns are counted, and on which scale a measurement is linear."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from lowcit.data import Dataset
 from lowcit.data.columns import FEW_VALUES
-from lowcit.data.measurements import whitened
+from lowcit.data.measurements import Measurement, whitened
 from lowcit.data.pilot import Pilot, explained_shares
 
 _QUANTILE_STEPS, _MAX_KURTOSIS = 20, 4
+_SELECTED = 2
+"""Kolmogorov and Smirnov's statistic, at a level under 0.001."""
 _MAX_GRADES, _MOSTLY = 100, 0.5
 _MIN_GROUP = 5
 """Fewer columns than this, cut off from the rest, may only seem so, and are treated like them."""
@@ -102,6 +105,33 @@ def choose_linear(pilot: Pilot) -> set[int]:
         if cases * (math.log(by_scores / by_values) / 2 - jacobian) > -_QUANTILE_STEPS / 2:
             linear.add(node)
     return linear
+
+
+def ranked_among_all(pilot: Pilot, node: int, cells: Measurement) -> Measurement:
+    """With the ranks that its cells would have, were none missing, as its neighbours tell.
+
+    Among a selection, its curves would be other ones than those of the columns that follow it.
+    """
+    scores = pilot.measurements[node].normal_scores()
+    if (present := np.isfinite(scores)).all() or not (near := pilot.neighbours[node]):
+        return cells
+    roots = np.sqrt(pilot.shares)
+    terms = np.vstack([roots, *(pilot.features[pilot.spans[other]] for other in near)])
+    held, share = terms[:, present], pilot.shares @ present
+    if 4 * len(terms) > present.sum():
+        return cells
+    slopes = np.linalg.lstsq(held @ held.T, held @ (roots * scores)[present], 1e-6)[0]
+    fits = slopes @ terms / np.maximum(roots, 1e-300)
+    order = (fits + np.resize(np.roll((scores - fits)[present], 1), len(fits))).argsort()
+    knots = np.linspace(0, 1, _QUANTILE_STEPS + 1)
+    among_all = np.interp(
+        knots, (pilot.shares * present)[order].cumsum() / share, pilot.shares[order].cumsum()
+    )
+    among_all[[0, -1]] = 0, 1
+    if abs(among_all - knots).max() < _SELECTED * math.sqrt(max(1 / share - 1, 0) / pilot.cases):
+        return cells
+    ranks = np.interp(cells.ranks, 2 * knots - 1, 2 * among_all - 1).clip(-1 + 1e-7, 1 - 1e-7)
+    return replace(cells, ranks=ranks.astype(np.float32))
 
 
 def _log_jacobian(ranks: np.ndarray, scales: np.ndarray, roots: np.ndarray) -> float:

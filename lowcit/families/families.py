@@ -10,7 +10,7 @@ from lowcit.data import Dataset
 from lowcit.data._layout import MISSING, Moments
 from lowcit.data.measurements import MAX_INDICATORS, Measurement, count_indicators, indicators
 from lowcit.data.pilot import Pilot
-from lowcit.families.choice import choose_counted, choose_linear
+from lowcit.families.choice import choose_counted, choose_linear, ranked_among_all
 from lowcit.families.curves import Curves, learn_effects, learn_steps
 from lowcit.families.deviations import find_deviations, measured_anew
 from lowcit.families.moments import compute_moments, count_scored
@@ -71,15 +71,16 @@ class Families:
         featured = dataset.active & ~families.counted
         if not featured.any():
             families.counted[:] = True
+            return families
         linear = choose_linear(pilot).union(*dataset.linear_relations)
         for node, cells in measurements.items():
+            cells = ranked_among_all(pilot, node, cells)
             lead = cells.tamed() if node in linear else cells.normal_scores()
             measurements[node] = replace(cells, values=lead)
-        if featured.any():
-            families.curves.update(learn_steps(dataset, pilot, measurements))
-            for node in many_states.nonzero()[0].tolist():
-                effects = learn_effects(dataset, pilot, measurements, featured, node, widths[node])
-                families.curves[node] = effects
+        families.curves.update(learn_steps(dataset, pilot, measurements))
+        for node in many_states.nonzero()[0].tolist():
+            effects = learn_effects(dataset, pilot, measurements, featured, node, widths[node])
+            families.curves[node] = effects
         return families
 
     @classmethod

@@ -1,5 +1,6 @@
 """The covariance of the columns' features, allowing for missing cells."""
 
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -13,6 +14,9 @@ _BURN_IN, _MAX_KEPT = 12, 12
 _IMPUTED_WORK = 2e10
 """Incomplete rows times features squared times completions kept. Many rows need few."""
 _CURVE_LEVEL, _MIN_CURVE_SHARE = 0.01, 0.05
+_BENT, _BENT_BY_STATES = 0.15, 1.0
+"""The share of a line from which a missing cell's curves are drawn freely, if an ordered column or
+a category follows them. States that shift a column always bend it somewhat."""
 _MIN_CARRIED = 0.75
 """Of a correlation between two curves. One that lies between them carries all of it."""
 
@@ -48,18 +52,19 @@ def compute_moments(
 
     def block_of(rows: np.ndarray | slice) -> np.ndarray:
         """[feature, row], and a last feature of ones."""
-        block = np.ones((size + 1, len(mass[rows])))
+        block = np.empty((size + 1, len(mass[rows])))
+        block[-1] = 1
         for node in nodes:
             block[starts[node] : starts[node + 1]] = features(node, rows)
         return block
 
     def add(sums: np.ndarray, block: np.ndarray, rows: np.ndarray, share: float = 1.0) -> None:
         """Layer 0 gets all these rows, and each other layer those that its filter leaves out."""
-        block = block * np.sqrt(share * mass[rows])
-        sums[0] += block @ block.T
+        block = block if (mass[rows] == 1).all() else block * np.sqrt(mass[rows])
+        sums[0] += share * (block @ block.T)
         for layer, own in enumerate(kept, 1):
             part = block[:, ~own[rows]]
-            sums[layer] += part @ part.T
+            sums[layer] += share * (part @ part.T)
 
     def finish(sums: np.ndarray) -> Moments:
         covariance, cases = _standardise(sums)
@@ -84,25 +89,28 @@ def compute_moments(
     present = ~np.isnan(block_of(rows)[starts[:-1]])
     shared = (present * mass[rows]) @ present.T + complete[0, -1, -1]
     observed = (np.maximum(shared, 1) / mass.sum()).astype(np.float32)
-    # Curves are drawn freely only where they prove to matter, for a sum of lines fits them badly.
+    # Curves follow from the drawn line unless they prove to matter: a sum of lines fits them badly.
     drawn, lacking = np.where(least == 1, 1, widths), ~present.all(axis=1)
-    for _ in range(2):
-        sums, count = (
-            complete.copy(),
-            int(np.clip(_IMPUTED_WORK / len(rows) / size**2, 1, _MAX_KEPT)),
-        )
-        curves = {
-            node: features(node, slice(2_000)) for node in (lacking & (drawn < widths)).nonzero()[0]
-        }
-        for block in _completions(
-            block_of(rows), mass[rows], starts, ordered, curves, complete[0], count
-        ):
-            add(sums, block, rows, 1 / count)
-        moments = finish(sums)
-        if not (curved := lacking & (moments.scored > drawn)).any():
-            break
-        drawn[curved] = widths[curved]
-    return moments
+    shares = np.where(ordered[nodes], _BENT, _BENT_BY_STATES)
+    count = int(np.clip(_IMPUTED_WORK / len(rows) / size**2, 1, _MAX_KEPT))
+
+    def completions() -> Iterator[np.ndarray]:
+        derived = (lacking & (drawn < widths)).nonzero()[0]
+        curves = {node: features(node, slice(2_000)) for node in derived}
+        return _completions(block_of(rows), mass[rows], starts, ordered, curves, complete[0])
+
+    blocks = completions()
+    if (lacking & (drawn < widths)).any():
+        add(trial := complete.copy(), next(blocks), rows)
+        covariance, cases = _standardise(trial)
+        bent = _followed(covariance[0], starts, least, cases[0], observed, shares)
+        if (curved := lacking & (bent > drawn)).any():
+            drawn[curved] = widths[curved]
+            blocks = completions()
+    sums = complete.copy()
+    for block in itertools.islice(blocks, count):
+        add(sums, block, rows, 1 / count)
+    return finish(sums)
 
 
 def _standardise(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +134,6 @@ def _completions(
     ordered: np.ndarray,
     curves: dict[int, np.ndarray],
     complete: np.ndarray,
-    count: int,
 ) -> Iterator[np.ndarray]:
     """Stochastic EM: redraw each column's missing features from their regression on all others.
 
@@ -146,16 +153,12 @@ def _completions(
         own = slice(starts[node], starts[node + 1])
         block[own, rows] = totals[own, None] / max(totals[-1] - mass[rows].sum(), 1e-9)
         used[own.start + 1 : own.stop] = node not in curves
-    values, complete, places = (
-        block[used],
-        complete[np.ix_(used, used)],
-        np.append(0, used.cumsum())[starts],
-    )
+    values, places = block[used].T.copy(), np.append(0, used.cumsum())[starts]
+    scaled = values * np.sqrt(mass)[:, None]
+    sums = complete[np.ix_(used, used)] + scaled.T @ scaled
     lines = ~ordered.repeat(np.diff(places))
     lines[places[:-1][np.diff(places) > 0]] = True
-    for sweep in range(_BURN_IN + count):
-        scaled = values * np.sqrt(mass)
-        sums = complete + scaled @ scaled.T
+    for sweep in itertools.count():
         means = sums[-1, :-1] / sums[-1, -1]
         covariance = sums[:-1, :-1] / sums[-1, -1] - np.outer(means, means)
         # A ridge that fades lets columns move that determine each other. What stays of it allows
@@ -171,20 +174,25 @@ def _completions(
             )
         for node, rows in holes.items():
             own, precision = slice(places[node], places[node + 1]), precisions[ordered[node]]
-            if 10 * len(rows) > len(mass):  # gathering a row costs ten times as much as using it
-                pull = (precision[own] @ values[:-1])[:, rows]
-            else:
-                pull = precision[own] @ values[:-1, rows]
-            pull -= (precision[own] @ means)[:, None]
+            cells = values.take(rows, axis=0)
+            old = cells[:, own].T
+            pull = precision[own] @ cells[:, :-1].T - (precision[own] @ means)[:, None]
             if ordered[node]:
                 variances, axes = np.linalg.eigh(precision[own, own])
                 root = axes / np.sqrt(np.maximum(variances, 1e-12))
-                values[own, rows] += root @ (rng.standard_normal(pull.shape) - root.T @ pull)
+                new = old + root @ (rng.standard_normal(pull.shape) - root.T @ pull)
             else:
-                pull -= precision[own, own] @ (values[own, rows] - means[own, None])
-                values[own, rows] = _draw_states(pull, precision[own, own], means[own], rng)
+                pull -= precision[own, own] @ (old - means[own, None])
+                new = _draw_states(pull, precision[own, own], means[own], rng)
+            values[rows, own], weighted = new.T, (new - old) * mass[rows]
+            change = weighted @ cells
+            sums[own] += change
+            sums[:, own] += change.T
+            sums[own, own] += weighted @ (new - old).T
         if sweep >= _BURN_IN:
-            block[used] = values
+            for node, rows in holes.items():
+                drawn = values[rows, places[node] : places[node + 1]].T
+                block[starts[node] : starts[node] + len(drawn), rows] = drawn
             for node, sample in curves.items():
                 first, *others = sample[:, sample[0].argsort()[: np.isfinite(sample[0]).sum()]]
                 for at, curve in enumerate(others if len(first) else (), starts[node] + 1):
@@ -206,7 +214,8 @@ def _draw_states(
     alone = 1 / priors - 1  # each state's squared Mahalanobis distance from the mean
     own = np.log(priors) + (alone - ((centred @ precision) * centred).sum(axis=1)) / 2
     chances = own[:, None] - centred @ pull
-    return indicators[(chances + rng.gumbel(size=chances.shape)).argmax(axis=0)].T
+    below = np.exp(chances - chances.max(axis=0)).cumsum(axis=0)
+    return indicators[(below < below[-1] * rng.random(len(below.T))).sum(axis=0)].T
 
 
 def count_scored(
@@ -221,6 +230,19 @@ def count_scored(
     An ordered column keeps a curve only if some other column's mean follows it: significantly,
     and by more than the slight bends that noise which is not normal gives to a line.
     """
+    scored = _followed(correlation, starts, least, cases, observed, _MIN_CURVE_SHARE)
+    return _with_mediators(correlation, starts, least, scored, cases)
+
+
+def _followed(
+    correlation: np.ndarray,
+    starts: np.ndarray,
+    least: np.ndarray,
+    cases: float,
+    observed: np.ndarray,
+    share: float | np.ndarray,
+) -> np.ndarray:
+    """Each column's features up to the last that another follows, by this share of its line."""
     widths = np.diff(starts)
     nodes, scored = widths.nonzero()[0], least.copy()
     sizes = scored[nodes]
@@ -232,11 +254,11 @@ def count_scored(
         shares = np.add.reduceat((np.linalg.inv(factor) @ correlation[own, leads]) ** 2, ends, 1)
         rows = cases * (observed[node, nodes] if len(observed) else 1)
         significant = rows * shares > critical * (1 - shares[0] / sizes)
-        followed = (significant & (shares > _MIN_CURVE_SHARE * shares[: least[node]].sum(axis=0)))[
+        followed = (significant & (shares > share * shares[: least[node]].sum(axis=0)))[
             :, nodes != node
         ]
         scored[node] = 1 + followed.any(axis=1).nonzero()[0].max(initial=least[node] - 1)
-    return _with_mediators(correlation, starts, least, scored, cases)
+    return scored
 
 
 def _with_mediators(

@@ -27,6 +27,8 @@ from lowcit.search.pruning import Pruner
 _PATIENCE = 100
 _PRUNINGS, _INTERACTION_ROUNDS = 3, 2
 _SPARSER = 0.85
+_BY_CHANCE = 3
+"""In nats. A second search may find an arrow that gains so little, with products or without."""
 _DENSE_PARENTS, _DENSE_ARROWS = 6, 500
 """A graph beyond both stands in for hidden causes, and a search with products would take long."""
 
@@ -154,7 +156,8 @@ def _with_products(proposer: Proposer, structure: Structure) -> Structure:
         needed = {pair(found.child, p) for found in interactions for p in (found.a, found.b)}
         needed |= {pair(*arrow) for arrow in structure.losses}
         rival = _confirm(problem, search)
-        if len(rival.losses) > len(needed):
+        clear = (pair(*a) in needed or lost > _BY_CHANCE for a, (lost, _) in rival.losses.items())
+        if sum(clear) > len(needed):
             del interactions[known:]
             break
         structure = rival
@@ -174,10 +177,11 @@ def _confirm(problem: Problem, search: OrderSearch) -> Structure:
         order = problem.rules.order or problem.rules.comply(search.order, arrows_of(parents))
         pruner = Pruner(setting, _with_derived(problem, order, parents)).run(parents, repair)
         denied = [pair(*arrow) for arrow in losses if arrow[0] not in pruner.parents[arrow[1]]]
-        if not denied or not left:
+        found = {ends: pruner.decisions[ends] for ends in denied}
+        if not left or not (found := found or pruner.deny_in_equivalents()):
             break
-        removed |= {ends: pruner.decisions[ends] for ends in denied}
-        search.forbid(denied)
+        removed |= found
+        search.forbid(found)
     pruner.decisions = removed | pruner.decisions
     if added := sorted(
         {(head, tail) for tail, head in arrows_of(pruner.parents) if (tail, head) not in losses}

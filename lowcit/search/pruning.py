@@ -1,5 +1,6 @@
 """Testing the arrows that the score, or else the prior graph, proposes."""
 
+import itertools
 import math
 
 import numpy as np
@@ -31,6 +32,36 @@ class Pruner(Refiner):
                 self._confirm(node, self._optional(node), True)
             self._finish(node)
         return self
+
+    def deny_in_equivalents(self) -> dict[tuple[int, int], Decision]:
+        """The arrows that the tests deny once a covered arrow out of their head is reversed.
+
+        That graph scores the same, so which of the two is tested should not be left to chance.
+        Tests of counts see no more than the score does, and are not asked.
+        """
+        setting, test, queries = self.setting, self.setting.tests.test, []
+        for child, family in enumerate(self.parents):
+            if setting.active[child] and 1 < len(family) < min(
+                _MAX_REGRESSED_FAMILY, setting.max_order + 2
+            ):
+                for node in family:
+                    covered = {node, *self.parents[node]} == set(family)
+                    if (
+                        covered
+                        and setting.active[family].all()
+                        and setting.rules.allowed[child, node]
+                    ):
+                        queries += [
+                            (*self._others(p, node), child, p, node) for p in self._optional(node)
+                        ]
+        if not queries or not isinstance(test, CompiledTest) or setting.rules.order is not None:
+            return {}
+        queries = list(itertools.compress(queries, test.needs_rows(as_array(queries))))
+        return {
+            pair(a, b): Decision(Reason.INDEPENDENT, tuple(given), outcome)
+            for (*given, a, b), outcome in zip(queries, setting.tests.ask_all(queries), strict=True)
+            if outcome.independent
+        }
 
     def explain_absent(self) -> None:
         """Screen the prior graph's other pairs given the parents of the later one."""

@@ -156,3 +156,12 @@ def test_ratings_that_measurements_link_get_features(rng):
         return Families.of(read_dataset(ratings.assign(**amounts))).counted.sum()
 
     assert (counted(1), counted(5)) == (12, 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_link_that_is_lost_where_its_cause_is_large_stays_in_its_chain(seed):
+    data = mixed_table(5000, seed)
+    data.loc[(data.C.median() < data.C) & (np.arange(5000) % 5 > 0), "D"] = np.nan
+    for start in range(3):
+        dag = lowcit.learn(data, random_state=start).dag
+        assert pairs(dag.subgraph("CDE").edges) == pairs(["CD", "DE"])
