@@ -15,7 +15,7 @@ from lowcit.data._layout import MAX_MASKS, MISSING, Counts, Scratch
 from lowcit.data._vectors import TILE, count_half_tile, count_tile, equal_bits, intersect
 from lowcit.support.jit import inlined_kernel, inner_kernel, lean_kernel
 
-_WORDS_PER_ROW, _WORDS_PER_CELL, _MOST_EMPTY = 12, 40, 4
+_WORDS_PER_ROW, _WORDS_PER_CELL, _MOST_EMPTY = 16, 40, 6
 """In the time that a word of a bit set takes: counting a row, and a cell besides its words.
 
 Planes are tried for a table so many times too large, since most of its cells may be empty.
@@ -113,7 +113,8 @@ def _by_planes(
     Returns -1 if there are more than `most` such pairs.
     """
     sets, keys, tiles = scratch.sets[0], scratch.sets[1], scratch.sets[2]
-    size, doublings, masks = len(variables), counts.doublings, scratch.masks.ctypes.data
+    size, doublings, made = len(variables), counts.doublings, 1
+    mask = numba.int64(scratch.masks.ctypes.data)
     half, width = size - 1, counts.states[variables[size - 1]]
     while half > 1 and width * width * counts.states[variables[half - 1]] < cells:
         half, width = half - 1, width * counts.states[variables[half - 1]]
@@ -126,7 +127,8 @@ def _by_planes(
         radix = states if level < size - 2 else 1 << STATE_BITS
         if level == half:
             top, bottom, scale = start, stop, 1
-        if free + states * (1 if first else stop - start) + TILE > MAX_MASKS:
+        made += states * (1 if first else stop - start)
+        if made + TILE > MAX_MASKS:
             return -1
         for cell in range(stop - 1 if first else start, stop):
             for state in range(states):
@@ -134,9 +136,10 @@ def _by_planes(
                 if first:
                     sets[at], keys[at], free = plane, state, free + 1
                 else:
-                    sets[at] = numba.int64(masks) + 8 * len(doublings) * free
+                    sets[at] = mask  # even an empty one keeps its room, so that no store waits
                     keys[at] = keys[np.uint64(cell)] * radix + state
-                    free += intersect(doublings, sets[np.uint64(cell)], plane, sets[at])
+                    free += intersect(doublings, sets[np.uint64(cell)], plane, mask)
+                    mask += 8 * len(doublings)
         start, stop, scale = stop, free, scale * radix
     if (bottom - top) * (stop - start) > most:
         return -1
