@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from lowcit.data._layout import MISSING
+from lowcit.data._layout import MAX_LEVELS, MISSING
 from lowcit.data.bins import Sketch
 from lowcit.data.columns import FEW_VALUES, Column
 from lowcit.data.dataset import Dataset
@@ -157,8 +157,9 @@ def _most_related(dataset: Dataset, used: list[int]) -> list[int]:
     """A few of the columns, each with the two whose codes correlate most with its own."""
     if len(used) <= 3 * _JURY:
         return used
-    rows = dataset.examples[:_JURY_ROWS]
-    values = np.array([dataset.source.columns[node].codes[rows] for node in used], np.float32)
+    levels = np.full((len(used), MAX_LEVELS + 1), -1, np.float32)  # the last is for missing cells
+    levels[:, :-1], places = dataset.levels[used], np.arange(len(used))[:, None] * (MAX_LEVELS + 1)
+    values = levels.take(places + np.minimum(dataset.codes[used, :_JURY_ROWS], MAX_LEVELS))
     values -= values.mean(axis=1, keepdims=True)
     values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-9
     jury = np.random.default_rng(0).permutation(len(used))[:_JURY]

@@ -29,7 +29,7 @@ def prepare_counts(
     first_plane = np.where(sizes > 0, sizes.cumsum() - sizes, -1)
     # A run of whole words for each binary digit of the weights holds the rows that have it.
     digits = int(weights.max(initial=1)).bit_length() if sizes.any() else 0
-    runs = [(weights >> digit & 1).nonzero()[0] for digit in range(digits)]
+    runs = [(weights & 1 << digit != 0).nonzero()[0] for digit in range(digits)]
     words = [-(-len(run) // 64) for run in runs]
     # The last plane holds every row.
     planes, start = aligned_words(int(sizes.sum()) + 1, -(-sum(words) // LANES) * LANES), 0

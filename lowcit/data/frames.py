@@ -137,7 +137,7 @@ def _refuse_triangle(frame: pd.DataFrame) -> None:
 
 def count_header_lines(frame: pd.DataFrame) -> int:
     """How many of the first rows hold units or questions, which no case does."""
-    if len(frame) <= 2 * _MAX_HEADER_LINES:
+    if len(frame) <= 2 * _MAX_HEADER_LINES or all(d.kind in "iuf" for d in frame.dtypes.tolist()):
         return 0
     for _, column in frame.items():  # most tables are cleared by their first cell
         first, *later = column.array[:_ROWS_BELOW_HEADER].tolist()

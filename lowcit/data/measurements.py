@@ -109,7 +109,8 @@ def indicators(codes: np.ndarray, width: int, dtype: type = float) -> np.ndarray
 
 def count_indicators(codes: np.ndarray, mass: np.ndarray) -> int:
     """How many a column needs if its rare states merge."""
-    cases, least = np.bincount(codes[codes != MISSING], mass[codes != MISSING]), MIN_ROWS_PER_STATE
+    # Adding 1 wraps a missing cell round to 0.
+    cases, least = np.bincount(codes + np.uint16(1), mass)[1:], MIN_ROWS_PER_STATE
     common = int((cases >= least).sum())
     return max(1, common - int(cases[common:].sum() < least))
 

@@ -51,10 +51,11 @@ def undo_repeats(
 
 def _rarest_stand_alone(codes: np.ndarray, cases: np.ndarray, total: int) -> bool:
     """A quick look, as if the columns were independent, that clears nearly every table."""
-    cells = np.minimum(codes, 31) + 32 * np.arange(len(codes))[:, None]
-    shares = np.bincount(cells.ravel(), np.tile(cases, len(codes))) / cases.sum()
-    log_chances = np.log(np.maximum(shares, 1e-300))[cells].sum(axis=0)
-    rarest = log_chances.argsort(kind="stable")[:_RAREST]
+    cells = np.minimum(codes, 31).astype(np.intp)
+    cells += 32 * np.arange(len(codes))[:, None]
+    shares = np.bincount(cells.ravel(), np.tile(cases / cases.sum(), len(codes)))
+    log_chances = np.log(np.maximum(shares, 1e-300)).take(cells).sum(axis=0)
+    rarest = log_chances.argsort()[:_RAREST]
     rarest = rarest[log_chances[rarest] < np.log(10 * _UNLIKELY / total)]
     return len(rarest) < _MIN_UNLIKELY_ROWS or bool(
         (cases[rarest] > 1).mean() < _MIN_REPEATED_SHARE

@@ -23,7 +23,9 @@ _SWEEPS, _TOLERANCE, _SLOWEST = 16, 0.1, 0.8
 """Fitting ends once about so many nats remain, judged by how fast the gains shrink."""
 _PRIOR_CASES = 0.01
 """Keeps a state that was never seen beside a parent's from having an infinite effect."""
-_OBSERVED, _EXPECTED, _EFFECTS, _FACTORS = range(4)
+_OBSERVED, _EFFECTS, _FACTORS = range(3)
+_BANKS, _BANK = 4, _MAX_EFFECTS + 72
+"""Strata take turns among so many sums, so that no addition waits for the last."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class AdditiveScratch(Struct):
     chances: np.ndarray
     """A row of fitted odds for each stratum."""
     margins: np.ndarray
-    """Four arrays, each with a row for each state of each parent."""
+    """Three arrays, each with a row for each state of each parent."""
+    sums: np.ndarray
+    """One such array for each bank."""
 
     @classmethod
     def of(cls, counts: Counts) -> "AdditiveScratch":
@@ -45,6 +49,7 @@ class AdditiveScratch(Struct):
             np.empty(strata),
             aligned_words(1, min(chances, _MAX_CHANCES), np.empty)[0].view(float),
             aligned_words(_FACTORS + 1, _MAX_EFFECTS, np.empty).view(float),
+            aligned_words(1, _BANKS * _BANK, np.empty)[0].view(float),
         )
 
 
@@ -57,7 +62,7 @@ def fit_additive(
     The child comes last, and a filter may come first. No other cell may be missing. `scratch` holds
     so many cells of the family's table, in their own numbering; or if -1, each row is a stratum.
     """
-    parents, child, observed = len(family) - 1, family[len(family) - 1], work.margins[_OBSERVED]
+    parents, child = len(family) - 1, family[len(family) - 1]
     width, starts = counts.states[child] + FLOATS - 1 & -FLOATS, scratch.lists[3]
     starts[0], strata, number = 0, 0, -1
     for at in range(parents):
@@ -65,8 +70,6 @@ def fit_additive(
     room = len(counts.weights) if found < 0 else found
     if starts[parents] > _MAX_EFFECTS or room * width > _MAX_CHANCES:
         return -math.inf
-    for place in range(starts[parents]):
-        observed[place] = 0.0
     for cell in range(room):
         if found < 0:
             key, size = cell << STATE_BITS | counts.codes[child, cell], counts.weights[cell]
@@ -75,23 +78,41 @@ def fit_additive(
         else:
             key, size = scratch.keys[cell], scratch.counts[cell]
         if key >> STATE_BITS != number:
-            number, left, state = key >> STATE_BITS, np.uint32(key >> 2 * STATE_BITS), 0
+            number, left = key >> STATE_BITS, np.uint32(key >> 2 * STATE_BITS)
             for at in range(parents - 1, -1, -1):
+                states = np.uint32(counts.states[family[at]])
                 if found < 0:
-                    state = min(counts.codes[family[at], cell], counts.states[family[at]] - 1)
+                    state = min(counts.codes[family[at], cell], states - 1)
                 elif at == parents - 1:
                     state = number & STATE_MASK
                 else:
-                    states = np.uint32(counts.states[family[at]])
                     left, state = np.uint32(left // states), numba.int64(left % states)
                 work.places[np.uint64(at * room + strata)] = starts[at] + state * width
+            for lane in range(strata * width, (strata + 1) * width):
+                work.chances[np.uint64(lane)] = 0.0
             work.sizes[strata], strata = 0.0, strata + 1
         work.sizes[np.uint64(strata - 1)] += size
-        for at in range(parents):
-            observed[
-                np.uint64(work.places[np.uint64(at * room + strata - 1)] + (key & STATE_MASK))
-            ] += size
+        work.chances[np.uint64((strata - 1) * width + (key & STATE_MASK))] = size
     return _scale(work, starts, parents, room, strata, counts.states[child], counts.unit)
+
+
+@inlined_kernel
+def _add_row(work: AdditiveScratch, stratum: int, place: int, width: int, share: float) -> None:
+    """Add a multiple of a stratum's row to the sums at this place, in the stratum's own bank."""
+    first, place, lane = stratum * width, place + (stratum & _BANKS - 1) * _BANK, 0
+    while True:
+        add_multiple(work.sums, place + lane, work.chances, first + lane, share)
+        if (lane := lane + FLOATS) >= width:
+            return
+
+
+@inlined_kernel
+def _take_sum(work: AdditiveScratch, place: int) -> float:
+    total = 0.0
+    for bank in range(_BANKS):
+        total += work.sums[np.uint64(place + bank * _BANK)]
+        work.sums[np.uint64(place + bank * _BANK)] = 0.0
+    return total
 
 
 @inlined_kernel
@@ -117,33 +138,35 @@ def _scale(
     states: int,
     unit: float,
 ) -> float:
-    """Iterative proportional fitting. One parent's factors are applied in the next one's pass."""
-    observed, expected = work.margins[_OBSERVED], work.margins[_EXPECTED]
-    effects, factors = work.margins[_EFFECTS], work.margins[_FACTORS]
-    width, before, earlier = states + FLOATS - 1 & -FLOATS, 0, 0.0
+    """Iterative proportional fitting, from the counts that `chances` holds.
+
+    One parent's factors are applied in the next one's pass.
+    """
+    observed, effects = work.margins[_OBSERVED], work.margins[_EFFECTS]
+    width, factors, before, earlier = states + FLOATS - 1 & -FLOATS, work.margins[_FACTORS], 0, 0.0
+    for place in range(starts[parents]):
+        _take_sum(work, place)
+    for at in range(parents):
+        for stratum in range(strata):
+            _add_row(work, stratum, work.places[np.uint64(at * room + stratum)], width, 1.0)
     for place in range(np.uint64(strata * width)):
         work.chances[place] = 1.0
     for place in range(starts[parents]):
-        factors[place], effects[place], expected[place] = place % width < states, 1.0, 0.0
+        observed[place], effects[place] = _take_sum(work, place), 1.0
+        factors[place] = place % width < states
     for sweep in range(_SWEEPS):
         gain = 0.0
         for at in range(parents):
             for stratum in range(strata):
                 total = _apply(work, stratum, work.places[np.uint64(before + stratum)], width)
-                share, lane = work.sizes[stratum] / total, FLOATS
                 place = work.places[np.uint64(at * room + stratum)]
-                add_multiple(expected, place, work.chances, stratum * width, share)
-                while lane < width:
-                    add_multiple(
-                        expected, place + lane, work.chances, stratum * width + lane, share
-                    )
-                    lane += FLOATS
+                _add_row(work, stratum, place, width, work.sizes[stratum] / total)
             before = at * room
-            for place in range(np.uint64(starts[at]), np.uint64(starts[at + 1])):
-                fitted, expected[place] = expected[place] + _PRIOR_CASES, 0.0
-                factors[place] = (observed[place] + _PRIOR_CASES) / fitted
-                gain += (factors[place] - 1) ** 2 * fitted / 2
-                effects[place] *= factors[place]
+            for place in range(starts[at], starts[at + 1]):
+                fitted = _take_sum(work, place) + _PRIOR_CASES
+                factors[place] = factor = (observed[place] + _PRIOR_CASES) / fitted
+                gain += (factor - 1) * (factor - 1) * fitted / 2
+                effects[place] *= factor
         rate = min(gain / earlier, _SLOWEST) if sweep > 1 else 0.5
         if gain * unit * rate / (1 - rate) < _TOLERANCE:
             break

@@ -97,7 +97,8 @@ class Schema:
     @classmethod
     def of(cls, dataset: Dataset) -> "Schema":
         source, variables = dataset.source, {}
-        dtypes = source.frame.dtypes.tolist()
+        typed = source.sketches or any(column.categorical for column in source.columns.values())
+        dtypes = source.frame.dtypes.tolist() if typed else [None] * len(source.labels)
         for node in np.argsort(source.positions).tolist():
             label, dtype = source.labels[node], dtypes[source.positions[node]]
             sketch = source.sketches.get(node)
