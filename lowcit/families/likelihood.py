@@ -26,6 +26,7 @@ COUNTED_ARROW_COST = 2.0
 """What an arrow between counted columns costs besides; one between features pays BIC's."""
 _PRIOR_ARROWS, _LEAST_DISCOUNT, _LEAST_CHANGE = 5, 1.0, 0.25
 """In nats. A sparse graph keeps its cost, and a small change is not worth searching again for."""
+_SECONDS_PER_SCAN = 2e-4
 _FEW_ROWS, _FURTHER_STRATA = 100, 16
 _MAX_ADDITIVE_WORK = 2**13
 """Strata times pairs of logits. Beyond it, the fits for several states take most of a run."""
@@ -132,7 +133,7 @@ class Likelihood(Score):
             gains = scanner.most_gains([families[at] for at in places], shared["penalty"])
             likely[np.array(places)[:, None], scanner.columns] = gains > cost
 
-        workers.map(run_span, spans(len(due), 1e-11 * self._counts.codes.size), "Scanning")
+        workers.map(run_span, spans(len(due), _SECONDS_PER_SCAN), "Scanning")
 
     @cached_property
     def _scanner(self) -> Scanner:

@@ -24,14 +24,15 @@ class Scanner:
         owners = self.columns.repeat(states)
         codes = (np.arange(len(owners)) - self._firsts.repeat(states)).astype(np.uint16)
         self._size, lanes = len(owners), BITS // _BITS_PER_LANE
-        self._blocks = []
-        for start in range(0, len(owners), BITS):
+        starts = range(0, len(owners), BITS)
+        words = aligned_words(len(starts) * (rows + 1), BITS // 64, np.empty)
+        self._bits = words.view(np.uint16).reshape(len(starts), rows + 1, lanes)
+        for bits, start in zip(self._bits, starts, strict=True):
             block = np.zeros((lanes, rows + 1), np.uint16)  # the last row pads a batch
             for bit, at in enumerate(range(start, min(start + BITS, len(owners)), lanes)):
                 equal = counts.codes[owners[at : at + lanes]] == codes[at : at + lanes, None]
                 block[: len(equal), :rows] |= equal * np.uint16(1 << bit)
-            self._blocks.append(aligned_words(rows + 1, BITS // 64).view(np.uint16))
-            self._blocks[-1][:] = block.T
+            bits[:] = block.T
 
     @staticmethod
     def suits(counts: Counts) -> bool:
@@ -47,20 +48,21 @@ class Scanner:
 
         Chance gives the likelihood half of Pearson's statistic, and no dependence more than all.
         """
-        counts, grouped, rows = self._counts, [], len(self._counts.weights)
-        for family in families:
-            sizes = np.zeros(math.prod(counts.states[family].tolist()), np.int64)
-            listed = np.full(counts.total + ROWS_AT_ONCE * len(sizes), rows, np.uint16)
-            cell_of = np.zeros(rows, np.uint16)
-            group_rows(counts, np.array(family), cell_of, sizes, np.empty_like(sizes), listed)
-            grouped.append((listed, sizes.reshape(-1, counts.states[family[-1]])))
-        statistics = np.zeros((len(families), len(self._blocks), 2, BITS), np.float32)
+        counts, rows = self._counts, len(self._counts.weights)
+        members = np.array([member for family in families for member in family])
+        ends = np.cumsum(
+            [(len(own), math.prod(counts.states[own].tolist())) for own in families], 0
+        )
+        bounds = np.vstack([[0, 0], ends])
+        sizes = np.zeros(bounds[-1, 1], np.int64)
+        room = counts.total + ROWS_AT_ONCE * int(np.diff(bounds[:, 1]).max())
+        listed = np.full((len(families), room), rows, np.uint16)
+        cell_of = np.empty(rows, np.uint16)
+        degrees = np.zeros(len(families), np.float32)
+        group_rows(counts, members, bounds, cell_of, sizes, np.empty_like(sizes), listed)
+        gains = np.zeros((len(families), len(self._bits) * BITS), np.float32)
         found, work = np.empty(BITS, np.uint16), np.zeros((3, BITS), np.float32)
-        for at, bits in enumerate(self._blocks):  # which stays in the cache for all the families
-            for (listed, sizes), own in zip(grouped, statistics, strict=True):
-                weigh_states(bits, listed, sizes, found, work, own[at])
-        cost = np.float32(0.5 + penalty * CELL_COST)
-        by_state = (statistics[:, :, 0] - cost * statistics[:, :, 1]).reshape(len(families), -1)
-        degrees = [np.count_nonzero(s) - np.count_nonzero(s.any(axis=1)) for _, s in grouped]
-        gains = np.add.reduceat(by_state[:, : self._size], self._firsts, axis=1)
-        return gains + cost * np.array(degrees)[:, None]
+        cost, children = 0.5 + penalty * CELL_COST, counts.states[members[bounds[1:, 0] - 1]]
+        weigh_states(self._bits, listed, bounds, children, sizes, cost, found, work, gains, degrees)
+        by_column = np.add.reduceat(gains[:, : self._size], self._firsts, axis=1)
+        return by_column + np.float32(cost) * degrees[:, None]

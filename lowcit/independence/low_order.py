@@ -59,8 +59,9 @@ def run_marginal_tests(tests: TestCache, wanted: np.ndarray, set_share: np.ndarr
     )
     step, answered = max(_PAIRS_AT_ONCE // nodes, 1), False
     for start in range(0, nodes, step):
-        x, y = np.triu(wanted[start : start + step], start + 1).nonzero()
-        outcomes = tests.screen(_oriented(np.column_stack([x := x + start, y]), set_share))
+        block = slice(start, start + step)
+        x, y = (due := np.triu(wanted[block], start + 1)).nonzero()
+        outcomes = tests.screen(_oriented(np.column_stack([x + start, y]), set_share))
         answered |= not (np.isnan(outcomes[:, P_VALUE]) & (outcomes[:, DEGENERATE] > 0)).all()
         for matrix, values in (
             (found.separator, np.where(outcomes[:, INDEPENDENT], MARGINAL, ADJACENT)),
@@ -68,7 +69,8 @@ def run_marginal_tests(tests: TestCache, wanted: np.ndarray, set_share: np.ndarr
             (found.strength, outcomes[:, STRENGTH]),
             (found.rows, np.where(outcomes[:, DEGENERATE], 0, outcomes[:, ROWS])),
         ):
-            matrix[x, y] = matrix[y, x] = values
+            matrix[block][due] = values
+            np.copyto(matrix[:, block], matrix[block].T, where=due.T)
     if not answered and (found.separator != UNTESTED).any():
         raise ValueError("The test answered NaN for every pair of columns, so it shows nothing.")
     if tests.test.compiled:
@@ -87,7 +89,7 @@ def run_likely_tests(
     measured = not np.isnan(found.strength).any()
     usable = found.adjacent & active & active[:, None]
     associations = np.where(usable, found.strength if measured else 1.0, 0)
-    x, y = np.triu(usable, 1).nonzero()
+    x, y = np.divmod(np.flatnonzero(np.triu(usable, 1)), len(usable))
     queries = _oriented(np.column_stack([np.full(len(x), -1), x, y]), set_share)
     for _ in range(_LIKELY_SEPARATORS if measured else len(active)):
         for start, stop in spans(len(queries), 1e-9 * len(active)):

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
 import numpy as np
@@ -93,10 +94,11 @@ class _Finder:
         self.in_required = set(itertools.chain.from_iterable(rules.required_arrows))
 
     def add_recodings(self) -> None:
-        may_determine, states = self._may_determine(), self.dataset.states
-        suspects = np.flatnonzero(may_determine.any(axis=1)).tolist()
-        for node in sorted(suspects, key=lambda node: (states[node], self._seniority(node))):
-            parts = [p for p in may_determine[node].nonzero()[0].tolist() if p not in self.derived]
+        may_determine, states = defaultdict(list), self.dataset.states
+        for node, part in self._may_determine():
+            may_determine[node].append(part)
+        for node in sorted(may_determine, key=lambda node: (states[node], self._seniority(node))):
+            parts = [part for part in may_determine[node] if part not in self.derived]
             parts = sorted(parts, key=self._seniority)[:_MAX_PARTS]
             choices = (list(c) for size in (1, 2, 3) for c in itertools.combinations(parts, size))
             if found := next((own for own in choices if self._recodes(node, own)), None):
@@ -119,8 +121,8 @@ class _Finder:
                         self.derived[node] = sources
                         break
 
-    def _may_determine(self) -> np.ndarray:
-        """[a, b]: whether a says about as much of b as there is to say."""
+    def _may_determine(self) -> Iterable[tuple[int, int]]:
+        """The pairs (a, b) in which a says about as much of b as there is to say."""
         dataset, found = self.dataset, self.low_order
         needed = np.full(len(dataset.kinds), _NEARLY_DETERMINED)
         plain, margins = dataset.source.design.plain, []
@@ -140,9 +142,9 @@ class _Finder:
             | (dataset.design.repeats > 1)
             | (dataset.design.weighted)
         )
-        return found.adjacent & (
-            found.strength >= np.where(rough[:, None] | rough, 0.7, 0.999) * needed
-        )
+        a, b = np.divmod(np.flatnonzero(found.adjacent), len(needed))
+        enough = found.strength[a, b] >= np.where(rough[a] | rough[b], 0.7, 0.999) * needed[b]
+        return zip(a[enough].tolist(), b[enough].tolist(), strict=True)
 
     def _seniority(self, node: int) -> tuple[Hashable, ...]:
         """Which of two copies is the source.

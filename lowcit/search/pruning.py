@@ -67,9 +67,10 @@ class Pruner(Refiner):
         """Screen the prior graph's other pairs given the parents of the later one."""
         setting, place = self.setting, {node: at for at, node in enumerate(self.order)}
         usable = setting.low_order.adjacent & setting.active & setting.active[:, None]
+        prior = np.divmod(np.flatnonzero(np.triu(usable)), len(usable))
         ends = (
             (a, b) if place[a] < place[b] else (b, a)
-            for a, b in zip(*(ends.tolist() for ends in np.triu(usable).nonzero()), strict=True)
+            for a, b in zip(*(ends.tolist() for ends in prior), strict=True)
             if (a, b) not in self.decisions
         )
         given = [self._others(-1, node) for node in range(len(self.order))]
