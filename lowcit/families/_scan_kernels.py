@@ -62,15 +62,15 @@ def weigh_states(
     gains: np.ndarray,
     degrees: np.ndarray,
 ) -> None:
-    """Each state's share of Pearson's statistic, less a `cost` for each of its further cells.
+    """Each state's share of Pearson's statistic, less its mean and a `cost` for each further cell.
 
-    Over a column's states those cells include the family's own `degrees`, which are no news.
+    Over a column's states both include the family's own `degrees` of freedom, which are no news.
     """
     for block in range(len(bits)):  # which stays in the cache for all the families
         for family in range(len(listed)):
             start, out, degrees[family] = 0, gains[family, block * BITS :], 0
             for first in range(bounds[family, 1], bounds[family + 1, 1], children[family]):
-                total = 0
+                total, free = 0, np.float32(-1)
                 for cell in range(first, first + children[family]):
                     if sizes[cell]:
                         share = np.float32(1 / sizes[cell])
@@ -80,11 +80,14 @@ def weigh_states(
                             work[0, state] += count
                             work[1, state] += count * count * share
                             work[2, state] += np.float32(count > 0)
-                        degrees[family] += total > 0
+                        free += np.float32(1)
                         start += _in_batches(sizes[cell])
                         total += sizes[cell]
+                degrees[family] += max(free, 0)
                 for state in range(BITS if total else 0):
                     margin, seen = work[0, state], np.float32(work[0, state] > 0)
                     squares = np.float32(total) * work[1, state] / (margin + (np.float32(1) - seen))
-                    out[state] += squares - margin - np.float32(cost) * (work[2, state] - seen)
+                    out[state] += (
+                        squares - margin - free * seen - np.float32(cost) * (work[2, state] - seen)
+                    )
                     work[0, state] = work[1, state] = work[2, state] = 0

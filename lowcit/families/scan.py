@@ -46,7 +46,8 @@ class Scanner:
     def most_gains(self, families: list[list[int]], penalty: float) -> np.ndarray:
         """[family, one of `columns`]: about the most that the table gains. The child comes last.
 
-        Chance gives the likelihood half of Pearson's statistic, and no dependence more than all.
+        The likelihood gains half a nat for each further cell by chance, and by a dependence no
+        more than Pearson's statistic does.
         """
         counts, rows = self._counts, len(self._counts.weights)
         members = np.array([member for family in families for member in family])
@@ -62,7 +63,7 @@ class Scanner:
         group_rows(counts, members, bounds, cell_of, sizes, np.empty_like(sizes), listed)
         gains = np.zeros((len(families), len(self._bits) * BITS), np.float32)
         found, work = np.empty(BITS, np.uint16), np.zeros((3, BITS), np.float32)
-        cost, children = 0.5 + penalty * CELL_COST, counts.states[members[bounds[1:, 0] - 1]]
+        cost, children = penalty * CELL_COST - 0.5, counts.states[members[bounds[1:, 0] - 1]]
         weigh_states(self._bits, listed, bounds, children, sizes, cost, found, work, gains, degrees)
         by_column = np.add.reduceat(gains[:, : self._size], self._firsts, axis=1)
-        return by_column + np.float32(cost) * degrees[:, None]
+        return by_column + np.float32(1 + cost) * degrees[:, None]

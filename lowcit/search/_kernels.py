@@ -34,6 +34,7 @@ _VALLEY, _VALLEY_PER_PARENT = 20 * NAT, 4 * NAT
 
 To pass a neighbour, a node must for a while pay for that one's parents too, and it for the node's.
 """
+_BLOCK = 32
 _HOPELESS = 200 * NAT
 """The loss at which a trial is given up."""
 
@@ -191,12 +192,25 @@ def _move(space: Space, individual: np.ndarray, node: int, temperature: int) -> 
     individual[AWAKE, node] = 0
 
 
+@inlined_kernel
+def _is_settled(individual: np.ndarray, start: int) -> bool:
+    """Whether a block of nodes has nothing to do, as in most of a wide table during a trial."""
+    stirred = 0
+    for node in range(np.uint64(start), np.uint64(start + _BLOCK)):
+        allowed = individual[EARLIER, node] & ~individual[BANNED, node]
+        stirred |= allowed ^ individual[OFFERED, node] | individual[AWAKE, node]
+    return not stirred
+
+
 @inner_kernel
 def _climb(space: Space, individual: np.ndarray, moves: int) -> None:
     """Choose parents wherever the candidates have changed, and make at most so many moves."""
     nodes = individual.shape[1]
     node, idle, visits = draw_below(space.seed, nodes), 0, 0
     while idle < nodes or visits < 2 * nodes:
+        if not node % _BLOCK and node + _BLOCK < nodes and _is_settled(individual, node):
+            node, idle, visits = node + _BLOCK, idle + _BLOCK, visits + _BLOCK
+            continue
         allowed, offered = (
             individual[EARLIER, node] & ~individual[BANNED, node],
             individual[OFFERED, node],

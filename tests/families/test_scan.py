@@ -36,12 +36,13 @@ def test_the_bound_is_made_of_pearsons_statistic(rng, family):
     (found,), cases = scanner.most_gains([family], 2.0), frame.loc[frame.index.repeat(frame.cases)]
     *parents, child = family
     for other in (3, 100, 150, 218):
-        statistic = degrees = 0
+        statistic = further = 0
         for _, stratum in cases.groupby(parents or np.zeros(len(cases))):
             table = pd.crosstab(stratum[child].to_numpy(), stratum[other].to_numpy()).to_numpy()
-            statistic += chi2_contingency(table, correction=False).statistic
-            degrees += np.count_nonzero(table) - sum(table.shape) + 1
-        assert found[other] == pytest.approx(statistic - (0.5 + 2 * CELL_COST) * degrees, abs=0.01)
+            pearson = chi2_contingency(table, correction=False)
+            statistic += pearson.statistic - pearson.dof
+            further += np.count_nonzero(table) - sum(table.shape) + 1
+        assert found[other] == pytest.approx(statistic - (2 * CELL_COST - 0.5) * further, abs=0.01)
 
 
 def test_few_pairs_pass_and_among_them_all_that_gain(rng):
