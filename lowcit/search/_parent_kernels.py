@@ -141,15 +141,18 @@ def choose_parents(
 
     `start` was a local optimum before the candidates in `new` came; of the others, only those in
     `near` are tried, unless they come in bulk. A step flips one candidate; failing that, the
-    likeliest newcomer is tried in place of each parent.
+    likeliest newcomer is tried in place of each parent. One that was not even a near miss is not
+    tried again while the family only grows, since its table would cost ever more.
     """
     parents = start & allowed | required
     best = _score(space, node, parents)
     new = allowed if space.in_bulk[node] else new
     near = (near | parents | new) & allowed & ~required
     flips = new & near if parents == start else near
+    hopeless = 0
     while flips:
-        current, newcomer, likeliest = parents, 0, best - _NEAR_MISS
+        current, newcomer, least = parents, 0, best - _NEAR_MISS
+        likeliest = least
         space.effort[0] -= (popcount(np.uint64(parents)) + 2) ** 2
         flips = _shortlist(space, node, current, flips, -_NEAR_MISS)
         while flips:
@@ -160,6 +163,7 @@ def choose_parents(
                 best, parents = score, current ^ bit
             elif score > likeliest and not current & bit:
                 likeliest, newcomer = score, bit
+            hopeless |= bit & ~current if score < least and not space.in_bulk[node] else 0
         swaps = current & ~required if newcomer and parents == current else 0
         swaps = _shortlist(space, node, current | newcomer, swaps, best - likeliest)
         while swaps:
@@ -168,7 +172,8 @@ def choose_parents(
             score = _score(space, node, trial)
             if score > best:
                 best, parents = score, trial
-        flips = near if parents != current else 0
+        hopeless = 0 if current & ~parents else hopeless
+        flips = near & ~hopeless if parents != current else 0
     return parents, best
 
 
