@@ -217,9 +217,9 @@ def _climb(space: Space, individual: np.ndarray, moves: int) -> None:
         )
         if allowed != offered:
             new, start = allowed if offered < 0 else allowed & ~offered, individual[PARENTS, node]
-            parents, score = choose_parents(
-                space, node, allowed, individual[REQUIRED, node], start, new, allowed
-            )
+            required = individual[REQUIRED, node]
+            near = new if required & ~start and not start & ~allowed else allowed
+            parents, score = choose_parents(space, node, allowed, required, start, new, near)
             _adopt(space, individual, node, parents, score)
             individual[OFFERED, node], idle = allowed, 0
         if individual[AWAKE, node] and moves and visits >= nodes and space.effort[0] > 0:
@@ -311,7 +311,8 @@ def improve(
             trial[BANNED, tail] |= back
         elif back & ~trial[BANNED, tail] and _pull(space, trial, head, tail):
             trial[REQUIRED, tail] |= back
-            trial[OFFERED, tail] = -1
+            spouses = _translate(space, head, trial[PARENTS, head], tail)
+            trial[OFFERED, tail] &= ~(back | spouses)  # its other candidates gain nothing by this
         else:
             continue
         if fate == DROPPED:
@@ -326,7 +327,8 @@ def improve(
             for node in (head, tail):
                 trial[REQUIRED, node] = individual[REQUIRED, node]
                 trial[BANNED, node] = individual[BANNED, node]
-                trial[OFFERED, node], trial[AWAKE, node] = -1, 1
+                trial[AWAKE, node] = 1
+            trial[OFFERED, tail] &= ~back
             _climb(space, trial, moves)
             gain = _gain(trial, individual)
         if gain >= 0:
