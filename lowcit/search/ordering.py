@@ -28,12 +28,10 @@ from lowcit.support.progress import progress
 from lowcit.support.workers import Workers, spans
 
 _POPULATION, _GENERATIONS = 3, 100
-"""A wide table, or one whose families are counted and so cost far more, has a member less."""
-_HUB_SPREAD = 0.5
 _SMALL_TABLE = 12
 """Up to so many columns have few families to score, and get twice the population."""
 _WIDE_TABLE = 150
-"""Beyond so many columns, a scan for lost arrows is worth a kernel of its own."""
+"""Beyond so many columns, two members hold as many rival regions as are worth their time."""
 _FIRST_SLOTS = 24
 _GAIN_PER_ARROW = 0.01
 """In nats. A generation that gains less is idle, however large the graph."""
@@ -115,17 +113,9 @@ class OrderSearch:
         self._mend()
 
     def start(self, population: int | None = None) -> None:
-        """Climb from random orderings, or take the given one.
-
-        Tables grow fast with their parents, so there the hubs tend to start early.
-        """
-        tabled = not self._climber.space.in_bulk.any()
-        usual = _POPULATION - (tabled or self.nodes > _WIDE_TABLE)
-        size = population or usual * (1 + (self.nodes <= _SMALL_TABLE))
-        shuffled = (self.rng.permutation(self.nodes) for _ in range(size))
-        if tabled:
-            draws = self.rng.lognormal(0, _HUB_SPREAD, (size, self.nodes))
-            shuffled = iter((-(1 + self.candidates.filled) * draws).argsort(axis=1))
+        """Climb from random orderings, or take the given one."""
+        usual = 2 if self.nodes > _WIDE_TABLE else _POPULATION * (1 + (self.nodes <= _SMALL_TABLE))
+        shuffled = (self.rng.permutation(self.nodes) for _ in range(population or usual))
         orders = [self.rules.order] if self.rules.order else map(self.rules.comply, shuffled)
         self.population = list(map(self._climber.new_individual, orders))
         self._mend()
