@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowcit.support.jit import draw_below, inner_kernel, lean_kernel
+from lowcit.support.jit import draw_below, inlined_kernel, inner_kernel, lean_kernel
 
 _OPERANDS_BETWEEN_RESCALINGS = 8
+_SMALL_CHANCE, _SMALL_PRODUCT = 1e-100, 1e-8
 _HELD_SHARE = 0.2
 
 
@@ -68,12 +69,20 @@ def new_scratch(plan: Plan, budget: int) -> Scratch:
         np.zeros((len(plan.members) + 64 * nodes, 2), np.int64),
         np.zeros((nodes, 4), np.int64),
         np.zeros(nodes, np.int64),
-        np.zeros(budget, np.int64),
+        np.zeros(budget, np.uint64),
         np.zeros(budget),
         np.zeros(nodes),
         np.zeros(nodes, np.int32),
         np.zeros((2, nodes), np.bool_),
     )
+
+
+@inlined_kernel
+def _times(logarithm: float, chance: float, factor: float) -> tuple[float, float]:
+    """A probability in two parts, times a factor. A logarithm for each would take a third longer."""
+    if chance * factor > _SMALL_CHANCE:
+        return logarithm, chance * factor
+    return logarithm + np.log(chance) + np.log(factor), 1.0
 
 
 @inner_kernel
@@ -83,7 +92,7 @@ def _eliminate(
     """The log-probability of the known cells, or NaN if that does not fit in the scratch."""
     states, bounds, members, strides, starts, order, rank, _ = plan
     links, scopes, buckets, stride_of, entries, products = scratch[:6]
-    nodes, total, scoped = len(states), 0.0, 0
+    nodes, total, chance, scoped = len(states), 0.0, 1.0, 0
     for node in range(nodes):
         buckets[node, 0] = -1
     for node in range(nodes):
@@ -102,7 +111,7 @@ def _eliminate(
         if first < nodes:
             links[node, 0], buckets[order[first], 0] = buckets[order[first], 0], node
         else:
-            total += np.log(values[start])
+            total, chance = _times(total, chance, values[start])
 
     message, entered, multiplied = starts[nodes], 0, 0
     for node in order:
@@ -125,40 +134,45 @@ def _eliminate(
             stride_of[scopes[at, 0]] = 0
         size = arity * width
         if not active[node]:  # it was set, to a value that is missing
-            total -= np.log(arity)
+            total, chance = _times(total, chance, 1 / arity)
         if entered + operands * size > len(entries):
             return np.nan
         buckets[node, 1], buckets[node, 2] = multiplied, entered
-        for cell in range(size):
-            products[multiplied + cell] = 1.0
+        own = np.uint64(multiplied)
+        for cell in range(own, own + np.uint64(size)):
+            products[cell] = 1.0
         operand, operands = buckets[node, 0], 0
         while operand >= 0:
-            for at in range(links[operand, 2], links[operand, 3]):
+            start, stop, base = links[operand, 2], links[operand, 3], np.uint64(entered)
+            for at in range(start, stop):
                 stride_of[scopes[at, 0]] = scopes[at, 1]
-            for state in range(arity):
-                entries[entered + state] = links[operand, 1] + state * stride_of[node]
-            filled = arity
+            entry, step, filled = links[operand, 1], stride_of[node], np.uint64(arity)
+            for cell in range(base, base + filled):
+                entries[cell], entry = entry, entry + step
             for at in range(low, scoped):
                 other = scopes[at, 0]
-                for cell in range(entered + filled, entered + filled * states[other]):
-                    entries[cell] = entries[cell - filled] + stride_of[other]
-                filled *= states[other]
-            for at in range(links[operand, 2], links[operand, 3]):
+                whole, shift = filled * np.uint64(states[other]), np.uint64(stride_of[other])
+                for cell in range(base + filled, base + whole):
+                    entries[cell] = entries[cell - filled] + shift
+                filled = whole
+            for at in range(start, stop):
                 stride_of[scopes[at, 0]] = 0
-            top = 0.0
-            for cell in range(size):
-                products[multiplied + cell] *= values[entries[entered + cell]]
-                top = max(top, products[multiplied + cell])
+            for cell in range(filled):
+                products[own + cell] *= values[entries[base + cell]]
             operand, operands, entered = links[operand, 0], operands + 1, entered + size
-            if top > 0 and (operand < 0 or operands % _OPERANDS_BETWEEN_RESCALINGS == 0):
-                total += np.log(top)
-                for cell in range(size):
-                    products[multiplied + cell] /= top
-        for cell in range(width):
+            if operand < 0 or operands % _OPERANDS_BETWEEN_RESCALINGS == 0:
+                top = 0.0
+                for cell in range(own, own + filled):
+                    top = max(top, products[cell])
+                if 0 < top < _SMALL_PRODUCT or top > 1 / _SMALL_PRODUCT:
+                    total += np.log(top)
+                    for cell in range(own, own + filled):
+                        products[cell] /= top
+        for cell in range(np.uint64(message), np.uint64(message + width)):
             summed = 0.0
-            for state in range(arity):
-                summed += products[multiplied + cell * arity + state]
-            values[message + cell] = summed
+            for state in range(own, own + np.uint64(arity)):
+                summed += products[state]
+            values[cell], own = summed, own + np.uint64(arity)
         sent = nodes + node
         buckets[node, 3], links[sent, 1], links[sent, 2], links[sent, 3] = (
             entered,
@@ -169,9 +183,9 @@ def _eliminate(
         if first < nodes:
             links[sent, 0], buckets[order[first], 0] = buckets[order[first], 0], sent
         else:
-            total += np.log(values[message])
+            total, chance = _times(total, chance, values[message])
         message, multiplied = message + width, multiplied + size
-    return total
+    return total + np.log(chance)
 
 
 @inner_kernel
@@ -195,17 +209,20 @@ def _distribute(
         sent, arity, width, start = nodes + node, states[node], 1, buckets[node, 1]
         for at in range(links[sent, 2], links[sent, 3]):
             width *= states[scopes[at, 0]]
-        message, size = links[sent, 1], arity * width
+        message = links[sent, 1]
         if links[sent, 2] == links[sent, 3]:
             flows[message] = mass
-        for cell in range(width):
-            share = flows[message + cell] / values[message + cell] if values[message + cell] else 0
-            flows[message + cell] = 0
-            for state in range(arity):
-                products[start + cell * arity + state] *= share
-        for entered in range(buckets[node, 2], buckets[node, 3], size):
-            for cell in range(size):
-                flows[entries[entered + cell]] += products[start + cell]
+        first = own = np.uint64(start)
+        for cell in range(np.uint64(message), np.uint64(message + width)):
+            share, flows[cell] = flows[cell] / values[cell] if values[cell] else 0.0, 0.0
+            for state in range(own, own + np.uint64(arity)):
+                products[state] *= share
+            own += np.uint64(arity)
+        entered = np.uint64(buckets[node, 2])
+        while entered < np.uint64(buckets[node, 3]):
+            for cell in range(first, own):
+                flows[entries[entered]] += products[cell]
+                entered += np.uint64(1)
 
 
 @inner_kernel
@@ -226,7 +243,8 @@ def _draw(
             if buckets[node, 0] < 0:
                 continue
             step = plan.steps[node] if at else draw_below(seed, 2**30) / 2**30
-            points[node] = (points[node] + step) % 1
+            points[node] += step
+            points[node] -= np.floor(points[node])
             states, start, total = plan.states[node], buckets[node, 1], 0.0
             for link in range(links[nodes + node, 2], links[nodes + node, 3]):
                 start += states * scopes[link, 1] * drawn[at, scopes[link, 0]]
