@@ -79,7 +79,7 @@ def new_scratch(plan: Plan, budget: int) -> Scratch:
 
 @inlined_kernel
 def _times(logarithm: float, chance: float, factor: float) -> tuple[float, float]:
-    """A probability in two parts, times a factor. A logarithm for each would take a third longer."""
+    """A probability in two parts, times a factor. Logarithms of all would take far longer."""
     if chance * factor > _SMALL_CHANCE:
         return logarithm, chance * factor
     return logarithm + np.log(chance) + np.log(factor), 1.0
