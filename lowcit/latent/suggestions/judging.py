@@ -74,7 +74,9 @@ def _best_without(draft: Draft, node: int, rng: np.random.Generator) -> Network 
         merged = moves.drop_node(draft, node, other).fit(rng)
         while merged:
             found.append(merged)
-            larger = moves.add_state(merged.completed, other - (other > node)).fit(rng)
+            larger = moves.add_state(merged.completed, other - (other > node)).fit(
+                rng, to_beat=merged.score()
+            )
             if not larger or larger.score() <= merged.score():
                 found.append(rewire(merged.completed, rng, region).fit(rng))
                 break

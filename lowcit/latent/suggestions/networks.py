@@ -29,6 +29,8 @@ ROUGH = Effort(restarts=0, max_iter=24, tolerance=0.05)
 FINE = Effort(restarts=0, max_iter=120, tolerance=2e-3)
 _STEPS_PER_PASS = 6
 """A pass that sums out missing cells is dear, so it counts as several steps of an `Effort`."""
+_STEPS_TO_COME = 5
+"""A few further steps gain at most about so many times what one does on the expected counts."""
 _MAX_PRODUCTS_PER_ROW = 20_000
 _PSEUDO_CASES = 0.05
 
@@ -97,6 +99,11 @@ class Draft:
         links = sum(math.log(math.comb(len(hidden), len(self.parents[n] & hidden))) for n in hidden)
         return links + math.fsum(math.log(math.comb(width, size)) for size in chosen)
 
+    @cached_property
+    def cost(self) -> float:
+        """Of its parameters and its structure."""
+        return self.table.penalty * self.parameters(range(len(self.sizes))) + self.structure_cost
+
     @property
     def workable(self) -> bool:
         """Whether it is acyclic, within the limits, and leads from no tier to an earlier one."""
@@ -151,8 +158,13 @@ class Draft:
         spare = sum(self.parameters(nodes) - self.dimension(nodes) for nodes in self.districts)
         return self.parameters(range(len(self.sizes))) - spare
 
-    def fit(self, rng: np.random.Generator, effort: Effort = ROUGH) -> "Network | None":
-        """EM from the completed table; None if the structure is past a limit."""
+    def fit(
+        self, rng: np.random.Generator, effort: Effort = ROUGH, to_beat: float = -math.inf
+    ) -> "Network | None":
+        """EM from the completed table; None if the structure is past a limit.
+
+        It may stop early if its score is plainly going to stay below `to_beat`.
+        """
         if not self.workable:
             return None
         inside = {node for district in self.districts for node in district}
@@ -171,7 +183,7 @@ class Draft:
         tables = {node: table for found, _ in fitted.values() for node, table in found.items()}
         log_likelihood = math.fsum(term for _, term in fitted.values())
         if self.table.incomplete:
-            tables, log_likelihood = self._sum_out_missing(tables, effort)
+            tables, log_likelihood = self._sum_out_missing(tables, effort, to_beat + self.cost)
             fitted = {key: ({n: tables[n] for n in old}, 0.0) for key, (old, _) in fitted.items()}
         if math.isnan(log_likelihood):
             return None
@@ -202,17 +214,22 @@ class Draft:
         estimate = maximise([likelihood], mass, effort, rng, starts=[start])
         return estimate.tables, estimate.log_likelihood
 
-    def _sum_out_missing(self, tables: Tables, effort: Effort) -> tuple[Tables, float]:
-        def refit(counts: Tables, _: bool = False) -> Tables:
-            return {node: conditional(counts[node], 1e-6) for node in self.order}
+    def _sum_out_missing(
+        self, tables: Tables, effort: Effort, needed: float
+    ) -> tuple[Tables, float]:
+        tables, gain = {node: conditional(tables[node], 1e-6) for node in self.order}, 0.0
 
-        em, reached = (
-            self.inference(self.order).em(refit(tables), self.table.mass, refit),
-            -math.inf,
-        )
+        def refit(counts: Tables, _: bool) -> Tables:
+            nonlocal gain
+            refitted = {node: conditional(counts[node], 1e-6) for node in self.order}
+            gain = sum(np.vdot(counts[n], np.log(refitted[n] / tables[n])) for n in self.order)
+            return refitted
+
+        em, reached = self.inference(self.order).em(tables, self.table.mass, refit), -math.inf
         for _ in range(effort.max_iter // _STEPS_PER_PASS):
             before, (tables, reached) = reached, next(em)
-            if not reached - before > 50 * effort.tolerance:
+            hopeless = reached + _STEPS_TO_COME * gain < needed
+            if hopeless or not reached - before > 50 * effort.tolerance:
                 break
         return tables, reached
 
@@ -233,9 +250,7 @@ class Network:
 
     def score(self) -> float:
         """BIC by the count of parameters, less the structure's cost."""
-        draft = self.draft
-        penalty = draft.table.penalty * draft.parameters(range(len(draft.sizes)))
-        return self.log_likelihood - penalty - draft.structure_cost
+        return self.log_likelihood - self.draft.cost
 
     @cached_property
     def bic(self) -> float:

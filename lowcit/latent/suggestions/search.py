@@ -364,7 +364,7 @@ def _with_another_state(network: Network, node: int, rng: Rng) -> Network | None
     present = 1 - draft.table.missing_shares[draft.children(node)].max(initial=0)
     if left < _MIN_PROMISE * cost * present**4:
         return None
-    larger = draft.fit(rng)
+    larger = draft.fit(rng, to_beat=network.score())
     return larger if larger and larger.score() > network.score() else None
 
 
@@ -379,7 +379,7 @@ def _rewired(
         return network
     if any(len(draft.below(node)) < 2 for node in draft.hidden):
         return None
-    return best_of([network, draft.fit(rng)])
+    return best_of([network, draft.fit(rng, to_beat=network.score())])
 
 
 def _starts(draft: Draft, group: Group) -> Iterator[Start]:
