@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from causallearn.graph.GraphClass import CausalGraph
 
 from lowcit.causallearn import graphs
@@ -11,9 +12,13 @@ from lowcit.learning import Result
 def to_causal_graph(result: Result, names: Sequence[str] | None = None) -> CausalGraph:
     columns = list(result.dag)
     converted = graphs.to_causal_graph(result.cpdag, names or graphs.node_names(columns))
-    position = {label: at for at, label in enumerate(columns)}
-    for ends, given in result.separating_sets().items():
-        i, j = (position[label] for label in ends)
-        separator = tuple(sorted(position[label] for label in given))
-        converted.sepset[i, j], converted.sepset[j, i] = [separator], [separator]
+    nodes = [result.evidence.index[label] for label in columns]
+    position, (places, sets) = (
+        {node: at for at, node in enumerate(nodes)},
+        result.evidence.separating_sets(),
+    )
+    separators = [tuple(sorted(position[node] for node in given)) for given in sets]
+    places = places[np.ix_(nodes, nodes)]
+    lists = ([separators[at]] for at in places[places >= 0].tolist())
+    converted.sepset[places >= 0] = np.fromiter(lists, object)
     return converted

@@ -1,5 +1,6 @@
 """The one record of what decided each pair of columns, and how surely."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Hashable
@@ -182,6 +183,23 @@ class Evidence:
     def is_a_cause(self, derived: int) -> bool:
         """Whether a derived column has a child that is not, as a total may."""
         return any(tail == derived and head not in self.derived for tail, head in self.arrows)
+
+    def separating_sets(self) -> tuple[np.ndarray, list[tuple[int, ...]]]:
+        """[a, b]: the place in a list of each absent pair's `separating_set`, or -1.
+
+        The sets leave out the past. Tests of order 0 and 1 account for nearly all the pairs.
+        """
+        nodes = range(len(self.labels))
+        places = np.maximum(self.separator.astype(np.int32) - MARGINAL, -1)
+        sets: list[tuple[int, ...]] = [(), *((node,) for node in nodes)]
+        special = itertools.product({*self.set_aside, *self.derived}, nodes)
+        for a, b in {*self.decisions, *(pair(a, b) for a, b in special if a != b)}:
+            if places[a, b] < 0 and (given := self.separating_set(a, b)) is not None:
+                places[a, b] = places[b, a] = len(sets)
+                sets.append(given)
+        for tail, head in self.arrows:
+            places[tail, head] = places[head, tail] = -1
+        return places, [tuple(n for n in given if not self.is_past(n)) for given in sets]
 
     def separating_set(self, a: int, b: int) -> tuple[int, ...] | None:
         """A set given which the test accepts that the two are independent, if one was found."""

@@ -22,7 +22,7 @@ from lowcit.learning.proposing import Proposer
 from lowcit.paper.ordering import StatementFitness, polish, search_by_statements
 from lowcit.paper.refinement import PaperRefiner
 from lowcit.search.ordering import OrderSearch
-from lowcit.search.pruning import Pruner
+from lowcit.search.pruning import Pruner, Repruner
 
 _PATIENCE = 100
 _PRUNINGS, _INTERACTION_ROUNDS = 3, 2
@@ -214,7 +214,7 @@ def _by_tests(problem: Problem, rng: np.random.Generator, genetics: Genetics) ->
         found = polish(
             found,
             fitness,
-            lambda order: Pruner(setting, order).run(None, False).parents,
+            Repruner(setting).parents_in,
             rng,
             workers,
         )

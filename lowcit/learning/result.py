@@ -249,12 +249,14 @@ class Result(View):
             A pair with no arrow is absent if it was never tested, or if some dependence remains
             that is too weak for an arrow. With `time`, each holds given the past too.
         """
-        evidence, labels, sets = self.evidence, self.evidence.labels, {}
-        for a, b in itertools.combinations(sorted(self._nodes), 2):
-            if not evidence.adjacent(a, b) and (given := evidence.separating_set(a, b)) is not None:
-                present = (labels[node] for node in given if not evidence.is_past(node))
-                sets[frozenset((labels[a], labels[b]))] = tuple(present)
-        return sets
+        labels, nodes = self.evidence.labels, sorted(self._nodes)
+        places, sets = self.evidence.separating_sets()
+        named = [tuple(labels[node] for node in given) for given in sets]
+        pairs = itertools.combinations([labels[node] for node in nodes], 2)
+        found = places[np.ix_(nodes, nodes)][np.triu_indices(len(nodes), 1)].tolist()
+        return {
+            frozenset(ends): named[at] for ends, at in zip(pairs, found, strict=True) if at >= 0
+        }
 
     def search_space(self, host: str = "pgmpy", *, recovered: bool = False) -> Any:
         """Give the prior graph as knowledge that forbids every other pair, for a host's own search.

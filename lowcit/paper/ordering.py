@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import networkx as nx
 import numpy as np
 
 from lowcit.graphs._kernels import as_bits
@@ -133,6 +132,8 @@ def _turn_an_arrow(
     arrows = [(parent, node) for node in order for parent in parents[node]]
     tail, head = arrows[rng.integers(len(arrows))]
     place = places_of(order)
-    moving = {head} | nx.ancestors(nx.DiGraph(arrows), head) - {tail}
-    later = order[place[tail] :]
+    moving, later = {head}, order[place[tail] :]
+    for node in reversed(later):
+        moving.update(parents[node] if node in moving else ())
+    moving.remove(tail)
     return order[: place[tail]] + sorted(later, key=lambda node: node not in moving)

@@ -5,12 +5,13 @@ import math
 
 import numpy as np
 
+from lowcit.graphs.dags import places_of
 from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import ADJACENT
 from lowcit.independence.outside import OutsideTest
 from lowcit.independence.protocol import INDEPENDENT, Outcome, as_array
-from lowcit.independence.refinement import Refiner
+from lowcit.independence.refinement import Refiner, Setting
 
 _MAX_REGRESSED_FAMILY = 7
 
@@ -168,3 +169,36 @@ class Pruner(Refiner):
                 return
             weakest = max(spare, key=lambda parent: tested[parent].p_value)
             self._test(weakest, node, [self._others(weakest, node)])
+
+
+class Repruner(Pruner):
+    """Tests the prior graph in many orderings that differ little.
+
+    A node's separators lie among its ancestors. So where those are joined as they were in an
+    earlier ordering, it keeps the same parents.
+    """
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        possible = setting.low_order.adjacent & setting.rules.allowed
+        self._possible = [column.nonzero()[0].tolist() for column in possible.T]
+        self._kept: dict[tuple[int, ...], tuple[list[int], int]] = {}
+        self._ancestries: dict[tuple[int, ...], int] = {}
+        """A number for each node with the graph above it."""
+
+    def parents_in(self, order: list[int]) -> list[list[int]]:
+        super().__init__(self.setting, order)
+        place, ancestry = places_of(order).tolist(), [0] * len(order)
+        for at, node in enumerate(order):
+            proposed = [
+                order[p] for p in sorted([place[p] for p in self._possible[node]]) if p < at
+            ]
+            key = node, *[ancestry[p] for p in (*proposed, *self.setting.rules.required[node])]
+            if key not in self._kept:
+                self._confirm(node, self._start(node, proposed), False)
+                above = node, *sorted(ancestry[parent] for parent in self.parents[node])
+                number = self._ancestries.setdefault(above, len(self._ancestries))
+                self._kept[key] = self.parents[node], number
+            self.parents[node], ancestry[node] = self._kept[key]
+            self._newer += [(parent, node) for parent in self.parents[node]]
+        return self.parents
