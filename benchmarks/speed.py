@@ -38,8 +38,10 @@ from report import figure
 from suites import SEEDS, Case, relabel
 
 import lowcit
+from lowcit.causallearn import lowcit_fci, lowcit_search
 from lowcit.learning.options import Options
 from lowcit.learning.problem import Problem
+from lowcit.pgmpy import LowCIT
 
 RELEASE = "e7c9ec8"
 RACED = "child insurance water alarm hailfinder hepar2 win95pts andes".split()
@@ -89,9 +91,11 @@ def _sample(name: str, rows: int = 10_000, seed: int = SEEDS[0]) -> pd.DataFrame
     return relabel(network.dag, network.sample(rows, seed), seed)[1]
 
 
-def _sparse(nodes: int, rows: int = 10_000, states: tuple[int, int] = (2, 4)) -> Case:
-    network = random_network(nodes, states, SEEDS[0])
-    return Case("random", SEEDS[0], network.dag, network.sample(rows))
+def _sparse(
+    nodes: int, rows: int = 10_000, states: tuple[int, int] = (2, 4), seed: int = SEEDS[0]
+) -> Case:
+    network = random_network(nodes, states, seed)
+    return Case("random", seed, network.dag, network.sample(rows))
 
 
 def _peer_seconds(name: str, frame: pd.DataFrame) -> float:
@@ -158,11 +162,21 @@ def mixed(nodes: int = 100) -> Rows:
 
 
 @_part
-def columns(nodes: int = 1_000) -> Rows:
-    case = _sparse(nodes)
-    (new,), (old,) = (_warm(code, ("learn", case.frame, {})) for code in (_PROJECT, _released()))
-    notes = (f", {run.gigabytes:.2f} GB{_shd(case, run.arcs)}" for run in (new, old))
-    yield f"{nodes:,} columns", *_race(new.seconds, old.seconds, "last release", notes)
+def columns(nodes: int = 1_000, tables: int = 5) -> Rows:
+    """One table's errors vary by a tenth with the search's seed, so several are summed."""
+    seconds, gigabytes, errors = np.zeros((3, 2))
+    for seed in range(SEEDS[0], SEEDS[0] + tables):
+        case = _sparse(nodes, seed=seed)
+        for at, code in enumerate((_PROJECT, _released())):
+            (run,) = _warm(code, ("learn", case.frame, {}))
+            seconds[at] += run.seconds / tables
+            gigabytes[at] = max(gigabytes[at], run.gigabytes)
+            errors[at] += case.shd(nx.DiGraph(list(run.arcs))) / tables
+    notes = (f", {size:.2f} GB, SHD {shd:.1f}" for size, shd in zip(gigabytes, errors, strict=True))
+    yield (
+        f"{nodes:,} columns, as a mean of {tables} tables",
+        *_race(*seconds, "last release", notes),
+    )
 
 
 @_part
@@ -199,13 +213,18 @@ def memory(size: int = 1_000_000) -> Rows:
 
 
 @_part
-def threads(nodes: int = 300) -> Rows:
-    frame = _sparse(nodes).frame
-    runs = _warm(_PROJECT, *(("learn", frame, {"n_jobs": jobs}) for jobs in (1, 2) * 3))
-    one, two = (statistics.median(run.wall for run in runs[at::2]) for at in (0, 1))
-    same = all(run.arcs == runs[0].arcs for run in runs)
-    notes = ", the same graph" if same else ", a different graph", ""
-    yield f"{nodes} columns on two threads, wall clock", *_race(two, one, "one thread", notes)
+def threads() -> Rows:
+    for title, frame in (
+        ("300 columns", _sparse(300).frame),
+        ("1,000 columns", _sparse(1_000).frame),
+        ("1,000,000 rows", _sparse(50, 1_000_000, (2, 6)).frame),
+        ("100 densely linked measurements", linear_gaussian(100, 12, 2_000, SEEDS[0])[1]),
+    ):
+        runs = _warm(_PROJECT, *(("learn", frame, {"n_jobs": jobs}) for jobs in (1, 2) * 5))
+        one, two = (statistics.median(run.wall for run in runs[at::2]) for at in (0, 1))
+        same = all(run.arcs == runs[0].arcs for run in runs)
+        notes = ", the same graph" if same else ", a different graph", ""
+        yield f"{title} on two threads, wall clock", *_race(two, one, "one thread", notes)
 
 
 @_part
@@ -320,9 +339,41 @@ def low_order(nodes: int = 200) -> Rows:
     )
 
 
+def calls() -> str:
+    """Each way in, through lowcit and through both hosts, and what users do with the result."""
+    frames = {
+        "20 categories, 1,000 rows": _sample("child", 1_000),
+        "300 categories": _sparse(300).frame,
+        "40 mixed columns": mixed_table("survey", 10_000, SEEDS[1], 40)[1],
+    }
+    times = pd.DataFrame({title: _time_calls(frame) for title, frame in frames.items()})
+    rows = [[name, *(f"{time:.3f}" for time in row)] for name, row in times.iterrows()]
+    return report.markdown(["Seconds", *frames], rows)
+
+
+def _time_calls(frame: pd.DataFrame) -> dict[str, float]:
+    quiet, result = {"n_jobs": 1, "show_progress": False}, learn(frame)
+    (cause, effect), *_ = result.dag.edges
+    network = result.fit(frame)
+    work = {
+        "`learn`": lambda: learn(frame).edges,
+        "`learn` with `order=`": lambda: learn(frame, order=result.order).edges,
+        "pgmpy: `LowCIT.fit`": lambda: LowCIT(**quiet).fit(frame),
+        "causal-learn: `lowcit_search`": lambda: lowcit_search(frame, **quiet),
+        "`learn_pag`": lambda: lowcit.learn_pag(frame, **quiet),
+        "causal-learn: `lowcit_fci`": lambda: lowcit_fci(frame, **quiet),
+        "`Result.fit`": lambda: result.fit(frame),
+        "`Result.to_pgmpy`": lambda: result.to_pgmpy(frame),
+        "`Network.predict`": lambda: network.predict(frame, cause),
+        "`find_adjustment_set`": lambda: lowcit.find_adjustment_set(result, cause, effect),
+        "`Result.to_html`": result.to_html,
+    }
+    return {name: median_seconds(call, 3) for name, call in work.items()}
+
+
 PARTS = report.by_name(
     *(networks, papers, mixed, columns, wide, rows, memory, threads, compiling),
-    *(questionnaire, collinear, knowledge, stability, low_order),
+    *(questionnaire, collinear, knowledge, stability, low_order, calls),
 )
 
 if __name__ == "__main__":
