@@ -75,8 +75,8 @@ class Measurement:
     def steady(self) -> np.ndarray:
         """The values, or if they have long tails their normal scores, which would bend a drift."""
         values = self.tamed()
-        centred = values[values == values].astype(float) - np.nanmean(values)
-        long_tails = (centred**4).sum() * len(centred) > _LONG_TAILS * (centred @ centred) ** 2
+        squares = (values[values == values].astype(float) - np.nanmean(values)) ** 2
+        long_tails = (squares @ squares) * len(squares) > _LONG_TAILS * squares.sum() ** 2
         return self.normal_scores() if long_tails and self.curved else values
 
     def bins(self, count: int) -> np.ndarray:

@@ -97,7 +97,7 @@ def choose_linear(pilot: Pilot) -> set[int]:
         by_values, by_scores = np.maximum(1 - explained, 1e-6)
         # The Jacobian guards against long tails. Without any, it would only reward closing the
         # gaps between clusters, which bends every line.
-        kurtosis = (scales[0] ** 4 / roots[present] ** 2).sum() * cases / pilot.cases
+        kurtosis = ((scales[0] ** 2 / roots[present]) ** 2).sum() * cases / pilot.cases
         jacobian = 0.0
         if kurtosis > _MAX_KURTOSIS:
             jacobian = _log_jacobian(cells.ranks[present], scales, roots[present])
@@ -112,10 +112,10 @@ def ranked_among_all(pilot: Pilot, node: int, cells: Measurement) -> Measurement
 
     Among a selection, its curves would be other ones than those of the columns that follow it.
     """
-    scores = pilot.measurements[node].normal_scores()
-    if (present := np.isfinite(scores)).all() or not (near := pilot.neighbours[node]):
+    present = np.isfinite(pilot.measurements[node].ranks)
+    if present.all() or not (near := pilot.neighbours[node]):
         return cells
-    roots = np.sqrt(pilot.shares)
+    scores, roots = pilot.measurements[node].normal_scores(), np.sqrt(pilot.shares)
     terms = np.vstack([roots, *(pilot.features[pilot.spans[other]] for other in near)])
     held, share = terms[:, present], pilot.shares @ present
     if 4 * len(terms) > present.sum():

@@ -176,7 +176,8 @@ class _Sample:
                 *(self._product(triple, child) for triple in triples),
             ]
         )
-        weighted = terms * (self.mass * kept)
+        weights = self.mass * kept
+        weighted = terms if (weights == 1).all() else terms * weights
         gram = weighted @ terms.T + 1e-6 * np.eye(len(terms))
         return (targets - np.linalg.solve(gram, weighted @ targets.T).T @ terms) * kept
 
