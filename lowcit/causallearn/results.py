@@ -7,6 +7,7 @@ from causallearn.graph.GraphClass import CausalGraph
 
 from lowcit.causallearn import graphs
 from lowcit.learning import Result
+from lowcit.support.garbage import uncollected
 
 
 def to_causal_graph(result: Result, names: Sequence[str] | None = None) -> CausalGraph:
@@ -20,5 +21,6 @@ def to_causal_graph(result: Result, names: Sequence[str] | None = None) -> Causa
     separators = [tuple(sorted(position[node] for node in given)) for given in sets]
     places = places[np.ix_(nodes, nodes)]
     lists = ([separators[at]] for at in places[places >= 0].tolist())
-    converted.sepset[places >= 0] = np.fromiter(lists, object)
+    with uncollected():
+        converted.sepset[places >= 0] = np.fromiter(lists, object)
     return converted

@@ -93,10 +93,8 @@ def tabulate(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     for at in range(len(variables)):
         cells *= counts.states[variables[at]]
         planed &= counts.first_plane[variables[at]] >= 0
-    most = (
-        _WORDS_PER_ROW * (len(counts.weights) + cells) / (len(counts.doublings) + _WORDS_PER_CELL)
-    )
-    found = -1
+    by_rows = _WORDS_PER_ROW * (len(counts.weights) + cells)
+    most, found = by_rows / (len(counts.doublings) + _WORDS_PER_CELL), -1
     if planed and cells <= _MOST_EMPTY * most:
         found = _by_planes(counts, scratch, variables, cells, most)
     if found < 0:
@@ -219,9 +217,10 @@ def _by_rows(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
 def _by_sorting(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     """Radix-sort the rows and measure the runs, for tables with more cells than rows."""
     listed, spare, starts = scratch.row_lists[0], scratch.row_lists[1], scratch.margins[3]
-    rows = len(listed)
-    for row in range(rows):
-        listed[row] = row
+    rows = 0
+    for row in range(len(listed)):
+        listed[rows] = row
+        rows += counts.weights[row] > 0
     for level in range(len(variables) - 1, -1, -1):
         codes, states = counts.codes[variables[level]], counts.states[variables[level]]
         for state in range(states + 1):

@@ -25,6 +25,7 @@ def prepare_counts(
 
     Bit planes repay their making only where there is much counting to do.
     """
+    codes, states, weights = map(np.ascontiguousarray, (codes, states, weights))
     sizes = np.where(states <= MAX_PLANED_STATES * planed, states, 0)
     first_plane = np.where(sizes > 0, sizes.cumsum() - sizes, -1)
     # A run of whole words for each binary digit of the weights holds the rows that have it.

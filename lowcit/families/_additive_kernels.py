@@ -13,7 +13,7 @@ import numpy as np
 
 from lowcit.data._count_kernels import STATE_BITS, STATE_MASK
 from lowcit.data._layout import Counts, Scratch, aligned_words
-from lowcit.data._vectors import FLOATS, add_multiple, multiply
+from lowcit.families._vectors import FLOATS, add_multiple, multiply
 from lowcit.support.jit import inlined_kernel, inner_kernel
 from lowcit.support.structs import Struct
 
@@ -121,10 +121,8 @@ def _apply(work: AdditiveScratch, stratum: int, place: int, width: int) -> float
     first, factors = stratum * width, work.margins[_FACTORS]
     total, lane = multiply(work.chances, first, factors, place), FLOATS
     while lane < width:
-        total, lane = (
-            total + multiply(work.chances, first + lane, factors, place + lane),
-            lane + FLOATS,
-        )
+        total += multiply(work.chances, first + lane, factors, place + lane)
+        lane += FLOATS
     return total
 
 
@@ -145,7 +143,7 @@ def _scale(
     observed, effects = work.margins[_OBSERVED], work.margins[_EFFECTS]
     width, factors, before, earlier = states + FLOATS - 1 & -FLOATS, work.margins[_FACTORS], 0, 0.0
     for place in range(starts[parents]):
-        _take_sum(work, place)
+        _take_sum(work, place)  # which clears it
     for at in range(parents):
         for stratum in range(strata):
             _add_row(work, stratum, work.places[np.uint64(at * room + stratum)], width, 1.0)

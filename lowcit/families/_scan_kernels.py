@@ -7,7 +7,7 @@ in one cell of the family counts that cell beside every column, in one pass over
 import numpy as np
 
 from lowcit.data._layout import Counts
-from lowcit.data._vectors import BITS, ROWS_AT_ONCE, count_bits
+from lowcit.families._vectors import BITS, ROWS_AT_ONCE, count_bits
 from lowcit.support.jit import inlined_kernel, lean_kernel
 
 

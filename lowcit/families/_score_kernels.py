@@ -106,20 +106,12 @@ def _score_counted(context: Context, node: int, members: np.ndarray, size: int) 
     """A counted node given so many counted parents, which follow its filter in `members`."""
     counts, scratch, penalty = context.counts, context.scratch, context.penalty
     family, start = scratch.lists[5], int(members[0] < 0)
-    family[0], family[size + 1], key, strata, effects = (
-        members[0],
-        node,
-        _key_of(members[0]),
-        1.0,
-        1,
-    )
+    family[0], family[size + 1] = members[0], node
+    key, strata, effects = _key_of(members[0]), 1.0, 1
     for at in range(1, size + 1):
-        family[at], key, states = (
-            members[at],
-            key ^ _key_of(members[at]),
-            counts.states[members[at]],
-        )
-        strata, effects = strata * states, effects + states - 1
+        family[at] = parent = members[at]
+        key ^= _key_of(parent)
+        strata, effects = strata * counts.states[parent], effects + counts.states[parent] - 1
     logits = counts.states[node] - 1
     cost = penalty * (CELL_COST * effects * logits + ADDITIVE_COST)
     # The table's further cells gain half a nat each by chance, so a small one cannot lose.
@@ -141,13 +133,12 @@ def _score_counted(context: Context, node: int, members: np.ndarray, size: int) 
         joint = _remember(context, key ^ _key_of(node), nats)
     apart = _recall(context, key) if size and tabled else 0
     if apart == UNSCORED:
-        if found < 0:
+        if found < 0 or counts.incomplete[node]:
             found = tabulate(counts, scratch, family[start : size + 1])
         else:
             found = merge_last(scratch, found)
         apart = _remember(context, key, score_cells(counts, scratch.counts, found, strata, penalty))
-    best = max(best, joint - apart)
-    return best - size * context.counted_arrow_cost
+    return max(best, joint - apart) - size * context.counted_arrow_cost
 
 
 def score_family(context: Context, node: int, parents: Any, size: int) -> int:

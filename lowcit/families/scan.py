@@ -5,12 +5,11 @@ import math
 import numpy as np
 
 from lowcit.data._layout import MAX_PLANED_STATES, Counts, aligned_words
-from lowcit.data._vectors import BITS, ROWS_AT_ONCE
 from lowcit.families._scan_kernels import group_rows, weigh_states
 from lowcit.families._table_kernels import CELL_COST
+from lowcit.families._vectors import BITS, BITS_PER_LANE, ROWS_AT_ONCE
 
 _MAX_CASES, _MAX_CELLS = 2**16 - 1, 2_000
-_BITS_PER_LANE = 16
 
 
 class Scanner:
@@ -23,7 +22,7 @@ class Scanner:
         self._firsts = states.cumsum() - states
         owners = self.columns.repeat(states)
         codes = (np.arange(len(owners)) - self._firsts.repeat(states)).astype(np.uint16)
-        self._size, lanes = len(owners), BITS // _BITS_PER_LANE
+        self._size, lanes = len(owners), BITS // BITS_PER_LANE
         starts = range(0, len(owners), BITS)
         words = aligned_words(len(starts) * (rows + 1), BITS // 64, np.empty)
         self._bits = words.view(np.uint16).reshape(len(starts), rows + 1, lanes)
@@ -41,7 +40,7 @@ class Scanner:
         return counts.unit == 1 and counts.total <= most and not counts.incomplete.any()
 
     def takes(self, family: list[int]) -> bool:
-        return math.prod(self._counts.states[family].tolist()) <= _MAX_CELLS
+        return self._cells(family) <= _MAX_CELLS
 
     def most_gains(self, families: list[list[int]], penalty: float) -> np.ndarray:
         """[family, one of `columns`]: about the most that the table gains. The child comes last.
@@ -51,10 +50,7 @@ class Scanner:
         """
         counts, rows = self._counts, len(self._counts.weights)
         members = np.array([member for family in families for member in family])
-        ends = np.cumsum(
-            [(len(own), math.prod(counts.states[own].tolist())) for own in families], 0
-        )
-        bounds = np.vstack([[0, 0], ends])
+        bounds = np.cumsum([(0, 0), *((len(own), self._cells(own)) for own in families)], axis=0)
         sizes = np.zeros(bounds[-1, 1], np.int64)
         room = counts.total + ROWS_AT_ONCE * int(np.diff(bounds[:, 1]).max())
         listed = np.full((len(families), room), rows, np.uint16)
@@ -67,3 +63,6 @@ class Scanner:
         weigh_states(self._bits, listed, bounds, children, sizes, cost, found, work, gains, degrees)
         by_column = np.add.reduceat(gains[:, : self._size], self._firsts, axis=1)
         return by_column + np.float32(1 + cost) * degrees[:, None]
+
+    def _cells(self, family: list[int]) -> int:
+        return math.prod(self._counts.states[family].tolist())

@@ -73,9 +73,7 @@ class Smoother:
             _, table, optimism = self._regressed
             chances = np.mean([chances for _, chances in tuned], axis=0), table[place] / optimism
             mixed = np.outer(1 - _SHARES, chances[0]) + np.outer(_SHARES, chances[1])
-            self.logistic = float(
-                softmax(stride * np.log(mixed + 1e-300) @ counts[place]) @ _SHARES
-            )
+            self.logistic = _mean(stride * np.log(mixed + 1e-300) @ counts[place], _SHARES)
 
     def chained(self, counts: np.ndarray) -> np.ndarray:
         """The mean of the chains' tables."""
@@ -145,7 +143,7 @@ def _step(counts: np.ndarray, simpler: np.ndarray, prior: Prior) -> np.ndarray:
 
 
 def _tilt(
-    table: np.ndarray, observed: np.ndarray, expected: np.ndarray, prior: float
+    table: np.ndarray, observed: np.ndarray, expected: np.ndarray, prior: np.ndarray | float
 ) -> np.ndarray:
     tilted = table * ((observed + prior) / (expected + prior))
     return tilted / tilted.sum(axis=-1, keepdims=True)
@@ -178,14 +176,18 @@ def _tune(
     hyperprior = np.log(_STRATUM_PRIORS) - 1.25 * np.log(_STRATUM_PRIORS + states)
 
     def scores(others: np.ndarray, base: np.ndarray) -> np.ndarray:
-        """The log posterior of each stratum prior, given the base's chance of each row."""
+        """[base, stratum prior]: the log posterior, given each base's chance of each row."""
         priors = _STRATUM_PRIORS[:, None]
-        chances = (others[seen] + priors * base) / (others.sum(axis=1) + priors)
-        return stride * np.log(chances) @ mass + hyperprior
+        chances = priors * base[:, None]
+        chances += others[seen]
+        totals = np.log(others.sum(axis=1) + priors) @ mass
+        return stride * (np.log(chances, out=chances) @ mass - totals) + hyperprior
 
     margin, *levels = _levels(counts, order)
     others = np.maximum(margin - left_out, 0)
-    strength = _posterior_mean(scores(others, np.array(1 / states)), _STRATUM_PRIORS)
+    strength = _posterior_mean(
+        scores(others, np.full((1, len(mass)), 1 / states))[0], _STRATUM_PRIORS
+    )
     chain = Chain(order, min(strength, states), [])
     table = _shrink(margin, 1 / states, chain.margin)
     predicted = _shrink(others, 1 / states, chain.margin)
@@ -199,19 +201,16 @@ def _tune(
         expected = (totals.T @ table)[parent] - mates * table[stratum] + (mates - unit) * predicted
         expected = np.maximum(expected, 0)
         others = np.maximum(level[stratum, parent] - left_out, 0)
-        by_effect = [
-            np.logaddexp.reduce(scores(others, _tilt(predicted, observed, expected, effect)[seen]))
-            for effect in _EFFECT_PRIORS
-        ]
-        effect = _posterior_mean(np.array(by_effect), _EFFECT_PRIORS)
+        tilted = _tilt(predicted, observed, expected, _EFFECT_PRIORS[:, None, None])
+        by_effect = np.logaddexp.reduce(scores(others, tilted[:, seen[0], child]), axis=1)
+        effect = _posterior_mean(by_effect, _EFFECT_PRIORS)
         tilted = _tilt(predicted, observed, expected, effect)
-        by_share = np.array(
-            [scores(others, (1 - flat) * tilted[seen] + flat / states) for flat in _FLAT_SHARES]
-        )
+        flat = _FLAT_SHARES[:, None]
+        by_share = scores(others, (1 - flat) * tilted[seen] + flat / states)
         prior = Prior(
             effect,
             _posterior_mean(np.logaddexp.reduce(by_share, axis=0), _STRATUM_PRIORS),
-            float(softmax(np.logaddexp.reduce(by_share, axis=1)) @ _FLAT_SHARES),
+            _mean(np.logaddexp.reduce(by_share, axis=1), _FLAT_SHARES),
         )
         chain.priors.append(prior)
         table, predicted = _extend(table, level, prior), _step(others, tilted, prior)
@@ -221,4 +220,10 @@ def _tune(
 
 def _posterior_mean(scores: np.ndarray, grid: np.ndarray) -> float:
     """The geometric mean, which unlike the best point does not jump with the rounding."""
-    return float(np.exp(softmax(scores) @ np.log(grid)))
+    return math.exp(_mean(scores, np.log(grid)))
+
+
+def _mean(scores: np.ndarray, grid: np.ndarray) -> float:
+    """Of a grid whose points have these log posteriors."""
+    weights = np.exp(scores - scores.max())
+    return float(weights @ grid / weights.sum())

@@ -176,9 +176,11 @@ def strides_of(model: Structure, axes: Sequence[int]) -> dict[int, int]:
 
 def count(codes: np.ndarray, shape: Sequence[int], mass: np.ndarray) -> np.ndarray:
     """The mass in each cell of a table. `codes` is [axis, row]; a row with a -1 is left out."""
-    complete = (codes >= 0).all(axis=0)
-    cells = np.ravel_multi_index(tuple(codes[:, complete]), shape)
-    return np.bincount(cells, mass[complete], math.prod(shape)).reshape(shape).astype(float)
+    if codes.min(initial=0) < 0:
+        complete = (codes >= 0).all(axis=0)
+        codes, mass = codes.compress(complete, axis=1), mass[complete]
+    cells = np.ravel_multi_index(tuple(codes), shape)
+    return np.bincount(cells, mass, math.prod(shape)).reshape(shape).astype(float)
 
 
 def conditional(counts: np.ndarray, pseudo_cases: float = 0) -> np.ndarray:

@@ -1,12 +1,12 @@
 """numba's compiler, without the steps that lean kernels do not need."""
 
-import gc
 from typing import Any, ClassVar
 
 from llvmlite import binding as llvm
 from numba.core.compiler import Compiler
 from numba.core.typed_passes import NativeLowering
 
+from lowcit.support.garbage import uncollected
 from lowcit.support.lowering import LeanLowering
 
 _UNNEEDED = {
@@ -63,13 +63,8 @@ class Pipeline(Compiler):
             library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
             library._optimize_final_module = lambda: self._finish(library)
             self.state.library, self.state.typingctx = library, _Typing(self.state.typingctx)
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with uncollected():
             return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
 
     @staticmethod
     def _finish(library: Any) -> None:

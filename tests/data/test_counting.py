@@ -60,6 +60,14 @@ def test_every_way_of_counting_agrees_with_pandas(rows, missing, states, skew):
         assert (np.diff(keys >> 32) != 0).tolist() == new_stratum.tolist()
 
 
+@pytest.mark.parametrize("by_sorting", [False, True])
+def test_a_row_of_no_weight_fills_no_cell(by_sorting):
+    codes = np.array([[0, 1, 1], [0, 0, 1]], np.uint16)
+    counts = prepare_counts(codes, np.array([2, 2]), np.array([2, 0, 5]))
+    found = count(counts, counts.scratch, np.arange(2), by_sorting)
+    assert counts.scratch.counts[:found].tolist() == [2, 5]
+
+
 def test_repeated_rows_are_merged():
     counts = read_dataset(np.random.default_rng(0).integers([2, 3, 2], size=(100_000, 3))).counts
     assert len(counts.weights) == 12

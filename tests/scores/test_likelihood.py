@@ -100,6 +100,20 @@ def test_equivalent_graphs_have_exactly_the_same_score(make_table):
     assert len({sum(score(order[at], order[:at]) for at in range(5)) for order in orders}) == 1
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_score_does_not_depend_on_those_asked_for_before(weighted):
+    """A set's table is counted in any order of its members, or summed from a larger one."""
+    frame = standard_network("insurance").sample(3000, 0)
+    rng = np.random.default_rng(0)
+    weights = {"weights": "w"} if weighted else {}
+    frame = frame.assign(w=rng.lognormal(0, 2, 3000)) if weighted else frame
+    dataset = read_dataset(frame, "nominal", **weights)
+    families = [(node, tuple(others)) for node, *others in itertools.permutations(range(7), 4)]
+    forwards, backwards = compiled_score(dataset), compiled_score(dataset)
+    expected = [forwards(*family) for family in families]
+    assert [backwards(*family) for family in families[::-1]] == expected[::-1]
+
+
 def test_a_table_of_empty_cells_is_not_rewarded():
     noise = np.random.default_rng(0).choice(list("abcdef"), size=(300, 6))
     score = compiled_score(read_dataset(noise))
