@@ -18,6 +18,7 @@ from lowcit.pgmpy import standard_network
 from lowcit.scores.calls import IMPOSSIBLE, NAT
 from lowcit.search import climbing
 from lowcit.search._kernels import SCORE
+from lowcit.search.pruning import Pruner, Repruner
 from tests.cases import BASE_ARROWS, mixed_table, pairs, with_gaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::lowcit.LowcitWarning")
@@ -120,3 +121,14 @@ def test_learning_works_where_numba_is_switched_off():
     command, variables = [sys.executable, "-c", code], os.environ | {"NUMBA_DISABLE_JIT": "1"}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.stdout.splitlines() == [str(sorted(BASE_ARROWS))] * 2 + ["4"], done.stderr
+
+
+def test_tests_reused_between_orderings_give_the_same_parents():
+    frame = standard_network("child").sample(2000, 0)
+    options = Options(n_jobs=1, knowledge=lowcit.Knowledge(required=[("Disease", "Age")]))
+    problem, rng = Problem(options.read(frame), options, False), np.random.default_rng(0)
+    repruner, order = Repruner(problem.setting), list(range(frame.shape[1]))
+    for _ in range(60):
+        order.insert(rng.integers(len(order)), order.pop(rng.integers(len(order))))
+        order = problem.rules.comply(order)
+        assert repruner.parents_in(order) == Pruner(problem.setting, order).run(None, False).parents
