@@ -53,7 +53,8 @@ class Likelihood(Score):
         self.seconds = seconds_per_count(counts) * 3 if moments.counted.any() else 1e-6
         if len(moments.cases) and not families.dataset.linear:
             moments = discount_nested(moments, families.measurements, families.dataset.design.mass)
-        sampled = counts.total * counts.unit / families.dataset.design.size
+        self.cases = counts.total * counts.unit
+        sampled = self.cases / families.dataset.design.size
         self._counts, widths = counts, moments.scored[:nodes][~moments.counted[:nodes]]
         self.width = max(float(widths.mean()), 1.0) if len(widths) else 1.0
         self._moments = (
@@ -68,7 +69,7 @@ class Likelihood(Score):
             "counted_arrow_cost": round(NAT * penalty * COUNTED_ARROW_COST),
         }
         self._local = threading.local()
-        self.occam = round(NAT * math.log(max(counts.total * counts.unit / _FEW_ROWS, 1)))
+        self.occam = round(NAT * math.log(max(self.cases / _FEW_ROWS, 1)))
         for node, parents in causes.items():
             alone, as_table = self.of(node, []), self.of(node, parents)
             as_children = alone + sum(self.of(node, [parent]) - alone for parent in parents)

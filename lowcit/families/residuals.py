@@ -245,7 +245,7 @@ def _plan(families: Families, given: list[int], rows: Rows, cases: float) -> _Pl
             columns.append(node)
     ordered = [node for node in columns if node in measured]
     if gridded := _gridded(families, ordered, cases):
-        cells = min(_CELLS_PER_ROOT * math.sqrt(cases), cases / _ROWS_PER_TERM / size)
+        cells = min(_CELLS_PER_ROOT * math.sqrt(cases), cases / _ROWS_PER_TERM / size, MISSING - 1)
         count = max(int(cells ** (1 / len(gridded))), 1)
         for node in gridded:
             strata = strata * count + measured[node].on(rows).bins(count)

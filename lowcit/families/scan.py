@@ -37,7 +37,8 @@ class Scanner:
     def suits(counts: Counts) -> bool:
         """Each case is added on its own, to a counter of 16 bits."""
         most = min(_MAX_CASES, 2 * len(counts.weights))
-        return counts.unit == 1 and counts.total <= most and not counts.incomplete.any()
+        partial = counts.incomplete.any() or (counts.filter_of >= 0).any()
+        return counts.unit == 1 and counts.total <= most and not partial
 
     def takes(self, family: list[int]) -> bool:
         return self._cells(family) <= _MAX_CELLS

@@ -63,7 +63,7 @@ class OutsideScore(Score):
     seconds, threadsafe = 1e-3, False
 
     def __init__(self, local: Any, labels: list[Hashable], penalty: float, cases: float) -> None:
-        self._local, self._labels = local, labels
+        self._local, self._labels, self.cases = local, labels, cases
         self._arrow_cost = (penalty - 1) * math.log1p(cases) / 2
         self._known: dict[tuple[int, ...], int] = {}
         self._error: BaseException | None = None

@@ -23,7 +23,7 @@ class ExpectedScore(Score):
     """
 
     def __init__(self, counts: Counts, columns: int, penalty: float) -> None:
-        self.seconds = 2 * seconds_per_count(counts)
+        self.seconds, self.cases = 2 * seconds_per_count(counts), counts.total * counts.unit
         self._shared = counts, columns, float(penalty)
         self._local = threading.local()
 

@@ -57,6 +57,8 @@ class Score:
 
     seconds: float
     """A rough cost of one family, for sizing tasks."""
+    cases: float
+    """The effective number of rows."""
     width = 1.0
     """The mean number of a column's features. A family's cost grows as its cube."""
     threadsafe = True

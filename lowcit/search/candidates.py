@@ -33,7 +33,7 @@ class Candidates:
         return bool(new.any()) and self._append(*self._ranked(nodes[new], parents[new]), room)
 
     def renew(self, masks: np.ndarray, helpful: np.ndarray) -> np.ndarray | None:
-        """Admit each node's children, its `helpful` pairs and its relatives, in that order.
+        """Admit each node's `helpful` pairs, its children and its relatives, in that order.
 
         `masks` has a row for each graph whose arrows must keep their slots. Relatives are spouses,
         grandparents and grandchildren, since reversing an arrow makes each end adjacent to the
@@ -47,7 +47,7 @@ class Candidates:
         relatives = np.concatenate(
             [spouse * size + married, young * size + old, old * size + young]
         )
-        first = np.concatenate([tails * size + heads, helpful @ [size, 1], helpful @ [1, size]])
+        first = np.concatenate([helpful @ [size, 1], tails * size + heads, helpful @ [1, size]])
         pairs = np.concatenate([first, relatives])
         pairs = pairs[self.eligible.take(pairs) & (self.slot.take(pairs) < 0)]
         if not len(pairs):

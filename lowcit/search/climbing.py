@@ -32,6 +32,8 @@ _EFFORT_PER_NODE, _LEAST_NODES = 10**7, 100
 
 Only families of dozens of features exhaust it. Unlike time, it is the same on every machine.
 """
+_USUAL_CASES, _LEAST_SHARE, _MOST_SHARE = 1_000, 0.5, 10
+"""The budget follows the rows within these bounds, since more of them can show a denser graph."""
 _MOVES_PER_TRIAL = 6
 """What a trial has not mended in so many moves it seldom mends in more."""
 _FAMILIES_PER_MOVE, _SECONDS_PER_STEP = 30, 0.2
@@ -67,6 +69,7 @@ class Climber:
     def allow(self, share: float) -> None:
         """See that at least this share of a search's budget is left."""
         budget = _EFFORT_PER_NODE * max(self.nodes, _LEAST_NODES) / self.score.width**3
+        share *= min(max(self.score.cases / _USUAL_CASES, _LEAST_SHARE), _MOST_SHARE)
         self.effort = max(self.effort, int(share * budget))
 
     def relink(self) -> None:

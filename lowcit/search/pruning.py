@@ -41,21 +41,19 @@ class Pruner(Refiner):
         Tests of counts see no more than the score does, and are not asked.
         """
         setting, test, queries = self.setting, self.setting.tests.test, []
+        if not isinstance(test, CompiledTest) or setting.rules.order is not None:
+            return {}
+        active, filter_of = setting.active, test.dataset.filter_of
+        most = min(_MAX_REGRESSED_FAMILY, setting.max_order + 2)
         for child, family in enumerate(self.parents):
-            if setting.active[child] and 1 < len(family) < min(
-                _MAX_REGRESSED_FAMILY, setting.max_order + 2
-            ):
-                for node in family:
-                    covered = {node, *self.parents[node]} == set(family)
-                    if (
-                        covered
-                        and setting.active[family].all()
-                        and setting.rules.allowed[child, node]
-                    ):
-                        queries += [
-                            (*self._others(p, node), child, p, node) for p in self._optional(node)
-                        ]
-        if not queries or not isinstance(test, CompiledTest) or setting.rules.order is not None:
+            for node in family if 1 < len(family) < most else ():
+                covered = {node, *self.parents[node]} == set(family)
+                free = setting.rules.allowed[child, node] and filter_of[child] == filter_of[node]
+                if covered and free and active[[child, *family]].all():
+                    queries += [
+                        (*self._others(p, node), child, p, node) for p in self._optional(node)
+                    ]
+        if not queries:
             return {}
         queries = list(itertools.compress(queries, test.needs_rows(as_array(queries))))
         return {

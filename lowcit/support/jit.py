@@ -17,19 +17,18 @@ INTERPRETED = bool(numba.config.DISABLE_JIT)
 """Whether NUMBA_DISABLE_JIT is set, so that kernels run as plain Python."""
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile at the first call, keep the result on disk, and run without the GIL."""
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """Compile at the first call, keep the result on disk, and run without the GIL.
+
+    The kernel may allocate nothing, and so is spared reference counting on every array.
+    """
     if INTERPRETED:
         return np.errstate(all="ignore")(function)  # hashes overflow on purpose
-    options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
-    compiled = numba.njit(nogil=True, **options)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **LEAN, pipeline_class=Pipeline)(
+        function
+    )
     compiled._cache = open_cache(function)  # where numba's `cache=True` puts its own
     return compiled
-
-
-def lean_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel that allocates nothing, and so is spared reference counting on every array."""
-    return kernel(function, _nrt=False)
 
 
 def inner_kernel(function: Callable[..., Any], inline: bool = False) -> Any:

@@ -46,23 +46,21 @@ class Pipeline(Compiler):
 
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
-        if not self.state.flags.nrt:
-            pipeline.passes = [
-                (LeanLowering if step is NativeLowering else step, label)
-                for step, label in pipeline.passes
-                if step.name() not in _UNNEEDED
-            ]
-            pipeline.finalize()
+        pipeline.passes = [
+            (LeanLowering if step is NativeLowering else step, label)
+            for step, label in pipeline.passes
+            if step.name() not in _UNNEEDED
+        ]
+        pipeline.finalize()
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        if not self.state.flags.nrt:
-            library = self.state.targetctx.codegen().create_library(function.__qualname__)
-            library.enable_object_caching()
-            layout = library._final_module.data_layout
-            library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
-            library._optimize_final_module = lambda: self._finish(library)
-            self.state.library, self.state.typingctx = library, _Typing(self.state.typingctx)
+        library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library.enable_object_caching()
+        layout = library._final_module.data_layout
+        library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
+        library._optimize_final_module = lambda: self._finish(library)
+        self.state.library, self.state.typingctx = library, _Typing(self.state.typingctx)
         with uncollected():
             return super().compile_extra(function)
 

@@ -28,10 +28,10 @@ class Struct:
     @cached_property
     def address(self) -> int:
         """Valid for as long as this object lives."""
-        return self._memory.ctypes.data
+        # Of two threads that get here at once, both must use the memory that is kept.
+        return vars(self).setdefault("_memory", self._packed()).ctypes.data
 
-    @cached_property
-    def _memory(self) -> np.ndarray:
+    def _packed(self) -> np.ndarray:
         """For each field a word, and for an array then its shape."""
         words: list[int] = []
         for value in self._fields().values():

@@ -14,7 +14,7 @@ from numba.core import caching
 
 import lowcit
 from lowcit.support import kernel_cache
-from lowcit.support.jit import kernel
+from lowcit.support.jit import lean_kernel
 
 PACKAGE = Path(lowcit.__file__).parent
 
@@ -32,7 +32,7 @@ def new_run(tmp_path, monkeypatch, caplog):
             return 2 * x
 
         with caplog.at_level(logging.WARNING, "lowcit"):
-            compiled = kernel(double)
+            compiled = lean_kernel(double)
             assert (compiled(2), compiled(0.25)) == (4, 0.5)
         return caplog.messages
 
@@ -103,12 +103,14 @@ def test_the_imports_that_key_a_cache_are_those_that_python_parses():
 def test_a_kernel_is_compiled_again_only_when_code_that_it_imports_changes(tmp_path):
     package = tmp_path / "lowcit"
     shutil.copytree(PACKAGE / "support", package / "support")
-    header = "from lowcit.support.jit import kernel\n"
+    header = "from lowcit.support.jit import lean_kernel\n"
     sources = {
         "__init__": "",
         "constants": "STEP = 1",
-        "inner": header + "from lowcit.constants import STEP\n@kernel\ndef step(): return STEP",
-        "outer": header + "from lowcit.inner import step\n@kernel\ndef run(): return 10 + step()",
+        "inner": header
+        + "from lowcit.constants import STEP\n@lean_kernel\ndef step(): return STEP",
+        "outer": header
+        + "from lowcit.inner import step\n@lean_kernel\ndef run(): return 10 + step()",
         "unrelated": header,
     }
 
