@@ -48,7 +48,18 @@ def linear_cases(sizes: Iterable[tuple[bool, int, int, int]]) -> list[Case]:
 
 
 def flop() -> str:
-    groups = linear_cases(SPARSE), linear_cases(DENSE)
+    return _race({"Mean degree 2-4": SPARSE, "8-16": DENSE})
+
+
+def densest() -> str:
+    """Many rows, and families of 25 to 50 parents."""
+    even = [(False, 60, 24, 10_000), (False, 80, 20, 10_000)]
+    hubs = [(True, 100, 20, 5_000), (True, 150, 16, 5_000)]
+    return _race({"Mean degree 20-24": even, "Hubs, 16-20": hubs})
+
+
+def _race(sizes: dict[str, list[tuple[bool, int, int, int]]]) -> str:
+    groups = list(map(linear_cases, sizes.values()))
     sure: list[bool] = []
 
     def ours(case: Case) -> tuple[Iterable[tuple[str, str]], float]:
@@ -74,11 +85,11 @@ def flop() -> str:
                 seconds += taken
         stated = (len(sure), f"{np.mean(sure):.1%}") if learner is ours else (None, None)
         rows.append([name, *errors, sum(errors), seconds, *stated])
-    header = ["Summed SHD", "Mean degree 2-4", "8-16", "All", "Seconds", "Sure edges", "Right"]
+    header = ["Summed SHD", *sizes, "All", "Seconds", "Sure edges", "Right"]
     return report.markdown(header, rows)
 
 
-PARTS = report.by_name(flop)
+PARTS = report.by_name(flop, densest)
 
 if __name__ == "__main__":
     report.main(PARTS, __doc__)

@@ -62,6 +62,14 @@ def report_functions(structure: Structure) -> dict[Hashable, list[Hashable]]:
     return functions
 
 
+def report_search(structure: Structure) -> None:
+    if structure.cut_short:
+        warn(
+            "The graph is so dense that the search ran out of effort, so no edge is called sure. "
+            "Columns that share hidden causes do this: select fewer, or pass knowledge or order=."
+        )
+
+
 def report_sparse_pairs(structure: Structure) -> set[tuple[int, int]]:
     """Warn of the pairs that passed for independent on too few rows, and return them."""
     dataset, found = structure.problem.dataset, structure.problem.low_order

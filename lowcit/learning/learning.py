@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowcit.graphs.orderings import Genetics
-from lowcit.learning.diagnostics import report_functions
+from lowcit.learning.diagnostics import report_functions, report_search
 from lowcit.learning.evidence import weigh_evidence
 from lowcit.learning.options import Options, takes_options
 from lowcit.learning.oracles import learn_structure
@@ -100,6 +100,7 @@ def describe(structure: Structure, heard: list[str] | None = None) -> Result:
     problem = structure.problem
     dataset, options, source = problem.dataset, problem.options, problem.dataset.source
     by_position = np.argsort(source.positions).tolist()
+    report_search(structure)
     functions, evidence = report_functions(structure), weigh_evidence(structure)
     return Result(
         kinds={source.labels[n]: dataset.kinds[n] for n in by_position if not evidence.is_past(n)},

@@ -44,6 +44,7 @@ class Structure:
     score: str | None = None
     losses: dict[tuple[int, int], tuple[float, float]] = field(default_factory=dict)
     """For each arrow, the nats of score lost without its edge, and with it reversed."""
+    cut_short: bool = False
 
 
 def solve_with_lags(
@@ -201,7 +202,7 @@ def _confirm(problem: Problem, search: OrderSearch) -> Structure:
             problem.families.counted[dataset.active].all() and "continuous" not in dataset.kinds
         )
         name = "multinomial" if counted else "gaussian" if dataset.linear else "mixed"
-    return Structure(problem, pruner, history, name, losses)
+    return Structure(problem, pruner, history, name, losses, search.cut_short)
 
 
 def _by_tests(problem: Problem, rng: np.random.Generator, genetics: Genetics) -> Structure:

@@ -7,7 +7,7 @@ from lowcit.search._parent_kernels import SLOTS
 
 _BITS = np.arange(SLOTS)
 _MASKS = np.append(1 << _BITS, 0)
-_ROOM_FOR_RELATIVES = 56
+_ROOM_FOR_RELATIVES = SLOTS - 1
 _ADMITTED_AT_ONCE = 4
 
 
@@ -32,7 +32,9 @@ class Candidates:
         new = self.eligible[nodes, parents] & (self.slot[nodes, parents] < 0)
         return bool(new.any()) and self._append(*self._ranked(nodes[new], parents[new]), room)
 
-    def renew(self, masks: np.ndarray, helpful: np.ndarray) -> np.ndarray | None:
+    def renew(
+        self, masks: np.ndarray, helpful: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray | None:
         """Admit each node's `helpful` pairs, its children and its relatives, in that order.
 
         `masks` has a row for each graph whose arrows must keep their slots. Relatives are spouses,
@@ -47,8 +49,8 @@ class Candidates:
         relatives = np.concatenate(
             [spouse * size + married, young * size + old, old * size + young]
         )
-        first = np.concatenate([helpful @ [size, 1], tails * size + heads, helpful @ [1, size]])
-        pairs = np.concatenate([first, relatives])
+        first = [helpful @ [size, 1], tails * size + heads, helpful @ [1, size]]
+        pairs = np.concatenate([*first, relatives])
         pairs = pairs[self.eligible.take(pairs) & (self.slot.take(pairs) < 0)]
         if not len(pairs):
             return None
@@ -57,7 +59,8 @@ class Candidates:
             self._append(nodes, parents, ranks, SLOTS)
             return np.zeros(size, np.int64)
         relatives, paths = np.unique(relatives, return_counts=True)
-        pairs = np.concatenate([first, relatives[(-paths).argsort(kind="stable")]])
+        rng.shuffle(first[1])  # a hub has no room for all its children, so they take turns
+        pairs = np.concatenate([*first, relatives[(-paths).argsort(kind="stable")]])
         pairs = np.concatenate([heads * size + tails, pairs[self.eligible.take(pairs)]])
         return self._replace(*self._ranked(*np.divmod(pairs, size)), used | self.required)
 

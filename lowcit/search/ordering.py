@@ -76,6 +76,8 @@ class OrderSearch:
         self.population: list[np.ndarray] = []
         """The best comes first."""
         self.history: list[float] = []
+        self.cut_short = False
+        """Whether the budget ended the search while it was still gaining."""
         self._arrows = 0
         """The size of graph that the score was last told to expect."""
         self.use(score)
@@ -149,6 +151,7 @@ class OrderSearch:
                 idle = 0 if gain > _GAIN_PER_ARROW * count_arrows(self.population[0]) else idle + 1
                 if idle > disputed or self._climber.effort <= 0:
                     break
+        self.cut_short = self._climber.effort <= 0 and not idle
 
     def refine(self, score: Score) -> None:
         """Go from the score of a sample to that of more rows, where each family costs far more.
@@ -183,7 +186,7 @@ class OrderSearch:
                 helpful = most_helpful(pairs, self.gains(pairs))
         masks = np.array([individual[PARENTS] for individual in self.population])
         filled = candidates.filled.copy()
-        if (replaced := candidates.renew(masks, helpful)) is None:
+        if (replaced := candidates.renew(masks, helpful, self.rng)) is None:
             return False
         self._climber.relink()
         woken = scanning & ((candidates.filled > filled) | (replaced != 0))
@@ -222,6 +225,8 @@ class OrderSearch:
             self._weigh_changed(frozen=not left or self._climber.effort <= 0)
         tails, heads, slots = self.candidates.arrows(self.population[0][PARENTS])
         losses = self._losses[:, heads, slots]
+        if self.cut_short:  # a far better graph may lack any of them
+            losses = np.minimum(losses, _DOUBT)
         nats = np.where(losses == _UNKNOWN, np.inf, losses / NAT).T.tolist()
         arrows = zip(tails.tolist(), heads.tolist(), strict=True)
         return dict(zip(arrows, map(tuple, nats), strict=True))

@@ -165,3 +165,9 @@ def test_a_link_that_is_lost_where_its_cause_is_large_stays_in_its_chain(seed):
     for start in range(3):
         dag = lowcit.learn(data, random_state=start).dag
         assert pairs(dag.subgraph("CDE").edges) == pairs(["CD", "DE"])
+
+
+def test_measurements_may_stand_for_a_billion_cases(rng):
+    a, b, noise = rng.normal(size=(3, 800))
+    frame = pd.DataFrame({"a": a, "b": b, "y": a + b + noise, "n": rng.integers(1, 10**7, 800)})
+    assert lowcit.learn(frame, counts="n").dag.degree("y") == 2

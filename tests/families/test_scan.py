@@ -68,3 +68,12 @@ def test_a_parent_with_no_marginal_effect_is_found_among_hundreds_of_columns(rng
     frame = pd.DataFrame(noise).assign(cause=cause, switch=switch, y=rng.random(4000) < chance)
     skeleton = lowcit.learn(frame).dag.to_undirected()
     assert skeleton.subgraph(["cause", "switch", "y"]).number_of_edges() == 2
+
+
+def test_an_experiment_that_sets_no_case_changes_nothing(rng):
+    frame = wide_codes(rng, 500, 160).assign(cases=np.arange(500) > 1).astype(int)
+    was_set = pd.DataFrame({5: np.arange(500) < 2})
+    beside, without = (
+        lowcit.learn(frame, counts="cases", interventions=m) for m in (was_set, None)
+    )
+    assert len(set(beside.dag.to_undirected().edges) ^ set(without.dag.to_undirected().edges)) < 10

@@ -98,6 +98,14 @@ def test_a_search_that_runs_out_of_effort_claims_no_direction(monkeypatch):
     assert nx.is_directed_acyclic_graph(lowcit.learn(frame).dag)
 
 
+def test_a_search_that_is_cut_short_calls_no_edge_sure(monkeypatch):
+    frame = dense_table(30, 7, 1000)[0]
+    assert (lowcit.learn(frame).edges.edge_probability > 0.99).mean() > 0.8
+    monkeypatch.setattr(climbing, "_EFFORT_PER_NODE", 20_000)
+    with pytest.warns(lowcit.LowcitWarning, match="ran out of effort"):
+        assert lowcit.learn(frame).edges.edge_probability.max() < 0.95
+
+
 def test_measurements_that_repeat_together_are_judged_by_their_units():
     rng = np.random.default_rng(0)
     indices = rng.normal(size=(40, 20))
@@ -132,3 +140,9 @@ def test_tests_reused_between_orderings_give_the_same_parents():
         order.insert(rng.integers(len(order)), order.pop(rng.integers(len(order))))
         order = problem.rules.comply(order)
         assert repruner.parents_in(order) == Pruner(problem.setting, order).run(None, False).parents
+
+
+def test_a_hub_with_more_neighbours_than_slots_leaves_few_false_edges():
+    frame, dag = dense_table(150, 10, 4000, 3)
+    assert max(degree for _, degree in dag.degree) > 63
+    assert len(pairs(lowcit.learn(frame).dag.edges) ^ pairs(dag.edges)) < dag.number_of_edges() / 25
