@@ -35,6 +35,8 @@ _WIDE_TABLE = 150
 _FIRST_SLOTS = 24
 _GAIN_PER_ARROW = 0.01
 """In nats. A generation that gains less is idle, however large the graph."""
+_PATIENCE = 8
+"""A search that has gained for so many generations may be idle for one more."""
 _WEIGHINGS = 4
 _WEIGHING_SHARE, _MENDING_SHARE = 0.3, 0.05
 """Of a search's budget, for what follows a search that has used it up."""
@@ -137,7 +139,7 @@ class OrderSearch:
         self._mend()
 
     def evolve(self, genetics: Genetics) -> None:
-        """Breed until a generation is idle, or two in a row while the members still disagree."""
+        """Breed until a generation is idle, or several while the members still disagree."""
         if not self.population:
             self.start(genetics.population)
         self.history, idle = [self.fitness], 0
@@ -149,7 +151,7 @@ class OrderSearch:
                 self.history.append(self.fitness)
                 bar.update()
                 idle = 0 if gain > _GAIN_PER_ARROW * count_arrows(self.population[0]) else idle + 1
-                if idle > disputed or self._climber.effort <= 0:
+                if idle > disputed * (1 + len(self.history) // _PATIENCE) or self._climber.effort <= 0:
                     break
         self.cut_short = self._climber.effort <= 0 and not idle
 
