@@ -6,6 +6,7 @@ rows get more terms, so that what the regression misses stays too small for them
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -90,19 +91,18 @@ class Regression:
             return self._subtract_fit(left)  # since rounding may be much of what is left
         return left
 
-    def along_fits(self, targets: np.ndarray, left: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    def along_fits(
+        self, targets: np.ndarray, left: np.ndarray, leads: np.ndarray, nodes: Sequence[int]
+    ) -> np.ndarray:
         """What is `left` of the targets, once each one's curve along the leads' fit is a term too.
 
         No few products can follow a curve of a sum. The sum is found best by a fit of lines alone,
-        and any other function of the given columns by the whole fit, so both are used.
+        and any other function of the given columns by the whole fit, so both are used. The targets
+        are the features of these `nodes`.
         """
         mass, weighted = self.mass, targets * self.mass
-        lines = standardised(
-            np.concatenate([self.families.lead(n, self.rows) for n in self._given], dtype=float),
-            mass,
-        )
-        basis = _whitening((lines * mass) @ lines.T, _SPANNED[np.float64])
-        by_lines = weighted[leads] @ lines.T @ basis.T @ basis @ lines
+        scales = (self._fit_lines(nodes, raw) for raw in (False, True))
+        by_lines = max(scales, key=lambda fits: (fits**2 @ mass).sum())
         degree, curves = min(round(2 * self._cases ** (1 / 3)), _MAX_DEGREE), []
         for fits in (by_lines, targets[leads] - left[leads]):
             shared = np.linalg.eigh((fits * mass) @ fits.T)[1][:, -1] @ fits
@@ -117,6 +117,23 @@ class Regression:
         missed = (directions**2).sum(axis=1) > chance * np.vecdot(left * mass, left)
         self.terms += spent * missed[leads].any()
         return left - (missed[:, None] * directions @ basis).astype(self._dtype) @ further
+
+    def _fit_lines(self, nodes: Sequence[int], raw: bool) -> np.ndarray:
+        """The nodes' leading features, fitted on the given columns'; if `raw`, their own values."""
+        dataset = self.families.dataset
+        measured = dataset.measurements if raw and not dataset.design.dependent else {}
+
+        def lead(node: int) -> np.ndarray:
+            if node in measured:
+                return measured[node].values[self.rows][None]
+            return self.families.lead(node, self.rows)
+
+        ends, lines = (
+            standardised(np.concatenate(list(map(lead, own)), dtype=float), self.mass)
+            for own in (nodes, self._given)
+        )
+        basis = _whitening((lines * self.mass) @ lines.T, _SPANNED[np.float64])
+        return (ends * self.mass) @ lines.T @ basis.T @ basis @ lines
 
     def leverage(self) -> np.ndarray:
         """Of a unit of weight in each row."""

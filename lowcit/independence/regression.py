@@ -171,7 +171,7 @@ def _residual_ends(fit: Regression, nodes: tuple[int, int], cases: float) -> lis
             and z[:split, split:].max() > 2
             and z[of_x][:, of_y].max() < doubt + _BEYOND_DOUBT
         ):
-            left = fit.along_fits(ends, left, np.append(of_x, of_y))
+            left = fit.along_fits(ends, left, np.append(of_x, of_y), nodes)
     return [orthonormal(left[:split], mass), orthonormal(left[split:], mass)]
 
 

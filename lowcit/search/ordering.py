@@ -151,7 +151,10 @@ class OrderSearch:
                 self.history.append(self.fitness)
                 bar.update()
                 idle = 0 if gain > _GAIN_PER_ARROW * count_arrows(self.population[0]) else idle + 1
-                if idle > disputed * (1 + len(self.history) // _PATIENCE) or self._climber.effort <= 0:
+                if (
+                    idle > disputed * (1 + len(self.history) // _PATIENCE)
+                    or self._climber.effort <= 0
+                ):
                     break
         self.cut_short = self._climber.effort <= 0 and not idle
 

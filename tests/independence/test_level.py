@@ -139,3 +139,14 @@ def test_the_difference_of_two_nearly_equal_columns_is_allowed_for():
     families = Families.of(read_dataset(np.column_stack(columns)))
     assert covariance_test(families, [0, 1, 2, 3], None, ())[P_VALUE] > ALPHA
     assert covariance_test(families, [0, 2, 3], None, ())[P_VALUE] < 1e-20
+
+
+def test_the_level_nearly_holds_given_a_sum_of_long_tailed_causes():
+    rejected = 0
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        causes = rng.lognormal(size=(3, 5_000))
+        ends = causes.sum(axis=0) + rng.normal(size=(2, 5_000))
+        test = default_test(Families.of(read_dataset(np.vstack([causes, ends]).T)), ALPHA)
+        rejected += test.run(np.arange(5)[None], Workers())[0, P_VALUE] <= ALPHA
+    assert rejected <= 6  # half were, with the sum sought among the normal scores alone
