@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -87,6 +87,9 @@ class Column:
         """Continuous, or numbers of so many values that they may be a measurement such as age."""
         many = len(self.states) > FEW_VALUES and not self.categorical
         return self.continuous or (many and self.numbers is not None)
+
+    def with_codes(self, dtype: type) -> "Column":
+        return self if self.codes.dtype == dtype else replace(self, codes=self.codes.astype(dtype))
 
     def mass(self, of_rows: np.ndarray | None) -> np.ndarray:
         """The weight of each state, given that of each row, or None for 1 each."""

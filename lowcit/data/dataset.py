@@ -31,7 +31,7 @@ class Source:
     """Where each numbered column stands in `frame`."""
     design: Design
     columns: dict[int, Column] = field(default_factory=dict)
-    """Those that are not plainly continuous, and so are small enough to keep."""
+    """Those that are not plainly continuous, and so are small enough to keep. Codes may be int8."""
     sketches: dict[int, Sketch] = field(default_factory=dict)
     missing_share: float = 0.0
     tidied: bool = False
@@ -43,7 +43,7 @@ class Source:
 
     def column(self, node: int) -> Column:
         if node in self.columns:
-            return self.columns[node]
+            return self.columns[node].with_codes(np.int32)
         return read_column(self.labels[node], self.frame.iloc[:, self.positions[node]])
 
 

@@ -24,6 +24,9 @@ from lowcit.data.measurements import Measurement, count_bins
 from lowcit.data.repeats import undo_repeats
 from lowcit.support.warnings import listed, warn
 
+_TALL = 100_000
+"""From so many rows, the kept codes are worth narrowing."""
+
 
 def read_dataset(
     data: Any,
@@ -123,7 +126,8 @@ class _Reader:
         kind = kind if cause or self.plain == "auto" else named or self.plain
         self.kinds[node], self.tidied = kind, self.tidied or column.tidied
         if kind != "continuous" or cause:
-            self.source.columns[node] = column
+            narrow = len(column.codes) >= _TALL and len(column.states) < np.iinfo(np.int8).max
+            self.source.columns[node] = column.with_codes(np.int8) if narrow else column
         elif column.numbers is not None and (column.numbers == column.numbers.round()).all():
             self.amounts = [column]
         if cause:

@@ -108,7 +108,9 @@ class Schema:
             if sketch is not None and not forced:
                 variables[label] = Variable(np.empty(0), None, sketch)
             elif dataset.kinds[node] != "ignored" and (forced or node in source.columns):
-                variables[label] = Variable.of(source.column(node), dtype)
+                variables[label] = Variable.of(
+                    source.columns.get(node) or source.column(node), dtype
+                )
             elif dataset.kinds[node] != "ignored":
                 variables[label] = Variable(np.empty(0), None, None)
         for name, (label, _) in lags_of(source.timeline).items():

@@ -38,7 +38,8 @@ _MOVES_PER_TRIAL = 6
 """What a trial has not mended in so many moves it seldom mends in more."""
 _FAMILIES_PER_MOVE, _SECONDS_PER_STEP = 30, 0.2
 """Rough costs, by which the work is cut into steps that Ctrl-C can come between."""
-_ONE_THREAD = Workers()
+_ONE_THREAD, _WORTH_A_THREAD = Workers(), 10**6
+"""A narrow table gets threads once some jobs have taken so much effort."""
 _PARTS, _TRIALS_PER_PART = 4, 25
 _NO_TRIALS, _NO_LOSSES = np.empty((0, 3), np.int64), np.empty((0, 0, 0), np.int64)
 
@@ -60,7 +61,7 @@ class Climber:
         self, candidates: Candidates, fixed: bool, rng: np.random.Generator, workers: Workers
     ) -> None:
         self.candidates, self.fixed, self.rng, self.workers = candidates, fixed, rng, workers
-        self.nodes, self.effort = len(candidates.filled), 0
+        self.nodes, self.effort, self._most_spent = len(candidates.filled), 0, 0
         self.relink()
 
     def use(self, score: Score) -> None:
@@ -104,8 +105,9 @@ class Climber:
         shares = np.full((len(jobs), 1), self.effort // len(jobs))
         seeds = self.rng.bit_generator.random_raw((len(jobs), 1))
         steps = list(map(self._steps, jobs, seeds, shares))
-        small = self.nodes * self.score.seconds < 1e-4
+        small = self.nodes * self.score.seconds < 1e-4 and self._most_spent < _WORTH_A_THREAD
         (_ONE_THREAD if small else self.workers).drive(steps)
+        self._most_spent = max(self._most_spent, self.effort - int(shares.sum()))
         self.effort = int(shares.sum())
 
     @property

@@ -11,6 +11,9 @@ from lowcit.support.lowering import LeanLowering
 
 _UNNEEDED = {
     "with_lifting",
+    "find_literally",
+    "literal_unroll",
+    "LiteralPropagation",
     "inline_closure_likes",
     "make_function_op_code_to_jit_function",
     "inline_inlinables",
@@ -18,7 +21,7 @@ _UNNEEDED = {
     "nopython_rewrites",
     "nopython_supported_feature_validation",
 }
-"""The passes for closures, `with` and array expressions, which a lean kernel may not use."""
+"""The passes for closures, `with`, literals and array expressions, which no kernel may use."""
 
 
 class _Typing:
@@ -66,8 +69,8 @@ class Pipeline(Compiler):
 
     @staticmethod
     def _finish(library: Any) -> None:
-        """Optimise once, where numba would three times. Unrolled loops are no faster here."""
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        """Optimise once, where numba would three times. More, or unrolling, is no faster here."""
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
         options.loop_vectorization, options.slp_vectorization = True, False
         options.loop_unrolling = options.loop_interleaving = False
         builder = llvm.create_pass_builder(library.codegen._tm, options)
