@@ -32,6 +32,7 @@ import pandas as pd
 import peers
 import report
 from causallearn.utils.cit import CIT
+from dense import linear_case
 from generators import linear_gaussian, mixed_table, random_network
 from networks import BNREP, discrete_network
 from report import figure
@@ -80,6 +81,12 @@ def _warm(code: Path, *jobs: Job) -> list[SimpleNamespace]:
     if any(run.compiled for run in found):
         found = _in_new_process(code, [corner, *jobs])
     return found[1:]
+
+
+def _quickest(job: Job, turns: int = 3) -> list[SimpleNamespace]:
+    """Here and in the last release. The time that fresh memory takes varies from run to run."""
+    runs = [[_warm(code, job)[0] for code in (_PROJECT, _released())] for _ in range(turns)]
+    return [min(own, key=lambda run: run.seconds) for own in zip(*runs, strict=True)]
 
 
 def _seconds(frame: pd.DataFrame, runs: int = 3, **options: Any) -> float:
@@ -139,9 +146,9 @@ def networks() -> str:
 def papers() -> Rows:
     for size in (1_000, 10_000):
         frames = [_sample(name, size) for name in BNREP]
-        ours = np.array([_seconds(frame) for frame in frames])
+        ours = np.array([_seconds(frame, 9) for frame in frames])
         words = [frame.loc[:, frame.nunique() > 1].astype(str).radd("s") for frame in frames]
-        theirs = np.array([median_seconds(partial(peers.pyagrum_from_frame, w), 3) for w in words])
+        theirs = np.array([median_seconds(partial(peers.pyagrum_from_frame, w), 9) for w in words])
         mean = statistics.geometric_mean(theirs / ours)
         *cells, ratio = _race(ours.sum(), theirs.sum(), FASTEST[1])
         each = f"; geometric mean {figure(mean)}, ahead on {(ours < theirs).sum()}"
@@ -203,7 +210,7 @@ def rows(size: int = 1_000_000) -> Rows:
 @_part
 def memory(size: int = 1_000_000) -> Rows:
     frame = linear_gaussian(50, 3, size, SEEDS[0])[1]
-    (new,), (old,) = (_warm(code, ("learn", frame, {})) for code in (_PROJECT, _released()))
+    new, old = _quickest(("learn", frame, {}))
     yield (
         f"{size:,} rows of 50 continuous columns ({frame.size * 8 / 1e9:.1f} GB), peak memory",
         f"{new.gigabytes:.2f} GB, {new.seconds:.3g} s",
@@ -218,7 +225,7 @@ def threads() -> Rows:
         ("300 columns", _sparse(300).frame),
         ("1,000 columns", _sparse(1_000).frame),
         ("1,000,000 rows", _sparse(50, 1_000_000, (2, 6)).frame),
-        ("100 densely linked measurements", linear_gaussian(100, 12, 2_000, SEEDS[0])[1]),
+        ("100 densely linked measurements", linear_case(True, 100, 16, 2_000, SEEDS[0]).frame),
     ):
         runs = _warm(_PROJECT, *(("learn", frame, {"n_jobs": jobs}) for jobs in (1, 2) * 5))
         one, two = (statistics.median(run.wall for run in runs[at::2]) for at in (0, 1))
