@@ -198,7 +198,7 @@ def wide(nodes: int = 5_000) -> Rows:
 def rows(size: int = 1_000_000) -> Rows:
     case = _sparse(50, size, (2, 6))
     job, tenth = ("learn", case.frame, {}), ("learn", case.frame.head(size // 10), {})
-    (small,), (new,), (old,) = _warm(_PROJECT, tenth), _warm(_PROJECT, job), _warm(_released(), job)
+    (small,), (new, old) = _warm(_PROJECT, tenth), _quickest(job)
     notes = (f", {run.gigabytes:.2f} GB{_shd(case, run.arcs)}" for run in (new, old))
     title = f"{size:,} rows of 50 discrete columns"
     yield title, *_race(new.seconds, old.seconds, "last release", notes)
