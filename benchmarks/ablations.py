@@ -116,13 +116,17 @@ OPERATORS: dict[str, Learner] = {
 
 def operators() -> str:
     """The genetic operators on dense linear tables, against searches that take about as long."""
-    cases, rows = dense.linear_cases(dense.DENSE), []
-    learn(cases[0].frame)
+    groups = [dense.linear_cases(sizes) for sizes in (dense.DENSE, dense.DENSEST)]
+    rows: list[list[Any]] = []
+    learn(groups[0][0].frame)
     for name, learner in OPERATORS.items():
-        graphs, seconds = zip(*(timed(learner, case.frame) for case in cases), strict=True)
-        errors = sum(case.shd(graph) for case, graph in zip(cases, graphs, strict=True))
-        rows.append([name, errors, sum(seconds)])
-    return report.markdown([f"{len(cases)} dense tables", "Summed SHD", "Seconds"], rows)
+        rows.append([name])
+        for cases in groups:
+            graphs, seconds = zip(*(timed(learner, case.frame) for case in cases), strict=True)
+            errors = sum(case.shd(graph) for case, graph in zip(cases, graphs, strict=True))
+            rows[-1] += [errors, sum(seconds)]
+    titles = f"{len(groups[0])} dense tables", "Seconds", f"The {len(groups[1])} densest", "Seconds"
+    return report.markdown(["Summed SHD", *titles], rows)
 
 
 PARTS = report.by_name(stages, operators)

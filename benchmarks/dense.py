@@ -22,6 +22,9 @@ SIZES = [  # whether it has hubs, columns, mean degree, rows
     *[(True, *size) for size in [(50, 16, 200), (40, 16, 10_000), (80, 16, 1000)]],
 ]
 SPARSE, DENSE = [size for size in SIZES if size[2] <= 4], [size for size in SIZES if size[2] > 4]
+DENSEST = [(False, 60, 24, 10_000), (False, 80, 20, 10_000)]
+DENSEST += [(True, 100, 20, 5_000), (True, 150, 16, 5_000)]
+"""Many rows, and families of 25 to 50 parents."""
 _SURE = 0.95
 
 
@@ -52,10 +55,7 @@ def flop() -> str:
 
 
 def densest() -> str:
-    """Many rows, and families of 25 to 50 parents."""
-    even = [(False, 60, 24, 10_000), (False, 80, 20, 10_000)]
-    hubs = [(True, 100, 20, 5_000), (True, 150, 16, 5_000)]
-    return _race({"Mean degree 20-24": even, "Hubs, 16-20": hubs})
+    return _race({"Mean degree 20-24": DENSEST[:2], "Hubs, 16-20": DENSEST[2:]})
 
 
 def _race(sizes: dict[str, list[tuple[bool, int, int, int]]]) -> str:
