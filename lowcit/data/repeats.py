@@ -55,7 +55,7 @@ def _rarest_stand_alone(codes: np.ndarray, cases: np.ndarray, total: int) -> boo
     cells += 32 * np.arange(len(codes))[:, None]
     shares = np.bincount(cells.ravel(), np.tile(cases / cases.sum(), len(codes)))
     log_chances = np.log(np.maximum(shares, 1e-300)).take(cells).sum(axis=0)
-    rarest = log_chances.argsort()[:_RAREST]
+    rarest = log_chances.argsort(kind="stable")[:_RAREST]
     rarest = rarest[log_chances[rarest] < np.log(10 * _UNLIKELY / total)]
     return len(rarest) < _MIN_UNLIKELY_ROWS or bool(
         (cases[rarest] > 1).mean() < _MIN_REPEATED_SHARE

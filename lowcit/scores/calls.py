@@ -6,6 +6,7 @@ gains), which also writes about what each candidate's coming or going would gain
 """
 
 import ctypes
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -36,7 +37,8 @@ _interpreted: dict[int, tuple[Callable[..., int], Any]] = {}
 def bind(function: Callable[..., int], context: Any) -> tuple[int, int]:
     """The addresses of the compiled function and of its context, which the caller keeps alive."""
     if INTERPRETED:
-        _interpreted[context.address] = function, context
+        _interpreted[context.address] = function, weakref.proxy(context)
+        weakref.finalize(context, _interpreted.pop, context.address)
         return 0, context.address
     return _compiled(function, context._numba_type_).address, context.address
 
