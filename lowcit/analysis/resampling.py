@@ -172,10 +172,9 @@ def _count_arcs(
         rng = np.random.default_rng(seed)
         half = dataset.half(rng)
         evidence = weigh_evidence(solve(half, options, rng, Genetics()), graph_only=True)
-        cpdag, labels = evidence.equivalence_class(), dataset.labels
+        reversible, labels = set(evidence.reversible()), dataset.labels
         within = (arrow for arrow in evidence.arrows if not any(map(evidence.is_past, arrow)))
-        ends = ((labels[tail], labels[head]) for tail, head in within)
-        arcs.update((a, b, not cpdag.has_edge(b, a)) for a, b in ends)
+        arcs.update((labels[a], labels[b], (a, b) not in reversible) for a, b in within)
     return arcs
 
 

@@ -14,10 +14,8 @@ def to_causal_graph(result: Result, names: Sequence[str] | None = None) -> Causa
     columns = list(result.dag)
     converted = graphs.to_causal_graph(result.cpdag, names or graphs.node_names(columns))
     nodes = [result.evidence.index[label] for label in columns]
-    position, (places, sets) = (
-        {node: at for at, node in enumerate(nodes)},
-        result.evidence.separating_sets(),
-    )
+    position = {node: at for at, node in enumerate(nodes)}
+    places, sets = result.evidence.separating_sets()
     separators = [tuple(sorted(position[node] for node in given)) for given in sets]
     places = places[np.ix_(nodes, nodes)]
     lists = ([separators[at]] for at in places[places >= 0].tolist())

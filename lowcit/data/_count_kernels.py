@@ -56,7 +56,7 @@ def recode_column(codes: np.ndarray, new: np.ndarray, out: np.ndarray, digest: n
 
 @lean_kernel
 def take_codes(codes: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """As `codes.take(rows, axis=1)`, in a third of its time."""
+    """As `codes.take(rows, axis=1)`, but quicker, and into the start of each row of `out`."""
     for column in range(len(codes)):
         for at in range(len(rows)):
             out[column, at] = codes[column, np.uint64(rows[at])]

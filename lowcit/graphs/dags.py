@@ -47,6 +47,11 @@ def arrows_of(parents: Iterable[Iterable[int]]) -> list[tuple[int, int]]:
     return [(parent, node) for node, family in enumerate(parents) for parent in family]
 
 
+def pairs_in(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `matrix.nonzero()`, which is far slower on two axes than on one."""
+    return np.divmod(np.flatnonzero(matrix), matrix.shape[1])
+
+
 def components_of(nodes: int, edges: Iterable[Sequence[int]]) -> list[int]:
     """For each node, one of its component. On a small graph scipy's checks take far longer."""
     roots = list(range(nodes))

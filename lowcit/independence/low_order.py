@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lowcit.graphs.dags import pairs_in
 from lowcit.independence._kernels import choose_next_given
 from lowcit.independence.protocol import DEGENERATE, INDEPENDENT, P_VALUE, ROWS, STRENGTH, TestCache
 from lowcit.support.workers import spans
@@ -89,7 +90,7 @@ def run_likely_tests(
     measured = not np.isnan(found.strength).any()
     usable = found.adjacent & active & active[:, None]
     associations = np.where(usable, found.strength if measured else 1.0, 0)
-    x, y = np.divmod(np.flatnonzero(np.triu(usable, 1)), len(usable))
+    x, y = pairs_in(np.triu(usable, 1))
     queries = _oriented(np.column_stack([np.full(len(x), -1), x, y]), set_share)
     for _ in range(_LIKELY_SEPARATORS if measured else len(active)):
         for start, stop in spans(len(queries), 1e-9 * len(active)):

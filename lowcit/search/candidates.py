@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lowcit.graphs.dags import pairs_in
 from lowcit.graphs.knowledge import Rules
 from lowcit.search._parent_kernels import SLOTS
 
@@ -95,7 +96,7 @@ class Candidates:
     def links(self) -> tuple[np.ndarray, np.ndarray]:
         """Each link's node, and rows of (other, its bit at the node, the node's bit at it)."""
         taken = self.slot >= 0
-        nodes, others = np.divmod(np.flatnonzero(taken | taken.T), len(taken))
+        nodes, others = pairs_in(taken | taken.T)
         links = np.empty((len(nodes), 3), np.int64)
         links[:, 0] = others
         links[:, 1], links[:, 2] = (

@@ -15,7 +15,7 @@ from lowcit.data._layout import MISSING
 from lowcit.data.columns import FEW_VALUES
 from lowcit.data.kinds import MIN_ROWS_PER_STATE
 from lowcit.families import Families
-from lowcit.graphs.dags import arrows_of, nearest_order, places_of
+from lowcit.graphs.dags import arrows_of, nearest_order, pairs_in, places_of
 from lowcit.graphs.knowledge import Rules
 from lowcit.independence.low_order import LowOrder
 
@@ -142,7 +142,7 @@ class _Finder:
             | (dataset.design.repeats > 1)
             | (dataset.design.weighted)
         )
-        a, b = np.divmod(np.flatnonzero(found.adjacent), len(needed))
+        a, b = pairs_in(found.adjacent)
         enough = found.strength[a, b] >= np.where(rough[a] | rough[b], 0.7, 0.999) * needed[b]
         return zip(a[enough].tolist(), b[enough].tolist(), strict=True)
 

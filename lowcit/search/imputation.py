@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 
 from lowcit.data import Dataset
 from lowcit.data._layout import MISSING, Counts
-from lowcit.data.counts import prepare_counts
+from lowcit.data.counts import prepare_counts, take_rows
 from lowcit.networks.inference import Inference
 from lowcit.networks.structure import Structure, conditional, count
 
@@ -41,7 +41,7 @@ class Imputer:
         rows = np.arange(len(copies)).repeat(copies)
         rank = np.arange(len(rows)) - (copies.cumsum() - copies)[rows]
         self.weights = (weights // copies)[rows] + (rank < (weights % copies)[rows])
-        self.codes = codes.take(rows, axis=1)
+        self.codes = take_rows(codes, rows)
         self.missing = {node: self.codes[node] == MISSING for node in lacking.tolist()}
         self.mass = self.weights * self.counts.unit
         filters = enumerate(self.counts.filter_of[:nodes].tolist())

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from lowcit.graphs.dags import places_of
+from lowcit.graphs.dags import pairs_in, places_of
 from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.low_order import ADJACENT
@@ -66,10 +66,9 @@ class Pruner(Refiner):
         """Screen the prior graph's other pairs given the parents of the later one."""
         setting, place = self.setting, {node: at for at, node in enumerate(self.order)}
         usable = setting.low_order.adjacent & setting.active & setting.active[:, None]
-        prior = np.divmod(np.flatnonzero(np.triu(usable)), len(usable))
         ends = (
             (a, b) if place[a] < place[b] else (b, a)
-            for a, b in zip(*(ends.tolist() for ends in prior), strict=True)
+            for a, b in zip(*(ends.tolist() for ends in pairs_in(np.triu(usable))), strict=True)
             if (a, b) not in self.decisions
         )
         given = [self._others(-1, node) for node in range(len(self.order))]
