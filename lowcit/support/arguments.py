@@ -12,6 +12,7 @@ RandomState = int | np.random.Generator | np.random.RandomState | None
 
 
 def check_alpha(alpha: Any, name: str = "alpha") -> float:
+    """A significance level, as a float. `name` is what the message calls the argument."""
     if isinstance(alpha, bool) or not isinstance(alpha, Real):
         raise TypeError(f"{name} must be a number between 0 and 1, such as 0.01, not {alpha!r}.")
     if not 0 < float(alpha) < 1:
@@ -20,6 +21,7 @@ def check_alpha(alpha: Any, name: str = "alpha") -> float:
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
+    """A whole number that is `least` or more, as an int."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < least:

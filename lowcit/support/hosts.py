@@ -7,13 +7,17 @@ import importlib
 from types import ModuleType
 
 HOSTS = ("causallearn", "pgmpy")
+"""The packages that lowcit plugs into, by the names under which they are imported."""
 
 
 def host_of(thing: object) -> str | None:
     """The host that defines this object's class (or this class) or a base of it."""
     kind = thing if isinstance(thing, type) else type(thing)
-    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    return next((package for package in packages if package in HOSTS), None)
+    for base in kind.__mro__:
+        package = base.__module__.partition(".")[0]
+        if package in HOSTS:
+            return package
+    return None
 
 
 def adapter(host: str, module: str) -> ModuleType:

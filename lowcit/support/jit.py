@@ -24,9 +24,8 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     """
     if INTERPRETED:
         return np.errstate(all="ignore")(function)  # hashes overflow on purpose
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **LEAN, pipeline_class=Pipeline)(
-        function
-    )
+    compile_lean = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=Pipeline, **LEAN)
+    compiled = compile_lean(function)
     compiled._cache = open_cache(function)  # where numba's `cache=True` puts its own
     return compiled
 
@@ -35,11 +34,21 @@ def inner_kernel(function: Callable[..., Any], inline: bool = False) -> Any:
     """A lean kernel for other kernels alone to call. An entry from Python is slow to compile."""
     if INTERPRETED:
         return function
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
-    compiled = numba.njit(**options, **LEAN, pipeline_class=ForLinking)(function)
-    # Or it is compiled again for each constant that some caller's variable starts as.
-    typed = compiled.get_call_template
-    compiled.get_call_template = lambda given, named: typed(tuple(map(unliteral, given)), named)
+    compile_for_linking = numba.njit(
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        forceinline=inline,
+        pipeline_class=ForLinking,
+        **LEAN,
+    )
+    compiled = compile_for_linking(function)
+    get_call_template = compiled.get_call_template
+
+    def without_literals(arguments: Any, keywords: Any) -> Any:
+        return get_call_template(tuple(map(unliteral, arguments)), keywords)
+
+    # Otherwise it is compiled again for each constant that some caller's variable starts as.
+    compiled.get_call_template = without_literals
     return compiled
 
 
@@ -56,7 +65,11 @@ def machine_code(in_python: Callable[..., Any]) -> Callable[[Callable[..., Any]]
 @machine_code(lambda word: int(word).bit_count())
 def popcount(_context: Any, _word: Any) -> Any:
     """The set bits of a uint64, as LLVM's `ctpop`, which the loop vectoriser knows."""
-    return numba.int64(numba.uint64), lambda _c, builder, _s, words: builder.ctpop(words[0])
+
+    def generate(_context: Any, builder: Any, _signature: Any, words: Any) -> Any:
+        return builder.ctpop(words[0])
+
+    return numba.int64(numba.uint64), generate
 
 
 @machine_code(lambda word: (int(word) & -int(word)).bit_length() - 1)
@@ -77,13 +90,14 @@ def new_seed(rng: np.random.Generator) -> np.ndarray:
 @inner_kernel
 def scramble(z: np.uint64) -> np.uint64:
     """The hash of SplitMix64."""
-    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return z ^ z >> np.uint64(31)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
 
 
 @inner_kernel
 def draw_below(seed: np.ndarray, bound: int) -> int:
     """A random integer from 0 to bound - 1 (at most 2 ** 32), by SplitMix64."""
     seed[0] += np.uint64(0x9E3779B97F4A7C15)
-    return numba.int64((scramble(seed[0]) >> np.uint64(32)) * np.uint64(bound) >> np.uint64(32))
+    random_32_bits = scramble(seed[0]) >> np.uint64(32)
+    return numba.int64((random_32_bits * np.uint64(bound)) >> np.uint64(32))

@@ -16,7 +16,9 @@ from typing import Any
 from numba.core.caching import FunctionCache, NullCache
 
 _ROOT = Path(__file__).parents[2]
+"""The folder that holds the package."""
 _IMPORT = re.compile(r"\n *(?:from|import) (lowcit[\w.]*)(?: import (\([^)]*|.*))?")
+"""An import from lowcit. Its groups are the module and the names that are taken from it."""
 
 _COMPILING = (
     "lowcit is compiling for this machine. The result is cached, so only the first use of each "
@@ -45,12 +47,14 @@ def fingerprint(module: str) -> str:
 
 def imported_by(module: str) -> set[str]:
     """The module, and those of lowcit that it imports, directly or not."""
-    found, waiting = set(), [module]
+    imported = set()
+    waiting = [module]
     while waiting:
-        if (name := waiting.pop()) not in found and _source(name) is not None:
-            found.add(name)
+        name = waiting.pop()
+        if name not in imported and _source(name) is not None:
+            imported.add(name)
             waiting += _imports(name)
-    return found
+    return imported
 
 
 def open_cache(function: Callable[..., Any]) -> Any:
@@ -64,6 +68,8 @@ def open_cache(function: Callable[..., Any]) -> Any:
 
 
 class _DiskCache(FunctionCache):
+    """numba's cache, except that a file that cannot be read or written costs only time."""
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             loaded = super().load_overload(sig, target_context)
@@ -94,9 +100,12 @@ def _notify_once(message: str) -> None:
 
 @cache
 def _source(module: str) -> str | None:
+    """The text of a module or a package, or None if the name is neither."""
     stem = _ROOT.joinpath(*module.split("."))
-    files = (stem.with_suffix(".py"), stem / "__init__.py")
-    return next((file.read_text("utf-8") for file in files if file.is_file()), None)
+    for file in (stem.with_suffix(".py"), stem / "__init__.py"):
+        if file.is_file():
+            return file.read_text("utf-8")
+    return None
 
 
 @cache
@@ -104,5 +113,6 @@ def _imports(module: str) -> list[str]:
     """Whatever may be a module in the import statements. Parsing would slow `import lowcit`."""
     names = []
     for package, members in _IMPORT.findall(f"\n{_source(module)}"):
-        names += [package, *(f"{package}.{member}" for member in re.findall(r"\w+", members))]
+        names.append(package)
+        names += [f"{package}.{member}" for member in re.findall(r"\w+", members)]
     return names

@@ -1,15 +1,17 @@
-"""numba's compiler, without the steps that lean kernels do not need."""
+"""numba's compiler, without the steps that lean kernels do not need.
+
+This replaces private parts of numba, which would ignore a replacement that it no longer calls.
+`tests/support/test_pipelines.py` fails if one of them is gone.
+"""
 
 from typing import Any, ClassVar
 
 from llvmlite import binding as llvm
 from numba.core.compiler import Compiler
-from numba.core.typed_passes import NativeLowering
 
 from lowcit.support.garbage import uncollected
-from lowcit.support.lowering import LeanLowering
 
-_UNNEEDED = {
+_UNNEEDED_PASSES = {
     "with_lifting",
     "find_literally",
     "literal_unroll",
@@ -24,7 +26,7 @@ _UNNEEDED = {
 """The passes for closures, `with`, literals and array expressions, which no kernel may use."""
 
 
-class _Typing:
+class _CachingTypingContext:
     """A typing context that remembers its signatures. numba tries every overload at every `+`."""
 
     _signatures: ClassVar[dict[Any, Any]] = {}
@@ -35,44 +37,55 @@ class _Typing:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
 
-    def resolve_function_type(self, function: Any, given: Any, named: Any) -> Any:
-        if named or (key := (function, *given)) not in self._signatures:
-            signature = self._context.resolve_function_type(function, given, named)
-            if named or signature is None:
-                return signature
-            self._signatures[key] = signature
-        return self._signatures[key]
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords:
+            return self._context.resolve_function_type(function, arguments, keywords)
+        call = (function, *arguments)
+        signature = self._signatures.get(call)
+        if signature is None:
+            signature = self._context.resolve_function_type(function, arguments, keywords)
+            self._signatures[call] = signature
+        return signature
 
 
 class Pipeline(Compiler):
-    """Pauses the garbage collector, whose rounds would take a seventh of the time to compile."""
+    """Compiles a lean kernel with fewer passes and one round of optimising."""
 
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
-            (LeanLowering if step is NativeLowering else step, label)
-            for step, label in pipeline.passes
-            if step.name() not in _UNNEEDED
+            (step, label) for step, label in pipeline.passes if step.name() not in _UNNEEDED_PASSES
         ]
         pipeline.finalize()
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        library = self.state.targetctx.codegen().create_library(function.__qualname__)
-        library.enable_object_caching()
-        layout = library._final_module.data_layout
-        library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
-        library._optimize_final_module = lambda: self._finish(library)
-        self.state.library, self.state.typingctx = library, _Typing(self.state.typingctx)
+        self.state.library = self._new_library(function.__qualname__)
+        self.state.typingctx = _CachingTypingContext(self.state.typingctx)
+        # The garbage collector's rounds would take a seventh of the time to compile.
         with uncollected():
             return super().compile_extra(function)
+
+    def _new_library(self, name: str) -> Any:
+        """A holder of LLVM code that leaves all optimising to `_finish`."""
+        library = self.state.targetctx.codegen().create_library(name)
+        library.enable_object_caching()
+
+        def set_layout_only(module: Any) -> None:
+            module.data_layout = library._final_module.data_layout
+
+        library._optimize_functions = set_layout_only
+        library._optimize_final_module = lambda: self._finish(library)
+        return library
 
     @staticmethod
     def _finish(library: Any) -> None:
         """Optimise once, where numba would three times. More, or unrolling, is no faster here."""
         options = llvm.create_pipeline_tuning_options(speed_level=1)
-        options.loop_vectorization, options.slp_vectorization = True, False
-        options.loop_unrolling = options.loop_interleaving = False
+        options.loop_vectorization = True
+        options.slp_vectorization = False
+        options.loop_unrolling = False
+        options.loop_interleaving = False
         builder = llvm.create_pass_builder(library.codegen._tm, options)
         builder.getModulePassManager().run(library._final_module, builder)
 

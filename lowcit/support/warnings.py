@@ -10,9 +10,13 @@ from pathlib import Path
 from types import FrameType
 
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+"""How the path of each of lowcit's files begins."""
 _MAX_LISTED = 12
+"""A message names at most so many things, so that it stays readable on a wide table."""
 _SILENT = ContextVar("silent", default=False)
+"""Whether this thread is inside `silenced`."""
 _HEARD: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+"""The list that `recorded` is filling in this thread, if any."""
 
 
 class LowcitWarning(UserWarning):
@@ -23,12 +27,14 @@ def warn(message: str) -> None:
     """Warn, pointing at the first caller outside lowcit."""
     if _SILENT.get():
         return
-    if (heard := _HEARD.get()) is not None:
+    heard = _HEARD.get()
+    if heard is not None:
         heard.append(message)
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, LowcitWarning, stacklevel=level)
 
 
@@ -56,8 +62,9 @@ def recorded() -> Iterator[list[str]]:
 def abridged(phrases: Iterable[str], separator: str = ", ") -> str:
     """The phrases joined for a message, a long list cut short."""
     every = list(phrases)
+    shown = separator.join(every[:_MAX_LISTED])
     hidden = len(every) - _MAX_LISTED
-    return separator.join(every[:_MAX_LISTED]) + (f" and {hidden} more" if hidden > 0 else "")
+    return f"{shown} and {hidden} more" if hidden > 0 else shown
 
 
 def listed(labels: Iterable[object]) -> str:

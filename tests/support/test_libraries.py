@@ -1,5 +1,8 @@
 """Agreeing with joblib, pandas and packaging."""
 
+import subprocess
+import sys
+
 import joblib
 import pandas as pd
 import pytest
@@ -27,3 +30,16 @@ def test_big_endian_numbers_are_read_like_any_others(frame, dtype):
 
 def test_the_version_is_well_formed():
     assert str(Version(lowcit.__version__)) == lowcit.__version__
+
+
+def test_short_work_in_one_thread_imports_neither_joblib_nor_tqdm():
+    code = """
+import sys, types
+sys.modules["lowcit"] = package = types.ModuleType("lowcit")  # to import this layer alone
+package.__path__ = sys.argv[1:]
+from lowcit.support.workers import Workers
+Workers(1, show_progress=True).map(abs, [1, 2], "two")
+Workers(None).map(abs, [1], "one")
+assert not {"joblib", "tqdm"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code, *lowcit.__path__], check=True)

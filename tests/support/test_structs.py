@@ -51,3 +51,19 @@ def test_a_copy_has_its_own_memory(duplicate):
 def test_another_type_of_array_is_compiled_for():
     outer = replace(made(), inner=Inner(np.ones((3, 4), np.uint16), 2.0))
     assert total(outer) == 3 * 2 + 12 + 1 - 7
+
+
+@pytest.mark.parametrize("offset", [np.int32(-7), np.uint8(7), True, np.True_])
+def test_any_kind_of_integer_is_packed(offset):
+    assert total(replace(made(), offset=offset)) == total(replace(made(), offset=int(offset)))
+
+
+@pytest.mark.parametrize(
+    "factor", [np.float32(0.5), 1j, "2", [1.0], np.ones((2, 3)).T, np.array([None]), np.array(1.0)]
+)
+def test_a_field_that_cannot_be_packed_is_refused(factor):
+    outer = replace(made(), inner=Inner(np.ones((2, 3)), factor))
+    with pytest.raises(TypeError, match="Inner.factor cannot be passed"):
+        total(outer)
+    with pytest.raises(TypeError, match="Inner.factor cannot be passed"):
+        _ = outer.address
