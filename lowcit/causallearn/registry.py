@@ -10,7 +10,7 @@ from causallearn.utils.cit import NO_SPECIFIED_PARAMETERS_MSG, CIT_Base, registe
 
 from lowcit.causallearn.independence import REGISTERED, warn_of_cache_path
 from lowcit.data import Dataset, as_frame
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.independence.choice import ask_directly
 from lowcit.independence.protocol import CITest
 from lowcit.learning.options import Options
@@ -37,7 +37,7 @@ class AdaptedTest(CIT_Base):
             dataset = options.leave_unread(self._frame)
         else:
             dataset = options.read(self._frame)
-        return options.test.build(Families.of(dataset), options.alpha, options.paper), dataset
+        return options.test.build(choose_features(dataset), options.alpha, options.paper), dataset
 
     @cached_property
     def _numbers(self) -> np.ndarray:

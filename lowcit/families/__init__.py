@@ -1,5 +1,5 @@
 """Models of one column given others."""
 
-from lowcit.families.families import Families
+from lowcit.families.features import Features, choose_features
 
-__all__ = ["Families"]
+__all__ = ["Features", "choose_features"]

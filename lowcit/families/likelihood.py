@@ -15,7 +15,7 @@ from lowcit.data.counts import seconds_per_count
 from lowcit.families._additive_kernels import AdditiveScratch
 from lowcit.families._flip_kernels import FlipContext, score_flips
 from lowcit.families._score_kernels import Context, score_family
-from lowcit.families.families import Families
+from lowcit.families.features import Features
 from lowcit.families.nesting import discount_nested
 from lowcit.families.scan import Scanner
 from lowcit.scores.calls import NAT, bind, call_from_python, new_cache
@@ -44,7 +44,7 @@ class Likelihood(Score):
 
     def __init__(
         self,
-        families: Families,
+        families: Features,
         counts: Counts,
         causes: Mapping[int, list[int]],
         penalty: float = 1.0,

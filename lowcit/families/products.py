@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from lowcit.families.curves import CONTEXT_INDICATORS
-from lowcit.families.families import Families, Interaction
+from lowcit.families.features import Features, Interaction
 
 _MAX_ROWS, _MIN_ROWS, _MAX_WORK = 5_000, 500, 2e9
 _ALL_PAIRS_WORK, _LIKELY_PARTNERS = 1e8, 4
@@ -27,7 +27,7 @@ _WILD = 4.0
 
 
 def find_interactions(
-    families: Families, parents: list[list[int]], active: np.ndarray, penalty: float
+    families: Features, parents: list[list[int]], active: np.ndarray, penalty: float
 ) -> list[Interaction]:
     """The further triples that interact, given a graph. The likeliest child comes first."""
     dataset, moments = families.dataset, families.moments
@@ -80,7 +80,7 @@ def find_interactions(
 class _Sample:
     """The first rows' features, standardised, with a missing cell at the mean."""
 
-    def __init__(self, families: Families, nodes: np.ndarray) -> None:
+    def __init__(self, families: Features, nodes: np.ndarray) -> None:
         moments, design = families.moments, families.dataset.design
         self.nodes, self.leads = nodes, moments.leads
         self.triples = [found.members for found in families.interactions]

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.linalg import lapack
 
 from lowcit.data._layout import MISSING
-from lowcit.families.families import Families
+from lowcit.families.features import Features
 
 ROWS_AT_ONCE = 8_192
 _ROWS_PER_TERM = 12
@@ -43,7 +43,7 @@ class _Plan(NamedTuple):
     """Two columns and the shape of each. A category's shape is all its features."""
 
 
-def usable_rows(families: Families, nodes: list[int], stop: int | None = None) -> Rows:
+def usable_rows(families: Features, nodes: list[int], stop: int | None = None) -> Rows:
     """The first rows that are complete for these columns, and in which the last was not set."""
     counts = families.dataset.counts
     lacking = [node for node in nodes if counts.incomplete[node]]
@@ -59,7 +59,7 @@ class Regression:
     It works in single precision, which is twice as fast, unless measurements are nearly collinear.
     """
 
-    def __init__(self, families: Families, given: list[int], rows: Rows, cases: float) -> None:
+    def __init__(self, families: Features, given: list[int], rows: Rows, cases: float) -> None:
         self.families, self._plan = families, _plan(families, given, rows, cases)
         self._given, self._cases, strata = given, cases, self._plan.strata
         self._sizes = np.bincount(strata)
@@ -246,7 +246,7 @@ def _polynomials() -> np.ndarray:
     return np.polynomial.legendre.legvander(np.linspace(-1, 1, _RANK_BINS), _MAX_DEGREE).T.copy()
 
 
-def _plan(families: Families, given: list[int], rows: Rows, cases: float) -> _Plan:
+def _plan(families: Features, given: list[int], rows: Rows, cases: float) -> _Plan:
     """As many interactions as the rows can bear, those of categories first."""
     dataset, measured = families.dataset, families.measurements
     strata, size, columns = np.zeros(len(dataset.design.mass[rows]), np.int64), 1, []
@@ -286,7 +286,7 @@ def _plan(families: Families, given: list[int], rows: Rows, cases: float) -> _Pl
     return _Plan(strata, columns, rich, products)
 
 
-def _gridded(families: Families, ordered: list[int], cases: float) -> list[int]:
+def _gridded(families: Features, ordered: list[int], cases: float) -> list[int]:
     """The measurements whose fine bins are strata too, for what no smooth curve can follow."""
     stepped = [node for node in ordered if node in families.curves]
     if stepped or cases < _MIN_GRID_ROWS or not 2 <= len(ordered) <= 3:
@@ -294,12 +294,12 @@ def _gridded(families: Families, ordered: list[int], cases: float) -> list[int]:
     return ordered
 
 
-def _count_shapes(families: Families, node: int) -> int:
+def _count_shapes(families: Features, node: int) -> int:
     cells = families.measurements.get(node)
     return min(cells.distinct - 1, _SHAPES) if cells and cells.curved else 1
 
 
-def _terms(families: Families, plan: _Plan, rows: Rows, dtype: Precision) -> np.ndarray:
+def _terms(families: Features, plan: _Plan, rows: Rows, dtype: Precision) -> np.ndarray:
     """[term, row]. The measurements' first features come first."""
     involved = {*plan.columns, *(node for product in plan.products for node in product[:2])}
     shapes, lines, blocks = {}, [], []

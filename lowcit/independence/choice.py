@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lowcit.data import Dataset, Reading
-from lowcit.families import Families
+from lowcit.families import Features
 from lowcit.independence.compiled import STATISTICS, CompiledTest
 from lowcit.independence.outside import Ask, AskCallable, OutsideTest
 from lowcit.independence.protocol import CITest, Outcome
@@ -32,7 +32,7 @@ class TestChoice:
     """None for a compiled test."""
     is_oracle: bool = False
 
-    def build(self, families: Families, alpha: float, paper: bool = False) -> CITest:
+    def build(self, families: Features, alpha: float, paper: bool = False) -> CITest:
         dataset = families.dataset
         if self.make_ask is not None:
             builtin = default_test(families, alpha) if len(dataset.design.counts) else None
@@ -42,7 +42,7 @@ class TestChoice:
         return CompiledTest(families, self.name, alpha)
 
 
-def default_test(families: Families, alpha: float, paper: bool = False) -> CompiledTest:
+def default_test(families: Features, alpha: float, paper: bool = False) -> CompiledTest:
     dataset = families.dataset
     if dataset.linear:
         return CompiledTest(families, "fisherz", alpha)

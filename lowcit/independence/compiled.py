@@ -1,5 +1,6 @@
 """lowcit's own tests, behind the test protocol."""
 
+import copy
 import math
 from functools import lru_cache, partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lowcit.data.counts import seconds_per_count
-from lowcit.families import Families
+from lowcit.families import Features
 from lowcit.independence import _kernels, regression
 from lowcit.independence.protocol import (
     DEGENERATE,
@@ -47,7 +48,7 @@ class CompiledTest:
 
     compiled = True
 
-    def __init__(self, families: Families, name: str, alpha: float) -> None:
+    def __init__(self, families: Features, name: str, alpha: float) -> None:
         self.families, self.name, self.alpha = families, name, alpha
         self.dataset = dataset = families.dataset
         # A search with products asks again, but only a moderator changes an answer.
@@ -58,8 +59,20 @@ class CompiledTest:
         binary = (dataset.states[: len(dataset.kinds)] == 2) * (2 * dataset.levels[:, 1] - 1)
         self._orientation = np.where(dataset.ordered, 1, binary)
 
+    def __copy__(self) -> "CompiledTest":
+        """Shares the regressions that were run, which a pickled test starts without."""
+        test = object.__new__(CompiledTest)
+        vars(test).update(vars(self))
+        return test
+
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledTest, (self.families, self.name, self.alpha)
+
+    def with_features(self, families: Features) -> "CompiledTest":
+        """The same test on the same table, once it is known to have other products."""
+        test = copy.copy(self)
+        test.families = families
+        return test
 
     def run(self, queries: np.ndarray, workers: Workers, screening: bool = False) -> np.ndarray:
         outcomes = self._run_kernel(queries, workers, STATISTICS[self.name], not screening)

@@ -1,5 +1,6 @@
 """The one question that the learner asks, and the cache of the answers."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
@@ -82,10 +83,12 @@ class TestCache:
         asked = self.ask_all([node for node in query if node >= 0] for query in queries.tolist())
         return np.array(asked, float).reshape(-1, len(Outcome._fields))
 
-    def forget(self) -> None:
-        """Drop a built-in test's answers, once it has learned to see more."""
-        if self.test.compiled:
-            self._outcomes.clear()
+    def with_test(self, test: CITest) -> "TestCache":
+        """A cache with no answers yet, whose tests are counted with these."""
+        cache = copy.copy(self)
+        cache.test = test
+        cache._outcomes = {}
+        return cache
 
     def count(self, order: int, tests: int) -> None:
         if tests and order > self.counted_order:

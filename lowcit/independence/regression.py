@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc, entr, gammaincc
 
 from lowcit.data import Dataset
-from lowcit.families import Families
+from lowcit.families import Features
 from lowcit.families.residuals import (
     ROWS_AT_ONCE,
     Regression,
@@ -29,7 +29,7 @@ Finding = tuple[float, float, float, bool, float]
 """The first five fields of an `Outcome`."""
 
 
-def fisher_z(families: Families, query: list[int]) -> Finding:
+def fisher_z(families: Features, query: list[int]) -> Finding:
     dataset = families.dataset
     *given, x, y = query
     rows = usable_rows(families, query)
@@ -54,7 +54,7 @@ def fisher_z(families: Families, query: list[int]) -> Finding:
 
 
 def covariance_test(
-    families: Families, query: Sequence[int], first_rows: int | None, moderators: Sequence[int]
+    families: Features, query: Sequence[int], first_rows: int | None, moderators: Sequence[int]
 ) -> Finding:
     """Whether the features of x and of y still covary once both are regressed on the given ones.
 
@@ -100,7 +100,7 @@ def covariance_test(
     return p_value, _information(dataset, x, y, cross, spare), cases, False, sign
 
 
-def weighted_pearson(families: Families, query: list[int]) -> float | None:
+def weighted_pearson(families: Features, query: list[int]) -> float | None:
     """The p-value of Pearson's test under survey weights; None if the table is too large.
 
     As in Rao and Scott (1984), the statistic's mean and variance follow from the squared weights in
@@ -242,7 +242,7 @@ def _information(dataset: Dataset, x: int, y: int, cross: np.ndarray, spare: flo
 
 
 def _sign(
-    families: Families,
+    families: Features,
     nodes: tuple[int, int],
     residuals: tuple[np.ndarray, np.ndarray],
     cross: np.ndarray,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lowcit.data import Dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.graphs._kernels import as_bits
 from lowcit.graphs.orderings import Genetics
 from lowcit.independence.choice import default_test
@@ -36,7 +36,7 @@ def learn_structure(data: Any, options: Options, genetics: Genetics) -> Structur
         return solve_with_lags(options.read(data), options, rng, genetics)
     blank = options.leave_unread(data)
     test, alone = (
-        options.test.build(Families.of(blank), options.alpha),
+        options.test.build(choose_features(blank), options.alpha),
         replace(options, score=None),
     )
     assert isinstance(test, OutsideTest)
@@ -56,7 +56,7 @@ def learn_structure(data: Any, options: Options, genetics: Genetics) -> Structur
         if _fits_every_statement(structure):
             return structure
     dataset = options.read(data)  # now with its warnings
-    test.builtin = default_test(Families.of(dataset), options.alpha)
+    test.builtin = default_test(choose_features(dataset), options.alpha)
     return solve(dataset, options, rng, genetics, test)
 
 
@@ -76,7 +76,7 @@ def _compare(test: OutsideTest, dataset: Dataset, options: Options) -> tuple[boo
     if not len(pairs) or not len(dataset.design.counts):
         return False, False
     theirs = test.run(pairs, options.workers)
-    ours = default_test(Families.of(dataset), options.alpha).run(pairs, options.workers, True)[
+    ours = default_test(choose_features(dataset), options.alpha).run(pairs, options.workers, True)[
         :, P_VALUE
     ]
     dependent, clear = theirs[:, INDEPENDENT] == 0, ours < _CLEARLY_DEPENDENT

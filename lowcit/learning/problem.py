@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from lowcit.data import Dataset
-from lowcit.families import Families
+from lowcit.families import Features, choose_features
 from lowcit.graphs.knowledge import Rules, make_rules, read_knowledge
+from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.low_order import run_likely_tests, run_marginal_tests
 from lowcit.independence.protocol import CITest, TestCache
 from lowcit.independence.refinement import Setting, separator_costs
@@ -34,7 +35,7 @@ class Problem:
         self.knowledge = read_knowledge(options.knowledge, columns)
         self.rules = self._make_rules()
         self._check_limits(whole_table)
-        self.families = families = Families.of(dataset)
+        self.families = families = choose_features(dataset)
         test = test or options.test.build(families, options.alpha, options.paper)
         set_share = np.zeros(len(labels))
         for node in (dataset.filter_of >= 0).nonzero()[0].tolist():
@@ -67,6 +68,12 @@ class Problem:
         cost = separator_costs(dataset.states[: len(labels)])
         known = self.tests, found, self.rules, active, cost
         self.setting = Setting(*known, options.alpha, options.highest_order)
+
+    def use(self, families: Features) -> None:
+        self.families = families
+        if isinstance(test := self.tests.test, CompiledTest):
+            self.tests = self.tests.with_test(test.with_features(families))
+            self.setting = replace(self.setting, tests=self.tests)
 
     def with_totals(self, rules: Rules) -> tuple[Rules, np.ndarray]:
         """The rules and the active columns of a search in which each total has just its parts."""

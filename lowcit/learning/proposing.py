@@ -7,7 +7,7 @@ import numpy as np
 from lowcit.data import Dataset
 from lowcit.data._layout import Counts
 from lowcit.families.additive import find_causes
-from lowcit.families.families import Interaction
+from lowcit.families.features import Interaction
 from lowcit.families.likelihood import Likelihood
 from lowcit.families.products import find_interactions
 from lowcit.graphs.dags import arrows_of, nearest_order
@@ -78,9 +78,8 @@ class Proposer:
         found = find_interactions(problem.families, parents, problem.active, options.penalty)
         if not found:
             return None
-        problem.families.interactions.extend(found)
+        problem.use(problem.families.with_products(found))
         self.interactions += found
-        problem.tests.forget()
         search = self._start(self._likelihood(self._counts))
         parents = [
             sorted({*family, *required})

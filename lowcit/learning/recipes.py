@@ -126,19 +126,19 @@ def _with_categories_first(first: Proposer, structure: Structure) -> Structure |
         return None
     narrowed = replace(rules, allowed=rules.allowed & ~backwards)
     proposer = Proposer(problem, narrowed, first.rng, first.genetics)
-    interactions = problem.families.interactions
-    earlier, interactions[:] = list(interactions), []
+    earlier = problem.families
+    problem.use(replace(earlier, interactions=()))
     # Tests and products take few arrows away, so most rivals have lost before them.
     if len(arrows_of((search := proposer.run()).parents)) <= len(structure.losses):
         rival = _with_products(proposer, _confirm(problem, search))
-        as_rich = len(interactions) >= len(earlier)
+        as_rich = len(problem.families.interactions) >= len(earlier.interactions)
         if as_rich and len(rival.losses) <= _SPARSER * len(structure.losses):
             # No graph with one of these arrows reversed was weighed.
             for tail, head in rival.losses:
                 if backwards[head, tail]:
                     rival.losses[tail, head] = rival.losses[tail, head][0], 0.0
             return rival
-    interactions[:] = earlier
+    problem.use(earlier)
     return None
 
 
@@ -147,19 +147,20 @@ def _with_products(proposer: Proposer, structure: Structure) -> Structure:
 
     Products should add no arrows but their own. If they do, they only stood in for a misfit.
     """
-    problem, interactions = proposer.problem, proposer.problem.families.interactions
+    problem = proposer.problem
     if len(structure.losses) > max(_DENSE_PARENTS * problem.active.sum(), _DENSE_ARROWS):
         return structure
     for _ in range(_INTERACTION_ROUNDS):
-        graph, known = structure.refiner, len(interactions)
+        graph, known = structure.refiner, problem.families
         if (search := proposer.with_interactions(graph.order, graph.parents)) is None:
             break
+        interactions = problem.families.interactions
         needed = {pair(found.child, p) for found in interactions for p in (found.a, found.b)}
         needed |= {pair(*arrow) for arrow in structure.losses}
         rival = _confirm(problem, search)
         clear = (pair(*a) in needed or lost > _BY_CHANCE for a, (lost, _) in rival.losses.items())
         if sum(clear) > len(needed):
-            del interactions[known:]
+            problem.use(known)
             break
         structure = rival
     return structure

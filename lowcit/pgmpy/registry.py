@@ -6,7 +6,7 @@ from typing import Any
 from pgmpy.ci_tests._base import _BaseCITest
 
 from lowcit.data import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.independence.choice import ask_directly, default_test
 from lowcit.support.warnings import listed
 
@@ -69,7 +69,9 @@ class MixedTest(_BaseCITest):
         self._dataset = dataset = read_dataset(
             data, kinds=kinds, counts=counts, weights=weights, literal=literal
         )
-        self._test = default_test(Families.of(dataset), alpha=0.05)  # only its p-values are used
+        self._test = default_test(
+            choose_features(dataset), alpha=0.05
+        )  # only its p-values are used
         self._nodes = {label: node for node, label in enumerate(dataset.labels)}
 
     def run_test(self, X: Hashable, Y: Hashable, Z: Iterable[Hashable]) -> tuple[float, float]:

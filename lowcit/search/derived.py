@@ -14,7 +14,7 @@ from lowcit.data import Dataset
 from lowcit.data._layout import MISSING
 from lowcit.data.columns import FEW_VALUES
 from lowcit.data.kinds import MIN_ROWS_PER_STATE
-from lowcit.families import Families
+from lowcit.families import Features
 from lowcit.graphs.dags import arrows_of, nearest_order, pairs_in, places_of
 from lowcit.graphs.knowledge import Rules
 from lowcit.independence.low_order import LowOrder
@@ -49,7 +49,7 @@ def is_function(dataset: Dataset, sources: list[int], node: int) -> bool:
     return bool(enough and filled > 1)
 
 
-def find_derived(families: Families, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
+def find_derived(families: Features, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
     """The copies, the codes for each combination of a few columns, and the exact sums.
 
     No test or score can tell such a column from its sources, and it would take some of their
@@ -86,7 +86,7 @@ def with_totals_for_parts(
 
 
 class _Finder:
-    def __init__(self, families: Families, low_order: LowOrder, rules: Rules) -> None:
+    def __init__(self, families: Features, low_order: LowOrder, rules: Rules) -> None:
         self.dataset, self.low_order, self.rules = families.dataset, low_order, rules
         self.counted = families.counted
         self.derived: dict[int, list[int]] = {}

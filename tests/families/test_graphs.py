@@ -6,7 +6,7 @@ import pytest
 
 import lowcit
 from lowcit.data import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.pgmpy import standard_network
 from tests.cases import mixed_table, pairs
 
@@ -103,14 +103,14 @@ def test_clusters_are_no_thresholds(rng):
     group = rng.integers(2, size=10_000)
     level = 6 * group + rng.normal(size=10_000)
     data = children_of(group, rng).assign(group=group, level=level)
-    assert not Families.of(read_dataset(data)).curves
+    assert not choose_features(read_dataset(data)).curves
 
 
 @pytest.mark.parametrize("lost", ["A", "AB", "D"])
 def test_cells_lost_beyond_a_threshold_make_no_step(rng, lost):
     frame = mixed_table(5000, 1)
     frame.loc[(frame.C.median() < frame.C) & (rng.random(5000) < 0.8), list(lost)] = np.nan
-    assert not Families.of(read_dataset(frame)).curves
+    assert not choose_features(read_dataset(frame)).curves
 
 
 def test_amounts_that_heap_at_round_numbers_are_no_codes(rng):
@@ -133,7 +133,7 @@ def test_grades_among_categories_are_counted_and_an_age_is_not(rng):
     age = rng.integers(18, 90, 3_000)
     for more, counted in (({"x": grade}, True), ({"x": age, "retired": age > 50}, False)):
         dataset = read_dataset(labels.assign(**more), kinds={"x": "continuous"})
-        assert Families.of(dataset).counted[dataset.labels.index("x")] == counted
+        assert choose_features(dataset).counted[dataset.labels.index("x")] == counted
 
 
 @pytest.mark.parametrize("shift", [1, 3, 6])
@@ -153,7 +153,7 @@ def test_ratings_that_measurements_link_get_features(rng):
 
     def counted(measured):
         amounts = {f"m{at}": columns[at] + rng.normal(size=5_000) for at in range(measured)}
-        return Families.of(read_dataset(ratings.assign(**amounts))).counted.sum()
+        return choose_features(read_dataset(ratings.assign(**amounts))).counted.sum()
 
     assert (counted(1), counted(5)) == (12, 0)
 

@@ -8,11 +8,11 @@ import pytest
 import statsmodels.api as sm
 
 from lowcit.data import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.families._feature_kernels import CURVE_VARIANCE
 from lowcit.families._score_kernels import ADDITIVE_COST
 from lowcit.families._table_kernels import CELL_COST
-from lowcit.families.families import Interaction
+from lowcit.families.features import Interaction
 from lowcit.families.likelihood import COUNTED_ARROW_COST, Likelihood
 from lowcit.scores.calls import NAT
 from tests import naive
@@ -47,7 +47,7 @@ def test_a_table_is_a_saturated_logistic_model(rng):
     a, b = rng.integers(3, size=(2, ROWS))
     frame = pd.DataFrame({"a": a, "b": b, "y": rng.logistic(size=ROWS) < (a == b)}).astype(str)
     fit = sm.Logit(frame.y == "True", pd.get_dummies(frame.a + frame.b, dtype=float)).fit(disp=0)
-    found = gain(Families.of(read_dataset(frame)), "y", ["a", "b"])
+    found = gain(choose_features(read_dataset(frame)), "y", ["a", "b"])
     assert found == pytest.approx(fit.llf - fit.llnull, abs=0.01)
 
 
@@ -62,7 +62,7 @@ def test_an_additive_family_is_a_multinomial_logit(rng, count, states, experimen
     mask = pd.DataFrame({"y": was_set}) if experiment else None
     dataset = read_dataset(causes.assign(y=child.astype(str)), interventions=mask)
     node, parents = dataset.labels.index("y"), list(range(count))
-    score = Likelihood(Families.of(dataset), dataset.counts, {node: parents})
+    score = Likelihood(choose_features(dataset), dataset.counts, {node: parents})
     fit = sm.MNLogit(child[~was_set], design[~was_set]).fit(disp=0)
     cost = CELL_COST * fit.params.size + ADDITIVE_COST
     per_arrow = (fit.llf - cost - score.of(node, parents) / NAT) / count
@@ -73,7 +73,7 @@ def test_a_learned_step_is_the_mean_at_each_value(rng):
     age = rng.integers(20, 60, ROWS)
     frame = pd.DataFrame({"age": age, "y": 2 * (age >= 45) + rng.normal(size=ROWS)})
     dataset = read_dataset(frame, kinds={"age": "continuous"})
-    families, rows = Families.of(dataset), frame.iloc[dataset.examples]
+    families, rows = choose_features(dataset), frame.iloc[dataset.examples]
     step = features_by_row(families, "age")[:, 1]
     assert np.corrcoef(step, rows.groupby("age").y.transform("mean"))[0, 1] > 0.99999
 
@@ -83,7 +83,7 @@ def test_a_step_ignores_missing_cells(rng):
     frame = pd.DataFrame({"age": age, "y": 2 * (age >= 45) + rng.normal(size=ROWS)})
     frame["y"] = frame.y.mask((age < 30) & (rng.random(ROWS) < 0.7))
     dataset = read_dataset(frame, kinds={"age": "continuous"})
-    step = features_by_row(Families.of(dataset), "age")[:, 1]
+    step = features_by_row(choose_features(dataset), "age")[:, 1]
     means = frame.groupby("age").y.transform("mean").iloc[dataset.examples]
     assert np.corrcoef(step, means)[0, 1] > 0.99999
 
@@ -92,7 +92,7 @@ def test_a_few_effects_hold_what_an_indicator_for_each_state_does(rng):
     shop = rng.integers(80, size=ROWS)
     frame = pd.DataFrame(rng.normal(size=(80, 2))[shop] + rng.normal(size=(ROWS, 2)))
     frame = frame.set_axis(["x", "y"], axis=1).assign(shop=shop.astype(str))
-    families = Families.of(read_dataset(frame))
+    families = choose_features(read_dataset(frame))
     assert features_by_row(families, "shop").shape[1] == 2
     expected = regression_gain(frame.y, frame.x, pd.get_dummies(frame.shop, drop_first=True))
     assert gain(families, "y", ["x", "shop"]) == pytest.approx(expected, rel=1e-3)
@@ -104,7 +104,7 @@ def test_many_states_cost_what_random_effects_do(rng):
     effects = math.sqrt(CURVE_VARIANCE) * rng.normal(size=80)
     frame = pd.DataFrame({"shop": shop.astype(str), "y": effects[shop] + rng.normal(size=ROWS)})
     dataset = read_dataset(frame)
-    score = Likelihood(Families.of(dataset), dataset.counts, {})
+    score = Likelihood(choose_features(dataset), dataset.counts, {})
     mixed = sm.MixedLM(frame.y, np.ones(ROWS), shop).fit(reml=False)
     expected = mixed.llf - sm.OLS(frame.y, np.ones(ROWS)).fit().llf
     found = (score.of(1, [0]) - score.of(1, [])) / NAT
@@ -117,8 +117,8 @@ def test_many_states_cost_what_random_effects_do(rng):
 def test_a_product_is_a_term_of_a_regression(rng):
     a, b = rng.integers(2, size=(2, ROWS))
     frame = pd.DataFrame({"a": a, "b": b, "y": a + 0.5 * (a == b) + rng.normal(size=ROWS)})
-    families = Families.of(read_dataset(frame))
-    families.interactions.append(Interaction(2, 0, 1, 0.0))
+    families = choose_features(read_dataset(frame))
+    families = families.with_products([Interaction(2, 0, 1, 0.0)])
     child = features_by_row(families, "y")[:, : families.moments_with_products().scored[2]]
     a, b = a[families.dataset.examples], b[families.dataset.examples]
     expected = naive.regression_score(child, [np.column_stack([a, b, a * b])], 1, penalty=0)
@@ -131,7 +131,7 @@ def test_counted_columns_meet_a_measurement_as_in_discriminant_analysis(rng):
     b = np.where(rng.random(ROWS) < 0.5, a, rng.integers(3, size=ROWS))
     x = 0.5 * (b == 1) + 0.3 * a + rng.normal(size=ROWS)
     frame = pd.DataFrame({"a": a.astype(str), "b": b.astype(str), "x": x})
-    families = Families.of(read_dataset(frame))
+    families = choose_features(read_dataset(frame))
     families.counted[:] = True, True, False
     of_a, of_b = (pd.get_dummies(codes, drop_first=True, dtype=float) for codes in (a, b))
     table = sm.MNLogit(b, sm.add_constant(of_a)).fit(disp=0)

@@ -7,7 +7,7 @@ from scipy.stats import chi2_contingency
 
 import lowcit
 from lowcit.data import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.families._table_kernels import CELL_COST
 from lowcit.families.likelihood import Likelihood
 from lowcit.families.scan import Scanner
@@ -47,7 +47,10 @@ def test_the_bound_is_made_of_pearsons_statistic(rng, family):
 
 def test_few_pairs_pass_and_among_them_all_that_gain(rng):
     dataset = read_dataset(wide_codes(rng, 2000).drop(columns="cases"), "nominal")
-    score, families = Likelihood(Families.of(dataset), dataset.counts, {}), [[0], [1, 0], [0, 1, 2]]
+    score, families = (
+        Likelihood(choose_features(dataset), dataset.counts, {}),
+        [[0], [1, 0], [0, 1, 2]],
+    )
     likely = np.zeros((3, 220), bool)
     score.narrow(likely, families, Workers())
     gaining = np.array(

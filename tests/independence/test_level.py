@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from lowcit.data import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.independence.choice import default_test
 from lowcit.independence.protocol import P_VALUE
 from lowcit.independence.regression import covariance_test
@@ -42,7 +42,7 @@ def p_values(given_kinds, design, seed=0):
     with silenced():
         weights = rng.lognormal(0, 0.7 * (design == "weighted"), ROWS)
         dataset = read_dataset(frame.assign(w=weights), weights="w")
-    test, found = default_test(Families.of(dataset), ALPHA), {}
+    test, found = default_test(choose_features(dataset), ALPHA), {}
     for a, b in itertools.combinations_with_replacement(RECORDINGS, 2):
         ends = [(f"{a}{i}", f"{b}{j}") for i, j in itertools.combinations(range(COPIES), 2)]
         queries = [[dataset.labels.index(label) for label in (*given, *own)] for own in ends]
@@ -76,7 +76,9 @@ def test_a_conditional_dependence_is_found(kinds):
     x, y = (
         RECORDINGS[kind]((z + shared + own) / 1.7) for kind, own in zip(kinds, noise, strict=True)
     )
-    test = default_test(Families.of(read_dataset(pd.DataFrame({"x": x, "y": y, "z": z}))), ALPHA)
+    test = default_test(
+        choose_features(read_dataset(pd.DataFrame({"x": x, "y": y, "z": z}))), ALPHA
+    )
     assert test.run(np.array([[2, 0, 1]]), Workers())[0, P_VALUE] < 1e-4
 
 
@@ -103,7 +105,7 @@ def test_the_level_holds_under_mechanisms_that_no_cubic_follows(mechanism, rows)
     dataset = read_dataset(pd.DataFrame(given | children))
     ends = itertools.combinations(children, 2)
     queries = np.array([list(map(dataset.labels.index, (*given, *two))) for two in ends])
-    found = default_test(Families.of(dataset), ALPHA).run(queries, Workers())[:, P_VALUE]
+    found = default_test(choose_features(dataset), ALPHA).run(queries, Workers())[:, P_VALUE]
     assert (found <= ALPHA).sum() <= 5  # of 28; the binomial 0.998 point
     assert found.min() > 1e-4
 
@@ -128,7 +130,7 @@ def test_the_level_holds_where_one_function_nearly_fixes_both_ends(function, row
     dataset = read_dataset(pd.DataFrame(given | ends | dict(zip("xy", linked, strict=True))))
     pairs = [*itertools.combinations(ends, 2), "xy"]
     queries = np.array([list(map(dataset.labels.index, (*given, *two))) for two in pairs])
-    *null, true = default_test(Families.of(dataset), ALPHA).run(queries, Workers())[:, P_VALUE]
+    *null, true = default_test(choose_features(dataset), ALPHA).run(queries, Workers())[:, P_VALUE]
     assert sum(p_value <= ALPHA for p_value in null) <= 5  # of 28; the binomial 0.998 point
     assert min(null) > 1e-4 > true
 
@@ -136,7 +138,7 @@ def test_the_level_holds_where_one_function_nearly_fixes_both_ends(function, row
 def test_the_difference_of_two_nearly_equal_columns_is_allowed_for():
     start, length, *noise = np.random.default_rng(0).normal(size=(4, 3_000))
     columns = [start, start + length / 2_000, length + noise[0], length + noise[1]]
-    families = Families.of(read_dataset(np.column_stack(columns)))
+    families = choose_features(read_dataset(np.column_stack(columns)))
     assert covariance_test(families, [0, 1, 2, 3], None, ())[P_VALUE] > ALPHA
     assert covariance_test(families, [0, 2, 3], None, ())[P_VALUE] < 1e-20
 
@@ -147,6 +149,6 @@ def test_the_level_nearly_holds_given_a_sum_of_long_tailed_causes():
         rng = np.random.default_rng(seed)
         causes = rng.lognormal(size=(3, 5_000))
         ends = causes.sum(axis=0) + rng.normal(size=(2, 5_000))
-        test = default_test(Families.of(read_dataset(np.vstack([causes, ends]).T)), ALPHA)
+        test = default_test(choose_features(read_dataset(np.vstack([causes, ends]).T)), ALPHA)
         rejected += test.run(np.arange(5)[None], Workers())[0, P_VALUE] <= ALPHA
     assert rejected <= 6  # half were, with the sum sought among the normal scores alone

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data.reading import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.independence import regression
 from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.protocol import P_VALUE
@@ -14,7 +14,7 @@ def test_a_second_opinion_keeps_only_true_dependences_and_reads_few_rows(monkeyp
     a, b, *noise = rng.normal(size=(5, 40_000))
     c, d = a + b + noise[0] / 2, a + b + noise[1] / 2
     table = pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "e": c + noise[2]})
-    test = CompiledTest(Families.of(read_dataset(table)), "mixed", 0.01)
+    test = CompiledTest(choose_features(read_dataset(table)), "mixed", 0.01)
     queries = np.array([[0, 1, 2, 3], [0, 1, 2, 4]])
     assert (test.run(queries, Workers(), screening=True)[:, P_VALUE] < 1e-6).all()
 

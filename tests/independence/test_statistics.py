@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 from lowcit.data import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.independence._kernels import gamma_tail
 from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.protocol import P_VALUE, Outcome
@@ -29,7 +29,7 @@ def outcome_of(frame, name, x, y, given):
     with silenced():
         dataset = read_dataset(frame, "continuous" if name == "fisherz" else "nominal")
     query = np.array([[dataset.labels.index(label) for label in (*given, x, y)]])
-    return Outcome(*CompiledTest(Families.of(dataset), name, 0.01).run(query, Workers())[0])
+    return Outcome(*CompiledTest(choose_features(dataset), name, 0.01).run(query, Workers())[0])
 
 
 @pytest.mark.parametrize("share", [0, 0.2])
@@ -91,7 +91,7 @@ def test_the_calibrated_test_uses_the_exact_permutation_moments(xs, ys):
 def test_the_calibrated_test_holds_its_level_on_sparse_tables(rows, levels, skew):
     rng = np.random.default_rng(levels)
     frame = pd.DataFrame((rng.random((rows, 90)) ** skew * levels).astype(int))
-    test = CompiledTest(Families.of(read_dataset(frame, "nominal")), "calibrated", 0.01)
+    test = CompiledTest(choose_features(read_dataset(frame, "nominal")), "calibrated", 0.01)
     marginal = np.array(list(itertools.combinations(range(90), 2)))
     assert 0.002 < (test.run(marginal, Workers(), screening=True)[:, P_VALUE] <= 0.01).mean() < 0.02
     conditional = np.array([rng.permutation(90)[:3] for _ in range(2000)])

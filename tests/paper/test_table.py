@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from lowcit.data import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.low_order import run_marginal_tests
 from lowcit.independence.protocol import INDEPENDENT, TestCache
@@ -39,7 +39,10 @@ def chained(states, rows):
 def test_the_table_equals_the_tests_run_one_by_one(frame, threads):
     with silenced():
         dataset = read_dataset(frame, "nominal")
-    test, used = CompiledTest(Families.of(dataset), "g_paper", 0.3), np.flatnonzero(dataset.active)
+    test, used = (
+        CompiledTest(choose_features(dataset), "g_paper", 0.3),
+        np.flatnonzero(dataset.active),
+    )
     tests, active = TestCache(test, Workers(threads), heed_degenerate=False), dataset.active
     found = run_marginal_tests(tests, np.outer(active, active), np.zeros(len(active)))
     run_whole_table(tests, found, active, 1)

@@ -10,7 +10,7 @@ import pytest
 
 import lowcit
 from lowcit.data import read_dataset
-from lowcit.families import Families
+from lowcit.families import choose_features
 from lowcit.families._feature_kernels import CURVE_VARIANCE
 from lowcit.families._table_kernels import CELL_COST, FEW_CELLS
 from lowcit.families.likelihood import Likelihood
@@ -25,7 +25,7 @@ FAMILIES = [(0, (1,)), (2, (0, 1)), (4, (3,)), (3, (0, 2, 4)), (1, (0, 2, 3, 4))
 
 def compiled_score(dataset, penalty=1.0):
     """The score of a numbered family, in nats, as the search calls it."""
-    likelihood = Likelihood(Families.of(dataset), dataset.counts, {}, penalty)
+    likelihood = Likelihood(choose_features(dataset), dataset.counts, {}, penalty)
 
     @functools.cache
     def score(node, parents):
@@ -75,12 +75,12 @@ def test_counted_families_equal_the_definition(rows, penalty, experiment):
 )
 def test_families_of_features_equal_a_regression(frame, penalty):
     dataset = read_dataset(frame)
-    assert not Families.of(dataset).counted.any()
+    assert not choose_features(dataset).counted.any()
     features = [
-        Families.of(dataset)
+        choose_features(dataset)
         .features(node, slice(None))[:width]
         .T.repeat(dataset.design.counts, axis=0)
-        for node, width in enumerate(Families.of(dataset).moments.scored)
+        for node, width in enumerate(choose_features(dataset).moments.scored)
     ]
     compiled = compiled_score(dataset, penalty)
 

@@ -1,5 +1,6 @@
-"""`Families`: how each column of a table enters the model of a family."""
+"""`Features`: how each column of a table enters the model of a family."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -36,7 +37,7 @@ class Interaction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Families:
+class Features:
     """A dataset with the features of its columns.
 
     The counted columns of a family depend on each other through a table. Every other dependence
@@ -49,67 +50,19 @@ class Families:
     """The dataset's, each on the scale on which it is most nearly linear."""
     curves: dict[int, Curves] = field(default_factory=dict)
     """The learned features: a category's are all that it has, a measurement's follow its first."""
-    interactions: list[Interaction] = field(default_factory=list)
+    interactions: tuple[Interaction, ...] = ()
     """Those that a search has found."""
     categories: dict[int, np.ndarray] = field(default_factory=dict)
     """Where rows depend on each other, what is left of each category's indicators and curves."""
     evidence_shares: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float32))
     """[column, column]: how much of the rows' evidence each pair has; empty if all have all."""
 
-    @classmethod
-    def of(cls, dataset: Dataset) -> "Families":
-        if dataset.design.dependent:
-            return cls._of_dependent_rows(dataset)
-        measurements = dict(dataset.measurements)
-        families = cls(dataset, np.full(len(dataset.kinds), not measurements), measurements)
-        if not measurements or dataset.linear:
-            return families
-        widths = families.degrees
-        many_states = _have_many_states(np.where(dataset.ordered, 0, widths))
-        pilot = Pilot(dataset.codes, widths * ~many_states, measurements, dataset.design.mass)
-        families.counted[[*choose_counted(dataset, pilot), *many_states.nonzero()[0]]] = True
-        featured = dataset.active & ~families.counted
-        if not featured.any():
-            families.counted[:] = True
-            return families
-        linear = choose_linear(pilot).union(*dataset.linear_relations)
-        for node, cells in measurements.items():
-            cells = ranked_among_all(pilot, node, cells)
-            lead = cells.tamed() if node in linear else cells.normal_scores()
-            measurements[node] = replace(cells, values=lead)
-        families.curves.update(learn_steps(dataset, pilot, measurements))
-        for node in many_states.nonzero()[0].tolist():
-            effects = learn_effects(dataset, pilot, measurements, featured, node, widths[node])
-            families.curves[node] = effects
-        return families
-
-    @classmethod
-    def _of_dependent_rows(cls, dataset: Dataset) -> "Families":
-        """Only features can be rid of a unit's level or a trend, so nothing else is counted."""
-        measurements = {n: replace(m, values=m.steady()) for n, m in dataset.measurements.items()}
-        plain = cls(dataset, np.zeros(len(dataset.kinds), bool), measurements)
-        degrees, rows = plain.degrees, slice(None)
-        plain.counted[:] = (degrees > MAX_INDICATORS) & ~dataset.ordered
-        if plain.counted.any() and (featured := dataset.active & ~plain.counted).any():
-            pilot = Pilot(
-                dataset.codes,
-                degrees * featured,
-                {n: m for n, m in measurements.items() if featured[n]},
-                dataset.design.mass,
-            )
-            for node in plain.counted.nonzero()[0].tolist():
-                if node in dataset.lags:  # the same effects, a step later
-                    codes, effects = dataset.codes[node], plain.curves[dataset.lags[node][0]]
-                    groups = np.where(codes == MISSING, 0, np.minimum(codes, degrees[node]) + 1)
-                    plain.curves[node] = effects._replace(groups=groups)
-                    continue
-                effects = learn_effects(dataset, pilot, measurements, featured, node, degrees[node])
-                plain.curves[node] = effects
-        leads = {node: plain.lead(node, rows) for node in dataset.active.nonzero()[0].tolist()}
-        deviations, shares = find_deviations(dataset, leads)
-        for node in deviations.keys() & measurements.keys():
-            measurements[node] = measured_anew(measurements[node], deviations.pop(node)[0])
-        return replace(plain, categories=deviations, evidence_shares=shares)
+    def with_products(self, interactions: Iterable[Interaction]) -> "Features":
+        """New features, in which these triples interact too."""
+        extended = replace(self, interactions=(*self.interactions, *interactions))
+        # Products change none of these, and each takes a pass over the rows.
+        vars(extended).update(degrees=self.degrees, widths=self.widths, moments=self.moments)
+        return extended
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -138,7 +91,7 @@ class Families:
         """With a further column for the product in each interaction."""
         return self._moments(self.interactions) if self.interactions else self.moments
 
-    def _moments(self, triples: list[Interaction]) -> Moments:
+    def _moments(self, triples: Sequence[Interaction]) -> Moments:
         pairs = sorted({(triple.a, triple.b) for triple in triples})
         dataset, nodes = self.dataset, len(self.counted)
         featured, none = not self.counted[dataset.active].all(), np.zeros(nodes, np.int64)
@@ -223,10 +176,66 @@ class Families:
         return np.vstack([basis[:1], learned, basis[1:]])
 
 
+def choose_features(dataset: Dataset) -> Features:
+    """Make every modelling choice for a table."""
+    if dataset.design.dependent:
+        return _of_dependent_rows(dataset)
+    measurements = dict(dataset.measurements)
+    families = Features(dataset, np.full(len(dataset.kinds), not measurements), measurements)
+    if not measurements or dataset.linear:
+        return families
+    widths = families.degrees
+    many_states = _have_many_states(np.where(dataset.ordered, 0, widths))
+    pilot = Pilot(dataset.codes, widths * ~many_states, measurements, dataset.design.mass)
+    families.counted[[*choose_counted(dataset, pilot), *many_states.nonzero()[0]]] = True
+    featured = dataset.active & ~families.counted
+    if not featured.any():
+        families.counted[:] = True
+        return families
+    linear = choose_linear(pilot).union(*dataset.linear_relations)
+    for node, cells in measurements.items():
+        cells = ranked_among_all(pilot, node, cells)
+        lead = cells.tamed() if node in linear else cells.normal_scores()
+        measurements[node] = replace(cells, values=lead)
+    families.curves.update(learn_steps(dataset, pilot, measurements))
+    for node in many_states.nonzero()[0].tolist():
+        effects = learn_effects(dataset, pilot, measurements, featured, node, widths[node])
+        families.curves[node] = effects
+    return families
+
+
+def _of_dependent_rows(dataset: Dataset) -> Features:
+    """Only features can be rid of a unit's level or a trend, so nothing else is counted."""
+    measurements = {n: replace(m, values=m.steady()) for n, m in dataset.measurements.items()}
+    plain = Features(dataset, np.zeros(len(dataset.kinds), bool), measurements)
+    degrees, rows = plain.degrees, slice(None)
+    plain.counted[:] = (degrees > MAX_INDICATORS) & ~dataset.ordered
+    if plain.counted.any() and (featured := dataset.active & ~plain.counted).any():
+        pilot = Pilot(
+            dataset.codes,
+            degrees * featured,
+            {n: m for n, m in measurements.items() if featured[n]},
+            dataset.design.mass,
+        )
+        for node in plain.counted.nonzero()[0].tolist():
+            if node in dataset.lags:  # the same effects, a step later
+                codes, effects = dataset.codes[node], plain.curves[dataset.lags[node][0]]
+                groups = np.where(codes == MISSING, 0, np.minimum(codes, degrees[node]) + 1)
+                plain.curves[node] = effects._replace(groups=groups)
+                continue
+            effects = learn_effects(dataset, pilot, measurements, featured, node, degrees[node])
+            plain.curves[node] = effects
+    leads = {node: plain.lead(node, rows) for node in dataset.active.nonzero()[0].tolist()}
+    deviations, shares = find_deviations(dataset, leads)
+    for node in deviations.keys() & measurements.keys():
+        measurements[node] = measured_anew(measurements[node], deviations.pop(node)[0])
+    return replace(plain, categories=deviations, evidence_shares=shares)
+
+
 class _Product:
     """The products of two columns' leading features, less what a sum of the two explains."""
 
-    def __init__(self, families: Families, pair: tuple[int, int]) -> None:
+    def __init__(self, families: Features, pair: tuple[int, int]) -> None:
         self._families, self._pair, rows = families, pair, slice(_PRODUCT_ROWS)
         terms, products = self._terms(rows)
         weighted = np.nan_to_num(terms) * (
