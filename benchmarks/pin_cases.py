@@ -125,7 +125,7 @@ for design in ("with_gaps", "with_weights", "with_experiments"):
 
 _WAGES = [["age", "gender", "ethnicity"], ["education"], ["wage"]]
 _BIRTHS = [["mage", "fage", "whitemom", "marital"], ["habit"], ["weight"]]
-_VOTES = [["age", "sex", "region"], ["education"], ["statusquo"]]
+_VOTES = [["age", "education", "region"], ["sex"], ["statusquo"]]
 _ITEMS = "A1 A2 A3 A4 A5"
 _add("linear sparse", partial(_linear, 30, 2, 1_000), "graph fit pgmpy pag stability page")
 _add("linear dense", partial(_linear, 25, 10, 2_000), "graph")
