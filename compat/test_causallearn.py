@@ -22,7 +22,7 @@ from causallearn.utils.PDAG2DAG import pdag2dag
 
 import lowcit
 from lowcit.causallearn import lowcit_search, register_tests
-from lowcit.causallearn.independence import _Ask
+from lowcit.causallearn.independence import _CausalLearnAsk
 from lowcit.pgmpy import LowCIT, standard_network
 from tests.cases import (
     BASE_ARROWS,
@@ -193,7 +193,7 @@ def test_random_tests_repeat_on_threads_and_spare_the_global_generator(name, opt
     queries = [(0, 1, []), (0, 2, [1]), (1, 3, [0]), (2, 3, []), (0, 3, [2]), (1, 2, [3])]
 
     def p_values(n_jobs):
-        ask = _Ask(CIT(data, name, **options), list(range(4)), 0.05)
+        ask = _CausalLearnAsk(CIT(data, name, **options), list(range(4)), 0.05)
         calls = (joblib.delayed(ask)(*query) for query in queries)
         return joblib.Parallel(n_jobs, backend="threading")(calls)
 

@@ -1,9 +1,9 @@
 """`stability`: how often each edge and direction recurs over half-samples."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import networkx as nx
@@ -24,7 +24,11 @@ from lowcit.support.warnings import listed
 from lowcit.support.workers import Workers
 
 _TASKS_PER_WORKER = 8
-_SHARES = dict.fromkeys(["frequency", "forward", "backward", "undirected"], float)
+"""Each worker gets this many batches of resamples, so that none waits long for the others."""
+_MIN_CASES = 4
+"""A table needs this many cases, so that each half has two."""
+_SHARE_COLUMNS = dict.fromkeys(["frequency", "forward", "backward", "undirected"], float)
+"""These are the columns of `Stability.edges` after the source and the target, with their type."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,8 +61,8 @@ class Stability(View):
     @property
     def frequency(self) -> pd.DataFrame:
         """The frequencies of all pairs, as a symmetric matrix."""
-        position = {label: at for at, label in enumerate(self.consensus)}
-        shares = np.zeros((len(position),) * 2)
+        position = {label: place for place, label in enumerate(self.consensus)}
+        shares = np.zeros((len(position), len(position)))
         for edge in self.edges.itertuples():
             shares[position[edge.source], position[edge.target]] = edge.frequency
         labels = pd.Index(list(position), tupleize_cols=False)
@@ -71,10 +75,10 @@ class Stability(View):
         ]
 
     def _printed(self, edges: pd.DataFrame) -> list[tuple[str, str]]:
-        return [("", "  ".join(f"{name:>10}" for name in _SHARES))] + [
-            (f"{source}, {target}", "  ".join(f"{share:10.2f}" for share in shares))
-            for source, target, *shares in edges.itertuples(index=False)
-        ]
+        lines = [("", "  ".join(f"{name:>10}" for name in _SHARE_COLUMNS))]
+        for source, target, *shares in edges.itertuples(index=False):
+            lines.append((f"{source}, {target}", "  ".join(f"{share:10.2f}" for share in shares)))
+        return lines
 
     def _ranked(self) -> pd.DataFrame:
         return self.edges
@@ -131,85 +135,160 @@ def stability(
     """
     if unknown := options.keys() - OPTIONS.keys():
         raise TypeError(f"stability got the unknown keyword {listed(sorted(unknown))}.")
-    resamples, threshold = check_count(resamples, "resamples"), check_alpha(threshold, "threshold")
-    workers, rng = Workers(check_jobs(n_jobs), show_progress), generator(random_state)
-    checked = Options(**options, n_jobs=1, show_progress=False)
-    if checked.test.reading is None or (checked.score and not checked.score.follows_rows):
-        name = checked.test.name if checked.test.reading is None else options["score"]
-        raise ValueError(
-            f"{name} does not read the table that it is given, so it cannot be resampled. "
-            "Pass the name of a test or a score, or the class of a test."
-        )
+    resamples = check_count(resamples, "resamples")
+    threshold = check_alpha(threshold, "threshold")
+    workers = Workers(check_jobs(n_jobs), show_progress)
+    rng = generator(random_state)
+    checked = _check_options(options)
+
     # What each column is gets settled, and reported, once for the whole table.
     dataset = read_for_resampling(data, checked)
-    if (cases := int(dataset.design.counts.sum())) < 4:
-        raise ValueError(f"data has only {cases} rows; at least 4 are needed.")
+    cases = int(dataset.design.counts.sum())
+    if cases < _MIN_CASES:
+        raise ValueError(f"data has only {cases} rows; at least {_MIN_CASES} are needed.")
     lags = {dataset.labels[node] for node in dataset.lags}
     columns = [label for label in dataset.source.frame.columns.tolist() if label not in lags]
     knowledge = read_knowledge(checked.knowledge, columns)
+    # Knowledge that contradicts the order is refused here, and not in a worker.
     make_rules(knowledge, None if dataset.source.timeline else checked.order, columns)
     checked = replace(checked, knowledge=knowledge)
 
-    seeds = rng.integers(2**31, size=resamples)
-    jobs = joblib.effective_n_jobs(workers.n_jobs)
-    tasks = resamples if jobs == 1 else min(resamples, _TASKS_PER_WORKER * jobs)
-    calls = [(dataset, batch.tolist(), checked) for batch in np.array_split(seeds, tasks)]
-    arcs: Counter[tuple[Hashable, Hashable, bool]] = Counter()
-    done = workers.spread(_count_arcs, calls)
-    for counted in progress(done, label="Resampling", show=show_progress, total=tasks):
-        arcs.update(counted)
-    edges = _tabulate(arcs, resamples)
-    consensus = _consensus(edges[edges.frequency > threshold], columns, checked)
+    batches = _split_seeds(rng.integers(2**31, size=resamples), workers)
+    counted = workers.spread(_count_arrows, [(dataset, seeds, checked) for seeds in batches])
+    arrows: Counter[_LearnedArrow] = Counter()
+    for batch in progress(counted, label="Resampling", show=show_progress, total=len(batches)):
+        arrows.update(batch)
+    edges = _tabulate_shares(arrows, resamples)
+    consensus = _find_consensus(edges[edges.frequency > threshold], columns, checked)
     return Stability(edges, consensus, resamples, threshold)
 
 
-def _count_arcs(
-    dataset: Dataset, seeds: list[int], options: Options
-) -> Counter[tuple[Hashable, Hashable, bool]]:
-    """How often each (source, target, compelled) occurs in these half-samples."""
-    arcs: Counter[tuple[Hashable, Hashable, bool]] = Counter()
+class _LearnedArrow(NamedTuple):
+    """An arrow of one half-sample's DAG."""
+
+    source: Hashable
+    target: Hashable
+    compelled: bool
+
+
+def _check_options(options: dict[str, Any]) -> Options:
+    """The options of each half-sample's run. Its test and score must read that half-sample."""
+    checked = Options(**options, n_jobs=1, show_progress=False)
+    if checked.test.reading is None:
+        name = checked.test.name
+    elif checked.score and not checked.score.follows_rows:
+        name = options["score"]
+    else:
+        return checked
+    raise ValueError(
+        f"{name} does not read the table that it is given, so it cannot be resampled. "
+        "Pass the name of a test or a score, or the class of a test."
+    )
+
+
+def _split_seeds(seeds: np.ndarray, workers: Workers) -> list[list[int]]:
+    """A batch of seeds for each task. A single worker takes them one by one, to show progress."""
+    jobs = joblib.effective_n_jobs(workers.n_jobs)
+    tasks = len(seeds) if jobs == 1 else min(len(seeds), _TASKS_PER_WORKER * jobs)
+    return [batch.tolist() for batch in np.array_split(seeds, tasks)]
+
+
+def _count_arrows(dataset: Dataset, seeds: list[int], options: Options) -> Counter[_LearnedArrow]:
+    """How often each arrow within a row is learned from the half-samples of these seeds."""
+    arrows: Counter[_LearnedArrow] = Counter()
     for seed in seeds:
         rng = np.random.default_rng(seed)
         half = dataset.half(rng)
         evidence = weigh_evidence(solve(half, options, rng, Genetics()), graph_only=True)
-        reversible, labels = set(evidence.reversible()), dataset.labels
-        within = (arrow for arrow in evidence.arrows if not any(map(evidence.is_past, arrow)))
-        arcs.update((labels[a], labels[b], (a, b) not in reversible) for a, b in within)
-    return arcs
+        reversible = set(evidence.reversible())
+        for tail, head in evidence.arrows:
+            if evidence.is_past(tail) or evidence.is_past(head):
+                continue
+            compelled = (tail, head) not in reversible
+            arrows[_LearnedArrow(dataset.labels[tail], dataset.labels[head], compelled)] += 1
+    return arrows
 
 
-def _tabulate(arcs: Counter[tuple[Hashable, Hashable, bool]], resamples: int) -> pd.DataFrame:
-    rows: list[tuple[Any, ...]] = []
-    for ends in {frozenset(arc[:2]) for arc in arcs}:
-        a, b = sorted(ends, key=label_key)
-        if (arcs[b, a, True], arcs[b, a, False]) > (arcs[a, b, True], arcs[a, b, False]):
-            a, b = b, a
-        counts = arcs[a, b, True], arcs[b, a, True], arcs[a, b, False] + arcs[b, a, False]
-        rows.append((a, b, *(count / resamples for count in (sum(counts), *counts))))
-    rows.sort(key=lambda row: (-row[2], -row[3], label_key(row[:2])))
-    return tabulate(rows, _SHARES)
+class _PairShares(NamedTuple):
+    """A row of `Stability.edges`."""
+
+    source: Hashable
+    target: Hashable
+    frequency: float
+    forward: float
+    backward: float
+    undirected: float
 
 
-def _consensus(edges: pd.DataFrame, labels: list[Hashable], options: Options) -> nx.DiGraph:
-    """Direct an edge as most of its resamples do, the surest first, and the rest consistently."""
-    allowed = make_rules(options.knowledge, None, labels).allowed
-    index = {label: at for at, label in enumerate(labels)}
-    directed, undirected = nx.DiGraph(list(options.knowledge.required)), []
-    directed.add_nodes_from(labels)
-    for edge in edges.sort_values("forward", ascending=False, kind="stable").itertuples():
-        a, b = edge.source, edge.target
-        settled = options.order is not None or 2 * edge.forward > edge.frequency
-        if settled and not nx.has_path(directed, b, a):
-            directed.add_edge(a, b)
-        elif allowed[index[b], index[a]]:
-            undirected += [(a, b), (b, a)]
-    partial = nx.DiGraph([*directed.edges, *undirected])
-    arrows = to_dag(partial)
+def _tabulate_shares(arrows: Counter[_LearnedArrow], resamples: int) -> pd.DataFrame:
+    """A row for each pair that was ever adjacent, the most frequent first."""
+    pairs = {frozenset((arrow.source, arrow.target)) for arrow in arrows}
+    rows = [_shares_of_pair(pair, arrows, resamples) for pair in pairs]
+    rows.sort(key=lambda row: (-row.frequency, -row.forward, label_key((row.source, row.target))))
+    return tabulate([tuple(row) for row in rows], _SHARE_COLUMNS)
+
+
+def _shares_of_pair(
+    pair: Iterable[Hashable], arrows: Counter[_LearnedArrow], resamples: int
+) -> _PairShares:
+    """The pair's row, turned the way in which it was more often compelled, or else learned."""
+
+    def count(tail: Hashable, head: Hashable) -> tuple[int, int]:
+        compelled = arrows[_LearnedArrow(tail, head, compelled=True)]
+        reversible = arrows[_LearnedArrow(tail, head, compelled=False)]
+        return compelled, reversible
+
+    source, target = sorted(pair, key=label_key)
+    if count(target, source) > count(source, target):
+        source, target = target, source
+    forward, reversible_forward = count(source, target)
+    backward, reversible_backward = count(target, source)
+    undirected = reversible_forward + reversible_backward
+    return _PairShares(
+        source,
+        target,
+        frequency=(forward + backward + undirected) / resamples,
+        forward=forward / resamples,
+        backward=backward / resamples,
+        undirected=undirected / resamples,
+    )
+
+
+def _find_consensus(edges: pd.DataFrame, labels: list[Hashable], options: Options) -> nx.DiGraph:
+    """A DAG of these edges, each with its frequency and whether it is compelled."""
+    dag = to_dag(_direct_by_majority(edges, labels, options))
     consensus = nx.DiGraph()
     consensus.add_nodes_from(labels)
     for edge in edges.itertuples():
-        for a, b in ((edge.source, edge.target), (edge.target, edge.source)):
-            if arrows.has_edge(a, b):
-                compelled = a == edge.source and 2 * edge.forward > edge.frequency
-                consensus.add_edge(a, b, frequency=edge.frequency, compelled=compelled)
+        if dag.has_edge(edge.source, edge.target):
+            compelled = _is_mostly_forward(edge)
+            consensus.add_edge(
+                edge.source, edge.target, frequency=edge.frequency, compelled=compelled
+            )
+        if dag.has_edge(edge.target, edge.source):
+            consensus.add_edge(edge.target, edge.source, frequency=edge.frequency, compelled=False)
     return consensus
+
+
+def _direct_by_majority(
+    edges: pd.DataFrame, labels: list[Hashable], options: Options
+) -> nx.DiGraph:
+    """Direct each edge as most of its resamples do, the surest first. Any other is both arcs."""
+    allowed = make_rules(options.knowledge, None, labels).allowed
+    position = {label: place for place, label in enumerate(labels)}
+    directed = nx.DiGraph(list(options.knowledge.required))
+    directed.add_nodes_from(labels)
+    undirected = []
+    for edge in edges.sort_values("forward", ascending=False, kind="stable").itertuples():
+        source, target = edge.source, edge.target
+        settled = options.order is not None or _is_mostly_forward(edge)
+        if settled and not nx.has_path(directed, target, source):
+            directed.add_edge(source, target)
+        elif allowed[position[target], position[source]]:
+            undirected += [(source, target), (target, source)]
+    return nx.DiGraph([*directed.edges, *undirected])
+
+
+def _is_mostly_forward(edge: _PairShares) -> bool:
+    """Whether most of the resamples that have the edge compel it from source to target."""
+    return 2 * edge.forward > edge.frequency

@@ -12,7 +12,7 @@ from lowcit.graphs.knowledge import list_order, read_knowledge
 from lowcit.learning.options import NAMING_A_COLUMN, OPTIONS, Options
 
 _RENAMED = {"test", "knowledge"}
-"""The options that go by causal-learn's own names."""
+"""These options go by causal-learn's own names, so they are not taken as keywords."""
 
 
 class NamedTable:
@@ -20,24 +20,30 @@ class NamedTable:
 
     def __init__(self, data: Any, names: Sequence[str] | None) -> None:
         frame = as_frame(data, least_rows=0)
-        given = list(frame.columns)
+        original = list(frame.columns)
         if names is not None:
-            if isinstance(names, str) or not len(names) == len(set(names)) == len(given):
-                raise ValueError(f"node_names must be {len(given)} different names, not {names!r}.")
+            if isinstance(names, str) or not len(names) == len(set(names)) == len(original):
+                raise ValueError(
+                    f"node_names must be {len(original)} different names, not {names!r}."
+                )
             frame = frame.set_axis(pd.Index(list(names), tupleize_cols=False), axis="columns")
-        columns = list(frame.columns)
-        positions = () if any(isinstance(label, int) for label in given) else range(len(given))
-        self.frame, self._renamed = frame, names is not None
+        self.frame = frame
+        self._renamed = names is not None
+
+        labels = list(frame.columns)
+        has_integer_labels = any(isinstance(label, int) for label in original)
+        positions = () if has_integer_labels else range(len(labels))
         self._aliases: dict[Any, Hashable] = {}
-        for others in (positions, graphs.node_names(columns), given, columns):
-            self._aliases.update(zip(others, columns, strict=False))
+        # Where two ways of naming clash, the later one wins.
+        for aliases in (positions, graphs.node_names(labels), original, labels):
+            self._aliases.update(zip(aliases, labels, strict=False))
 
     def label_of(self, name: Any) -> Hashable:
-        return (
-            self._aliases.get(name, name)
-            if isinstance(name, Hashable) and name is not False
-            else name
-        )
+        """The label of the column that goes by this name. Anything else comes back as it is."""
+        # False turns an option off, but as a key it would equal the position 0.
+        if name is False or not isinstance(name, Hashable):
+            return name
+        return self._aliases.get(name, name)
 
     def node_names(self, labels: Sequence[Hashable]) -> list[str]:
         """What the graph calls these columns."""
@@ -47,32 +53,45 @@ class NamedTable:
         self, test: Any, alpha: float, knowledge: Any, show_progress: bool, keywords: dict[str, Any]
     ) -> Options:
         """The learner's options, with each column called by its label. Others are the test's."""
-        given = {name: keywords.pop(name) for name in keywords.keys() & OPTIONS.keys() - _RENAMED}
-        naming: dict[str, Any] = {
-            name: self.label_of(given[name]) for name in given.keys() & set(NAMING_A_COLUMN)
+        option_names = OPTIONS.keys() - _RENAMED
+        for_test = {name: value for name, value in keywords.items() if name not in option_names}
+        for_learner = {
+            name: self._relabelled(name, value)
+            for name, value in keywords.items()
+            if name in option_names
         }
-        describing = [
-            naming[name]
-            for name in naming.keys() & {"counts", "weights"}
-            if isinstance(naming[name], Hashable)
+        counts_and_weights = [
+            for_learner[name]
+            for name in ("counts", "weights")
+            if name in for_learner and isinstance(for_learner[name], Hashable)
         ]
-        columns = [label for label in self.frame.columns if label not in describing]
-        if isinstance(mask := given.get("interventions"), np.ndarray):
-            mask = pd.DataFrame(
-                mask, index=self.frame.index if len(mask) == len(self.frame) else None
-            )
-        if isinstance(mask, pd.DataFrame):
-            given["interventions"] = mask.rename(columns=self.label_of)
-        if isinstance(kinds := given.get("kinds"), Mapping):
-            given["kinds"] = {self.label_of(name): kinds[name] for name in kinds}
-        if isinstance(given.get("literal"), list | tuple | set):
-            given["literal"] = list(map(self.label_of, given["literal"]))
-        if given.get("order") is not None:
-            given["order"] = list(map(self.label_of, list_order(given["order"])))
+        variables = [label for label in self.frame.columns if label not in counts_and_weights]
         return Options(
-            **given | naming,
-            test=independence.choose(test, **keywords),
+            **for_learner,
+            test=independence.choose(test, **for_test),
             alpha=alpha,
-            knowledge=read_knowledge(knowledge, columns).relabelled(self._aliases),
+            knowledge=read_knowledge(knowledge, variables).relabelled(self._aliases),
             show_progress=show_progress,
         )
+
+    def _relabelled(self, option: str, value: Any) -> Any:
+        """The option's value with labels for its columns. `Options` refuses a malformed one."""
+        if option in NAMING_A_COLUMN:
+            return self.label_of(value)
+        if option == "interventions":
+            return self._relabelled_mask(value)
+        if option == "kinds" and isinstance(value, Mapping):
+            return {self.label_of(name): kind for name, kind in value.items()}
+        if option == "literal" and isinstance(value, list | tuple | set):
+            return [self.label_of(name) for name in value]
+        if option == "order" and value is not None:
+            return [self.label_of(name) for name in list_order(value)]
+        return value
+
+    def _relabelled_mask(self, mask: Any) -> Any:
+        if isinstance(mask, np.ndarray):
+            index = self.frame.index if len(mask) == len(self.frame) else None
+            mask = pd.DataFrame(mask, index=index)
+        if isinstance(mask, pd.DataFrame):
+            return mask.rename(columns=self.label_of)
+        return mask

@@ -87,34 +87,38 @@ def lowcit_fci(
     if verbose:
         for edge in pag.edges.itertuples():
             print(f"{edge.source} {edge.edge} {edge.target}: {edge.reason}")
-    return graph, _edges(pag, graph)
+    return graph, _list_edges(pag, graph)
 
 
 def to_general_graph(pag: PAG, names: Sequence[str] | None = None) -> GeneralGraph:
+    """The PAG as causal-learn's graph, with the nodes in the order of the columns."""
+    # The host's ancestors follow from the edges with a tail. The marks are then written over them.
     causes = nx.empty_graph(pag.kinds, nx.DiGraph)
     causes.add_edges_from((a, b) for (b, a), mark in pag.marks.items() if mark == "tail")
     graph = graphs.to_causal_graph(causes, names or graphs.node_names(list(causes))).G
-    position = {label: at for at, label in enumerate(causes)}
-    for (a, b), mark in pag.marks.items():
-        graph.graph[position[b], position[a]] = Endpoint[mark.upper()].value
-    for at, node in enumerate(graph.nodes):
-        node.add_attribute("id", at)
+    position = {label: place for place, label in enumerate(causes)}
+    for (a, b), mark_at_b in pag.marks.items():
+        graph.graph[position[b], position[a]] = Endpoint[mark_at_b.upper()].value
+    for place, node in enumerate(graph.nodes):
+        node.add_attribute("id", place)
     graph.set_pag(True)
     return graph
 
 
-def _edges(pag: PAG, graph: GeneralGraph) -> list[Edge]:
-    """In the order of `get_graph_edges`, which would visit every pair in Python."""
-    record, edges = pag.record, []
-    labels, index = list(pag.kinds), record.evidence.index
-    for i, j in zip(*graph.graph.nonzero(), strict=True):
-        if i > j:
+def _list_edges(pag: PAG, graph: GeneralGraph) -> list[Edge]:
+    """The edges in the order of `get_graph_edges`, which would visit every pair in Python."""
+    record = pag.record
+    nodes = [record.evidence.index[label] for label in pag.kinds]
+    edges = []
+    for first, second in zip(*graph.graph.nonzero(), strict=True):
+        if first > second:
             continue
-        edges.append(edge := graph.get_edge(graph.nodes[i], graph.nodes[j]))
-        ends = record.turned(index[labels[i]], index[labels[j]])
-        if record.marks.is_parent(*ends):
+        edge = graph.get_edge(graph.nodes[first], graph.nodes[second])
+        tail, head = record.turned(nodes[first], nodes[second])
+        if record.marks.is_parent(tail, head):
             edge.properties += [
-                Edge.Property.dd if record.marks.is_direct(*ends) else Edge.Property.pd,
-                Edge.Property.nl if record.is_unconfounded(*ends) else Edge.Property.pl,
+                Edge.Property.dd if record.marks.is_direct(tail, head) else Edge.Property.pd,
+                Edge.Property.nl if record.is_unconfounded(tail, head) else Edge.Property.pl,
             ]
+        edges.append(edge)
     return edges

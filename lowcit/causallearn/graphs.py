@@ -5,13 +5,18 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+from causallearn.graph.Endpoint import Endpoint
 from causallearn.graph.GeneralGraph import GeneralGraph
 from causallearn.graph.GraphClass import CausalGraph
 from causallearn.graph.GraphNode import GraphNode
 from causallearn.graph.NodeType import NodeType
 
-_TAIL, _ARROW, _CIRCLE = -1, 1, 2
-_MARKS = {_TAIL: "tail", _CIRCLE: "circle"}
+_TAIL = Endpoint.TAIL.value
+"""In causal-learn's matrix, `graph[a, b]` is the mark at a's end. This one is a tail."""
+_ARROW = Endpoint.ARROW.value
+"""This mark is an arrowhead."""
+_MARK_NAMES = {_TAIL: "tail", Endpoint.CIRCLE.value: "circle"}
+"""These are lowcit's names for the marks. Any other mark includes an arrowhead."""
 
 
 def node_names(labels: Sequence[Hashable]) -> list[str]:
@@ -38,30 +43,40 @@ def to_networkx(graph: Any) -> nx.DiGraph:
     plain = nx.DiGraph()
     for node in general.get_nodes():
         plain.add_node(node.get_name(), latent=node.get_node_type() == NodeType.LATENT)
-    names, marks = list(plain), general.graph
-    for a, b in np.argwhere(marks != 0):
-        at_a, at_b = marks[a, b], marks[b, a]
-        if at_a == _TAIL and at_b in (_TAIL, _ARROW):
+    names = list(plain)
+    for a, b in np.argwhere(general.graph != 0):
+        mark_at_a = general.graph[a, b]
+        mark_at_b = general.graph[b, a]
+        if mark_at_a == _TAIL and mark_at_b in (_TAIL, _ARROW):
             plain.add_edge(names[a], names[b])
-        elif (at_a, at_b) != (_ARROW, _TAIL):
-            plain.add_edge(names[a], names[b], mark=_MARKS.get(at_b, "arrow"))
+        elif (mark_at_a, mark_at_b) != (_ARROW, _TAIL):
+            plain.add_edge(names[a], names[b], mark=_MARK_NAMES.get(mark_at_b, "arrow"))
     return plain
 
 
 def to_causal_graph(cpdag: nx.DiGraph, names: Sequence[str]) -> CausalGraph:
     """The CPDAG, its nodes in the same order under these names."""
     arcs = nx.to_numpy_array(cpdag, dtype=bool, weight=None)
-    general = GeneralGraph([])  # filling it in afterwards avoids a quadratic loop in Python
+    # Filling an empty graph in afterwards avoids the host's quadratic loop in Python.
+    general = GeneralGraph([])
     general.nodes = [GraphNode(name) for name in names]
     general.node_map = {node: position for position, node in enumerate(general.nodes)}
     general.num_vars = len(names)
-    general.graph = np.where(arcs, _TAIL, np.where(arcs.T, _ARROW, 0))
-    general.dpath = np.eye(len(names), dtype=int)  # [j, i] is 1 if i is an ancestor of j
-    directed = nx.from_numpy_array(arcs & ~arcs.T, create_using=nx.DiGraph)
-    for node in nx.topological_sort(directed):
-        for parent in directed.pred[node]:
-            general.dpath[node] |= general.dpath[parent]
+    general.graph = np.zeros(arcs.shape, int)
+    general.graph[arcs.T] = _ARROW
+    general.graph[arcs] = _TAIL  # An undirected edge is both arcs, and so gets two tails.
+    general.dpath = _ancestor_matrix(arcs & ~arcs.T)
     converted = CausalGraph(0)
     converted.G = general
     converted.sepset = np.empty(arcs.shape, object)
     return converted
+
+
+def _ancestor_matrix(arrows: np.ndarray) -> np.ndarray:
+    """[node, other]: 1 if the other is the node itself or an ancestor of it."""
+    ancestors = np.eye(len(arrows), dtype=int)
+    dag = nx.from_numpy_array(arrows, create_using=nx.DiGraph)
+    for node in nx.topological_sort(dag):
+        for parent in dag.pred[node]:
+            ancestors[node] |= ancestors[parent]
+    return ancestors

@@ -11,14 +11,17 @@ from lowcit.support.garbage import uncollected
 
 
 def to_causal_graph(result: Result, names: Sequence[str] | None = None) -> CausalGraph:
+    """The result's CPDAG and separating sets, with the nodes in the order of the columns."""
     columns = list(result.dag)
     converted = graphs.to_causal_graph(result.cpdag, names or graphs.node_names(columns))
     nodes = [result.evidence.index[label] for label in columns]
-    position = {node: at for at, node in enumerate(nodes)}
-    places, sets = result.evidence.separating_sets()
-    separators = [tuple(sorted(position[node] for node in given)) for given in sets]
-    places = places[np.ix_(nodes, nodes)]
-    lists = ([separators[at]] for at in places[places >= 0].tolist())
+    position = {node: place for place, node in enumerate(nodes)}
+    set_numbers, distinct_sets = result.evidence.separating_sets()
+    separators = [tuple(sorted(position[node] for node in given)) for given in distinct_sets]
+    set_numbers = set_numbers[np.ix_(nodes, nodes)]
+    separated = set_numbers >= 0
+    # causal-learn keeps a list of separators for each pair, and may append to it.
+    lists = ([separators[number]] for number in set_numbers[separated].tolist())
     with uncollected():
-        converted.sepset[places >= 0] = np.fromiter(lists, object)
+        converted.sepset[separated] = np.fromiter(lists, object)
     return converted

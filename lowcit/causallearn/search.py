@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
 from causallearn.graph.GraphClass import CausalGraph
 from causallearn.utils.cit import CIT_Base
 
@@ -11,7 +12,9 @@ from lowcit.causallearn import independence, results
 from lowcit.causallearn.columns import NamedTable
 from lowcit.causallearn.registry import AdaptedTest
 from lowcit.graphs.orderings import Genetics
+from lowcit.learning import Result
 from lowcit.learning.learning import describe
+from lowcit.learning.options import Options
 from lowcit.learning.oracles import learn_structure
 from lowcit.support.arguments import check_count
 from lowcit.support.warnings import warn
@@ -73,26 +76,35 @@ def lowcit_search(
         With `G`, `sepset`, `test` and `PC_elapsed`, and the whole `lowcit.Result` as `result`.
     """
     started = time.perf_counter()
-    changed = {"stable": not stable, "uc_rule": uc_rule != 0, "uc_priority": uc_priority != 2}
-    if ignored := [name for name in changed if changed[name]]:
-        warn(f"{', '.join(ignored)} cannot be honoured: lowcit has no such step as PC's.")
+    _warn_of_pc_steps(stable, uc_rule, uc_priority)
     independence.warn_of_cache_path(cache_path)
     if max_k is not None:
         options["max_order"] = check_count(max_k, "max_k", least=0)
     table = NamedTable(data, node_names)
     checked = table.options(indep_test, alpha, background_knowledge, show_progress, options)
     result = describe(learn_structure(table.frame, checked, Genetics()))
-    columns = list(result.kinds)
-    learned = results.to_causal_graph(result, table.node_names(columns))
-    if isinstance(indep_test, CIT_Base) and indep_test.data.shape[1] == len(columns):
-        learned.test = indep_test
-    else:
-        name = indep_test if isinstance(indep_test, str) and indep_test != "auto" else result.test
-        learned.test = AdaptedTest(table.frame.copy(deep=False), name, checked)
-    learned.result, learned.PC_elapsed = result, time.perf_counter() - started
+
+    learned = results.to_causal_graph(result, table.node_names(list(result.kinds)))
+    learned.test = _as_host_test(indep_test, result, table.frame, checked)
+    learned.result = result
+    learned.PC_elapsed = time.perf_counter() - started
     if verbose:
         for edge in result.edges.itertuples():
-            print(
-                f"{edge.source} {'-->' if edge.compelled else '---'} {edge.target}: {edge.reason}"
-            )
+            symbol = "-->" if edge.compelled else "---"
+            print(f"{edge.source} {symbol} {edge.target}: {edge.reason}")
     return learned
+
+
+def _warn_of_pc_steps(stable: bool, uc_rule: int, uc_priority: int) -> None:
+    """Warn of the arguments that ask for another variant of PC than its default."""
+    is_changed = {"stable": not stable, "uc_rule": uc_rule != 0, "uc_priority": uc_priority != 2}
+    if ignored := [name for name, changed in is_changed.items() if changed]:
+        warn(f"{', '.join(ignored)} cannot be honoured: lowcit has no such step as PC's.")
+
+
+def _as_host_test(test: Any, result: Result, frame: pd.DataFrame, options: Options) -> CIT_Base:
+    """The test that was used, as `CausalGraph.test`: the user's own object where that fits."""
+    if isinstance(test, CIT_Base) and test.data.shape[1] == len(result.kinds):
+        return test
+    name = test if isinstance(test, str) and test != "auto" else result.test
+    return AdaptedTest(frame.copy(deep=False), name, options)
