@@ -1,5 +1,6 @@
 """Adjustment sets: a safe one for a learned result, and a minimum one for a given graph."""
 
+import itertools
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -82,38 +83,48 @@ def find_adjustment_set(
         return _safe_set(graph, treatments, outcomes, eligible)
     # If the class is amenable, its DAGs all have the same adjustment sets, so any one will do.
     dag, mpdag = _member_and_class(pdag)
-    found = _block_back_doors(dag, treatments, outcomes, eligible, weight=weight)
-    return found if _is_amenable(mpdag, treatments, outcomes) else None
+    adjustment = _block_back_doors(dag, treatments, outcomes, eligible, weight=weight)
+    return adjustment if _is_amenable(mpdag, treatments, outcomes) else None
 
 
 def _safe_set(
     result: Result, treatments: set[Any], outcomes: set[Any], eligible: set[Any]
 ) -> set[Hashable] | None:
-    pairs = [find_roles(result, x, y) for x in treatments for y in outcomes]
-    if any(roles.reverse or roles.unsettled - treatments for roles in pairs):
-        return None
-    wanted = set().union(*(roles.adjustment for roles in pairs))
-    if len(pairs) == 1 and wanted <= eligible:
+    """The generous set of a learned result, completed where some of it may not be chosen."""
+    roles_by_pair = [
+        find_roles(result, treatment, outcome)
+        for treatment, outcome in itertools.product(treatments, outcomes)
+    ]
+    wanted: set[Hashable] = set()
+    following: set[Hashable] = set()
+    for roles in roles_by_pair:
+        if roles.reverse or roles.unsettled - treatments:
+            return None
+        wanted |= roles.adjustment
+        following |= roles.following
+    if len(roles_by_pair) == 1 and wanted <= eligible:
         return wanted
-    eligible = eligible.difference(treatments, outcomes, *(roles.following for roles in pairs))
+    eligible = eligible - treatments - outcomes - following
     return _block_back_doors(result.dag, treatments, outcomes, eligible, included=wanted & eligible)
 
 
 def _block_back_doors(
     dag: nx.DiGraph, treatments: set[Any], outcomes: set[Any], eligible: set[Any], **options: Any
 ) -> set[Hashable] | None:
+    """A minimum separator in the proper back-door graph. The options are the separator's."""
     causal = _causal_nodes(dag, treatments, outcomes)
     back_door = nx.DiGraph(dag)
     back_door.remove_edges_from(
-        [arrow for arrow in dag.out_edges(treatments) if arrow[1] in causal]
+        [(tail, head) for tail, head in dag.out_edges(treatments) if head in causal]
     )
-    restricted = eligible - reached_from(dag, causal)
+    forbidden = reached_from(dag, causal)
     return find_minimum_d_separator(
-        back_door, outcomes, treatments, restricted=restricted, **options
+        back_door, outcomes, treatments, restricted=eligible - forbidden, **options
     )
 
 
 def _read_without_marks(graph: Any) -> nx.DiGraph:
+    """The graph, or a result's CPDAG, as networkx's. One that allows hidden causes is refused."""
     if not hasattr(graph, "marks"):
         plain = read_graph(getattr(graph, "cpdag", graph))
         if not nx.get_edge_attributes(plain, "mark"):
@@ -125,6 +136,7 @@ def _read_without_marks(graph: Any) -> nx.DiGraph:
 
 
 def check_roles(treatments: set[Any], outcomes: set[Any], ignored: set[Any]) -> None:
+    """Refuse treatments and outcomes between which no effect can be asked for."""
     if not treatments or not outcomes:
         raise ValueError("treatment and outcome must each hold at least one node.")
     if shared := treatments & outcomes:
@@ -167,7 +179,8 @@ def _is_amenable(mpdag: nx.DiGraph, treatments: set[Any], outcomes: set[Any]) ->
     """
     for treatment in treatments:
         undirected = set(mpdag.pred[treatment]) & set(mpdag.succ[treatment])
-        barred = treatments | (set(mpdag.pred[treatment]) - undirected)
+        parents = set(mpdag.pred[treatment]) - undirected
+        barred = treatments | parents
         others = nx.restricted_view(mpdag, barred, [])
         if outcomes & reached_from(others, undirected - barred):
             return False

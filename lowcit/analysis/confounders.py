@@ -17,13 +17,14 @@ class Roles:
     adjustment: set[Hashable]
     """The parents of the treatment, the mediators and the outcome, less all that may follow."""
     following: set[Hashable]
-    """All that may follow the treatment."""
+    """The columns that may follow the treatment."""
     mediators: set[Hashable]
-    """Those of them that may lead to the outcome."""
+    """The following columns that may lead to the outcome."""
     unsettled: set[Hashable]
-    """Confounders if they come first, though they may follow. The outcome, if it may be first."""
+    """The columns that may follow the treatment, but are confounders if they come first. The
+    outcome is among them if it may come first."""
     doubtful: set[Hashable]
-    """Those whose unknown order matters only if an arrow was missed."""
+    """The columns whose unknown order against the treatment matters only if an arrow was missed."""
     reverse: bool
     """Whether the outcome surely comes before the treatment."""
 
@@ -34,55 +35,81 @@ def find_roles(result: Result, treatment: Hashable, outcome: Hashable) -> Roles:
     A confounder is then lost only if its arrows to the treatment and to the outcome were both
     missed, and so both weak.
     """
-    earlier, later = _known_order(result, treatment)
+    given_earlier, given_later = _known_order(result, treatment)
     possible = _possible_arrows(result)
-    originals = [_merge_copies(possible, result, end) for end in (treatment, outcome)]
-    if originals[0] == originals[1]:
+    original_treatment = _cut_off_copies(possible, result, treatment)
+    original_outcome = _cut_off_copies(possible, result, outcome)
+    if original_treatment == original_outcome:
         raise ValueError(
             f"{treatment!r} and {outcome!r} are copies of one column, so neither acts on the other."
         )
-    treatment, outcome = originals
-    sure = nx.subgraph_view(possible, filter_edge=lambda a, b: not possible.has_edge(b, a))
-    above, below = nx.ancestors(sure, treatment), reached_from(sure, {treatment, *later})
-    # A learned path from a later tier back to the treatment settles nothing on its way.
-    before, after = earlier | (above - below), later | (below - above - earlier)
+    treatment = original_treatment
+    outcome = original_outcome
+    before, after = _sure_order(possible, treatment, given_earlier, given_later)
 
     # The arrow from the treatment to the outcome, or to a later tier, may have been missed.
     downstream = nx.restricted_view(possible, before, [])
-    following = reached_from(downstream, {treatment, outcome, *later} - before)
-    upstream = nx.reverse_view(possible.subgraph(following - {treatment}))
-    causal = reached_from(upstream, {outcome} & following)
-    adjustment = {parent for node in (treatment, *causal) for parent in possible.pred[node]}
-    adjustment -= following
+    following = reached_from(downstream, {treatment, outcome, *given_later} - before)
+    backwards = nx.reverse_view(possible.subgraph(following - {treatment}))
+    on_causal_paths = reached_from(backwards, {outcome} & following)
+    mediators = on_causal_paths - {outcome}
 
-    either = set(possible.pred[treatment]) - before - after
+    parents = set(possible.pred[treatment])
+    for node in on_causal_paths:
+        parents.update(possible.pred[node])
+    adjustment = parents - following
+
+    unordered = set(possible.pred[treatment]) - before - after
     side_paths = nx.restricted_view(downstream, [treatment, outcome], [])
-    confounding = reached_from(side_paths, causal - {outcome})
-    unsettled = either & (causal | confounding)
+    below_mediators = reached_from(side_paths, mediators)
+    unsettled = unordered & (on_causal_paths | below_mediators)
     return Roles(
-        adjustment,
-        following - {treatment},
-        causal - {outcome},
-        unsettled,
-        (either - unsettled) | (adjustment - before),
-        outcome in before,
+        adjustment=adjustment,
+        following=following - {treatment},
+        mediators=mediators,
+        unsettled=unsettled,
+        doubtful=(unordered - unsettled) | (adjustment - before),
+        reverse=outcome in before,
     )
 
 
 def reached_from(graph: nx.DiGraph, nodes: Iterable[Hashable]) -> set[Hashable]:
-    return {node for layer in nx.bfs_layers(graph, list(nodes)) for node in layer}
+    """These nodes and their descendants."""
+    return set().union(*nx.bfs_layers(graph, list(nodes)))
 
 
 def _known_order(result: Result, treatment: Hashable) -> tuple[set[Hashable], set[Hashable]]:
     """The columns that the user puts before the treatment, and those put after it."""
-    rules, labels = result.evidence.rules, result.evidence.labels
+    rules = result.evidence.rules
     node = result.evidence.index[treatment]
     rank = rules.tier if rules.order is None else np.argsort(rules.order)
-    ranked = (rank >= 0) & (rank[node] >= 0)
-    earlier = (ranked & (rank < rank[node])) | (rules.exogenous & ~(ranked & (rank > rank[node])))
-    later = ((ranked & (rank > rank[node])) | rules.exogenous[node]) & ~earlier
-    earlier[node] = later[node] = False
-    return {labels[at] for at in earlier.nonzero()[0]}, {labels[at] for at in later.nonzero()[0]}
+    comparable = (rank >= 0) & (rank[node] >= 0)  # A column in no tier has a negative rank.
+    ranked_earlier = comparable & (rank < rank[node])
+    ranked_later = comparable & (rank > rank[node])
+    # An exogenous column comes before every other, unless the ranks say otherwise.
+    earlier = ranked_earlier | (rules.exogenous & ~ranked_later)
+    later = (ranked_later | rules.exogenous[node]) & ~earlier
+
+    def other_labels(chosen: np.ndarray) -> set[Hashable]:
+        return {result.evidence.labels[other] for other in np.flatnonzero(chosen) if other != node}
+
+    return other_labels(earlier), other_labels(later)
+
+
+def _sure_order(
+    possible: nx.DiGraph,
+    treatment: Hashable,
+    given_earlier: set[Hashable],
+    given_later: set[Hashable],
+) -> tuple[set[Hashable], set[Hashable]]:
+    """The columns that the user or the sure arrows put before the treatment, and those after it."""
+    sure = nx.subgraph_view(possible, filter_edge=lambda a, b: not possible.has_edge(b, a))
+    ancestors = nx.ancestors(sure, treatment)
+    descendants = reached_from(sure, {treatment, *given_later})
+    # A learned path from a later tier back to the treatment settles nothing on its way.
+    before = given_earlier | (ancestors - descendants)
+    after = given_later | (descendants - ancestors - given_earlier)
+    return before, after
 
 
 def _possible_arrows(result: Result) -> nx.DiGraph:
@@ -97,13 +124,14 @@ def _possible_arrows(result: Result) -> nx.DiGraph:
     return possible
 
 
-def _merge_copies(possible: nx.DiGraph, result: Result, label: Hashable) -> Hashable:
-    """Cut the column's exact copies off, and return the one of them that holds the arrows."""
+def _cut_off_copies(possible: nx.DiGraph, result: Result, label: Hashable) -> Hashable:
+    """Remove the arrows of the column's exact copies, and return the one that is the original."""
     evidence = result.evidence
-    sources = evidence.derived.get(evidence.index[label], [])
-    original = sources[0] if len(sources) == 1 else evidence.index[label]
-    for node, sources in evidence.derived.items():
-        if sources == [original]:
-            copy = evidence.labels[node]
+    node = evidence.index[label]
+    sources = evidence.derived.get(node, [])
+    original = sources[0] if len(sources) == 1 else node
+    for derived, derived_from in evidence.derived.items():
+        if derived_from == [original]:
+            copy = evidence.labels[derived]
             possible.remove_edges_from([*possible.in_edges(copy), *possible.out_edges(copy)])
     return evidence.labels[original]

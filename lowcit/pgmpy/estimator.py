@@ -20,7 +20,8 @@ from lowcit.pgmpy.scoring import find_metric, score_on_data
 from lowcit.support.arguments import RandomState, check_alpha, check_choice, check_count
 from lowcit.support.hosts import host_of
 
-_ANYTHING = {"dtype": None, "ensure_all_finite": False}
+_ACCEPT_ANY_CELLS = {"dtype": None, "ensure_all_finite": False}
+"""With these options, scikit-learn checks a table's shape but lets text and gaps through."""
 
 
 class LowCIT(_BaseCausalDiscovery):
@@ -131,54 +132,33 @@ class LowCIT(_BaseCausalDiscovery):
         if self.max_cond_vars is not None:
             check_count(self.max_cond_vars, "max_cond_vars", least=0)
         X = as_frame(X) if hasattr(X, "to_pandas") else X
-        frame = self._named(X, least_rows=2)
-        by_position: dict[Any, Hashable] = (
-            {} if isinstance(X, pd.DataFrame) else dict(enumerate(frame.columns))
-        )
-
-        def labelled(column: Any) -> Hashable:
-            return (
-                by_position.get(column, column) if by_position and column is not False else column
-            )
-
-        order = None if self.order is None else list_order(self.order)
-        kinds, literal = self.kinds, self.literal
-        if by_position and isinstance(literal, list | tuple | set):
-            literal = [by_position.get(label, label) for label in literal]
-        if by_position and isinstance(kinds, Mapping):
-            kinds = {by_position.get(label, label): kinds[label] for label in kinds}
+        frame = self._as_named_frame(X, least_rows=2)
+        is_array = not isinstance(X, pd.DataFrame)
+        # The options may call an array's columns by their positions.
+        by_position: dict[Any, Hashable] = dict(enumerate(frame.columns)) if is_array else {}
+        naming_columns = self._options_naming_columns(by_position)
         if isinstance(interventions, np.ndarray):
             index = frame.index if len(interventions) == len(frame) else None
-            interventions = pd.DataFrame(interventions, index, frame.columns)
-        self.result_ = result = learn(
+            interventions = pd.DataFrame(interventions, index=index, columns=frame.columns)
+
+        self.result_ = learn(
             frame,
-            order=None if order is None else [by_position.get(label, label) for label in order],
             alpha=check_alpha(self.significance_level, "significance_level"),
             test=self.ci_test,
             variant=self.variant,
-            knowledge=self._knowledge(frame, by_position),
-            kinds=kinds,
-            literal=literal,
+            knowledge=self._read_knowledge(frame, by_position),
             score=self.scoring_method,
             penalty=self.penalty,
-            **{name: labelled(getattr(self, name)) for name in NAMING_A_COLUMN},
             lags=self.lags,
             interventions=interventions,
             max_order=self.max_cond_vars,
             random_state=self.random_state,
             n_jobs=self.n_jobs,
             show_progress=self.show_progress and config.SHOW_PROGRESS,
+            **naming_columns,
         )
-        graph = result.dag if return_type == "dag" else result.cpdag
-        self.causal_graph_ = to_model(graph) if return_type == "dag" else to_pdag(graph)
-        arcs = nx.to_numpy_array(graph, dtype=int, weight=None)
-        nodes = frame.columns[[label in result.kinds for label in frame.columns]]
-        self.adjacency_matrix_ = pd.DataFrame(arcs, index=nodes, columns=nodes)
-        self.skeleton_ = result.dag.to_undirected()
-        self.n_features_in_ = frame.shape[1]
-        self.feature_names_in_ = frame.columns.to_numpy(object)
-        if by_position or not all(isinstance(label, str) for label in frame.columns):
-            del self.feature_names_in_  # scikit-learn's rule
+        self._store_graphs(frame.columns, as_dag=return_type == "dag")
+        self._store_features(frame.columns, is_array)
         return self
 
     @property
@@ -217,26 +197,73 @@ class LowCIT(_BaseCausalDiscovery):
         if isinstance(y, nx.Graph):
             raise TypeError("Pass the true graph by keyword: score(true_graph=...).")
         scorer = find_metric(metric, on_data=X is not None)
-        accepted = tuple(scorer.get_tag("supported_graph_types"))
         graph = self.causal_graph_
-        graph = graph if isinstance(graph, accepted) else to_model(self.result_.dag)
+        if not isinstance(graph, tuple(scorer.get_tag("supported_graph_types"))):
+            graph = to_model(self.result_.dag)
         if X is None:
             return scorer.evaluate(true_causal_graph=true_graph, est_causal_graph=graph)
         X = as_frame(X) if hasattr(X, "to_pandas") else X
-        frame = self._named(X, least_rows=1)
+        frame = self._as_named_frame(X, least_rows=1)
         if not isinstance(X, pd.DataFrame) or frame.shape[1] != self.n_features_in_:
-            validate_data(self, X, reset=False, skip_check_array=hasattr(X, "shape"), **_ANYTHING)
+            validate_data(
+                self, X, reset=False, skip_check_array=hasattr(X, "shape"), **_ACCEPT_ANY_CELLS
+            )
             frame.columns = self.adjacency_matrix_.columns
         return score_on_data(scorer, frame, graph, self.result_)
 
-    def _named(self, X: Any, least_rows: int) -> pd.DataFrame:
+    def _as_named_frame(self, X: Any, least_rows: int) -> pd.DataFrame:
+        """The table as a DataFrame. An array's columns get the names that pgmpy gives them."""
         if isinstance(X, pd.DataFrame):
             return as_frame(X, least_rows)
-        array = check_array(X, ensure_min_samples=least_rows, estimator=self, **_ANYTHING)
-        return pd.DataFrame(array, columns=[f"x{at}" for at in range(array.shape[1])])
+        array = check_array(X, ensure_min_samples=least_rows, estimator=self, **_ACCEPT_ANY_CELLS)
+        return pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])])
 
-    def _knowledge(self, frame: pd.DataFrame, by_position: dict[int, Hashable]) -> Knowledge:
+    def _options_naming_columns(self, by_position: dict[Any, Hashable]) -> dict[str, Any]:
+        """The options of `learn` that name columns, with a label in place of each position."""
+        options = {name: getattr(self, name) for name in (*NAMING_A_COLUMN, "kinds", "literal")}
+        options["order"] = None if self.order is None else list_order(self.order)
+        if not by_position:
+            return options
+
+        def label_of(column: Any) -> Hashable:
+            return by_position.get(column, column)
+
+        for name in NAMING_A_COLUMN:
+            # False turns an option off, but as a key it would equal the position 0.
+            if options[name] is not False:
+                options[name] = label_of(options[name])
+        if self.order is not None:
+            options["order"] = [label_of(column) for column in options["order"]]
+        if isinstance(self.literal, list | tuple | set):
+            options["literal"] = [label_of(column) for column in self.literal]
+        if isinstance(self.kinds, Mapping):
+            options["kinds"] = {label_of(column): kind for column, kind in self.kinds.items()}
+        return options
+
+    def _read_knowledge(self, frame: pd.DataFrame, by_position: dict[int, Hashable]) -> Knowledge:
+        columns = list(frame.columns)
         # causal-learn names the columns of an array in its own way, which it derives from 0..n-1.
-        foreign = by_position and host_of(self.expert_knowledge) == "causallearn"
-        columns = list(by_position) if foreign else list(frame.columns)
+        if by_position and host_of(self.expert_knowledge) == "causallearn":
+            columns = list(by_position)
         return read_knowledge(self.expert_knowledge, columns).relabelled(by_position)
+
+    def _store_graphs(self, columns: pd.Index, as_dag: bool) -> None:
+        """Set the attributes in which pgmpy's estimators keep what they learned."""
+        if as_dag:
+            graph = self.result_.dag
+            self.causal_graph_ = to_model(graph)
+        else:
+            graph = self.result_.cpdag
+            self.causal_graph_ = to_pdag(graph)
+        arcs = nx.to_numpy_array(graph, dtype=int, weight=None)
+        nodes = columns[[label in self.result_.kinds for label in columns]]
+        self.adjacency_matrix_ = pd.DataFrame(arcs, index=nodes, columns=nodes)
+        self.skeleton_ = self.result_.dag.to_undirected()
+
+    def _store_features(self, columns: pd.Index, is_array: bool) -> None:
+        """By scikit-learn's rule, only a DataFrame whose labels are all text has feature names."""
+        self.n_features_in_ = len(columns)
+        if not is_array and all(isinstance(label, str) for label in columns):
+            self.feature_names_in_ = columns.to_numpy(object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_

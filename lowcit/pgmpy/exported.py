@@ -16,17 +16,20 @@ from scipy import stats
 from lowcit.data.bins import Bins
 from lowcit.networks.schema import Reader
 from lowcit.pgmpy.graphs import to_model
-from lowcit.pgmpy.spelling import spell
+from lowcit.pgmpy.spelling import Spelling, spell
 from lowcit.support.warnings import listed, warn
 
 
 class _KeepsReader:
+    """A mixin for a network that remembers how to read raw rows."""
+
     reader: Reader
 
     def copy(self) -> Self:
         """A copy that reads rows in the same way."""
         copied = super().copy()  # type: ignore[misc]
-        copied.__class__, copied.reader = type(self), self.reader
+        copied.__class__ = type(self)  # pgmpy's `copy` always makes its own class.
+        copied.reader = self.reader
         return copied
 
 
@@ -44,35 +47,31 @@ class DiscreteNetwork(_KeepsReader, DiscreteBayesianNetwork):
         binned = self.reader.discretize(data)
         if not saved:
             return binned
-        nodes, states = spell(self.states)
-        return pd.DataFrame(
-            {nodes[n]: cells.cat.rename_categories(states[n]) for n, cells in binned.items()}
-        )
+        spelling = spell(self.states)
+        columns = {
+            spelling.nodes[node]: cells.cat.rename_categories(spelling.states[node])
+            for node, cells in binned.items()
+        }
+        return pd.DataFrame(columns)
 
     def save(self, filename: Any, filetype: str = "bif") -> None:
         """Save as pgmpy does, with other spellings for what a file cannot hold."""
-        given = self.states
-        nodes, states = spell(given)
-        network = to_model(nx.relabel_nodes(nx.DiGraph(self), nodes), DiscreteBayesianNetwork)
+        states = self.states
+        spelling = spell(states)
+        graph = nx.relabel_nodes(nx.DiGraph(self), spelling.nodes)
+        network = to_model(graph, DiscreteBayesianNetwork)
         network.name = self.name
-        network.cpds = [
-            TabularCPD(
-                nodes[cpd.variable],
-                cpd.variable_card,
-                cpd.get_values(),
-                [nodes[parent] for parent in cpd.variables[1:]],
-                list(cpd.cardinality[1:]),
-                {nodes[member]: states[member] for member in cpd.variables},
-            )
-            for cpd in self.cpds
-        ]
+        network.cpds = [_respelt(cpd, spelling) for cpd in self.cpds]
         network.save(str(filename), filetype)
+
         binned = self.cut_points
-        if renamed := [
-            node
-            for node, names in given.items()
-            if nodes[node] != node or (node not in binned and states[node] != list(map(str, names)))
-        ]:
+        renamed = []
+        for node, names in states.items():
+            # The states of a binned column are always respelt, so that is not worth a warning.
+            keeps_states = node in binned or spelling.states[node] == list(map(str, names))
+            if spelling.nodes[node] != node or not keeps_states:
+                renamed.append(node)
+        if renamed:
             warn(
                 f"A file cannot hold the names or states of {listed(renamed)} as they are, so it "
                 "spells them differently, in the same order. discretize(rows, saved=True) does too."
@@ -88,24 +87,26 @@ class GaussianNetwork(_KeepsReader, LinearGaussianBayesianNetwork):
 
     def log_likelihood(self, data: pd.DataFrame) -> float:
         """The sum over the rows, which must have every column."""
-        data, total = self._as_numbers(data), 0.0
-        if absent := [node for node in self if node not in data.columns]:
+        numbers = self._as_numbers(data)
+        if absent := [node for node in self if node not in numbers.columns]:
             raise ValueError(f"data lacks the columns {listed(absent)} of the network.")
+        total = 0.0
         for cpd in self.cpds:
-            means = cpd.beta[0] + data[cpd.evidence].to_numpy(float) @ cpd.beta[1:]
-            total += stats.norm.logpdf(data[cpd.variable], means, cpd.std).sum()
+            intercept = cpd.beta[0]
+            slopes = cpd.beta[1:]
+            means = intercept + numbers[cpd.evidence].to_numpy(float) @ slopes
+            total += stats.norm.logpdf(numbers[cpd.variable], means, cpd.std).sum()
         return float(total)
 
     def to_joint_gaussian(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance, in topological order."""
-        standard, sizes = self._standard()
+        standard, units = self._standardised()
         mean, covariance = standard.to_joint_gaussian()
         order = list(nx.topological_sort(self))
-        places = pd.Index(list(nx.topological_sort(standard)), tupleize_cols=False).get_indexer(
-            order
-        )
-        size = np.array([sizes[node] for node in order])
-        return mean[places] * size, covariance[np.ix_(places, places)] * np.outer(size, size)
+        standard_order = pd.Index(list(nx.topological_sort(standard)), tupleize_cols=False)
+        places = standard_order.get_indexer(order)
+        scales = np.array([units[node] for node in order])
+        return mean[places] * scales, covariance[np.ix_(places, places)] * np.outer(scales, scales)
 
     def predict_probability(self, data: pd.DataFrame) -> Any:
         """The absent columns, their means in each row, and their covariance."""
@@ -121,24 +122,28 @@ class GaussianNetwork(_KeepsReader, LinearGaussianBayesianNetwork):
         **options: Any,
     ) -> pd.DataFrame:
         """Draw rows as pgmpy does. Times are in seconds."""
-        standard, sizes = self._standard()
-        do, evidence = (
-            {node: value / sizes.get(node, 1) for node, value in (given or {}).items()}
-            for given in (do, evidence)
-        )
-        virtual = [_in_units(cpd, sizes) for cpd in virtual_intervention or ()]
+        standard, units = self._standardised()
+        do = _values_in_units(do, units)
+        evidence = _values_in_units(evidence, units)
+        virtual = [_cpd_in_units(cpd, units) for cpd in virtual_intervention or ()]
         drawn = standard.simulate(n_samples, do, evidence, virtual, *others, **options)
-        return drawn * [sizes[node] for node in drawn.columns]
+        return drawn * [units[node] for node in drawn.columns]
 
-    def _standard(self) -> tuple[LinearGaussianBayesianNetwork, dict[Hashable, float]]:
-        """The network in units of about each node's spread, which are powers of two."""
-        cpds, sizes = {cpd.variable: cpd for cpd in self.cpds}, dict[Hashable, float]()
-        for cpd in map(cpds.__getitem__, nx.topological_sort(self)):
-            spread = math.hypot(cpd.std, *(cpd.beta[1:] * [sizes[node] for node in cpd.evidence]))
-            sizes[cpd.variable] = 2.0 ** math.frexp(spread)[1]
+    def _standardised(self) -> tuple[LinearGaussianBayesianNetwork, dict[Hashable, float]]:
+        """The network in units of about each node's spread, and those units."""
+        cpds = {cpd.variable: cpd for cpd in self.cpds}
+        units: dict[Hashable, float] = {}
+        for node in nx.topological_sort(self):
+            cpd = cpds[node]
+            from_parents = cpd.beta[1:] * [units[parent] for parent in cpd.evidence]
+            spread = math.hypot(cpd.std, *from_parents)
+            # A power of two rescales without rounding.
+            _, exponent = math.frexp(spread)
+            units[node] = 2.0**exponent
         standard = to_model(self, LinearGaussianBayesianNetwork)
-        standard.cpds, standard.latents = [_in_units(cpd, sizes) for cpd in self.cpds], self.latents
-        return standard, sizes
+        standard.cpds = [_cpd_in_units(cpd, units) for cpd in self.cpds]
+        standard.latents = self.latents
+        return standard, units
 
     def _as_numbers(self, data: pd.DataFrame) -> pd.DataFrame:
         """The network's columns. A time that is given as a number is in seconds already."""
@@ -148,11 +153,35 @@ class GaussianNetwork(_KeepsReader, LinearGaussianBayesianNetwork):
         }
         labels = [label for label in data.columns if label in units]
         values, index = replace(self.reader, codings=units).values(data, labels)
-        return pd.DataFrame(values.T, index, pd.Index(labels, tupleize_cols=False))
+        return pd.DataFrame(values.T, index=index, columns=pd.Index(labels, tupleize_cols=False))
 
 
-def _in_units(cpd: LinearGaussianCPD, sizes: Mapping[Hashable, float]) -> LinearGaussianCPD:
-    size, *given = (sizes.get(node, 1) for node in (cpd.variable, *cpd.evidence))
+def _respelt(cpd: TabularCPD, spelling: Spelling) -> TabularCPD:
+    """The same table under the names that a file can hold."""
+    child, *parents = cpd.variables
+    return TabularCPD(
+        variable=spelling.nodes[child],
+        variable_card=cpd.variable_card,
+        values=cpd.get_values(),
+        evidence=[spelling.nodes[parent] for parent in parents],
+        evidence_card=list(cpd.cardinality[1:]),
+        state_names={spelling.nodes[member]: spelling.states[member] for member in cpd.variables},
+    )
+
+
+def _values_in_units(
+    values: Mapping[Hashable, float] | None, units: Mapping[Hashable, float]
+) -> dict[Hashable, float]:
+    """An unknown node is passed on as it is, for pgmpy to refuse."""
+    return {node: value / units.get(node, 1) for node, value in (values or {}).items()}
+
+
+def _cpd_in_units(cpd: LinearGaussianCPD, units: Mapping[Hashable, float]) -> LinearGaussianCPD:
+    child_unit = units.get(cpd.variable, 1)
+    parent_units = [units.get(parent, 1) for parent in cpd.evidence]
     return LinearGaussianCPD(
-        cpd.variable, cpd.beta * [1, *given] / size, cpd.std / size, cpd.evidence
+        variable=cpd.variable,
+        beta=cpd.beta * [1, *parent_units] / child_unit,
+        std=cpd.std / child_unit,
+        evidence=cpd.evidence,
     )

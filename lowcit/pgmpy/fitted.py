@@ -18,64 +18,89 @@ from lowcit.pgmpy.exported import DiscreteNetwork, GaussianNetwork
 from lowcit.pgmpy.graphs import to_model
 from lowcit.pgmpy.spelling import spell
 
-_LEAST_SIZE, _MOST_SIZE = 0.03, 30
-"""pgmpy rounds covariances to eight decimals, and SciPy refuses those that are far apart. So it
-serves spreads that are not below the first, nor further apart than the two."""
+_MIN_SPREAD = 0.03
+"""pgmpy's own class serves only standard deviations above this, in the columns' units, since it
+rounds covariances to eight decimals."""
+_MAX_SPREAD = 30
+"""Once a standard deviation exceeds this, `_MIN_SPREAD` rises in step with it, since SciPy refuses
+a covariance whose scales are far apart."""
 
 
 def to_network(dag: nx.DiGraph, schema: Schema, data: Any, **options: Any) -> Any:
     """The DAG with its arrows' attributes, and with data its fitted distributions."""
     if data is None:
         return to_model(dag)
-    return export(dag, *fit_for_pgmpy(dag, schema, data, **options))
+    fit, reader = fit_for_pgmpy(dag, schema, data, **options)
+    return export(dag, fit, reader)
 
 
 def export(dag: nx.DiGraph, fit: DiscreteFit | GaussianFit, reader: Reader) -> Any:
     """pgmpy's own class where that will do, so that a pickle of it needs no lowcit."""
-    kind: type
+    network_class: type
     if isinstance(fit, GaussianFit):
-        sizes = np.concatenate([fit.scale, fit.scale * fit.noise])
-        plain = (
-            set(reader.codings.values()) == {"number"}
-            and sizes.min() / max(sizes.max() / _MOST_SIZE, 1) > _LEAST_SIZE
-        )
-        kind, cpds = LinearGaussianBayesianNetwork if plain else GaussianNetwork, _linear_cpds(fit)
+        plain = _suits_plain_gaussian(fit, reader)
+        network_class = LinearGaussianBayesianNetwork if plain else GaussianNetwork
+        cpds = _linear_cpds(fit)
     else:
-        states = {label: coding.names for label, coding in fit.codings.items()}
-        written = {n: n for n in states}, {n: list(map(str, names)) for n, names in states.items()}
-        plain = spell(states) == written  # which no bin is
-        kind, cpds = DiscreteBayesianNetwork if plain else DiscreteNetwork, _tabular_cpds(fit)
-    fitted = fitted_dag(dag, fit.structure)
-    network, by_node = to_model(fitted, kind), {cpd.variable: cpd for cpd in cpds}
-    network.cpds = [by_node[node] for node in fitted]  # add_cpds takes quadratic time
+        plain = _suits_plain_discrete(fit)
+        network_class = DiscreteBayesianNetwork if plain else DiscreteNetwork
+        cpds = _tabular_cpds(fit)
+    graph = fitted_dag(dag, fit.structure)
+    network = to_model(graph, network_class)
+    by_node = {cpd.variable: cpd for cpd in cpds}
+    network.cpds = [by_node[node] for node in graph]  # `add_cpds` would take quadratic time.
     if not plain:
         network.reader = reader
     return network
 
 
-def _parents(fit: DiscreteFit | GaussianFit) -> list[tuple[Hashable, list[Hashable]]]:
-    model = fit.structure
-    return [(node, list(model.labels(model.parents[at]))) for at, node in enumerate(model.nodes)]
+def _suits_plain_gaussian(fit: GaussianFit, reader: Reader) -> bool:
+    """Whether no column is a time, and pgmpy's arithmetic is safe at the columns' scales."""
+    if set(reader.codings.values()) != {"number"}:
+        return False
+    spreads = np.concatenate([fit.scale, fit.scale * fit.noise])
+    return spreads.min() / max(spreads.max() / _MAX_SPREAD, 1) > _MIN_SPREAD
+
+
+def _suits_plain_discrete(fit: DiscreteFit) -> bool:
+    """Whether a file can hold every name as it is. It cannot hold that of a bin."""
+    states = {label: coding.names for label, coding in fit.codings.items()}
+    spelling = spell(states)
+    return all(
+        spelling.nodes[node] == node and spelling.states[node] == list(map(str, names))
+        for node, names in states.items()
+    )
+
+
+def _parents_by_node(fit: DiscreteFit | GaussianFit) -> dict[Hashable, list[Hashable]]:
+    structure = fit.structure
+    return {
+        node: list(structure.labels(parents))
+        for node, parents in zip(structure.nodes, structure.parents, strict=True)
+    }
 
 
 def _tabular_cpds(fit: DiscreteFit) -> list[TabularCPD]:
     names = {label: coding.names for label, coding in fit.codings.items()}
+    families = _parents_by_node(fit).items()
     return [
         TabularCPD(
-            node,
-            table.shape[-1],
-            table.reshape(-1, table.shape[-1]).T,
-            parents,
-            table.shape[:-1],
-            {member: list(names[member]) for member in (node, *parents)},
+            variable=node,
+            variable_card=table.shape[-1],
+            values=table.reshape(-1, table.shape[-1]).T,
+            evidence=parents,
+            evidence_card=table.shape[:-1],
+            state_names={member: list(names[member]) for member in (node, *parents)},
         )
-        for (node, parents), table in zip(_parents(fit), fit.tables.values(), strict=True)
+        for (node, parents), table in zip(families, fit.tables.values(), strict=True)
     ]
 
 
 def _linear_cpds(fit: GaussianFit) -> list[LinearGaussianCPD]:
-    equations = zip(_parents(fit), fit.equations(), strict=True)
-    return [
-        LinearGaussianCPD(node, [intercept, *slopes], noise, parents)
-        for (node, parents), (intercept, slopes, noise) in equations
-    ]
+    cpds = []
+    for (node, parents), equation in zip(
+        _parents_by_node(fit).items(), fit.equations(), strict=True
+    ):
+        intercept, slopes, noise = equation
+        cpds.append(LinearGaussianCPD(node, beta=[intercept, *slopes], std=noise, evidence=parents))
+    return cpds

@@ -22,8 +22,9 @@ def to_networkx(graph: Any) -> nx.DiGraph:
     return plain
 
 
-def to_model(dag: nx.DiGraph, kind: type = DAG) -> Any:
-    converted = kind()
+def to_model(dag: nx.DiGraph, model_class: type = DAG) -> Any:
+    """The DAG, with its arrows' attributes, as pgmpy's DAG or as a network with no CPDs yet."""
+    converted = model_class()
     nx.DiGraph.add_nodes_from(converted, dag)
     # pgmpy would check for a cycle at each arrow, and read a pair of tuples as something else.
     nx.DiGraph.add_edges_from(converted, dag.edges(data=True))
@@ -31,6 +32,7 @@ def to_model(dag: nx.DiGraph, kind: type = DAG) -> Any:
 
 
 def to_pdag(cpdag: nx.DiGraph) -> PDAG:
+    """A graph in which an undirected edge is both arcs, as pgmpy's PDAG."""
     directed = [(a, b) for a, b in cpdag.edges if not cpdag.has_edge(b, a)]
     both_ways = [(a, b) for a, b in cpdag.edges if cpdag.has_edge(b, a)]
     undirected = [(a, b) for a, b in both_ways if label_key(a) < label_key(b)]

@@ -75,7 +75,10 @@ class ValidationHook:
     """
 
     def __init__(self, model: Any, data: Any, check: Check) -> None:
-        self._model, self._data, self._check = model, data, check
+        self._model = model
+        self._data = data
+        self._check = check
+        # The state of the network that was last judged, and why it was rejected, if it was.
         self._judged: Hashable = None
         self._objection: str | None = None
         self.result: Any = None
@@ -99,23 +102,32 @@ class ValidationHook:
 
     def run(self) -> None:
         """Raise ValueError if the check rejects the network as it now stands."""
-        if (state := self._state()) != self._judged:
+        state = self._state()
+        if state != self._judged:
             self.result = self._check(self._model, self._data)
-            self._judged, self._objection = state, self._read_objection()
+            self._objection = self._read_objection()
+            self._judged = state
             if isinstance(self.result, Report):
                 self.result.warn_if_untestable()
         if self._objection is not None:
             raise ValueError(self._objection)
 
     def _state(self) -> Hashable:
+        """All that the verdict may depend on. lowcit's own check does not read the CPDs."""
         graph, cardinalities, latents = read_network(self._model)
-        structure = tuple(map(frozenset, (graph, graph.edges, cardinalities.items(), latents)))
+        structure = (
+            frozenset(graph),
+            frozenset(graph.edges),
+            frozenset(cardinalities.items()),
+            frozenset(latents),
+        )
         if isinstance(self._check, _DataCheck):
             return structure
-        cpds = self._model.cpds
-        return structure, *((*cpd.variables, np.asarray(cpd.values).tobytes()) for cpd in cpds)
+        tables = [(*cpd.variables, np.asarray(cpd.values).tobytes()) for cpd in self._model.cpds]
+        return (structure, *tables)
 
     def _read_objection(self) -> str | None:
+        """The message with which the check's result rejects the network, or None if it passes."""
         name = getattr(self._check, "__name__", type(self._check).__name__)
         if hasattr(self.result, "rejected"):
             return str(self.result) if self.result.rejected else None
@@ -129,6 +141,8 @@ class ValidationHook:
 
 
 class _DataCheck:
+    """lowcit's own check, as a function of the model and the data that can be pickled."""
+
     def __init__(self, metric: HiddenVariableCheck) -> None:
         self._metric = metric
 
@@ -140,12 +154,13 @@ class _HookedCheckModel:
     """Shadows the method on one instance. It is an object, not a closure, so that it pickles."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self._running = model, False
+        self._model = model
+        self._running = False
         self.hooks: list[ValidationHook] = []
 
     def __call__(self) -> bool:
         valid = type(self._model).check_model(self._model)
-        if not self._running:  # a check may run inference, which calls check_model()
+        if not self._running:  # A check may run inference, which calls check_model().
             self._running = True
             try:
                 for hook in list(self.hooks):

@@ -17,15 +17,23 @@ from lowcit.independence.choice import TestChoice, choose_test
 from lowcit.independence.outside import Answer, Ask, ask_on_cases, holds_all_rows
 from lowcit.pgmpy.registry import MixedTest
 
-_EXPORTED: list[Any] = [item for item in vars(ci_tests).values() if isinstance(item, type)]
-_CLASSES = {
-    test_class.get_class_tag("name"): test_class
-    for test_class in _EXPORTED
-    if _BaseCITest in test_class.__mro__[1:] and test_class.get_class_tag("requires_data")
-}
+
+def _find_test_classes() -> dict[str, Any]:
+    classes = {}
+    for exported in vars(ci_tests).values():
+        is_test = isinstance(exported, type) and _BaseCITest in exported.__mro__[1:]
+        if is_test and exported.get_class_tag("requires_data"):
+            classes[exported.get_class_tag("name")] = exported
+    return classes
+
+
+_CLASSES = _find_test_classes()
+"""These are pgmpy's tests that read a table, by their names."""
 
 
 class _NamesInAnyCase(list[str]):
+    """A list of names in lower case, in which a name is found however it is written."""
+
     def __contains__(self, name: object) -> bool:
         return super().__contains__(str(name).lower())
 
@@ -37,61 +45,78 @@ def names() -> list[str]:
 
 def choose(test: Any) -> TestChoice:
     """A test by its name, its class, or an object."""
-    test = _CLASSES[test.lower()] if isinstance(test, str) else test
+    if isinstance(test, str):
+        test = _CLASSES[test.lower()]
     test_class = test if isinstance(test, type) else type(test)
     if not issubclass(test_class, _BaseCITest):
         raise TypeError(f"pgmpy's {test_class.__name__} is not an independence test.")
     if issubclass(test_class, MixedTest):
         return choose_test("auto")
-    make = partial(_make_ask, test_class, {}) if test is test_class else partial(_bound, test)
-    return TestChoice(test_class.__name__, _reading_of(test_class), make)
+    if test is test_class:
+        make_ask = partial(_ask_new_test, test_class, {})
+    else:
+        make_ask = partial(_ask_users_test, test)
+    return TestChoice(test_class.__name__, _reading_of(test_class), make_ask)
 
 
 def count_tests(estimator: Any) -> dict[int, int] | None:
     """The distinct tests of a fitted `PC`, by order, unless it ran them in other processes."""
-    cache = getattr(getattr(estimator, "ci_test_", None), "_result_cache", ())
-    return dict(sorted(Counter(len(given) for _, _, given in cache).items())) or None
+    test = getattr(estimator, "ci_test_", None)
+    by_order = Counter(len(given) for _, _, given in getattr(test, "_result_cache", ()))
+    return dict(sorted(by_order.items())) or None
 
 
 @dataclass(frozen=True)
-class _Ask:
+class _PgmpyAsk:
+    """A pgmpy test, which calls the numbered columns by these names."""
+
     test: Any
     names: Sequence[Hashable]
     alpha: float
 
     def __call__(self, x: int, y: int, given: list[int]) -> Answer:
-        query = self.names[x], self.names[y], [self.names[node] for node in given]
-        independent = bool(self.test(*query, significance_level=self.alpha))
-        if (p_value := getattr(self.test, "p_value_", None)) is None:
+        given_names = [self.names[node] for node in given]
+        independent = bool(
+            self.test(self.names[x], self.names[y], given_names, significance_level=self.alpha)
+        )
+        p_value = getattr(self.test, "p_value_", None)
+        if p_value is None:
             return math.nan, independent
         if math.isnan(p_value):
             return math.nan, None
         # An equivalence test's p-value runs the other way, and cannot be read as the others are.
-        return float(p_value) if (p_value >= self.alpha) == independent else math.nan, independent
+        if (p_value >= self.alpha) != independent:
+            return math.nan, independent
+        return float(p_value), independent
 
 
 def typed_frame(values: np.ndarray, discrete: Sequence[bool]) -> pd.DataFrame:
     """Cells [case, column] under the names x0, x1, ..., in the types by which pgmpy knows kinds."""
     typed = {}
-    for at, (cells, as_states) in enumerate(zip(values.T, discrete, strict=True)):
-        states, codes = np.unique(cells, return_inverse=True)
-        names = list(map(str, range(len(states)))) if as_states else []
-        typed[f"x{at}"] = pd.Categorical.from_codes(codes, names) if as_states else cells
+    for position, (cells, is_discrete) in enumerate(zip(values.T, discrete, strict=True)):
+        typed[f"x{position}"] = _as_categorical(cells) if is_discrete else cells
     return pd.DataFrame(typed)
+
+
+def _as_categorical(cells: np.ndarray) -> pd.Categorical:
+    states, codes = np.unique(cells, return_inverse=True)
+    return pd.Categorical.from_codes(codes, [str(code) for code in range(len(states))])
 
 
 def _reading_of(test_class: Any) -> Reading | None:
     if not issubclass(test_class, tuple(_CLASSES.values())):
-        return None  # it may be an oracle
+        return None  # It may be an oracle.
     if issubclass(test_class, ci_tests.Pearsonr):
         return "continuous"
     return "nominal" if tuple(test_class.get_class_tag("data_types")) == ("discrete",) else "auto"
 
 
-def _make_ask(test_class: Any, options: dict[str, Any], dataset: Dataset, alpha: float) -> Ask:
+def _ask_new_test(test_class: Any, options: dict[str, Any], dataset: Dataset, alpha: float) -> Ask:
+    """Ask a test of this class that is built on this table."""
     build = partial(test_class, **options)
-    if not len(dataset.design.counts):
-        return _Ask(build(data=dataset.source.frame), dataset.labels, alpha)
+    is_unread = len(dataset.design.counts) == 0
+    if is_unread:
+        return _PgmpyAsk(build(data=dataset.source.frame), dataset.labels, alpha)
     takes_states = "discrete" in test_class.get_class_tag("data_types")
     discrete = [takes_states and kind != "continuous" for kind in dataset.kinds]
     return ask_on_cases(partial(_ask_of_values, build, discrete, alpha), dataset)
@@ -105,25 +130,26 @@ def _ask_of_values(
     nodes: list[int],
 ) -> Ask:
     frame = typed_frame(values, [discrete[node] for node in nodes])
-    return _Ask(build(data=frame), list(frame.columns), alpha)
+    return _PgmpyAsk(build(data=frame), list(frame.columns), alpha)
 
 
-def _bound(test: Any, dataset: Dataset, alpha: float) -> Ask:
-    """The user's own object if it holds this table; else the same test on this table."""
-    bound, source = getattr(test, "data", None), dataset.source
-    if not isinstance(bound, pd.DataFrame):
-        return _Ask(test, source.labels, alpha)
-    as_given = not len(dataset.design.counts) or (
-        holds_all_rows(dataset) and not source.missing_share
-    )
-    if as_given and _holds(bound, source.frame):
-        return _Ask(test, source.labels, alpha)
+def _ask_users_test(test: Any, dataset: Dataset, alpha: float) -> Ask:
+    """Ask the user's own object if it holds this table, or else the same test on this table."""
+    source = dataset.source
+    held = getattr(test, "data", None)
+    if not isinstance(held, pd.DataFrame):
+        return _PgmpyAsk(test, source.labels, alpha)
+    is_unread = len(dataset.design.counts) == 0
+    is_as_given = is_unread or (holds_all_rows(dataset) and not source.missing_share)
+    if is_as_given and _holds_table(held, source.frame):
+        return _PgmpyAsk(test, source.labels, alpha)
     options = {key: value for key, value in test.get_params(deep=False).items() if key != "data"}
-    return _make_ask(type(test), options, dataset, alpha)
+    return _ask_new_test(type(test), options, dataset, alpha)
 
 
-def _holds(bound: pd.DataFrame, frame: pd.DataFrame) -> bool:
+def _holds_table(held: pd.DataFrame, frame: pd.DataFrame) -> bool:
+    """Whether a test's own table has every column of the frame, cell for cell."""
     return all(
-        label in bound.columns and np.array_equal(bound[label].to_numpy(), cells.to_numpy())
+        label in held.columns and np.array_equal(held[label].to_numpy(), cells.to_numpy())
         for label, cells in frame.items()
     )

@@ -17,17 +17,25 @@ def to_knowledge(expert: Any, labels: Sequence[Hashable]) -> Knowledge:
         raise TypeError(f"pgmpy's {type(expert).__name__} is not background knowledge.")
     forbidden = list(expert.forbidden_edges or ())
     if expert.search_space:
-        # Version 1.1 turns a strategy's name into the set of its letters.
-        if any(isinstance(pair, str) for pair in expert.search_space):
-            raise ValueError(
-                "search_space must list (source, target) pairs. Leave out a strategy such as "
-                "'marginally_dependent': lowcit screens the pairs with its own tests."
-            )
-        space = {(tail, head) for tail, head in expert.search_space}
-        if unknown := set(itertools.chain.from_iterable(space)) - set(labels):
-            raise ValueError(f"search_space names unknown columns: {listed(unknown)}.")
-        forbidden += [pair for pair in itertools.permutations(labels, 2) if pair not in space]
-    return Knowledge(expert.required_edges or (), forbidden, expert.temporal_order or ())
+        forbidden += _arrows_outside(expert.search_space, labels)
+    return Knowledge(
+        required=expert.required_edges or (), forbidden=forbidden, tiers=expert.temporal_order or ()
+    )
+
+
+def _arrows_outside(
+    search_space: Any, labels: Sequence[Hashable]
+) -> list[tuple[Hashable, Hashable]]:
+    # Version 1.1 turns a strategy's name into the set of its letters.
+    if any(isinstance(pair, str) for pair in search_space):
+        raise ValueError(
+            "search_space must list (source, target) pairs. Leave out a strategy such as "
+            "'marginally_dependent': lowcit screens the pairs with its own tests."
+        )
+    allowed = {(tail, head) for tail, head in search_space}
+    if unknown := set(itertools.chain.from_iterable(allowed)) - set(labels):
+        raise ValueError(f"search_space names unknown columns: {listed(unknown)}.")
+    return [pair for pair in itertools.permutations(labels, 2) if pair not in allowed]
 
 
 def to_search_space(graph: nx.Graph) -> Any:

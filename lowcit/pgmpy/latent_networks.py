@@ -23,20 +23,36 @@ def read_network(network: Any) -> tuple[nx.DiGraph, dict[Hashable, int], set[Has
         )
     graph = to_networkx(network)
     if isinstance(network, PDAG):
-        graph = to_dag(graph, strict=True)  # pgmpy's own can return a cycle
-    as_parents = {v: int(k) for c in cpds for v, k in zip(c.variables, c.cardinality, strict=True)}
-    stated = as_parents | {cpd.variable: int(cpd.cardinality[0]) for cpd in cpds}
+        graph = to_dag(graph, strict=True)  # pgmpy's own `to_dag` can return a cycle.
+    stated = _stated_cardinalities(cpds)
     return graph, {node: stated[node] for node in graph if node in stated}, set(network.latents)
 
 
+def _stated_cardinalities(cpds: list[TabularCPD]) -> dict[Hashable, int]:
+    """Each node's number of states in its own CPD, or if it has none, in that of a child."""
+    stated: dict[Hashable, int] = {}
+    for cpd in cpds:
+        stated.update(zip(cpd.variables, map(int, cpd.cardinality), strict=True))
+    for cpd in cpds:
+        stated[cpd.variable] = int(cpd.cardinality[0])
+    return stated
+
+
 def to_network(fitted: Fit) -> DiscreteBayesianNetwork:
+    """The fitted latent model as a network with `latents`."""
     model = fitted.model
     network = to_model(model.graph, DiscreteBayesianNetwork)
     network.latents = set(model.hidden)
-    for at, node in enumerate(model.nodes):
-        parents = list(model.labels(model.parents[at]))
-        states = {axis: list(fitted.states[axis]) for axis in (node, *parents)}
-        size, *parent_sizes = map(len, states.values())
-        values = fitted.table(node).to_numpy().T
-        network.add_cpds(TabularCPD(node, size, values, parents, parent_sizes, states))
+    for node, parent_numbers in zip(model.nodes, model.parents, strict=True):
+        parents = list(model.labels(parent_numbers))
+        states = {member: list(fitted.states[member]) for member in (node, *parents)}
+        cpd = TabularCPD(
+            variable=node,
+            variable_card=len(states[node]),
+            values=fitted.table(node).to_numpy().T,
+            evidence=parents,
+            evidence_card=[len(states[parent]) for parent in parents],
+            state_names=states,
+        )
+        network.add_cpds(cpd)
     return network

@@ -54,7 +54,8 @@ class Network:
         for node in self.dag:
             cumulative = self.tables[node].cumsum(axis=-1)
             cumulative /= cumulative[..., -1:]
-            bounds = cumulative[tuple(drawn[parent] for parent in self.dag.pred[node])]
+            parent_states = tuple(drawn[parent] for parent in self.dag.pred[node])
+            bounds = cumulative[parent_states]
             drawn[node] = (rng.random((rows, 1)) >= bounds).sum(axis=-1)
         return pd.DataFrame(drawn).iloc[:, rng.permutation(len(drawn))]
 
@@ -79,9 +80,11 @@ def standard_network(name: str) -> Network:
         for file in folder.iterdir()
         if file.name.endswith(".bif.gz")
     }
-    text = gzip.decompress(shipped[check_choice(name, "name", sorted(shipped))].read_bytes())
-    model = BIFReader(string=text.decode()).get_model()
-    dag, tables = nx.DiGraph(), {}
+    archive = shipped[check_choice(name, "name", sorted(shipped))]
+    text = gzip.decompress(archive.read_bytes()).decode()
+    model = BIFReader(string=text).get_model()
+    dag = nx.DiGraph()
+    tables = {}
     for node in nx.lexicographical_topological_sort(model):
         cpd = model.get_cpds(node)
         dag.add_node(node)

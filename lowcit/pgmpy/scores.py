@@ -17,38 +17,45 @@ NAMES: dict[str, Reading] = {
     **dict.fromkeys(["bic-g", "aic-g", "ll-g"], "continuous"),
     **dict.fromkeys(["bic-cg", "aic-cg", "ll-cg"], "auto"),
 }
+"""These are the names of pgmpy's scores, each with the way in which it needs the table read."""
 
 
 def choose(score: Any) -> ScoreChoice:
     """A score by its name, or an object, which is used as it is."""
     if isinstance(score, str):
-        return ScoreChoice(score.lower(), NAMES[score.lower()], partial(_named, score.lower()))
+        name = score.lower()
+        return ScoreChoice(name, NAMES[name], partial(_build_named_score, name))
     if isinstance(score, type) or not hasattr(score, "local_score"):
         raise TypeError(f"pgmpy's {score!r} is not the name or an object of a structure score.")
-    return ScoreChoice(type(score).__name__, make=lambda _: _Local(score, {}), follows_rows=False)
+    wrapped = _PgmpyScore(score, names={})
+    return ScoreChoice(type(score).__name__, make=lambda _: wrapped, follows_rows=False)
 
 
 @dataclass(frozen=True)
-class _Local:
-    own: Any
+class _PgmpyScore:
+    """A score of pgmpy's as a `LocalScore`."""
+
+    host_score: Any
     names: dict[Any, str]
+    """What the host's score calls each column, where that is not its label."""
 
     def score(self, node: Any, parents: tuple[Any, ...]) -> float:
-        child, *others = (self.names.get(label, label) for label in (node, *parents))
-        return self.own.local_score(child, tuple(others))
+        parent_names = tuple(self.names.get(parent, parent) for parent in parents)
+        return self.host_score.local_score(self.names.get(node, node), parent_names)
 
 
-def _named(name: str, dataset: Dataset) -> _Local:
-    if dataset.source.missing_share or dataset.design.weighted or dataset.source.design.is_set:
+def _build_named_score(name: str, dataset: Dataset) -> _PgmpyScore:
+    source = dataset.source
+    if source.missing_share or dataset.design.weighted or source.design.is_set:
         raise ValueError(
             f"pgmpy's score {name} cannot allow for missing cells, weights or interventions. "
             "Use the built-in score."
         )
-    nodes = dataset.active.nonzero()[0].tolist()
-    rows = (
-        slice(None) if holds_all_rows(dataset) else dataset.examples.repeat(dataset.design.counts)
-    )
-    values = np.column_stack([dataset.source.column(node).as_numbers()[rows] for node in nodes])
+    nodes = np.flatnonzero(dataset.active).tolist()
+    values = np.column_stack([source.column(node).as_numbers() for node in nodes])
+    if not holds_all_rows(dataset):
+        values = values[dataset.examples.repeat(dataset.design.counts)]
     frame = typed_frame(values, [dataset.kinds[node] != "continuous" for node in nodes])
-    names = dict(zip((dataset.labels[node] for node in nodes), frame.columns, strict=True))
-    return _Local(structure_score.get_scoring_method(name, frame), names)
+    labels = [dataset.labels[node] for node in nodes]
+    names = dict(zip(labels, frame.columns, strict=True))
+    return _PgmpyScore(structure_score.get_scoring_method(name, frame), names)

@@ -22,6 +22,7 @@ from lowcit.networks.schema import lags_of
 from lowcit.support.warnings import listed
 
 _MAX_CELLS = 10**8
+"""A table of counts or weights is expanded to at most this many cells: 800 MB as floats."""
 
 
 def find_metric(metric: Any, on_data: bool) -> Any:
@@ -31,47 +32,57 @@ def find_metric(metric: Any, on_data: bool) -> Any:
         return metrics.CorrelationScore(score=accuracy_score) if on_data else metrics.SHD()
     if not isinstance(metric, str):
         return metric
-    named = {
+    classes = {
         exported.get_class_tag("name"): exported
         for exported in vars(metrics).values()
         if isinstance(exported, type) and hasattr(exported, "get_class_tag")
     }
-    named.pop(None, None)
-    for known, metric_class in named.items():
-        if known.lower() == metric.lower():
+    classes.pop(None, None)  # The base classes have no name.
+    for name, metric_class in classes.items():
+        if name.lower() == metric.lower():
             return metric_class()
-    raise ValueError(f"pgmpy has no metric named {metric!r}. It has {listed(sorted(named))}.")
+    raise ValueError(f"pgmpy has no metric named {metric!r}. It has {listed(sorted(classes))}.")
 
 
 def score_on_data(metric: Any, frame: pd.DataFrame, graph: Any, result: Result) -> Any:
     """The metric's value, with the columns that the learner ignored left out."""
-    frame = result.schema.reader(dict.fromkeys(graph)).with_lags(
-        result.schema.notation.apply(frame)
-    )
+    frame = result.schema.notation.apply(frame)
+    frame = result.schema.reader(dict.fromkeys(graph)).with_lags(frame)
     if absent := [node for node in graph if node not in frame.columns]:
         raise ValueError(f"X lacks the columns {listed(absent)} of the learned graph.")
-    frame = _as_cases(frame, result)
-    typed, ignored, lags = frame.copy(deep=False), [], lags_of(result.schema.timeline)
-    for column in read_columns(frame[list(graph)]):
-        kind = result.kinds[lags[column.label][0] if column.label in lags else column.label]
-        if kind == "ignored":
-            ignored.append(column.label)
-        elif kind == "continuous":
-            typed[column.label] = column.values()
-        else:
-            states = pd.Index(column.states.tolist(), tupleize_cols=False)
-            typed[column.label] = pd.Categorical.from_codes(column.codes, states)
-    if ignored:
-        typed, graph = typed.drop(columns=ignored), copy.deepcopy(graph)
+    kinds = _kinds_of_nodes(graph, result)
+    typed = _with_dtypes(_as_cases(frame, result), kinds)
+    if ignored := [node for node, kind in kinds.items() if kind == "ignored"]:
+        typed = typed.drop(columns=ignored)
+        graph = copy.deepcopy(graph)
         graph.remove_nodes_from(ignored)
+
     metric = copy.copy(metric)
     if _is_unbound(metric, "ci_test"):
         metric.ci_test = _CompleteRowsTest(typed, metric.ci_test)
     elif _is_unbound(metric, "scoring_method"):
-        typed = typed[list(graph)]  # pgmpy chooses the score by all the columns that it is given
+        typed = typed[list(graph)]  # pgmpy chooses the score by all the columns that it is given.
         if typed.isna().any(axis=None):
             return _score_complete_rows(metric.scoring_method, typed, graph)
     return metric.evaluate(typed, graph)
+
+
+def _kinds_of_nodes(graph: nx.DiGraph, result: Result) -> dict[Hashable, str]:
+    """Each node's kind as it was learned. A lag has the kind of its column."""
+    column_of_lag = {name: column for name, (column, _) in lags_of(result.schema.timeline).items()}
+    return {node: result.kinds[column_of_lag.get(node, node)] for node in graph}
+
+
+def _with_dtypes(frame: pd.DataFrame, kinds: dict[Hashable, str]) -> pd.DataFrame:
+    """The table in the types by which pgmpy knows these kinds: floats and categoricals."""
+    typed = frame.copy(deep=False)
+    for column in read_columns(frame[list(kinds)]):
+        if kinds[column.label] == "continuous":
+            typed[column.label] = column.values()
+        elif kinds[column.label] != "ignored":
+            states = pd.Index(column.states.tolist(), tupleize_cols=False)
+            typed[column.label] = pd.Categorical.from_codes(column.codes, states)
+    return typed
 
 
 def _as_cases(frame: pd.DataFrame, result: Result) -> pd.DataFrame:
@@ -79,21 +90,21 @@ def _as_cases(frame: pd.DataFrame, result: Result) -> pd.DataFrame:
 
     Weighted rows are sampled systematically, to their effective size.
     """
-    named = [
-        label if label in frame.columns else None
-        for label in (result.schema.counts, result.schema.weights)
-    ]
-    if (design := read_design(frame, *named)).plain:
+    counts = result.schema.counts if result.schema.counts in frame.columns else None
+    weights = result.schema.weights if result.schema.weights in frame.columns else None
+    design = read_design(frame, counts, weights)
+    if design.plain:
         return frame
     if design.size * frame.shape[1] > _MAX_CELLS:
         raise ValueError(
             f"pgmpy's metrics need a row for each case, and {design.size:,.0f} cases are over "
             f"the limit of {_MAX_CELLS:,} cells. Use lowcit.compare, which takes counts."
         )
-    order = np.lexsort([column.codes for column in read_columns(frame)])
-    copies = np.diff(np.rint(design.mass[order].cumsum()), prepend=0).astype(int)
-    cases = frame.drop(columns=[label for label in named if label is not None])
-    return cases.iloc[order.repeat(copies)].reset_index(drop=True)
+    by_content = np.lexsort([column.codes for column in read_columns(frame)])
+    cases_so_far = np.rint(design.mass[by_content].cumsum())
+    copies = np.diff(cases_so_far, prepend=0).astype(int)
+    variables = frame.drop(columns=[label for label in (counts, weights) if label is not None])
+    return variables.iloc[by_content.repeat(copies)].reset_index(drop=True)
 
 
 def _is_unbound(metric: Any, parameter: str) -> bool:
@@ -103,7 +114,8 @@ def _is_unbound(metric: Any, parameter: str) -> bool:
 
 def _complete_rows(frame: pd.DataFrame, labels: list[Hashable]) -> pd.DataFrame:
     """These columns, named x0, x1, ..., on their complete rows, with no state unseen."""
-    rows = frame[labels].set_axis([f"x{at}" for at in range(len(labels))], axis="columns").dropna()
+    names = [f"x{position}" for position in range(len(labels))]
+    rows = frame[labels].set_axis(names, axis="columns").dropna()
     discrete = rows.select_dtypes("category").items()
     return rows.assign(**{name: cells.cat.remove_unused_categories() for name, cells in discrete})
 
@@ -112,36 +124,47 @@ class _CompleteRowsTest:
     """The named test, or pgmpy's default for the columns of each query, on its complete rows."""
 
     def __init__(self, frame: pd.DataFrame, name: str | None) -> None:
-        self._frame, self._name = frame, name
+        self._frame = frame
+        self._name = name
         self.p_value_ = math.nan
 
     def is_independent(
         self, X: Hashable, Y: Hashable, Z: Iterable[Hashable] = (), significance_level: float = 0.05
     ) -> bool:
         rows = _complete_rows(self._frame, [X, Y, *Z])
+        first, second, *given = rows.columns
         self.p_value_ = 1.0
-        if len(rows) <= rows.shape[1] or min(rows.x0.nunique(), rows.x1.nunique()) < 2:
+        if len(rows) <= rows.shape[1] or rows[first].nunique() < 2 or rows[second].nunique() < 2:
             return True
         discrete = list(rows.select_dtypes("category"))
-        if self._name is not None:
-            test = ci_tests.get_ci_test(self._name, rows)
-        elif len(discrete) == rows.shape[1]:
-            test = ci_tests.ChiSquare(rows)
-        elif not discrete:
-            test = ci_tests.Pearsonr(rows)
-        elif rows.shape[1] > 2:
-            test = ci_tests.PillaiTrace(rows)
-        else:
+        if self._name is None and not given and len(discrete) == 1:
             # With nothing given, Pillai's test is this one, after two needless random forests.
-            groups = rows.drop(columns=discrete).iloc[:, 0].groupby(rows[discrete[0]].cat.codes)
-            if groups.ngroups < len(rows):
-                self.p_value_ = stats.f_oneway(*(cells for _, cells in groups)).pvalue
+            self.p_value_ = _anova_p_value(rows, factor=discrete[0])
             return self.p_value_ >= significance_level
-        independent = test("x0", "x1", list(rows)[2:], significance_level=significance_level)
+        test = self._build_test(rows, discrete)
+        independent = test(first, second, given, significance_level=significance_level)
         self.p_value_ = test.p_value_
         return independent
 
+    def _build_test(self, rows: pd.DataFrame, discrete: list[str]) -> Any:
+        if self._name is not None:
+            return ci_tests.get_ci_test(self._name, rows)
+        if len(discrete) == rows.shape[1]:
+            return ci_tests.ChiSquare(rows)
+        if not discrete:
+            return ci_tests.Pearsonr(rows)
+        return ci_tests.PillaiTrace(rows)
+
     __call__ = is_independent
+
+
+def _anova_p_value(pair: pd.DataFrame, factor: str) -> float:
+    """Test whether the mean of one of two columns differs between the states of the other."""
+    measured = pair.drop(columns=factor).iloc[:, 0]
+    groups = measured.groupby(pair[factor].cat.codes)
+    if groups.ngroups == len(pair):
+        return 1.0
+    return stats.f_oneway(*(cells for _, cells in groups)).pvalue
 
 
 def _score_complete_rows(method: str | None, frame: pd.DataFrame, dag: nx.DiGraph) -> float:
@@ -149,13 +172,17 @@ def _score_complete_rows(method: str | None, frame: pd.DataFrame, dag: nx.DiGrap
 
     Unscaled, a family would gain by losing rows to a parent's missing cells.
     """
-    whole = structure_score.get_scoring_method(method, frame)
-    total = whole.structure_prior(dag)
+    score = structure_score.get_scoring_method(method, frame)
+    total = score.structure_prior(dag)
     for node in dag:
-        if present := frame[node].count():
-            family = [node, *dag.predecessors(node)]
-            if (rows := _complete_rows(frame, family)).empty:
-                raise ValueError(f"No row of X is complete in the columns {listed(family)}.")
-            local = type(whole)(rows).local_score("x0", tuple(rows)[1:])
-            total += local * present / len(rows)
+        present = frame[node].count()
+        if not present:
+            continue
+        family = [node, *dag.predecessors(node)]
+        rows = _complete_rows(frame, family)
+        if rows.empty:
+            raise ValueError(f"No row of X is complete in the columns {listed(family)}.")
+        child, *parents = rows.columns
+        family_score = type(score)(rows).local_score(child, tuple(parents))
+        total += family_score * present / len(rows)
     return total

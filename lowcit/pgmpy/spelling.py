@@ -6,58 +6,89 @@ These hold only ASCII letters, digits and underscores, and are no word of any fo
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-_SIGNS = (
+_WORDS_FOR_SIGNS = (
     (r"<=", " le "),
     (r">=", " ge "),
     (r"<", " lt "),
     (r">", " gt "),
-    (r"(?<=\d)\.(?=\d)", "p"),
-    (r"(?<!\w)-(?=\d)|(?<=\de)-(?=\d)", "m"),
-    (r"(?<=\de)\+(?=\d)", ""),
+    (r"(?<=\d)\.(?=\d)", "p"),  # 1.5 becomes 1p5.
+    (r"(?<!\w)-(?=\d)|(?<=\de)-(?=\d)", "m"),  # -2 becomes m2.
+    (r"(?<=\de)\+(?=\d)", ""),  # 1e+6 becomes 1e6.
     (r"\+", " plus "),
 )
+"""These signs carry meaning, so each pattern is replaced in turn before other signs are dropped."""
 _KEYWORDS = re.compile(r"table|default|type|variable|network|property|probability|discrete")
+"""BIF reserves these words, so neither a node nor a state may be called so."""
 _NODE_KEYWORDS = re.compile(r"net|data|potential|.*node")
+"""The readers of .net files take a node of such a name for a word of their grammar."""
 _FLOAT = re.compile(r"\d+[eE]")
+"""A name that starts in this way would be read as a number with an exponent."""
 _START_OF_NUMBERS = re.compile(r"(table|default)(?=[\deE])")
 """pgmpy's BIF reader takes these for the start of a row of numbers, even within a name."""
 
 
-def spell(
-    states: Mapping[Hashable, Sequence[Any]],
-) -> tuple[dict[Hashable, str], dict[Hashable, list[str]]]:
-    """A distinct name for each node, and for each of its states in their order."""
-    nodes = (
-        "x" * name.isdigit() + name + "_" * bool(_NODE_KEYWORDS.fullmatch(name))
-        for name in map(_word, states)
+class Spelling(NamedTuple):
+    """The names under which a network is saved."""
+
+    nodes: dict[Hashable, str]
+    states: dict[Hashable, list[str]]
+    """For each node, the names of its states in their order."""
+
+
+def spell(states: Mapping[Hashable, Sequence[Any]]) -> Spelling:
+    """A distinct name for each node, whatever its case, and for each of its states."""
+    node_names = _made_distinct(map(_spell_node, states), key=str.lower)
+    return Spelling(
+        nodes=dict(zip(states, node_names, strict=True)),
+        states={
+            node: _made_distinct(map(_spell_name, names), key=str) for node, names in states.items()
+        },
     )
-    return dict(zip(states, _distinct(nodes, str.lower), strict=True)), {
-        node: _distinct(map(_word, names), str) for node, names in states.items()
-    }
 
 
-def _word(name: Any) -> str:
+def _spell_node(label: Hashable) -> str:
+    name = _spell_name(label)
+    if name.isdigit():
+        return f"x{name}"
+    if _NODE_KEYWORDS.fullmatch(name):
+        return f"{name}_"
+    return name
+
+
+def _spell_name(name: Any) -> str:
     if isinstance(name, pd.Interval):
         name = f"{name.left} to {name.right}"
     text = unicodedata.normalize("NFKD", str(name))
     if not re.fullmatch(r"\w+", text, re.ASCII):
-        for sign, word in _SIGNS:
-            text = re.sub(sign, word, text)
-        letters = (
-            f"u{ord(letter):04x}" if letter.isalnum() and not letter.isascii() else letter
-            for letter in text
-            if not unicodedata.combining(letter)
-        )
-        text = "_".join(re.findall(r"\w+", "".join(letters), re.ASCII)) or "_"
-    text = "x" * bool(_FLOAT.match(text)) + _START_OF_NUMBERS.sub(r"\1_", text)
-    return text + "_" * bool(_KEYWORDS.fullmatch(text))
+        text = _as_ascii_word(text)
+    text = _START_OF_NUMBERS.sub(r"\1_", text)
+    if _FLOAT.match(text):
+        return f"x{text}"
+    if _KEYWORDS.fullmatch(text):
+        return f"{text}_"
+    return text
 
 
-def _distinct(names: Iterable[str], key: Callable[[str], str]) -> list[str]:
+def _as_ascii_word(text: str) -> str:
+    """The text without accents, with codes for other letters, and with underscores for gaps."""
+    for sign, word in _WORDS_FOR_SIGNS:
+        text = re.sub(sign, word, text)
+    letters = []
+    for letter in text:
+        if unicodedata.combining(letter):
+            continue
+        is_foreign = letter.isalnum() and not letter.isascii()
+        letters.append(f"u{ord(letter):04x}" if is_foreign else letter)
+    words = re.findall(r"\w+", "".join(letters), re.ASCII)
+    return "_".join(words) or "_"
+
+
+def _made_distinct(names: Iterable[str], key: Callable[[str], str]) -> list[str]:
+    """The names, each lengthened by underscores until no earlier one has its key."""
     taken: dict[str, str] = {}
     for name in names:
         while key(name) in taken:

@@ -53,7 +53,7 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         "is_default": False,
     }
 
-    literal: Any = ()  # for a hook that release 0.2.0 pickled
+    literal: Any = ()  # A hook that release 0.2.0 pickled lacks this attribute.
 
     def __init__(
         self,
@@ -118,11 +118,12 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         observations = read_observations(
             X, observed_nodes(graph, latents), self.counts, self.weights, self.literal
         )
-        seen = dict(zip(observations.columns, map(len, observations.states), strict=True))
-        given = (
-            {} if self.cardinalities is None else as_mapping(self.cardinalities, "cardinalities")
-        )
-        model = LatentModel(graph, seen | stated | given, latents)
+        # The CPDs overrule the states that were seen, and the user overrules both.
+        cardinalities = dict(zip(observations.columns, map(len, observations.states), strict=True))
+        cardinalities.update(stated)
+        if self.cardinalities is not None:
+            cardinalities.update(as_mapping(self.cardinalities, "cardinalities"))
+        model = LatentModel(graph, cardinalities, latents)
         refuse_extra_states(model, observations)
         return check_observations(model, observations, **settings)
 
@@ -161,21 +162,26 @@ def validate(model: Any, data: Any, **options: Any) -> Report:
         The verdict and every test.
     """
     report = HiddenVariableCheck(**options).report(data, model)
-    verdict, note = NOT_REJECTED, ""
-    if not getattr(model, "cpds", None):
-        verdict, note = UNTESTABLE, "there are no CPDs"
-    else:
-        try:
-            type(model).check_model(model)
-        except ValueError as error:
-            verdict, note = REJECTED, str(error)
+    verdict, note = _run_check_model(model)
     row = {"test": "pgmpy's check_model()", "kind": "check_model", "verdict": verdict}
     first = pd.DataFrame([row | Finding(note=note)._asdict()])
     table = pd.concat([first, report.table], ignore_index=True)[report.table.columns]
     return replace(report, table=table)
 
 
+def _run_check_model(model: Any) -> tuple[str, str]:
+    """The verdict of pgmpy's own check, and a note on it."""
+    if not getattr(model, "cpds", None):
+        return UNTESTABLE, "there are no CPDs"
+    try:
+        type(model).check_model(model)  # The instance's method would run its hooks too.
+    except ValueError as error:
+        return REJECTED, str(error)
+    return NOT_REJECTED, ""
+
+
 def observed_nodes(graph: nx.DiGraph, latents: set[Hashable]) -> list[Hashable]:
+    """The nodes that are not latent, sorted. There must be one."""
     if latents.issuperset(graph):
         raise ValueError("The model has no observed node; at least one must not be latent.")
     return sorted(set(graph) - latents, key=label_key)
