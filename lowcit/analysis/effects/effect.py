@@ -56,30 +56,49 @@ class Effect:
     assumptions: tuple[str, ...]
 
     def __repr__(self) -> str:
-        low, high = self.interval
-        # Two digits of half the interval, or the first few of an exact answer.
-        scale = max((high - low) / 2, max(abs(low), abs(high)) / 1e6) or 1
-        digits = max(1 - math.floor(math.log10(scale)), 0) if math.isfinite(scale) else 0
-        estimate = "unsettled" if self.unsettled else f"{self.estimate:,.{digits}f}"
-        measure = f"the mean of {self.outcome!r}"
-        if self.event is not None:
-            measure = f"the probability that {self.outcome!r} is {self.event!r}"
-        changed, kept = "one unit more", "as it is"
-        if self.contrast is not None:
-            kept, changed = map(repr, self.contrast)
-        rows = "every row" if self.overlap == 1 else "every row that could be in either arm"
-        lines = [
-            f"Compared: {measure} if {self.treatment!r} were {changed} in {rows}, less that if "
-            f"it were {kept}."
-        ]
+        lines = [self._comparison()]
         if self.adjustment is not None:
-            lines += [
-                f"Adjusted for: {listed(sorted(self.adjustment, key=label_key)) or 'nothing'}."
-            ]
-        lines += [*self.notes, f"Assumed: {'; '.join(self.assumptions)}."]
-        heading = (
-            f"Effect of {self.treatment!r} on {self.outcome!r}: {estimate} "
-            f"({100 * self.confidence:g}% interval {low:,.{digits}f} to {high:,.{digits}f})"
+            adjusted = listed(sorted(self.adjustment, key=label_key)) or "nothing"
+            lines.append(f"Adjusted for: {adjusted}.")
+        lines += self.notes
+        lines.append(f"Assumed: {'; '.join(self.assumptions)}.")
+        wrapper = textwrap.TextWrapper(
+            width=96, initial_indent="  ", subsequent_indent="    ", break_long_words=False
         )
-        wrapper = textwrap.TextWrapper(96, "  ", "    ", break_long_words=False)
-        return "\n".join([heading, *map(wrapper.fill, lines)])
+        return "\n".join([self._heading(), *map(wrapper.fill, lines)])
+
+    def _heading(self) -> str:
+        low, high = self.interval
+        decimals = _decimals_for(low, high)
+        estimate = "unsettled" if self.unsettled else f"{self.estimate:,.{decimals}f}"
+        return (
+            f"Effect of {self.treatment!r} on {self.outcome!r}: {estimate} "
+            f"({100 * self.confidence:g}% interval {low:,.{decimals}f} to {high:,.{decimals}f})"
+        )
+
+    def _comparison(self) -> str:
+        """The sentence that says what the estimate is the difference between."""
+        if self.event is None:
+            measure = f"the mean of {self.outcome!r}"
+        else:
+            measure = f"the probability that {self.outcome!r} is {self.event!r}"
+        if self.contrast is None:
+            reference = "as it is"
+            changed = "one unit more"
+        else:
+            reference, changed = map(repr, self.contrast)
+        rows = "every row" if self.overlap == 1 else "every row that could be in either arm"
+        return (
+            f"Compared: {measure} if {self.treatment!r} were {changed} in {rows}, less that if "
+            f"it were {reference}."
+        )
+
+
+def _decimals_for(low: float, high: float) -> int:
+    """Enough decimals for two digits of half the interval, or the first few of an exact answer."""
+    half_width = (high - low) / 2
+    magnitude = max(abs(low), abs(high))
+    precision = max(half_width, magnitude / 1e6) or 1
+    if not math.isfinite(precision):
+        return 0
+    return max(1 - math.floor(math.log10(precision)), 0)

@@ -9,28 +9,26 @@ from typing import Any
 import numpy as np
 
 from lowcit.analysis.adjustment import check_roles
-from lowcit.analysis.confounders import Roles, find_roles
-from lowcit.analysis.effects.contrasts import Answer, NotIdentifiedError
+from lowcit.analysis.confounders import find_roles
+from lowcit.analysis.effects.doubts import list_doubts
 from lowcit.analysis.effects.effect import Effect
-from lowcit.analysis.effects.missing import compare_with_gaps
+from lowcit.analysis.effects.missing import estimate_with_gaps
+from lowcit.analysis.effects.question import AdjustedEffect, NotIdentifiedError
 from lowcit.analysis.effects.reading import Table
 from lowcit.analysis.effects.sample import Sample
 from lowcit.data import label_key
-from lowcit.data.kinds import PARTLY_TEXT, RARE, UNREAD_DATES
 from lowcit.learning.result import Result
 from lowcit.support.arguments import check_alpha
 from lowcit.support.warnings import listed, warn
 
 _MAX_ENUMERATED = 4
-"""Up to so many open columns, every combination of their orders is estimated."""
+"""Every combination of orders is estimated for up to this many open columns. Each doubles them."""
 _MANY_STATES = 50
 """A column of more states is adjusted for as a unit is, which needs no coefficient for each."""
 _MIN_VARYING_UNITS = 10
 """The treatment varies within units if it does so in this many, or in half of them."""
-_MAX_UNREPRESENTED = 0.02
-"""The share of the rows that the complete ones may fail to stand for, without a warning."""
 _CONTRADICTION = 0.999
-"""The confidence with which an experiment must exclude the estimate from all rows to replace it."""
+"""An experiment replaces the estimate from all rows if it excludes that with this confidence."""
 
 
 def estimate_effect(
@@ -133,83 +131,86 @@ class _Study:
         contrast: Any,
         confidence: float,
     ) -> None:
-        self.table, self.confidence = Table(result, data), confidence
-        self.roles = roles = find_roles(result, treatment, outcome)
-        needed = _sorted({treatment, outcome, *roles.adjustment, *roles.unsettled, *roles.doubtful})
+        self.table = Table(result, data)
+        self.confidence = confidence
+        self.roles = find_roles(result, treatment, outcome)
+        open_columns = self.roles.unsettled | self.roles.doubtful
+        needed = _sorted({treatment, outcome} | self.roles.adjustment | open_columns)
+        sample = self.table.sample([*needed, *self._auxiliary(needed)])
         self.sample, self.question, self.contrast = self.table.ask(
-            self.table.sample([*needed, *self._auxiliary(needed)]), treatment, outcome, contrast
+            sample, treatment, outcome, contrast
         )
         # Setting the outcome, or a column on the way to it, cuts off some of the effect.
-        self.usable = (self.sample.mass > 0) & ~self.table.set_in([outcome, *roles.mediators])
-        self.notes: list[str] = []
-        if self.table.column(outcome).unit != "number" and outcome not in self.sample.states:
-            self.notes.append("The effect is in seconds.")
-        if cut := _sorted({outcome, *roles.mediators} & self.table.design.is_set.keys()):
-            self.notes.append(f"Rows in which an experimenter set {listed(cut)} were left out.")
+        is_cut_off = self.table.set_in([outcome, *self.roles.mediators])
+        self.usable = (self.sample.mass > 0) & ~is_cut_off
+        self.treatment_was_set = self.table.set_in([treatment])
 
     def effect(self) -> Effect:
-        roles, treatment = self.roles, self.question.treatment
-        if (experiment := self._experiment()) is not None and not self._all_rows_agree(experiment):
-            self.notes.append(
-                f"Only the rows in which an experimenter set {treatment!r} were used."
+        """The answer of an experiment if the other rows cannot confirm it, or else of all rows."""
+        experiment = self._answer_of_experiment()
+        if experiment is not None and not self._all_rows_agree(experiment):
+            note = (
+                f"Only the rows in which an experimenter set {self.question.treatment!r} were used."
             )
-            self.usable &= self.table.set_in([treatment])
-            return self._describe(experiment, [experiment], set())
-        if roles.reverse:
+            rows = self.usable & self.treatment_was_set
+            return self._describe(rows, experiment, alternatives=[], unsettled=[], notes=[note])
+        if self.roles.reverse:
             raise NotIdentifiedError(
                 "the result puts the outcome before the treatment, which leaves no room for an "
                 "effect. If that is wrong, learn again with tiers"
             )
-        answer = self._answer(self.usable, roles.adjustment)
-        others = self._other_orders(answer, roles)
-        low, high = answer.interval(self.confidence)
-        unsettled = set(roles.unsettled)
-        for moved, other in others.items():
-            other_low, other_high = other.interval(self.confidence)
-            if len(moved) == 1 and (other_low > high or other_high < low):
-                unsettled |= moved
-        if not unsettled and roles.doubtful:
-            self.notes.append(
-                f"The interval allows for {listed(_sorted(roles.doubtful))} to come before or "
+        answer = self._answer(self.usable, self.roles.adjustment)
+        alternatives = self._answers_in_other_orders(answer)
+        unsettled = _sorted(self.roles.unsettled | self._decisive_columns(answer, alternatives))
+        notes = []
+        if not unsettled and self.roles.doubtful:
+            notes.append(
+                f"The interval allows for {listed(_sorted(self.roles.doubtful))} to come before or "
                 "after the treatment. Tiers would narrow it."
             )
-        return self._describe(answer, [answer, *others.values()], unsettled)
+        return self._describe(self.usable, answer, list(alternatives.values()), unsettled, notes)
 
     def _auxiliary(self, needed: list[Hashable]) -> list[Hashable]:
         """The graph's neighbours of the needed columns, which may explain their gaps."""
-        table, dag = self.table, self.table.result.dag
-        if all(table.column(label).codes.min() >= 0 for label in needed):
+        if all(self.table.column(label).codes.min() >= 0 for label in needed):
             return []
-        near = {other for label in needed for other in (*dag.pred[label], *dag.succ[label])}
-        return _sorted(near.intersection(table.frame.columns).difference(needed))
+        dag = self.table.result.dag
+        neighbours: set[Hashable] = set()
+        for label in needed:
+            neighbours.update(dag.pred[label], dag.succ[label])
+        return _sorted(neighbours.intersection(self.table.frame.columns).difference(needed))
 
-    def _experiment(self) -> Answer | None:
+    def _answer_of_experiment(self) -> AdjustedEffect | None:
         """The answer from the rows in which the treatment was set, if they have one."""
-        rows = self.usable & self.table.set_in([self.question.treatment])
+        rows = self.usable & self.treatment_was_set
+        if not rows.any():
+            return None
         try:
-            return self._answer(rows, self.roles.adjustment) if rows.any() else None
+            return self._answer(rows, self.roles.adjustment)
         except NotIdentifiedError:
             return None
 
-    def _all_rows_agree(self, experiment: Answer) -> bool:
+    def _all_rows_agree(self, experiment: AdjustedEffect) -> bool:
+        """Whether all the rows have one answer, which the experiment does not contradict."""
         if self.roles.unsettled or self.roles.reverse:
             return False
         low, high = experiment.interval(_CONTRADICTION)
         return low <= self._answer(self.usable, self.roles.adjustment).estimate <= high
 
-    def _answer(self, rows: np.ndarray, adjustment: set[Hashable]) -> Answer:
+    def _answer(self, rows: np.ndarray, adjustment: set[Hashable]) -> AdjustedEffect:
+        """The effect in these rows, adjusted for these columns."""
         if not rows.any():
             raise NotIdentifiedError(
                 "the outcome, or a column that leads to it, was set in every row"
             )
-        sample, labels = self._with_units(self.sample.on(rows), _sorted(adjustment))
-        ends = (self.question.treatment, self.question.outcome)
+        sample, covariates = self._with_units(self.sample.on(rows), _sorted(adjustment))
+        needed = {self.question.treatment, self.question.outcome, *adjustment}
         auxiliary = [
             label
             for label in sample.cells
-            if label not in (*adjustment, *ends) and sample.states.get(label, 0) <= _MANY_STATES
+            if label not in needed and sample.states.get(label, 0) <= _MANY_STATES
         ]
-        return compare_with_gaps(sample, self.question, labels, auxiliary)
+        return estimate_with_gaps(sample, self.question, covariates, auxiliary)
 
     def _with_units(self, sample: Sample, labels: list[Hashable]) -> tuple[Sample, list[Hashable]]:
         """The sample as it is compared, and the columns that its units' levels do not cover."""
@@ -228,138 +229,153 @@ class _Study:
         return sample, [label for label in labels if label != largest]
 
     def _varies_within(self, sample: Sample) -> bool:
+        """Whether the treatment takes several values in enough of the units."""
         treatment = self.question.treatment
-        units = sample.on(sample.present([treatment])).merged([treatment]).units
-        assert units is not None
-        values = np.bincount(units)
-        return bool((values > 1).sum() >= min(_MIN_VARYING_UNITS, len(values) / 2))
+        distinct = sample.on(sample.present([treatment])).merged([treatment])
+        assert distinct.units is not None
+        values_per_unit = np.bincount(distinct.units)
+        varying_units = np.count_nonzero(values_per_unit > 1)
+        return bool(varying_units >= min(_MIN_VARYING_UNITS, len(values_per_unit) / 2))
 
-    def _other_orders(self, answer: Answer, roles: Roles) -> dict[frozenset[Hashable], Answer]:
+    def _answers_in_other_orders(
+        self, answer: AdjustedEffect
+    ) -> dict[frozenset[Hashable], AdjustedEffect]:
         """The answers with some open columns moved to the other side of the treatment."""
-        found: dict[frozenset[Hashable], Answer] = {}
+        roles = self.roles
+        outcome = self.question.outcome
+        answers: dict[frozenset[Hashable], AdjustedEffect] = {}
 
         def move(labels: Iterable[Hashable]) -> None:
-            if (moved := frozenset(labels)) and moved not in found:
-                try:
-                    found[moved] = self._answer(self.usable, roles.adjustment ^ moved)
-                except NotIdentifiedError:
-                    if moved <= roles.unsettled:  # in that order, the rows allow any effect
-                        found[moved] = Answer(answer.estimate, answer.centre, math.inf, 1)
+            moved = frozenset(labels)
+            if not moved or moved in answers:
+                return
+            try:
+                answers[moved] = self._answer(self.usable, roles.adjustment ^ moved)
+            except NotIdentifiedError:
+                if moved <= roles.unsettled:  # In that order, the rows allow any effect.
+                    answers[moved] = replace(answer, variance=math.inf, degrees_of_freedom=1)
 
-        movable = _sorted((roles.unsettled | roles.doubtful) - {self.question.outcome})
-        for size in range(1, len(movable) + 1 if len(movable) <= _MAX_ENUMERATED else 2):
+        movable = _sorted((roles.unsettled | roles.doubtful) - {outcome})
+        most_moved = len(movable) if len(movable) <= _MAX_ENUMERATED else 1
+        for size in range(1, most_moved + 1):
             for labels in itertools.combinations(movable, size):
                 move(labels)
         # The extremes come from moving together all that raise the answer, or all that lower it.
-        alone = {label: found.get(frozenset([label]), answer).estimate for label in movable}
-        move(label for label in movable if alone[label] > answer.estimate)
-        move(label for label in movable if alone[label] < answer.estimate)
+        moved_alone = {label: answers.get(frozenset([label]), answer) for label in movable}
+        move(label for label in movable if moved_alone[label].estimate > answer.estimate)
+        move(label for label in movable if moved_alone[label].estimate < answer.estimate)
         move(movable)
-        move(roles.unsettled - {self.question.outcome})
-        if self.question.outcome in roles.unsettled:
-            found[frozenset([self.question.outcome])] = Answer(0.0, 0.0, 0.0, 1)
-        return found
-
-    def _describe(self, answer: Answer, answers: list[Answer], unsettled: set[Hashable]) -> Effect:
-        treatment, outcome = self.question.treatment, self.question.outcome
-        sample = self.sample.on(self.usable)
-        doubts = self._doubts(sample, answer)
-        if unsettled:
-            doubts.insert(
-                0,
-                f"The effect of {treatment!r} depends on whether it comes before or after "
-                f"{listed(_sorted(unsettled))}, which the rows do not settle, so the interval "
-                "spans the answers. Learn again with tiers that say which comes first.",
+        move(roles.unsettled - {outcome})
+        if outcome in roles.unsettled:  # If the outcome comes first, there is no effect.
+            answers[frozenset([outcome])] = AdjustedEffect(
+                estimate=0.0, centre=0.0, variance=0.0, degrees_of_freedom=1
             )
+        return answers
+
+    def _decisive_columns(
+        self, answer: AdjustedEffect, alternatives: dict[frozenset[Hashable], AdjustedEffect]
+    ) -> set[Hashable]:
+        """The columns that, moved alone, give an interval that does not meet the answer's."""
+        low, high = answer.interval(self.confidence)
+        decisive: set[Hashable] = set()
+        for moved, alternative in alternatives.items():
+            other_low, other_high = alternative.interval(self.confidence)
+            if len(moved) == 1 and (other_low > high or other_high < low):
+                decisive |= moved
+        return decisive
+
+    def _describe(
+        self,
+        rows: np.ndarray,
+        answer: AdjustedEffect,
+        alternatives: list[AdjustedEffect],
+        unsettled: list[Hashable],
+        notes: list[str],
+    ) -> Effect:
+        """The answer from these rows for the user, in an interval that spans the alternatives."""
+        outcome = self.question.outcome
+        sample = self.sample.on(rows)
+        doubts = list_doubts(self.table.result, sample, self.question, answer, unsettled)
         for doubt in doubts:
             warn(doubt)
-        notes, assumptions = self._methods(sample, answer)
-        ends = np.array([each.interval(self.confidence) for each in answers])
+        ends = np.array([each.interval(self.confidence) for each in (answer, *alternatives)])
+        event = None
         if outcome in sample.states:
-            ends = ends.clip(-1, 1)
+            _, event = self.table.states(outcome)
+            ends = ends.clip(-1, 1)  # The effect is a difference of probabilities.
         return Effect(
-            treatment,
-            outcome,
-            self.contrast,
-            math.nan if unsettled else answer.estimate,
-            (float(ends.min()), float(ends.max())),
-            self.confidence,
-            None if unsettled else self.roles.adjustment,
-            _sorted(unsettled),
-            self.table.states(outcome)[1] if outcome in sample.states else None,
-            answer.share,
-            (*doubts, *self.notes, *notes),
-            tuple(assumptions),
+            treatment=self.question.treatment,
+            outcome=outcome,
+            contrast=self.contrast,
+            estimate=math.nan if unsettled else answer.estimate,
+            interval=(float(ends.min()), float(ends.max())),
+            confidence=self.confidence,
+            adjustment=None if unsettled else self.roles.adjustment,
+            unsettled=unsettled,
+            event=event,
+            overlap=answer.overlap,
+            notes=(
+                *doubts,
+                *self._notes_on_outcome(),
+                *notes,
+                *self._notes_on_rows(sample, answer),
+            ),
+            assumptions=tuple(self._assumptions(rows, sample)),
         )
 
-    def _doubts(self, sample: Sample, answer: Answer) -> list[str]:
-        """Where the rows hold few comparisons for what was asked."""
-        treatment, contrast, found = self.question.treatment, self.question.contrast, []
-        evidence = self.table.result.evidence
-        causes = (PARTLY_TEXT, UNREAD_DATES, RARE)
-        if unread := [evidence.labels[n] for n, why in evidence.set_aside.items() if why in causes]:
-            found.append(
-                f"The result could not read {listed(_sorted(unread))}, so the effect is not "
-                "adjusted for that. If it may be a confounder, convert it and learn again."
-            )
-        if answer.share < 1:
-            found.append(
-                f"The arms of {treatment!r} overlap poorly, so the effect is the mean over the "
-                f"{math.floor(100 * answer.share)}% of the rows that could be in either."
-            )
-        if answer.unrepresented > _MAX_UNREPRESENTED:
-            found.append(
-                f"Rows like {answer.unrepresented:.0%} of these hardly ever have all the cells "
-                "that are needed, so the effect is that in the other rows."
-            )
-        if answer.extrapolated:
-            found.append(
-                f"The adjustment nearly determines {treatment!r}, so overlap is poor, and the "
-                "effect rests on small differences between like rows."
-            )
-        if treatment not in sample.states:
-            least, most = np.nanmin(sample.cells[treatment]), np.nanmax(sample.cells[treatment])
-            if (
-                most - least < 1
-                if contrast is None
-                else min(contrast) < least or max(contrast) > most
-            ):
-                found.append(
-                    f"The contrast reaches beyond the values of {treatment!r}, which run from "
-                    f"{least:g} to {most:g}, so the effect is extrapolated. Pass a contrast that "
-                    "overlaps them."
-                )
-        return found
+    def _notes_on_outcome(self) -> list[str]:
+        """The outcome's unit, and the experiments that hid some of the effect on it."""
+        outcome = self.question.outcome
+        notes = []
+        if self.table.column(outcome).unit != "number" and outcome not in self.sample.states:
+            notes.append("The effect is in seconds.")
+        if were_set := _sorted({outcome, *self.roles.mediators} & self.table.design.is_set.keys()):
+            notes.append(f"Rows in which an experimenter set {listed(were_set)} were left out.")
+        return notes
 
-    def _methods(self, sample: Sample, answer: Answer) -> tuple[list[str], list[str]]:
-        """What was done about units and gaps, and all that is assumed."""
-        notes, groups = [], self.table.result.schema.groups
-        within = groups is not None and self._varies_within(sample)
-        causes = "every common cause of the two is a column" + ", or is fixed in each unit" * within
-        if self.table.set_in([self.question.treatment])[self.usable].all():
-            causes = (
-                "the experimenter chose the treatment by chance, or by the columns adjusted for"
-            )
-        assumptions = [
-            causes,
-            "the order that was given or surely learned is right",
-            f"the {'rows' if groups is None else 'units'} are independent",
-        ]
+    def _notes_on_rows(self, sample: Sample, answer: AdjustedEffect) -> list[str]:
+        """What was done about units, weights and gaps."""
+        notes = []
+        groups = self.table.result.schema.groups
         if groups is not None:
+            where = "within" if self._varies_within(sample) else "between"
             notes.append(
-                f"Rows were compared {'within' if within else 'between'} the units of {groups!r}, "
+                f"Rows were compared {where} the units of {groups!r}, "
                 "and the interval allows for their clustering."
             )
         if self.table.design.weighted:
             notes.append(f"The mean is weighted by {self.table.design.weights_label!r}.")
-        needed = [self.question.treatment, self.question.outcome, *self.roles.adjustment]
-        if gaps := sample.mean(~sample.present(needed)):
+        incomplete = self._incomplete_share(sample)
+        if incomplete:
             remedy = (
                 "they were imputed" if answer.imputed else "the complete rows stand in for them"
             )
-            notes.append(f"Cells are missing in {gaps:.1%} of the rows; {remedy}.")
+            notes.append(f"Cells are missing in {incomplete:.1%} of the rows; {remedy}.")
+        return notes
+
+    def _assumptions(self, rows: np.ndarray, sample: Sample) -> list[str]:
+        """What these rows cannot show, but the effect needs."""
+        has_units = self.table.result.schema.groups is not None
+        if self.treatment_was_set[rows].all():
+            no_confounding = (
+                "the experimenter chose the treatment by chance, or by the columns adjusted for"
+            )
+        elif has_units and self._varies_within(sample):
+            no_confounding = "every common cause of the two is a column, or is fixed in each unit"
+        else:
+            no_confounding = "every common cause of the two is a column"
+        assumptions = [
+            no_confounding,
+            "the order that was given or surely learned is right",
+            "the units are independent" if has_units else "the rows are independent",
+        ]
+        if self._incomplete_share(sample):
             assumptions.append("cells are missing at random, given those that were seen")
-        return notes, assumptions
+        return assumptions
+
+    def _incomplete_share(self, sample: Sample) -> float:
+        needed = [self.question.treatment, self.question.outcome, *self.roles.adjustment]
+        return sample.mean(~sample.present(needed))
 
 
 def _sorted(labels: Iterable[Hashable]) -> list[Hashable]:

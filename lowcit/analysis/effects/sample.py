@@ -15,8 +15,9 @@ class Sample:
     states: dict[Hashable, int]
     """The number of states of each column whose cells are codes, not amounts."""
     mass: np.ndarray
+    """The sum of the weights of each row's cases, as in `Design`."""
     squares: np.ndarray
-    """These two are as in `Design`."""
+    """The sum of their squared weights."""
     units: np.ndarray | None = None
     """Each row's unit, numbered from 0, where the rows of a unit depend on each other."""
     within: bool = False
@@ -30,26 +31,43 @@ class Sample:
         """The effective number of cases."""
         return float(self.mass.sum() ** 2 / self.squares.sum())
 
+    @property
+    def cases(self) -> np.ndarray:
+        """The effective number of cases in each row."""
+        return self.mass**2 / self.squares
+
     def mean(self, values: np.ndarray) -> float:
+        """The weighted mean of a value for each row."""
         return float(self.mass @ values / self.mass.sum())
 
     def present(self, labels: Iterable[Hashable]) -> np.ndarray:
         """The rows that have all of these cells."""
-        return np.isfinite(sum((self.cells[label] for label in labels), np.zeros(len(self))))
+        present = np.ones(len(self), bool)
+        for label in labels:
+            present &= np.isfinite(self.cells[label])
+        return present
 
     def on(self, rows: np.ndarray) -> "Sample":
+        """Only these rows, with their units numbered anew."""
         cells = {label: values[rows] for label, values in self.cells.items()}
-        units = None if self.units is None else pd.factorize(self.units[rows])[0]
-        mass, squares = self.mass[rows], self.squares[rows]
-        return replace(self, cells=cells, mass=mass, squares=squares, units=units)
+        units = None
+        if self.units is not None:
+            units, _ = pd.factorize(self.units[rows])
+        return replace(
+            self, cells=cells, mass=self.mass[rows], squares=self.squares[rows], units=units
+        )
 
     def with_column(self, label: Hashable, values: np.ndarray, states: int = 0) -> "Sample":
-        coded = self.states | {label: states} if states else self.states
-        return replace(self, cells=self.cells | {label: values.astype(float)}, states=coded)
+        """The rows with a column added or replaced. With `states`, its cells are codes."""
+        cells = self.cells | {label: values.astype(float)}
+        if states:
+            return replace(self, cells=cells, states=self.states | {label: states})
+        return replace(self, cells=cells)
 
     def reweighted(self, factors: np.ndarray) -> "Sample":
         """With each case's weight multiplied, and the masses again adding up to `size`."""
-        mass, squares = self.mass * factors, self.squares * factors**2
+        mass = self.mass * factors
+        squares = self.squares * factors**2
         scale = mass.sum() / squares.sum()
         return replace(self, mass=mass * scale, squares=squares * scale**2)
 
@@ -62,11 +80,14 @@ class Sample:
         """These columns' distinct rows, sorted, so that counts and the order of rows are moot."""
         patterns = self.patterns(labels)
         if self.units is not None:
-            patterns = patterns * len(self) + self.units
-        _, examples, rows = np.unique(patterns, return_index=True, return_inverse=True)
-        kept = replace(self, cells={label: self.cells[label] for label in labels}).on(examples)
-        mass, squares = np.bincount(rows, self.mass), np.bincount(rows, self.squares)
-        return replace(kept, mass=mass, squares=squares)
+            patterns = patterns * len(self) + self.units  # Rows of different units stay apart.
+        _, examples, merged_into = np.unique(patterns, return_index=True, return_inverse=True)
+        distinct = replace(self, cells={label: self.cells[label] for label in labels}).on(examples)
+        return replace(
+            distinct,
+            mass=np.bincount(merged_into, self.mass),
+            squares=np.bincount(merged_into, self.squares),
+        )
 
     def unit_means(self, values: np.ndarray) -> np.ndarray:
         """For each row, the mean of its unit."""
