@@ -20,10 +20,12 @@ class AdaptedTest(CIT_Base):
     """Any test that the learner accepts, as a causal-learn test on column positions."""
 
     def __init__(self, data: Any, name: str, options: Options) -> None:
-        self._frame, self._options = as_frame(data, least_rows=0), options
-        super().__init__(np.empty((0, 0)))  # which would print the data in order to hash them
+        self._frame = as_frame(data, least_rows=0)
+        self._options = options
+        # The base class would print the data in order to hash them, so it is given none.
+        super().__init__(np.empty((0, 0)))
+        del self.data  # This uncovers the property below.
         self.sample_size, self.num_features = self._frame.shape
-        del self.data
         self.check_cache_method_consistent(name, NO_SPECIFIED_PARAMETERS_MSG)
 
     @cached_property
@@ -32,6 +34,7 @@ class AdaptedTest(CIT_Base):
 
     @cached_property
     def _built(self) -> tuple[CITest, Dataset]:
+        """The test and its table. They wait for the first query, since most users make none."""
         options = self._options
         if options.test.reading is None:
             dataset = options.leave_unread(self._frame)
@@ -42,7 +45,8 @@ class AdaptedTest(CIT_Base):
     @cached_property
     def _numbers(self) -> np.ndarray:
         """The dataset's number for each column, by position."""
-        return self._built[1].source.positions.argsort()
+        _, dataset = self._built
+        return dataset.source.positions.argsort()
 
     def __call__(self, X: int, Y: int, condition_set: Iterable[int] | None = None) -> float:
         first, second, given, key = self.get_formatted_XYZ_and_cachekey(X, Y, condition_set)
@@ -50,12 +54,16 @@ class AdaptedTest(CIT_Base):
             test, dataset = self._built
             x, y, *others = self._numbers[first + second + given].tolist()
             outcome = ask_directly(test, dataset, x, y, others)
-            undefined = np.isnan(outcome.p_value)
-            self.pvalue_cache[key] = float(outcome.independent if undefined else outcome.p_value)
+            if np.isnan(outcome.p_value):  # An oracle, for one, gives only a verdict.
+                self.pvalue_cache[key] = 1.0 if outcome.independent else 0.0
+            else:
+                self.pvalue_cache[key] = float(outcome.p_value)
         return self.pvalue_cache[key]
 
 
 class _RegisteredTest(AdaptedTest):
+    """The base of the classes that `register_tests` makes, one for each name."""
+
     name = ""
 
     def __init__(self, data: np.ndarray | pd.DataFrame, cache_path: str | None = None) -> None:
@@ -63,6 +71,7 @@ class _RegisteredTest(AdaptedTest):
         super().__init__(data, self.name, Options(test=REGISTERED[self.name]))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle could not import a class that was made at run time.
         return AdaptedTest, (self._frame, self.name, self._options)
 
 

@@ -63,16 +63,18 @@ class MixedTest(_BaseCITest):
         use_cache: bool = True,
         literal: Any = (),
     ) -> None:
-        self.data, self.kinds, self.counts, self.weights = data, kinds, counts, weights
+        self.data = data
+        self.kinds = kinds
+        self.counts = counts
+        self.weights = weights
         self.literal = literal
         super().__init__(use_cache=use_cache)
-        self._dataset = dataset = read_dataset(
+        self._dataset = read_dataset(
             data, kinds=kinds, counts=counts, weights=weights, literal=literal
         )
-        self._test = default_test(
-            choose_features(dataset), alpha=0.05
-        )  # only its p-values are used
-        self._nodes = {label: node for node, label in enumerate(dataset.labels)}
+        # Any level will do, since only the p-values are used.
+        self._test = default_test(choose_features(self._dataset), alpha=0.05)
+        self._nodes = {label: node for node, label in enumerate(self._dataset.labels)}
 
     def run_test(self, X: Hashable, Y: Hashable, Z: Iterable[Hashable]) -> tuple[float, float]:
         """Test two columns given some others.
@@ -94,11 +96,14 @@ class MixedTest(_BaseCITest):
         if unknown := [label for label in (X, Y, *given) if label not in self._nodes]:
             raise ValueError(f"The test's data lacks the columns {listed(unknown)}.")
         x, y = sorted((self._nodes[X], self._nodes[Y]))
-        key = x, y, tuple(sorted({self._nodes[label] for label in given}))
-        statistic, p_value = found = self._result_cache.get(key) or self._answer(*key)
+        given_nodes = tuple(sorted({self._nodes[label] for label in given}))
+        key = (x, y, given_nodes)
+        statistic, p_value = self._result_cache.get(key) or self._answer(x, y, given_nodes)
         if self.use_cache:
-            self._result_cache[key] = found
-        self.statistic_, self.effect_size_, self.p_value_ = statistic, statistic, p_value
+            self._result_cache[key] = (statistic, p_value)
+        self.statistic_ = statistic
+        self.effect_size_ = statistic
+        self.p_value_ = p_value
         return statistic, p_value
 
     def is_independent(
@@ -121,7 +126,8 @@ class MixedTest(_BaseCITest):
             True if the p-value is at least the level.
         """
         # PC's threads share this object, so `p_value_` may already be another query's.
-        return self.run_test(X, Y, Z)[1] >= significance_level
+        _, p_value = self.run_test(X, Y, Z)
+        return p_value >= significance_level
 
     def _answer(self, x: int, y: int, given: tuple[int, ...]) -> tuple[float, float]:
         outcome = ask_directly(self._test, self._dataset, x, y, given)
