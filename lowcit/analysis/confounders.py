@@ -11,7 +11,7 @@ from lowcit.learning.result import Result
 
 
 @dataclass(frozen=True)
-class Roles:
+class EffectRoles:
     """The other columns, as they bear on the effect of one treatment on one outcome."""
 
     adjustment: set[Hashable]
@@ -29,7 +29,7 @@ class Roles:
     """Whether the outcome surely comes before the treatment."""
 
 
-def find_roles(result: Result, treatment: Hashable, outcome: Hashable) -> Roles:
+def find_roles(result: Result, treatment: Hashable, outcome: Hashable) -> EffectRoles:
     """Double selection (Belloni, Chernozhukov and Hansen 2014), read from the graph.
 
     A confounder is then lost only if its arrows to the treatment and to the outcome were both
@@ -63,7 +63,7 @@ def find_roles(result: Result, treatment: Hashable, outcome: Hashable) -> Roles:
     side_paths = nx.restricted_view(downstream, [treatment, outcome], [])
     below_mediators = reached_from(side_paths, mediators)
     unsettled = unordered & (on_causal_paths | below_mediators)
-    return Roles(
+    return EffectRoles(
         adjustment=adjustment,
         following=following - {treatment},
         mediators=mediators,

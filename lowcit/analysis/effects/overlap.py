@@ -78,7 +78,7 @@ def _chances_of_arms(
 ) -> np.ndarray:
     """[arm, row]: the chance of being in it. If there are further arms, the two sum to below 1."""
     chances = np.array([1 - assignment.fitted, assignment.fitted])
-    in_either = arms.any(axis=0)
+    in_either = np.logical_or.reduce(arms)
     if sample.within or in_either.all():
         return chances
     treatment = assignment.target
