@@ -8,7 +8,7 @@ import numpy as np
 
 from lowcit.graphs.dags import arrows_of
 from lowcit.latent.suggestions.networks import Parents
-from lowcit.latent.suggestions.table import Table
+from lowcit.latent.suggestions.table import SearchTable
 
 MIN_CHILDREN = 3
 _MAX_MEMBERS = 8
@@ -16,7 +16,7 @@ _MAX_MEMBERS = 8
 Group = frozenset[int]
 
 
-def communities(table: Table) -> list[Group]:
+def communities(table: SearchTable) -> list[Group]:
     """Disjoint groups, such as a questionnaire's scales, those with most dependence first.
 
     They are the prior graph's modules, weighted by mutual information, less any column that lies
@@ -29,7 +29,7 @@ def communities(table: Table) -> list[Group]:
     return _by_dependence(table, filter(None, cores))
 
 
-def candidate_groups(table: Table, dags: list[Parents]) -> list[Group]:
+def candidate_groups(table: SearchTable, dags: list[Parents]) -> list[Group]:
     """The near-cliques of the prior graph and of these DAGs, those with most dependence first.
 
     A hidden cause leaves its children adjacent, since no column separates them. Compare the
@@ -46,14 +46,14 @@ def candidate_groups(table: Table, dags: list[Parents]) -> list[Group]:
     return _by_dependence(table, groups)
 
 
-def _by_dependence(table: Table, groups: Iterable[Group]) -> list[Group]:
+def _by_dependence(table: SearchTable, groups: Iterable[Group]) -> list[Group]:
     def dependence(group: list[int]) -> float:
         return float(np.log1p(table.mass.sum() * table.strength[np.ix_(group, group)]).sum())
 
     return list(map(frozenset, sorted(sorted(map(sorted, groups)), key=dependence, reverse=True)))
 
 
-def _near_cliques(table: Table, adjacent: np.ndarray) -> Iterator[Group]:
+def _near_cliques(table: SearchTable, adjacent: np.ndarray) -> Iterator[Group]:
     """Each column's strongest triangle, grown while every member is adjacent to half of the others.
 
     A clique of four or more that is passed on the way counts too.

@@ -2,48 +2,55 @@
 
 import itertools
 import math
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from functools import cached_property
 
 import networkx as nx
 import numpy as np
 
+from lowcit.data import Dataset
 from lowcit.data.bins import Bins
 from lowcit.data.columns import Column
 from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
 from lowcit.latent.suggestions import moves
+from lowcit.latent.suggestions.binning import as_states, choose_bins
 from lowcit.latent.suggestions.judging import Verdict
-from lowcit.latent.suggestions.networks import Network, Parents
+from lowcit.latent.suggestions.networks import LatentNetwork, Parents
 from lowcit.latent.suggestions.rewiring import rewire
-from lowcit.latent.suggestions.table import as_states, choose_bins
 from lowcit.networks.em import Effort
 from lowcit.networks.structure import Tables, conditional, count
 from lowcit.scores.expected import MAX_FAMILY_CELLS
 
-# The search has found the maximum already; the random starts are a safeguard.
 _REFIT = Effort(restarts=16, tolerance=1e-6)
+"""The final fit takes few random starts, since the search has found the maximum already."""
 _PSEUDO_CASES = 0.1
+"""The starting tables are smoothed by this many cases, since EM cannot move a zero."""
 
 
 class Findings:
-    def __init__(self, network: Network, verdicts: Mapping[int, Verdict], seed: int) -> None:
-        self.draft, self.seed = network.completed, seed
-        self.problem = problem = self.draft.table.problem
-        self.dataset = dataset = problem.dataset
-        self.usable: list[int] = dataset.active.nonzero()[0].tolist()
-        taken = {*dataset.labels, dataset.design.counts_label, dataset.design.weights_label}
-        names = (name for number in itertools.count(1) if (name := f"H{number}") not in taken)
+    """The search's best network and its verdicts, from which graphs, models and fits are made."""
+
+    def __init__(self, network: LatentNetwork, verdicts: Mapping[int, Verdict], seed: int) -> None:
+        self.draft = network.completed
+        self.table = self.draft.table
+        self.dataset = self.table.dataset
+        self.seed = seed
+        self.usable: list[int] = self.dataset.active.nonzero()[0].tolist()
+        """The dataset's numbers of the searched columns and the derived ones."""
         best_first = sorted(verdicts, key=lambda node: (-verdicts[node].gain, node))
+        names = _unused_names(self.dataset)
         self.hidden: dict[str, int] = dict(zip(names, best_first, strict=False))
         """Each hidden node's number in `draft`, the greatest gain first."""
         self.verdicts = {name: verdicts[node] for name, node in self.hidden.items()}
 
     @cached_property
     def bins(self) -> dict[Hashable, Bins]:
-        found = {self.dataset.labels[node]: choose_bins(self.dataset, node) for node in self.usable}
-        return {label: bins for label, bins in found.items() if bins}
+        """The bins of the columns that have any."""
+        labels = self.dataset.labels
+        chosen = {labels[node]: choose_bins(self.dataset, node) for node in self.usable}
+        return {label: bins for label, bins in chosen.items() if bins}
 
     @cached_property
     def columns(self) -> dict[Hashable, Column]:
@@ -53,28 +60,35 @@ class Findings:
 
     @cached_property
     def graph(self) -> nx.DiGraph:
-        """With all the hidden nodes."""
+        """The DAG with all the hidden nodes."""
         return self.labelled(self.draft.parents, self.hidden)
 
     def labelled(self, parents: Parents, hidden: Collection[str]) -> nx.DiGraph:
-        """A DAG that has these of the hidden nodes, and the derived columns hanging from it."""
+        """A DAG with these of the hidden nodes, and with each derived column below its sources."""
         labels = self.dataset.labels
-        names = [labels[node] for node in self.draft.table.nodes]
-        names += sorted(hidden, key=self.hidden.__getitem__)
+        names = [labels[node] for node in self.table.nodes]
+        names += sorted(hidden, key=lambda name: self.hidden[name])
         graph = nx.DiGraph()
-        graph.add_nodes_from([*self.columns, *(name for name in self.hidden if name in hidden)])
-        for name, above in zip(names, parents, strict=True):
-            graph.add_edges_from((names[parent], name) for parent in sorted(above))
-        for node, sources in self.problem.derived.items():
-            family = [labels[member] for member in (*sources, node)]
-            if math.prod(len(self.columns[label].states) for label in family) <= MAX_FAMILY_CELLS:
-                graph.add_edges_from((source, family[-1]) for source in family[:-1])
+        graph.add_nodes_from(self.columns)
+        graph.add_nodes_from(name for name in self.hidden if name in hidden)
+        for name, tails in zip(names, parents, strict=True):
+            graph.add_edges_from((names[tail], name) for tail in sorted(tails))
+        for node, sources in self.table.derived.items():
+            if self.cells([labels[member] for member in (*sources, node)]) <= MAX_FAMILY_CELLS:
+                graph.add_edges_from((labels[source], labels[node]) for source in sources)
         return nx.freeze(graph)
 
+    def cells(self, labels: Collection[Hashable]) -> int:
+        """The size of the joint table of these columns."""
+        return math.prod(len(self.columns[label].states) for label in labels)
+
     def graph_with(self, names: Collection[str]) -> nx.DiGraph:
-        """With only these hidden nodes. Arrows among columns make up for the others."""
-        draft, orphans = self.draft, set()
-        for node in sorted((self.hidden[n] for n in self.hidden if n not in names), reverse=True):
+        """The DAG with only these hidden nodes. Arrows among columns make up for the others."""
+        draft = self.draft
+        dropped = [node for name, node in self.hidden.items() if name not in names]
+        orphans: set[int] = set()
+        # The last goes first, since dropping a node renumbers the later ones.
+        for node in sorted(dropped, reverse=True):
             orphans.update(draft.children(node))
             draft = moves.drop_node(draft, node)
         if orphans:
@@ -83,24 +97,47 @@ class Findings:
         return self.labelled(draft.parents, names)
 
     def model_of(self, graph: nx.DiGraph) -> LatentModel:
-        hidden = {name: self.draft.sizes[n] for name, n in self.hidden.items() if name in graph}
+        """A graph on some of the columns and hidden nodes, with their numbers of states."""
+        hidden = {
+            name: self.draft.sizes[node] for name, node in self.hidden.items() if name in graph
+        }
         sizes = {label: len(self.columns[label].states) for label in graph if label not in hidden}
         return LatentModel(graph, sizes | hidden, list(hidden))
 
     def observations(self, model: LatentModel) -> Observations:
-        return Observations.of(self.dataset.source, [self.columns[n] for n in model.observed])
+        """The rows, in the columns that a model observes."""
+        columns = [self.columns[label] for label in model.observed]
+        return Observations.of(self.dataset.source, columns)
 
     def fit(self, model: LatentModel) -> Fit:
-        """Fitted to the columns' own states, from the search's posterior among other starts."""
-        table = self.draft.table
-        rows = self.dataset.examples[table.rows]
+        """Fit to the columns' own states, from the search's posterior among other starts."""
+        return fit_observations(
+            model,
+            self.observations(model),
+            _REFIT,
+            self.seed,
+            show_progress=self.table.workers.show_progress,
+            starts=[self._tables_from_draws(model)],
+        )
+
+    def _tables_from_draws(self, model: LatentModel) -> Tables:
+        """A model's tables, counted as if the search's draws of the hidden nodes were observed."""
+        rows = self.dataset.examples[self.table.row_of_draw]
         codes = {label: self.columns[label].codes[rows] for label in model.observed}
         codes |= {name: self.draft.codes[node] for name, node in self.hidden.items()}
-        start: Tables = {}
+        tables: Tables = {}
         for node in model.order:
             family = model.family(node)
-            lines = np.array([codes[n] for n in model.labels(family)])
-            counts = count(lines, model.shape(family), table.draw_mass)
-            start[node] = conditional(counts, _PSEUDO_CASES)
-        show = self.problem.options.workers.show_progress
-        return fit_observations(model, self.observations(model), _REFIT, self.seed, show, [start])
+            family_codes = np.array([codes[label] for label in model.labels(family)])
+            counts = count(family_codes, model.shape(family), self.table.draw_mass)
+            tables[node] = conditional(counts, _PSEUDO_CASES)
+        return tables
+
+
+def _unused_names(dataset: Dataset) -> Iterator[str]:
+    """H1, H2 and so on, less any that names a column."""
+    taken = {*dataset.labels, dataset.design.counts_label, dataset.design.weights_label}
+    for number in itertools.count(1):
+        name = f"H{number}"
+        if name not in taken:
+            yield name

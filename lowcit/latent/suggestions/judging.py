@@ -11,7 +11,13 @@ from scipy.special import chdtri, entr
 
 from lowcit.latent.suggestions import moves
 from lowcit.latent.suggestions.candidates import MIN_CHILDREN
-from lowcit.latent.suggestions.networks import FINE, MAX_PARAMETERS, Draft, Network, best_of
+from lowcit.latent.suggestions.networks import (
+    FINE,
+    MAX_PARAMETERS,
+    LatentDraft,
+    LatentNetwork,
+    best_of,
+)
 from lowcit.latent.suggestions.rewiring import rewire
 
 _STAND_INS = 3
@@ -25,24 +31,26 @@ _MISSED_SHARE = 0.05
 class Verdict(NamedTuple):
     """A hidden node against the best network found without it."""
 
-    baseline: Network
+    baseline: LatentNetwork
     gain: float
     bic_gain: float
 
 
-def compare(network: Network, node: int, incumbent: Network, rng: np.random.Generator) -> Verdict:
+def compare(
+    network: LatentNetwork, node: int, incumbent: LatentNetwork, rng: np.random.Generator
+) -> Verdict:
     """`incumbent` is a network with no hidden node, or with all the others."""
     draft = network.completed
     return lead_over(network, best_of([incumbent, _best_without(draft, node, rng)]) or incumbent)
 
 
-def lead_over(network: Network, baseline: Network) -> Verdict:
+def lead_over(network: LatentNetwork, baseline: LatentNetwork) -> Verdict:
     bic_gain = network.bic - baseline.bic
     gain = bic_gain - network.draft.structure_cost + baseline.draft.structure_cost
     return Verdict(baseline, gain, bic_gain)
 
 
-def stands(network: Network, node: int, verdict: Verdict, rng: np.random.Generator) -> bool:
+def stands(network: LatentNetwork, node: int, verdict: Verdict, rng: np.random.Generator) -> bool:
     """Whether a hidden node passes every check, the quickest first."""
     draft = network.completed
     return (
@@ -53,7 +61,7 @@ def stands(network: Network, node: int, verdict: Verdict, rng: np.random.Generat
     )
 
 
-def likenesses(draft: Draft, node: int) -> list[int]:
+def likenesses(draft: LatentDraft, node: int) -> list[int]:
     """The columns around a hidden node, from the one that it most nearly determines."""
 
     def uncertainty_left(column: int) -> float:
@@ -64,7 +72,7 @@ def likenesses(draft: Draft, node: int) -> list[int]:
     return sorted(sorted(draft.blanket(node).difference(draft.hidden)), key=uncertainty_left)
 
 
-def _best_without(draft: Draft, node: int, rng: np.random.Generator) -> Network | None:
+def _best_without(draft: LatentDraft, node: int, rng: np.random.Generator) -> LatentNetwork | None:
     """The best network reached by letting a column, or another hidden node, take its place."""
     linked = sorted(draft.blanket(node).intersection(draft.hidden))
     associates = (draft.table.associates[child] for child in draft.children(node))
@@ -85,12 +93,14 @@ def _best_without(draft: Draft, node: int, rng: np.random.Generator) -> Network 
     return best and best.refined(rng)
 
 
-def _stand_ins(draft: Draft, node: int) -> list[Draft]:
+def _stand_ins(draft: LatentDraft, node: int) -> list[LatentDraft]:
     """Without the node, each with one of the columns most like it in its place."""
     return [moves.drop_node(draft, node, n) for n in likenesses(draft, node)[:_STAND_INS]]
 
 
-def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random.Generator) -> bool:
+def _leads_by_aic(
+    network: LatentNetwork, node: int, baseline: LatentNetwork, rng: np.random.Generator
+) -> bool:
     """Whether it leads once parameters cost a nat each, and both sides take up what that allows.
 
     Real conditional tables are often close to low rank. A hidden node is then a cheap
@@ -108,7 +118,7 @@ def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random
         or draft.parents[n].intersection(columns) != baseline.draft.parents[n].intersection(columns)
     }
 
-    def lenient(start: Draft, growing: Iterable[int] = ()) -> Network | None:
+    def lenient(start: LatentDraft, growing: Iterable[int] = ()) -> LatentNetwork | None:
         frozen = set(start.hidden).difference(growing)
         denser = rewire(
             start, rng, region.union(growing), penalty=_AIC, thorough=not growing, frozen=frozen
@@ -127,7 +137,7 @@ def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random
         rivals += [joined.fit(rng, FINE), lenient(joined)]
     scored, margin = [(rival, _aic(rival)) for rival in rivals if rival], _aic_margin(draft, joined)
 
-    def leads(found: Network | None) -> bool:
+    def leads(found: LatentNetwork | None) -> bool:
         if found is None:
             return False
         score = _aic(found)
@@ -146,7 +156,7 @@ def _leads_by_aic(network: Network, node: int, baseline: Network, rng: np.random
     return leads(network) or leads(lenient(draft, [node]))
 
 
-def _aic_margin(draft: Draft, joined: Draft) -> float:
+def _aic_margin(draft: LatentDraft, joined: LatentDraft) -> float:
     """The lead that counts as evidence for the best of a node above each column.
 
     A true node leads the full table only by what it saves, less half a chi-square. One that saves
@@ -157,7 +167,7 @@ def _aic_margin(draft: Draft, joined: Draft) -> float:
     return min(draft.table.margin + math.log(draft.table.width), attainable)
 
 
-def _aic(network: Network) -> float:
+def _aic(network: LatentNetwork) -> float:
     """The log-likelihood, less the parameters for those states of the parents that occur."""
     draft = network.completed
     strata = (draft.counts(draft.family(node)).sum(axis=-1) for node in range(len(draft.sizes)))
@@ -165,23 +175,23 @@ def _aic(network: Network) -> float:
     return network.log_likelihood - _AIC * float(np.dot(occupied, np.subtract(draft.sizes, 1)))
 
 
-def _ties_measurements(draft: Draft, node: int) -> bool:
+def _ties_measurements(draft: LatentDraft, node: int) -> bool:
     """Whether four binned columns around the node stay dependent in pairs, given the other two.
 
     States fit a graded cause only roughly, so with enough arrows AIC prefers to do without it. But
     the tests see such columns whole, and only a cause or six direct arrows would tie four so.
     """
     table = draft.table
-    measured = [column for column in likenesses(draft, node) if table.pooled[column]]
+    measured = [column for column in likenesses(draft, node) if table.binned[column]]
     for four in itertools.combinations(measured[:_MAX_MEASURED], 4):
         columns = {table.nodes[column] for column in four}
         queries = [(*(columns - {x, y}), x, y) for x, y in itertools.combinations(columns, 2)]
-        if not any(outcome.independent for outcome in table.problem.tests.ask_all(queries)):
+        if not any(outcome.independent for outcome in table.tests.ask_all(queries)):
             return True
     return False
 
 
-def _is_testable(draft: Draft, node: int) -> bool:
+def _is_testable(draft: LatentDraft, node: int) -> bool:
     """Whether the node's district rules out any table that direct arrows would allow."""
     district = next(nodes for nodes in draft.districts if node in nodes)
     columns = [member for member in district if member not in draft.hidden]
@@ -189,7 +199,7 @@ def _is_testable(draft: Draft, node: int) -> bool:
     return draft.dimension(district) < draft.cells(outside) * (draft.cells(columns) - 1)
 
 
-def is_common_cause(draft: Draft, node: int) -> bool:
+def is_common_cause(draft: LatentDraft, node: int) -> bool:
     """Whether the pairs of children whose dependence no column explains close a cycle.
 
     That fails for a node that copies a column, summarises its parents or restores what bins took
@@ -203,7 +213,7 @@ def is_common_cause(draft: Draft, node: int) -> bool:
 
     def dependent(a: int, b: int, given: Iterable[int]) -> bool:
         x, y, *others = (table.nodes[n] for n in (a, b, *set(given) - hidden - {a, b}))
-        return table.problem.tests.ask(x, y, others).p_value <= table.problem.options.alpha
+        return table.tests.ask(x, y, others).p_value <= table.alpha
 
     def tied_pairs() -> Iterator[tuple[int, int]]:
         pairs = ((a, b) for at, b in enumerate(children) for a in children[:at])

@@ -7,14 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from lowcit.latent.suggestions.candidates import MIN_CHILDREN
-from lowcit.latent.suggestions.networks import Draft
+from lowcit.latent.suggestions.networks import LatentDraft
 from lowcit.networks.structure import conditional
 
 _MAX_CONTRASTED_STATES = 12
 _MAX_CONTRASTED_DRAWS = 20_000
 
 
-def gather(draft: Draft, node: int, group: Collection[int], alone: bool = False) -> Draft:
+def gather(
+    draft: LatentDraft, node: int, group: Collection[int], alone: bool = False
+) -> LatentDraft:
     """Put columns under a node, with no arrow among them; if `alone`, with no other parent."""
     parents, rules = list(draft.parents), draft.table.rules
     members = [member for member in group if not rules.exogenous[member]]
@@ -25,7 +27,7 @@ def gather(draft: Draft, node: int, group: Collection[int], alone: bool = False)
     return replace(draft, parents=tuple(parents))
 
 
-def release(draft: Draft, node: int, child: int) -> Draft:
+def release(draft: LatentDraft, node: int, child: int) -> LatentDraft:
     """Make a child of a hidden node a parent of its other children as well."""
     parents, allowed = list(draft.parents), draft.table.rules.allowed
     above = {other for other in draft.children(node) if child in _descendants(parents, other)}
@@ -34,7 +36,7 @@ def release(draft: Draft, node: int, child: int) -> Draft:
     return replace(draft, parents=tuple(parents))
 
 
-def lift_parents(draft: Draft, node: int) -> Draft | None:
+def lift_parents(draft: LatentDraft, node: int) -> LatentDraft | None:
     """Turn into the node's parents two children that are independent, as its parents would be.
 
     A search over arrows seldom finds this, since turning either alone gains nothing.
@@ -58,13 +60,13 @@ def lift_parents(draft: Draft, node: int) -> Draft | None:
     return replace(draft, parents=tuple(parents))
 
 
-def add_node(draft: Draft, group: Collection[int], alone: bool = False) -> Draft:
+def add_node(draft: LatentDraft, group: Collection[int], alone: bool = False) -> LatentDraft:
     """A new hidden node with two states, above these columns."""
     wider = _appended(draft, 1, np.zeros_like(draft.codes[0]))
     return add_state(gather(wider, len(draft.sizes), group, alone), len(draft.sizes))
 
 
-def add_behind(draft: Draft, column: int) -> Draft:
+def add_behind(draft: LatentDraft, column: int) -> LatentDraft:
     """A new hidden node of which a column is a noisy reading, and which takes its children."""
     states = min(draft.sizes[column], 4)
     codes = draft.codes[column].clip(max=states - 1)
@@ -73,7 +75,7 @@ def add_behind(draft: Draft, column: int) -> Draft:
     return gather(wider, len(draft.sizes), [column, *draft.children(column)])
 
 
-def add_state(draft: Draft, node: int, choice: int = 0) -> Draft:
+def add_state(draft: LatentDraft, node: int, choice: int = 0) -> LatentDraft:
     """Cut a state in two along the strongest dependence left among the children in it.
 
     `choice` picks the state, from the one that leaves most.
@@ -81,7 +83,7 @@ def add_state(draft: Draft, node: int, choice: int = 0) -> Draft:
     return cut_state(draft, node, choice)[0]
 
 
-def cut_state(draft: Draft, node: int, choice: int = 0) -> tuple[Draft, float]:
+def cut_state(draft: LatentDraft, node: int, choice: int = 0) -> tuple[LatentDraft, float]:
     """As `add_state`, with a chi-square of the dependence that all the states leave."""
     residuals, owners = _residuals(draft, draft.children(node))
     mass, cuts = draft.table.draw_mass.astype(np.float32), []
@@ -100,7 +102,7 @@ def cut_state(draft: Draft, node: int, choice: int = 0) -> tuple[Draft, float]:
     return _resized(draft, node, draft.sizes[node] + 1, codes), -sum(cut[0] for cut in cuts) / 2
 
 
-def drop_state(draft: Draft, node: int) -> Draft:
+def drop_state(draft: LatentDraft, node: int) -> LatentDraft:
     """Merge the two states that the children tell apart least."""
     states, loss = draft.sizes[node], 0
     for child in draft.below(node):
@@ -117,7 +119,7 @@ def drop_state(draft: Draft, node: int) -> Draft:
     return _resized(draft, node, states - 1, codes)
 
 
-def split_node(draft: Draft, node: int) -> Draft | None:
+def split_node(draft: LatentDraft, node: int) -> LatentDraft | None:
     """Two linked hidden nodes of two states, each above a cluster of this one's children."""
     children = np.array(draft.children(node))
     if len(children) < 6:
@@ -138,7 +140,7 @@ def split_node(draft: Draft, node: int) -> Draft | None:
     return replace(both, parents=(*both.parents[:-1], frozenset([node])))
 
 
-def drop_node(draft: Draft, node: int, stand_in: int | None = None) -> Draft:
+def drop_node(draft: LatentDraft, node: int, stand_in: int | None = None) -> LatentDraft:
     """Without a hidden node, whose children may pass to another node. Later ones move down."""
     parents, width = [above - {node} for above in draft.parents], draft.table.width
     rules = draft.table.rules
@@ -155,7 +157,7 @@ def drop_node(draft: Draft, node: int, stand_in: int | None = None) -> Draft:
                 parents = trial
                 parents[child] |= {stand_in}
     del parents[node]
-    return Draft(
+    return LatentDraft(
         draft.table,
         tuple(frozenset(parent - (parent > node) for parent in above) for above in parents),
         draft.sizes[:node] + draft.sizes[node + 1 :],
@@ -164,7 +166,7 @@ def drop_node(draft: Draft, node: int, stand_in: int | None = None) -> Draft:
     )
 
 
-def join_children(draft: Draft, node: int) -> Draft:
+def join_children(draft: LatentDraft, node: int) -> LatentDraft:
     """Without a hidden node, and with every allowed arrow among the columns that it linked."""
     parents, allowed = list(draft.parents), draft.table.rules.allowed
     earlier = set(draft.parents[node])
@@ -181,17 +183,17 @@ def _descendants(parents: list[frozenset[int]], node: int) -> set[int]:
     return found
 
 
-def _appended(draft: Draft, states: int, codes: np.ndarray) -> Draft:
+def _appended(draft: LatentDraft, states: int, codes: np.ndarray) -> LatentDraft:
     parents, sizes = (*draft.parents, frozenset[int]()), (*draft.sizes, states)
     return replace(draft, parents=parents, sizes=sizes, codes=np.vstack([draft.codes, codes]))
 
 
-def _resized(draft: Draft, node: int, states: int, codes: np.ndarray) -> Draft:
+def _resized(draft: LatentDraft, node: int, states: int, codes: np.ndarray) -> LatentDraft:
     sizes = (*draft.sizes[:node], states, *draft.sizes[node + 1 :])
     return replace(draft, sizes=sizes, codes=codes)
 
 
-def _residuals(draft: Draft, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _residuals(draft: LatentDraft, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """[draw, state]: standardised indicators less what the parents predict; and their columns."""
     blocks, owners = [np.empty((draft.codes.shape[1], 0), np.float32)], []
     for column in columns:
@@ -203,7 +205,7 @@ def _residuals(draft: Draft, columns: list[int]) -> tuple[np.ndarray, np.ndarray
         left = np.eye(draft.sizes[column], states) - conditional(counts, 1e-9)[:, None, :states]
         block = (left * scale).astype(np.float32).reshape(-1, states).take(cells, axis=0)
         if draft.table.incomplete:  # a drawn cell only repeats what the draft says
-            block[draft.table.codes[column, draft.table.rows] < 0] = 0
+            block[draft.table.codes[column, draft.table.row_of_draw] < 0] = 0
         blocks.append(block)
         owners += [column] * states
     return np.hstack(blocks), np.array(owners)

@@ -12,7 +12,7 @@ from scipy.special import xlogy
 from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.latent.algebra.dimension import effective_dimension
 from lowcit.latent.model import LatentModel
-from lowcit.latent.suggestions.table import Table
+from lowcit.latent.suggestions.table import SearchTable
 from lowcit.networks.em import Effort, maximise
 from lowcit.networks.inference import WORK_FOR_A_PASS, Inference
 from lowcit.networks.likelihood import DistrictLikelihood
@@ -36,10 +36,10 @@ _PSEUDO_CASES = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class LatentDraft:
     """A structure, with a completed table from which a search or a fit can start."""
 
-    table: Table
+    table: SearchTable
     parents: Parents
     sizes: tuple[int, ...]
     codes: np.ndarray
@@ -160,7 +160,7 @@ class Draft:
 
     def fit(
         self, rng: np.random.Generator, effort: Effort = ROUGH, to_beat: float = -math.inf
-    ) -> "Network | None":
+    ) -> "LatentNetwork | None":
         """EM from the completed table; None if the structure is past a limit.
 
         It may stop early if its score is plainly going to stay below `to_beat`.
@@ -187,7 +187,7 @@ class Draft:
             fitted = {key: ({n: tables[n] for n in old}, 0.0) for key, (old, _) in fitted.items()}
         if math.isnan(log_likelihood):
             return None
-        return Network(
+        return LatentNetwork(
             replace(self, fitted=fitted), tables, log_likelihood, int(rng.integers(2**63))
         )
 
@@ -204,7 +204,7 @@ class Draft:
             # This is only a start, for which a parent's missing cells may be taken as drawn.
             codes = dict(enumerate(table.codes))
             for parent in set().union(*(self.parents[n] for n in nodes)).difference(self.hidden):
-                codes[parent] = self.codes[parent, table.firsts].astype(np.int16)
+                codes[parent] = self.codes[parent, table.first_draws].astype(np.int16)
             likelihood, mass = DistrictLikelihood(self.structure, nodes, codes), table.mass
         else:
             families = tuple(tuple(self.family(node)) for node in nodes)
@@ -240,10 +240,10 @@ class Draft:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class LatentNetwork:
     """A fitted structure."""
 
-    draft: Draft
+    draft: LatentDraft
     tables: Tables
     log_likelihood: float
     seed: int
@@ -259,7 +259,7 @@ class Network:
         return self.log_likelihood - draft.table.penalty * draft.effective_dimension
 
     @cached_property
-    def completed(self) -> Draft:
+    def completed(self) -> LatentDraft:
         """The E step: hidden nodes and missing cells, drawn together from their posterior."""
         draft = self.draft
         table = draft.table
@@ -275,13 +275,13 @@ class Network:
             codes[node, merged.draws] = drawn
         return replace(draft, codes=codes)
 
-    def refitted_to(self, table: Table, rng: np.random.Generator) -> "Network | None":
+    def refitted_to(self, table: SearchTable, rng: np.random.Generator) -> "LatentNetwork | None":
         """The same structure on a table with the same draws, whose gaps are filled or reopened."""
         return replace(self.completed, table=table, fitted={}).fit(rng, FINE)
 
-    def refined(self, rng: np.random.Generator) -> "Network":
+    def refined(self, rng: np.random.Generator) -> "LatentNetwork":
         return self.draft.fit(rng, FINE) or self
 
 
-def best_of(networks: Iterable[Network | None]) -> Network | None:
-    return max(filter(None, networks), key=Network.score, default=None)
+def best_of(networks: Iterable[LatentNetwork | None]) -> LatentNetwork | None:
+    return max(filter(None, networks), key=LatentNetwork.score, default=None)

@@ -9,14 +9,14 @@ from lowcit.data.counts import prepare_counts
 from lowcit.graphs.dags import arrows_of
 from lowcit.graphs.knowledge import Rules
 from lowcit.graphs.orderings import Genetics
-from lowcit.latent.suggestions.networks import Draft
+from lowcit.latent.suggestions.networks import LatentDraft
 from lowcit.scores.expected import ExpectedScore
 from lowcit.search.ordering import OrderSearch
 from lowcit.support.workers import Workers
 
 
 def rewire(
-    draft: Draft,
+    draft: LatentDraft,
     rng: np.random.Generator,
     region: Collection[int],
     *,
@@ -24,7 +24,7 @@ def rewire(
     thorough: bool = False,
     frozen: Collection[int] = (),
     only_add: bool = False,
-) -> Draft:
+) -> LatentDraft:
     """Choose again the parents of the nodes in `region`, under the expected score.
 
     A `thorough` search also tries each arrow reversed. The `frozen` nodes get no new child, and
@@ -46,7 +46,7 @@ def rewire(
         associations[:, node] = associations[node, list(draft.blanket(node))] = associations[
             node, table.width :
         ] = np.inf
-    counts = prepare_counts(draft.codes, np.array(draft.sizes), table.units, table.unit)
+    counts = prepare_counts(draft.codes, np.array(draft.sizes), table.draw_units, table.unit)
     score = ExpectedScore(counts, table.width, penalty or table.penalty)
     search = OrderSearch(
         score, associations, associations > 0, rules, np.ones(nodes, bool), rng, Workers()
@@ -59,7 +59,7 @@ def rewire(
     return replace(draft, parents=tuple(parents))
 
 
-def _rules_for(draft: Draft) -> Rules:
+def _rules_for(draft: LatentDraft) -> Rules:
     """The user's knowledge, and what follows from it for the hidden nodes."""
     rules, hidden = draft.table.rules, len(draft.hidden)
     allowed = np.pad(rules.allowed, (0, hidden), constant_values=True)

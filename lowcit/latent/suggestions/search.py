@@ -17,9 +17,9 @@ from lowcit.latent.suggestions.judging import (
     likenesses,
     stands,
 )
-from lowcit.latent.suggestions.networks import FINE, Draft, Network, Parents, best_of
+from lowcit.latent.suggestions.networks import FINE, LatentDraft, LatentNetwork, Parents, best_of
 from lowcit.latent.suggestions.rewiring import rewire
-from lowcit.latent.suggestions.table import Table
+from lowcit.latent.suggestions.table import SearchTable
 from lowcit.support.progress import progress
 from lowcit.support.warnings import warn
 from lowcit.support.workers import Workers
@@ -41,11 +41,11 @@ them instead weakens a pair's dependence by at most a fifth."""
 class Start(NamedTuple):
     """A draft with a new hidden node, and whether its states grow before any arrow moves."""
 
-    make: Callable[[], Draft]
+    make: Callable[[], LatentDraft]
     states_first: bool
 
 
-def best_observed(table: Table, dags: list[Parents], rng: Rng) -> Network:
+def best_observed(table: SearchTable, dags: list[Parents], rng: Rng) -> LatentNetwork:
     """The best network with no hidden node that structural EM reaches from these DAGs."""
     rngs = map(np.random.default_rng, rng.integers(2**63, size=len(dags)))
     if observed := best_of(map(partial(_observed_from, table), dags, rngs)):
@@ -56,9 +56,9 @@ def best_observed(table: Table, dags: list[Parents], rng: Rng) -> Network:
     )
 
 
-def _observed_from(table: Table, dag: Parents, rng: Rng) -> Network | None:
-    codes = table.codes[:, table.rows].clip(0).astype(np.uint16, order="C")
-    draft, columns = Draft(table, dag, table.sizes, codes), range(table.width)
+def _observed_from(table: SearchTable, dag: Parents, rng: Rng) -> LatentNetwork | None:
+    codes = table.codes[:, table.row_of_draw].clip(0).astype(np.uint16, order="C")
+    draft, columns = LatentDraft(table, dag, table.sizes, codes), range(table.width)
     if table.incomplete:
         plain = replace(draft, parents=tuple(map(frozenset, table.rules.required)))
         if (first := draft.fit(rng, FINE) or plain.fit(rng, FINE)) is None:
@@ -72,12 +72,12 @@ def _observed_from(table: Table, dag: Parents, rng: Rng) -> Network | None:
     return network
 
 
-class Search:
+class HiddenSearch:
     """Holds the best network so far, starting from the best one with no hidden node."""
 
-    def __init__(self, observed: Network, groups: list[Group], rng: Rng) -> None:
+    def __init__(self, observed: LatentNetwork, groups: list[Group], rng: Rng) -> None:
         self._table, self._groups, self._rng = observed.draft.table, groups, rng
-        workers, self._margin = self._table.problem.options.workers, self._table.margin
+        workers, self._margin = self._table.workers, self._table.margin
         self._workers, self._show = Workers(workers.n_jobs), workers.show_progress
         self.network = self._observed = self._polished = observed
         self._hubs: set[int] = set()
@@ -95,7 +95,7 @@ class Search:
         return self._add_nodes(max_candidates)
 
     def _run_on_filled_gaps(self, max_candidates: int) -> dict[int, Verdict] | None:
-        """Search with the gaps drawn once, then score the result with them summed out.
+        """HiddenSearch with the gaps drawn once, then score the result with them summed out.
 
         They are drawn under the network with no hidden node, so they lend none support. None if
         the network found is too entangled for them to be summed out.
@@ -104,7 +104,7 @@ class Search:
         observed = self._observed.refitted_to(table.filled(self._observed.completed.codes), rng)
         if observed is None:
             return None
-        search = Search(observed, self._groups, rng)
+        search = HiddenSearch(observed, self._groups, rng)
         if not (verdicts := search._add_nodes(max_candidates)):
             return {}
         if (network := search.network.refitted_to(table, rng)) is None:
@@ -187,7 +187,7 @@ class Search:
             starts.append(Start(partial(moves.add_behind, draft, hub), states_first=False))
         grown = self._each([partial(self._grow, start, range(node + 1)) for start in starts])
         seen: list[set[int]] = []
-        for network in sorted(filter(None, grown), key=Network.score, reverse=True):
+        for network in sorted(filter(None, grown), key=LatentNetwork.score, reverse=True):
             children = set(network.draft.children(node))
             if any(2 * len(children & other) > len(children) for other in seen):
                 continue
@@ -201,7 +201,7 @@ class Search:
             if self._supersede(polished, node):
                 return
 
-    def _supersede(self, network: Network, node: int) -> bool:
+    def _supersede(self, network: LatentNetwork, node: int) -> bool:
         """Take a network whose new node has drawn the children from earlier ones, without those."""
         draft = network.completed
         drained = [n for n in draft.hidden if n != node and len(draft.children(n)) < MIN_CHILDREN]
@@ -215,16 +215,16 @@ class Search:
         self.network, self._verdicts = smaller, {}
         return True
 
-    def _is_promising(self, network: Network, node: int) -> bool:
+    def _is_promising(self, network: LatentNetwork, node: int) -> bool:
         return len(network.draft.children(node)) >= MIN_CHILDREN and self._lead(network, node) > -1
 
-    def _lead(self, network: Network, node: int) -> float:
+    def _lead(self, network: LatentNetwork, node: int) -> float:
         """The lead over the best network so far, in units of what polishing tends to gain."""
         parameters = network.draft.parameters([node, *network.draft.below(node)])
         reach = _REACH * self._table.penalty * parameters
         return (network.score() - self.network.score()) / reach
 
-    def _admit(self, network: Network, node: int) -> bool:
+    def _admit(self, network: LatentNetwork, node: int) -> bool:
         """Take a network with one more node, or else any better one that judging it turns up."""
         draft, gain = network.completed, network.score() - self.network.score()
         children = set(draft.children(node))
@@ -280,7 +280,7 @@ class Search:
             self.network, self._verdicts = verdicts[node].baseline, {}
         return {}
 
-    def _grow(self, start: Start, region: Collection[int], rng: Rng) -> Network | None:
+    def _grow(self, start: Start, region: Collection[int], rng: Rng) -> LatentNetwork | None:
         draft = start.make()
         network, nodes = draft.fit(rng), [len(draft.sizes) - 1]
         if network and not start.states_first:
@@ -288,8 +288,12 @@ class Search:
         return self._develop(network, nodes, rng, region)
 
     def _develop(
-        self, network: Network | None, nodes: list[int], rng: Rng, region: Collection[int] = ()
-    ) -> Network | None:
+        self,
+        network: LatentNetwork | None,
+        nodes: list[int],
+        rng: Rng,
+        region: Collection[int] = (),
+    ) -> LatentNetwork | None:
         """Change these hidden nodes' states and the arrows in turn, while that may lead ahead."""
         for turn in range(_MAX_ROUNDS):
             if network is None:
@@ -308,7 +312,7 @@ class Search:
                 break
         return network
 
-    def _polish(self, network: Network, node: int) -> Network:
+    def _polish(self, network: LatentNetwork, node: int) -> LatentNetwork:
         """Try larger changes around a hidden node until none gains enough to count as evidence."""
         for _ in range(_MAX_ROUNDS):
             # A close call is worth following each escape to its end.
@@ -337,7 +341,7 @@ class Search:
         )
         return best_of([network, self._with_parents(network, node)]) or network
 
-    def _with_parents(self, network: Network, node: int) -> Network | None:
+    def _with_parents(self, network: LatentNetwork, node: int) -> LatentNetwork | None:
         """With two children as parents, and without the states that only spelled them out."""
         start = moves.lift_parents(network.completed, node)
         best = start.fit(self._rng, FINE) if start else None
@@ -348,14 +352,14 @@ class Search:
             best = smaller
         return best
 
-    def _escape(self, start: Draft, growing: list[int], rng: Rng) -> Network | None:
+    def _escape(self, start: LatentDraft, growing: list[int], rng: Rng) -> LatentNetwork | None:
         if (network := start.fit(rng)) is None:
             return None
         rewired = _rewired(network, rng) or network
         return (growing and self._develop(rewired, growing, rng)) or rewired
 
 
-def _with_another_state(network: Network, node: int, rng: Rng) -> Network | None:
+def _with_another_state(network: LatentNetwork, node: int, rng: Rng) -> LatentNetwork | None:
     """None unless it pays."""
     draft, left = moves.cut_state(network.completed, node)
     family = [node, *draft.below(node)]
@@ -369,8 +373,8 @@ def _with_another_state(network: Network, node: int, rng: Rng) -> Network | None
 
 
 def _rewired(
-    network: Network, rng: Rng, region: Collection[int] = (), thorough: bool = False
-) -> Network | None:
+    network: LatentNetwork, rng: Rng, region: Collection[int] = (), thorough: bool = False
+) -> LatentNetwork | None:
     """One step of structural EM, if it helps; None if it dissolves a hidden node."""
     draft = rewire(
         network.completed, rng, region or range(len(network.draft.sizes)), thorough=thorough
@@ -382,7 +386,7 @@ def _rewired(
     return best_of([network, draft.fit(rng, to_beat=network.score())])
 
 
-def _starts(draft: Draft, group: Group) -> Iterator[Start]:
+def _starts(draft: LatentDraft, group: Group) -> Iterator[Start]:
     """Ways to put a new node above a group, which fail in different ways."""
     yield Start(partial(moves.add_node, draft, group), states_first=True)
     yield Start(partial(moves.add_node, draft, group, alone=True), states_first=False)
@@ -392,7 +396,7 @@ def _starts(draft: Draft, group: Group) -> Iterator[Start]:
         yield Start(partial(moves.add_node, draft, group - {hub}), states_first=True)
 
 
-def _escapes(draft: Draft, node: int) -> Iterator[Draft]:
+def _escapes(draft: LatentDraft, node: int) -> Iterator[LatentDraft]:
     """Starts near a draft, each aimed at one way in which structural EM gets stuck."""
     table, children = draft.table, draft.children(node)
     # States and arrows may stand in for one another.
@@ -420,7 +424,7 @@ def _escapes(draft: Draft, node: int) -> Iterator[Draft]:
                 yield moves.add_state(plain, node)
 
 
-def _respellings(draft: Draft, node: int) -> Iterator[Start]:
+def _respellings(draft: LatentDraft, node: int) -> Iterator[Start]:
     """The states may spell out columns that belong among the node's parents, or its children's."""
     children, states = set(draft.children(node)), draft.sizes[node]
     if states > 2:

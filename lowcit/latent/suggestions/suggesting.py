@@ -1,6 +1,6 @@
 """`suggest`: a table goes in, and out come the hidden variables that it gives evidence of."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import networkx as nx
@@ -10,15 +10,15 @@ from lowcit.data import Dataset, label_key
 from lowcit.graphs.dags import find_cycle_text, read_graph_on
 from lowcit.graphs.orderings import Genetics
 from lowcit.latent.estimation.fitting import draw_seed
+from lowcit.latent.suggestions.binning import bins_for, choose_bins
 from lowcit.latent.suggestions.candidates import MIN_CHILDREN, candidate_groups
 from lowcit.latent.suggestions.findings import Findings
 from lowcit.latent.suggestions.networks import Parents
-from lowcit.latent.suggestions.search import Search, best_observed
+from lowcit.latent.suggestions.search import HiddenSearch, best_observed
 from lowcit.latent.suggestions.suggestion import Suggestion
-from lowcit.latent.suggestions.table import Table, bins_for, choose_bins
+from lowcit.latent.suggestions.table import SearchTable
 from lowcit.learning import Result
 from lowcit.learning.options import Options
-from lowcit.learning.problem import Problem
 from lowcit.learning.recipes import solve
 from lowcit.support.arguments import RandomState, check_count
 from lowcit.support.warnings import listed, warn
@@ -99,19 +99,26 @@ def suggest(
         n_jobs=n_jobs,
         show_progress=show_progress,
     )
-    max_candidates, seed = check_count(max_candidates, "max_candidates"), draw_seed(random_state)
-    dataset, rng = options.read(data, as_independent=True), np.random.default_rng(seed)
-    given = None if dag is None else _read_dag(dag, dataset)
+    max_candidates = check_count(max_candidates, "max_candidates")
+    seed = draw_seed(random_state)
+    rng = np.random.default_rng(seed)
+    dataset = options.read(data, as_independent=True)
+    given_parents = None if dag is None else _read_dag(dag, dataset)
+
     learned = solve(dataset, options, rng, Genetics())
-    _warn_of_readings(learned.problem)
-    if learned.problem.active.sum() < MIN_CHILDREN:
+    problem = learned.problem
+    learned_parents = learned.refiner.parents
+    _warn_of_readings(problem.dataset, problem.derived)
+    if problem.active.sum() < MIN_CHILDREN:
         return []
-    table = Table(learned.problem)
-    dags: list[Parents] = [tuple(map(frozenset, table.renumbered(learned.refiner.parents)))]
-    if given is not None:
-        dags.append(_obeying(table, table.renumbered(given)))
+    table = SearchTable(problem)
+
+    dags: list[Parents] = [tuple(map(frozenset, table.renumbered(learned_parents)))]
+    if given_parents is not None:
+        dags.append(_within_knowledge(table, table.renumbered(given_parents)))
     observed = best_observed(table, dags, rng)
-    search = Search(observed, candidate_groups(table, [*dags, observed.draft.parents]), rng)
+    groups = candidate_groups(table, [*dags, observed.draft.parents])
+    search = HiddenSearch(observed, groups, rng)
     verdicts = search.run(max_candidates)
     findings = Findings(search.network, verdicts, seed)
     return [Suggestion(name, findings) for name in findings.hidden]
@@ -121,7 +128,8 @@ def _read_dag(dag: Any, dataset: Dataset) -> list[list[int]]:
     """The `dag` argument, which may lack some columns, as parents in the dataset's numbers."""
     labels = dataset.source.frame.columns.tolist()
     graph = dag.dag if isinstance(dag, Result) else read_graph_on(dag, labels, "dag")
-    if unknown := sorted(set(graph) - set(labels), key=label_key):
+    unknown = sorted(set(graph) - set(labels), key=label_key)
+    if unknown:
         raise ValueError(
             f"dag has nodes that are not variables of data: {listed(unknown)}. Pass a graph on "
             "the observed columns only."
@@ -135,7 +143,7 @@ def _read_dag(dag: Any, dataset: Dataset) -> list[list[int]]:
     return [[number[tail] for tail in graph.pred.get(label, ())] for label in dataset.labels]
 
 
-def _obeying(table: Table, parents: list[list[int]]) -> Parents:
+def _within_knowledge(table: SearchTable, parents: list[list[int]]) -> Parents:
     """The required arrows, and those of a DAG that the knowledge leaves room for."""
     graph = nx.empty_graph(table.width, nx.DiGraph)
     graph.add_edges_from(table.rules.required_arrows)
@@ -146,17 +154,19 @@ def _obeying(table: Table, parents: list[list[int]]) -> Parents:
     return tuple(frozenset(graph.pred[node]) for node in graph)
 
 
-def _warn_of_readings(problem: Problem) -> None:
-    dataset, labels = problem.dataset, problem.dataset.labels
-    if binned := [
-        labels[n] for n in dataset.active.nonzero()[0].tolist() if choose_bins(dataset, n)
-    ]:
+def _warn_of_readings(dataset: Dataset, derived: Collection[int]) -> None:
+    """Say which columns are binned, and which are left out as functions of others."""
+    labels = dataset.labels
+    usable = dataset.active.nonzero()[0].tolist()
+    binned = [labels[node] for node in usable if choose_bins(dataset, node)]
+    if binned:
         warn(
             f"Columns of measurements are cut into at most {bins_for(dataset)} equally full "
             f"bins: {listed(binned)}. A suggestion's discretize() cuts other rows alike."
         )
-    if derived := [labels[node] for node in sorted(problem.derived)]:
+    if derived:
+        functions = [labels[node] for node in sorted(derived)]
         warn(
-            f"Some columns are a copy or a function of others: {listed(derived)}. They hang from "
+            f"Some columns are a copy or a function of others: {listed(functions)}. They hang from "
             "their sources, and are no hidden variable's children."
         )

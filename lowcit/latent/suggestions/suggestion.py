@@ -1,7 +1,6 @@
 """A proposed hidden variable, and the network that several of them make."""
 
 import itertools
-import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +16,12 @@ from lowcit.latent.checks.checking import check_observations
 from lowcit.latent.checks.report import Report
 from lowcit.latent.estimation.result import Fit
 from lowcit.latent.model import LatentModel
+from lowcit.latent.suggestions.binning import as_states
 from lowcit.latent.suggestions.findings import Findings
-from lowcit.latent.suggestions.table import as_states
 from lowcit.support.warnings import listed
 
 _MAX_JOINED_CELLS = 4_096
+"""A local model joins its outer parents only up to this many cells, so that it can be fitted."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +90,9 @@ class Suggestion:
     def rival(self) -> nx.DiGraph:
         """The best DAG found without this hidden node. It may have the other suggestions."""
         baseline = self._findings.verdicts[self.name].baseline.draft
-        others = self._findings.hidden.keys() - {self.name} if baseline.hidden else set()
+        others: set[str] = set()
+        if baseline.hidden:
+            others = self._findings.hidden.keys() - {self.name}
         return self._findings.labelled(baseline.parents, others)
 
     @property
@@ -108,11 +110,13 @@ class Suggestion:
         If they are too many for that, it has all their ancestors instead, with their own arrows.
         """
         findings = self._findings
-        ancestors = self.children.union(*(nx.ancestors(self.graph, c) for c in self.children))
+        ancestors = self.children.union(
+            *(nx.ancestors(self.graph, child) for child in self.children)
+        )
         inner = ancestors & {self.name, *nx.descendants(self.graph, self.name)}
-        local = nx.DiGraph(arrow for arrow in self.graph.edges if arrow[1] in inner)
+        local = nx.DiGraph((tail, head) for tail, head in self.graph.edges if head in inner)
         outer = sorted(set(local) - inner, key=label_key)
-        if math.prod(len(findings.columns[label].states) for label in outer) > _MAX_JOINED_CELLS:
+        if findings.cells(outer) > _MAX_JOINED_CELLS:
             return findings.model_of(self.graph.subgraph(ancestors))
         local.add_edges_from(itertools.combinations(outer, 2))
         return findings.model_of(local)
@@ -125,13 +129,13 @@ class Suggestion:
     @cached_property
     def report(self) -> Report:
         """The tests of `model` and its constraints, as by `check`, run when first asked for."""
-        findings, options = self._findings, self._findings.problem.options
+        findings = self._findings
         return check_observations(
             self.model,
             findings.observations(self.model),
-            options.alpha,
+            findings.table.alpha,
             seed=findings.seed,
-            show_progress=options.workers.show_progress,
+            show_progress=findings.table.workers.show_progress,
         )
 
     def discretize(self, data: Any) -> pd.DataFrame:
@@ -149,10 +153,12 @@ class Suggestion:
         """
         notation = self._findings.dataset.source.notation
         frame = notation.apply(as_frame(data, least_rows=0)).copy()
-        for at, label in enumerate(frame.columns):
-            if bins := self._findings.bins.get(label):
-                codes = as_states(read_column(label, frame.iloc[:, at]), bins).codes
-                frame.isetitem(at, pd.Categorical.from_codes(codes, bins.names, ordered=True))
+        for position, label in enumerate(frame.columns):
+            bins = self._findings.bins.get(label)
+            if bins:
+                column = as_states(read_column(label, frame.iloc[:, position]), bins)
+                binned = pd.Categorical.from_codes(column.codes, bins.names, ordered=True)
+                frame.isetitem(position, binned)
         return frame
 
     def to_pgmpy(self) -> Any:
@@ -215,7 +221,8 @@ def adopt(suggestions: Suggestion | Iterable[Suggestion]) -> Any:
         Of all usable columns, with the suggestions as its ``latents``.
     """
     findings, names = _read_accepted(suggestions)
-    return findings.fit(findings.model_of(findings.graph_with(names))).to_pgmpy()
+    model = findings.model_of(findings.graph_with(names))
+    return findings.fit(model).to_pgmpy()
 
 
 def plot_suggestions(
@@ -242,13 +249,18 @@ def plot_suggestions(
 
 
 def _read_accepted(suggestions: Any) -> tuple[Findings, list[str]]:
+    """The findings that these suggestions share, and their names."""
     accepted = list(suggestions) if isinstance(suggestions, Iterable) else [suggestions]
-    if odd := [type(item).__name__ for item in accepted if not isinstance(item, Suggestion)]:
-        raise TypeError(f"suggestions must be results of latent.suggest, not {odd[0]}.")
+    for item in accepted:
+        if not isinstance(item, Suggestion):
+            raise TypeError(
+                f"suggestions must be results of latent.suggest, not {type(item).__name__}."
+            )
     if not accepted:
         raise ValueError(
             "suggestions is empty. For a network with no hidden node, use lowcit.learn(data)."
         )
-    if any(suggestion._findings is not accepted[0]._findings for suggestion in accepted):
+    findings = accepted[0]._findings
+    if any(suggestion._findings is not findings for suggestion in accepted):
         raise ValueError("suggestions must all come from one call of latent.suggest.")
-    return accepted[0]._findings, sorted({suggestion.name for suggestion in accepted})
+    return findings, sorted({suggestion.name for suggestion in accepted})
