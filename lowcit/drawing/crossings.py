@@ -1,59 +1,67 @@
-"""The second stage of the layout: the order within each layer.
+"""The second stage of the layout: the order within each layer, so that few edges cross.
 
-A vertex is a node, or the point where a long edge passes a layer. `above[v]` and `below[v]`
-list its neighbours in the next layer up and down.
+Throughout, `place[vertex]` is a vertex's index in its row.
 """
 
 import random
 from bisect import bisect_right
 
+from lowcit.drawing.layers import LayeredGraph
+
 Rows = list[list[int]]
+"""For each layer, its vertices from left to right."""
 
-# Effort is counted in edge segments visited, never in time, so that the result is repeatable.
 _EFFORT = 150_000
+"""The work allowed, in edge segments visited. A limit in time would not be repeatable."""
 _MAX_STARTS = 40
-_SWEEPS = 8
+"""The most random orders that are improved, which only a small graph can afford."""
+_MAX_SWEEPS = 8
+"""The most passes over the rows from one start, alternately downwards and upwards."""
 
 
-def order_rows(layers: list[int], above: Rows, below: Rows) -> Rows:
-    """Each layer's vertices from left to right, with few edges crossing.
+def order_rows(graph: LayeredGraph) -> Rows:
+    """The best order found by barycentre sweeps and swaps, from as many starts as size allows."""
+    segments = max(1, sum(map(len, graph.below)))
+    affordable_passes = _EFFORT // segments
+    starts = min(_MAX_STARTS, 1 + affordable_passes // _MAX_SWEEPS, segments)
+    sweeps = min(_MAX_SWEEPS, 2 + affordable_passes)
+    swap_passes = min(3, 1 + affordable_passes)
 
-    Barycentre sweeps and swaps of neighbours, from as many starts as the size allows.
-    """
-    segments = max(1, sum(map(len, below)))
     shuffler = random.Random(0)
     best: Rows = []
     fewest = segments**2
-    for _ in range(min(_MAX_STARTS, 1 + _EFFORT // (_SWEEPS * segments), segments)):
-        rows = _depth_first_rows(layers, above, below, shuffler)
-        place = [0] * len(layers)
+    for _ in range(starts):
+        rows = _depth_first_rows(graph, shuffler)
+        place = [0] * len(graph.layers)
         for row in rows:
             _renumber(row, place)
-        for sweep in range(min(_SWEEPS, 2 + _EFFORT // segments)):
-            for row in rows[::-1] if sweep % 2 else rows:
-                _sort_by_barycentre(row, below if sweep % 2 else above, place)
-            for swap_ties in (True, False, False)[: 1 + _EFFORT // segments]:
+        for sweep in range(sweeps):
+            _sweep(graph, rows, place, upwards=sweep % 2 == 1)
+            for swap_pass in range(swap_passes):
                 for row in rows:
-                    _swap_neighbours(row, above, below, place, swap_ties)
-            crossings = sum(_crossings_under(row, below, place) for row in rows)
+                    _swap_neighbours(graph, row, place, swap_ties=swap_pass == 0)
+            crossings = sum(_crossings_under(graph, row, place) for row in rows)
             if crossings < fewest:
-                best, fewest = [row.copy() for row in rows], crossings
-            if not fewest:
+                best = [row.copy() for row in rows]
+                fewest = crossings
+            if fewest == 0:
                 return best
     return best
 
 
-def _depth_first_rows(layers: list[int], above: Rows, below: Rows, shuffler: random.Random) -> Rows:
-    rows: Rows = [[] for _ in range(max(layers) + 1)]
+def _depth_first_rows(graph: LayeredGraph, shuffler: random.Random) -> Rows:
+    """A random first order in which connected vertices lie close together."""
+    vertices = len(graph.layers)
+    rows: Rows = [[] for _ in range(max(graph.layers) + 1)]
     seen = set()
     # Under the start lie all the others, since the nodes of tiers need not be connected.
-    stack = [*range(len(layers)), shuffler.randrange(len(layers))]
+    stack = [*range(vertices), shuffler.randrange(vertices)]
     while stack:
         vertex = stack.pop()
         if vertex not in seen:
             seen.add(vertex)
-            rows[layers[vertex]].append(vertex)
-            neighbours = above[vertex] + below[vertex]
+            rows[graph.layers[vertex]].append(vertex)
+            neighbours = graph.neighbours(vertex)
             shuffler.shuffle(neighbours)
             stack += neighbours
     return rows
@@ -64,35 +72,58 @@ def _renumber(row: list[int], place: list[int]) -> None:
         place[vertex] = index
 
 
-def _sort_by_barycentre(row: list[int], toward: Rows, place: list[int]) -> None:
-    """Vertices with no neighbour on that side keep their places."""
-    centre = {v: sum(place[n] for n in toward[v]) / len(toward[v]) for v in row if toward[v]}
-    moved = iter(sorted(centre, key=centre.__getitem__))
-    row[:] = [next(moved) if vertex in centre else vertex for vertex in row]
+def _sweep(graph: LayeredGraph, rows: Rows, place: list[int], upwards: bool) -> None:
+    """Sort each row to suit the one that was sorted just before it."""
+    if upwards:
+        for row in reversed(rows):
+            _sort_by_barycentre(row, graph.below, place)
+    else:
+        for row in rows:
+            _sort_by_barycentre(row, graph.above, place)
+
+
+def _sort_by_barycentre(row: list[int], neighbours: list[list[int]], place: list[int]) -> None:
+    """Sort by the mean place of the neighbours. Vertices that have none keep their places."""
+    barycentre = {
+        vertex: sum(place[other] for other in neighbours[vertex]) / len(neighbours[vertex])
+        for vertex in row
+        if neighbours[vertex]
+    }
+    moved = iter(sorted(barycentre, key=barycentre.__getitem__))
+    row[:] = [next(moved) if vertex in barycentre else vertex for vertex in row]
     _renumber(row, place)
 
 
 def _swap_neighbours(
-    row: list[int], above: Rows, below: Rows, place: list[int], swap_ties: bool
+    graph: LayeredGraph, row: list[int], place: list[int], swap_ties: bool
 ) -> None:
+    """Swap vertices that lie side by side wherever fewer of their edges then cross."""
+    sides = (graph.above, graph.below)
     for index in range(len(row) - 1):
         left, right = row[index], row[index + 1]
-        kept = swapped = 0
-        for side in (above, below):
-            for first in side[left]:
-                for second in side[right]:
-                    kept += place[first] > place[second]
-                    swapped += place[first] < place[second]
-        if swapped < kept or (swap_ties and swapped == kept > 0):
+        crossings_now = 0
+        crossings_swapped = 0
+        for side in sides:
+            for left_end in side[left]:
+                for right_end in side[right]:
+                    if place[left_end] > place[right_end]:
+                        crossings_now += 1
+                    elif place[left_end] < place[right_end]:
+                        crossings_swapped += 1
+        if crossings_swapped < crossings_now or (
+            swap_ties and crossings_swapped == crossings_now > 0
+        ):
             row[index], row[index + 1] = right, left
-            place[right], place[left] = index, index + 1
+            place[right] = index
+            place[left] = index + 1
 
 
-def _crossings_under(row: list[int], below: Rows, place: list[int]) -> int:
+def _crossings_under(graph: LayeredGraph, row: list[int], place: list[int]) -> int:
+    """Count the crossings between a row and the next, as inversions among the lower ends."""
     crossings = 0
     ends: list[int] = []
     for vertex in row:
-        for end in sorted(place[neighbour] for neighbour in below[vertex]):
+        for end in sorted(place[neighbour] for neighbour in graph.below[vertex]):
             index = bisect_right(ends, end)
             crossings += len(ends) - index
             ends.insert(index, end)

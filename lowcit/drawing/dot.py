@@ -12,10 +12,13 @@ from lowcit.drawing.edges import ARROW, CIRCLE, TAIL
 from lowcit.drawing.pictures import Picture, Stroke, picture_of_graph
 
 _SHAPES = {TAIL: "none", ARROW: "normal", CIRCLE: "odot"}
+"""Graphviz's name for the shape of each mark."""
 _KEYWORDS = {"digraph", "edge", "graph", "node", "strict", "subgraph"}
+"""The reserved words of DOT, which are not used as identifiers."""
 _PLAIN_NAME = re.compile(r"\w[\w .-]*")
-# Graphviz expands backslash escapes and HTML entities even inside quotes.
+"""The texts that can serve as identifiers, since they need no escape."""
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": "&#13;", "&": "&amp;"})
+"""Graphviz expands backslash escapes and HTML entities even inside quotes."""
 
 
 def to_dot(graph: nx.DiGraph, **options: Any) -> str:
@@ -43,60 +46,83 @@ def to_dot(graph: nx.DiGraph, **options: Any) -> str:
     True
     """
     picture = picture_of_graph(graph, **options)
-    names = [f'"{name}"' for name in _identifiers(picture.texts)]
+    identifiers = _identifiers(picture.texts)
+    names = [f'"{identifier}"' for identifier in identifiers]
     lines = ["node [shape=box, style=rounded];"]
-    for name, text, is_hidden in zip(names, picture.texts, picture.hidden, strict=True):
-        attributes = [] if name[1:-1] == text else [f"label={_quoted(text)}"]
-        if is_hidden:
+    for node, text in enumerate(picture.texts):
+        attributes = []
+        if identifiers[node] != text:
+            attributes.append(f"label={_quoted(text)}")
+        if picture.hidden[node]:
             attributes.append('style="rounded,dashed"')
-        lines.append(_statement(name, attributes))
+        lines.append(_statement(names[node], attributes))
     lines += _clusters(picture, names)
     for stroke in picture.strokes:
         subject = f"{names[stroke.edge.tail]} -> {names[stroke.edge.head]}"
-        lines.append(_statement(subject, _ends(stroke) + _look(stroke)))
-    legend = [f"{entry.look}: {entry.meaning}" for entry in picture.legend if entry.look]
-    measured = any(not math.isnan(stroke.strength) for stroke in picture.strokes)
-    if measured and (strength_name := options.get("strength_name")):
-        legend.insert(0, f"width: {strength_name}")
-    if text := "\n".join(legend):
-        lines.append(f"label={_quoted(text)};")
+        lines.append(_statement(subject, _mark_attributes(stroke) + _look_attributes(stroke)))
+    legend = _legend(picture, options.get("strength_name"))
+    if legend:
+        lines.append(f"label={_quoted(legend)};")
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
+def _legend(picture: Picture, strength_name: str | None) -> str:
+    lines = [f"{entry.look}: {entry.meaning}" for entry in picture.legend if entry.look]
+    measured = any(not math.isnan(stroke.strength) for stroke in picture.strokes)
+    if measured and strength_name:
+        lines.insert(0, f"width: {strength_name}")
+    return "\n".join(lines)
+
+
 def _clusters(picture: Picture, names: list[str]) -> list[str]:
-    tier_of, members = picture.tier_of, defaultdict(list)
+    """A shaded subgraph for each tier."""
+    tier_of = picture.tier_of
+    members = defaultdict(list)
     for node, tier in tier_of.items():
         members[tier].append(f"{names[node]};")
-    # A tier with an arrow inside needs more than one row.
-    deep = {tier_of.get(a) for a, b, *_ in picture.edges if tier_of.get(a) == tier_of.get(b)}
-    return [
-        f'subgraph cluster_{tier} {{ label="tier {tier}"; labeljust=l; style=filled; '
-        f'color="{styles.TIER_FILL}"; {"rank=same; " * (tier not in deep)}{" ".join(nodes)} }}'
-        for tier, nodes in sorted(members.items())
-    ]
+    tiers_with_inner_edges = {
+        tier_of.get(edge.tail)
+        for edge in picture.edges
+        if tier_of.get(edge.tail) == tier_of.get(edge.head)
+    }
+    clusters = []
+    for tier, nodes in sorted(members.items()):
+        one_row = "" if tier in tiers_with_inner_edges else "rank=same; "
+        clusters.append(
+            f'subgraph cluster_{tier} {{ label="tier {tier}"; labeljust=l; style=filled; '
+            f'color="{styles.TIER_FILL}"; {one_row}{" ".join(nodes)} }}'
+        )
+    return clusters
 
 
-def _ends(stroke: Stroke) -> list[str]:
-    at_tail, at_head = _SHAPES[stroke.edge.at_tail], _SHAPES[stroke.edge.at_head]
-    at_head = "empty" if stroke.hollow else at_head
+def _mark_attributes(stroke: Stroke) -> list[str]:
+    """The attributes by which an edge's ends differ from a plain arrow's."""
+    at_tail = _SHAPES[stroke.edge.at_tail]
+    at_head = "empty" if stroke.hollow else _SHAPES[stroke.edge.at_head]
     if at_tail == at_head == "none":
         return ["dir=none"]
-    attributes = [] if at_tail == "none" else ["dir=both", f"arrowtail={at_tail}"]
-    return attributes if at_head == "normal" else [*attributes, f"arrowhead={at_head}"]
+    attributes = []
+    if at_tail != "none":
+        attributes += ["dir=both", f"arrowtail={at_tail}"]
+    if at_head != "normal":
+        attributes.append(f"arrowhead={at_head}")
+    return attributes
 
 
-def _look(stroke: Stroke) -> list[str]:
+def _look_attributes(stroke: Stroke) -> list[str]:
+    """An edge's width, colour and pattern, and the figures behind them."""
     attributes = []
     if not math.isnan(stroke.strength):
         attributes += [f"penwidth={stroke.style.linewidth:.2f}", f'tooltip="{stroke.strength:.6g}"']
-    if stroke.hollow:  # a thick outline would fill the head
+    if stroke.hollow:  # A thick outline would fill a head of the usual size.
         attributes.append(f"arrowsize={1 + stroke.style.linewidth / 5:.2f}")
     if stroke.style.color != styles.PLAIN.color:
         attributes.append(f'color="{stroke.style.color}"')
     if stroke.style.linestyle == styles.DASHED:
         attributes.append("style=dashed")
     for name in ("edge_probability", "direction_probability", "sign"):
-        if not math.isnan(value := getattr(stroke, name)):
+        value = getattr(stroke, name)
+        if not math.isnan(value):
             attributes.append(f'{name}="{value:.6g}"')
     return attributes
 
@@ -106,13 +132,13 @@ def _quoted(text: str) -> str:
 
 
 def _identifiers(texts: list[str]) -> list[str]:
+    """Each node's text if that is plain and unique, and otherwise its number."""
     uses = Counter(texts)
-    return [
-        text
-        if uses[text] == 1 and _PLAIN_NAME.fullmatch(text) and text.lower() not in _KEYWORDS
-        else f"#{number}"
-        for number, text in enumerate(texts)
-    ]
+    identifiers = []
+    for number, text in enumerate(texts):
+        is_plain = _PLAIN_NAME.fullmatch(text) and text.lower() not in _KEYWORDS
+        identifiers.append(text if is_plain and uses[text] == 1 else f"#{number}")
+    return identifiers
 
 
 def _statement(subject: str, attributes: list[str]) -> str:

@@ -11,9 +11,18 @@ from lowcit.data import label_key
 from lowcit.support.warnings import listed
 
 Figures = Mapping[tuple[Any, Any], float]
+"""A number for each pair of a source and a target."""
 Marks = Mapping[tuple[Any, Any], str]
+"""For each pair of adjacent nodes, the mark at the second one's end."""
 Tiers = Iterable[Iterable[Hashable]]
-TAIL, ARROW, CIRCLE = "tail", "arrow", "circle"
+"""Groups of nodes, the earliest first."""
+
+TAIL = "tail"
+"""The mark of an end with no arrowhead."""
+ARROW = "arrow"
+"""The mark of an end with an arrowhead."""
+CIRCLE = "circle"
+"""The mark, in a PAG, of an end that may be either."""
 
 
 class Edge(NamedTuple):
@@ -29,7 +38,15 @@ class Edge(NamedTuple):
 
     @property
     def directed(self) -> bool:
-        return self.at_head == ARROW != self.at_tail
+        return self.at_head == ARROW and self.at_tail != ARROW
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        return self.tail, self.head
+
+    @property
+    def marks(self) -> tuple[str, str]:
+        return self.at_tail, self.at_head
 
 
 def nodes_of(**graphs: nx.DiGraph) -> list[Hashable]:
@@ -52,31 +69,43 @@ def edges_of(
     number = {node: index for index, node in enumerate(nodes)}
     arcs = {(number[tail], number[head]) for tail, head in graph.edges()}
 
-    def mark(start: int, end: int) -> str:
-        return given.get((nodes[start], nodes[end]), TAIL if (end, start) in arcs else ARROW)
+    def mark_at(end: int, other_end: int) -> str:
+        by_arcs = TAIL if (end, other_end) in arcs else ARROW
+        return given.get((nodes[other_end], nodes[end]), by_arcs)
+
+    def edge_from(tail: int, head: int) -> Edge:
+        return Edge(tail, head, at_tail=mark_at(tail, head), at_head=mark_at(head, tail))
 
     edges = []
-    for a, b in {(min(arc), max(arc)) for arc in arcs}:
-        backward = Edge(b, a, mark(a, b), mark(b, a))
-        forward = Edge(a, b, mark(b, a), mark(a, b))
-        edges.append(Edge(a, a) if a == b else backward if backward.directed else forward)
+    for smaller, larger in {(min(arc), max(arc)) for arc in arcs}:
+        backward = edge_from(larger, smaller)
+        if smaller == larger:
+            edges.append(Edge(smaller, smaller))
+        elif backward.directed:
+            edges.append(backward)
+        else:
+            edges.append(edge_from(smaller, larger))
     return sorted(edges)
 
 
 def hidden_flags(hidden: Iterable[Hashable], nodes: Sequence[Hashable]) -> list[bool]:
+    """Whether each node is hidden."""
     if isinstance(hidden, str) or not isinstance(hidden, Iterable):
         raise TypeError(f"hidden must be a collection of nodes, such as [{hidden!r}].")
     chosen = set(hidden)
-    if unknown := sorted(chosen.difference(nodes), key=label_key):
+    unknown = sorted(chosen.difference(nodes), key=label_key)
+    if unknown:
         raise ValueError(f"hidden names nodes that are not in the graph: {listed(unknown)}.")
     return [node in chosen for node in nodes]
 
 
 def tiers_of(tiers: Tiers | None, nodes: Sequence[Hashable]) -> dict[int, int]:
     """The tier, counted from 1, of each numbered node that has one."""
+    if tiers is None:
+        return {}
     number = {node: index for index, node in enumerate(nodes)}
     tier_of: dict[int, int] = {}
-    for tier, members in enumerate(() if tiers is None else tiers, start=1):
+    for tier, members in enumerate(tiers, start=1):
         if isinstance(members, str) or not isinstance(members, Iterable):
             raise TypeError(f"Each tier must be a collection of nodes, such as [{members!r}].")
         for node in members:
@@ -111,10 +140,15 @@ def direction_probabilities_of(
 ) -> list[float]:
     """The probability that each arrow points as drawn; NaN for any other edge."""
     known = _probabilities(probability, "direction_probability")
-    return [
-        math.nan if not edge.directed else 1 - backward if math.isnan(forward) else forward
-        for edge, (forward, backward) in zip(edges, _both_ways(known, edges, nodes), strict=True)
-    ]
+    probabilities = []
+    for edge, (forward, backward) in zip(edges, _both_ways(known, edges, nodes), strict=True):
+        if not edge.directed:
+            probabilities.append(math.nan)
+        elif math.isnan(forward):
+            probabilities.append(1 - backward)
+        else:
+            probabilities.append(forward)
+    return probabilities
 
 
 def signs_of(sign: Figures | None, edges: Sequence[Edge], nodes: Sequence[Hashable]) -> list[float]:
@@ -131,12 +165,14 @@ def _is_mark(value: Any) -> bool:
 
 
 def _larger(*values: float) -> float:
+    """The largest value that is known; NaN if none is."""
     return max((value for value in values if not math.isnan(value)), default=math.nan)
 
 
 def _both_ways(
     known: Figures, edges: Sequence[Edge], nodes: Sequence[Hashable]
 ) -> list[tuple[float, float]]:
+    """For each edge, the entries from tail to head and from head to tail, or NaN."""
     pairs = ((nodes[edge.tail], nodes[edge.head]) for edge in edges)
     return [(known.get((a, b), math.nan), known.get((b, a), math.nan)) for a, b in pairs]
 
@@ -147,6 +183,8 @@ def _probabilities(given: Figures | None, name: str) -> Figures:
 
 
 def _figures(given: Any, name: str, wanted: str, is_valid: Callable[[float], bool]) -> Figures:
+    """The argument called `name` as floats, each of which must be valid or NaN."""
+
     def is_valid_or_nan(value: Any) -> bool:
         if not isinstance(value, Real):
             raise TypeError(f"The values of {name} must be numbers, not {value!r}.")
@@ -159,6 +197,7 @@ def _figures(given: Any, name: str, wanted: str, is_valid: Callable[[float], boo
 def _checked(
     given: Any, name: str, wanted: str, is_valid: Callable[[Any], bool]
 ) -> Mapping[tuple[Any, Any], Any]:
+    """The argument called `name`, which must map pairs to values that are as `wanted` says."""
     if given is None:
         return {}
     if not isinstance(given, Mapping):

@@ -1,5 +1,8 @@
 """A layered layout after Sugiyama: boxes in rows, and edges in the gaps between them.
 
+Each connected part goes through `layers`, `crossings`, `coordinates` and `routes`. The parts are
+then packed on shelves.
+
 Lengths are in points, and y grows downwards. An edge runs vertically while it is level with a
 row, in a lane of its own, and bends only between rows. So it cannot meet a box.
 
@@ -14,20 +17,27 @@ from itertools import pairwise
 
 import networkx as nx
 import numpy as np
-from scipy.optimize import isotonic_regression
 
-from lowcit.drawing.crossings import Rows, order_rows
+from lowcit.drawing.coordinates import ROW_GAP, place_across, row_bounds
+from lowcit.drawing.crossings import order_rows
 from lowcit.drawing.edges import Edge
-from lowcit.drawing.layers import assign_layers
+from lowcit.drawing.layers import add_lanes, assign_layers
+from lowcit.drawing.routes import LOOP_REACH, route_chains, route_loop, widths_for_ports
 
-_NODE_GAP, _LANE_WIDTH, _ROW_GAP, _PART_GAP = 14.0, 8.0, 28.0, 22.0
-_PORT_GAP, _LOOP_REACH, _WOBBLE = 10.0, 20.0, 30.0
-_MAX_LANES, _FAINT = 200_000, 1e-6
-TIER_MARGIN, _TIER_PADDING = 52.0, 9.0
+TIER_MARGIN = 52.0
+"""The width, in points, at the left of a tier's band that holds its label."""
+_TIER_PADDING = 9.0
+"""How far, in points, a tier's band reaches beyond its boxes."""
+_NODE_GAP = 14.0
+"""The least gap, in points, between two boxes of a row."""
+_LANE_WIDTH = 8.0
+"""The width, in points, that an edge keeps to itself where it passes a row."""
+_PART_GAP = 22.0
+"""The gap, in points, between unconnected parts. It exceeds that between boxes, to part them."""
 
 
 @dataclass(frozen=True)
-class Layout:
+class GraphLayout:
     """Boxes by centre and size, and each edge's polyline from tail to head, within `extent`."""
 
     centres: np.ndarray
@@ -43,217 +53,132 @@ def lay_out(
     edges: Sequence[Edge],
     aspect: float,
     tier_of: Mapping[int, int] | None = None,
-) -> Layout:
+) -> GraphLayout:
     """Place boxes of at least these sizes, aiming at `aspect` as width over height."""
     tier_of = tier_of or {}
-    skeleton = nx.empty_graph(len(sizes))
-    skeleton.add_edges_from(edge[:2] for edge in edges)
-    skeleton.add_edges_from(pairwise(tier_of))  # all the tiers are one part
-    area = np.prod(sizes + np.array([_NODE_GAP, _ROW_GAP]), axis=1).sum()
+    area = np.prod(sizes + np.array([_NODE_GAP, ROW_GAP]), axis=1).sum()
+    # A row wraps once it is half as wide again as a full picture, but never in a small graph.
     widest = max(1.5 * math.sqrt(area * aspect), 440 * aspect)
-    groups = sorted(map(sorted, nx.connected_components(skeleton)), key=lambda g: (-len(g), g))
-    parts, owned = [], []
-    for group in groups:
-        local = {node: index for index, node in enumerate(group)}
-        owned.append([index for index, edge in enumerate(edges) if edge.tail in local])
-        inner = [Edge(local[a], local[b], *ends) for a, b, *ends in (edges[i] for i in owned[-1])]
-        tiers = {local[node]: tier_of[node] for node in group if node in tier_of}
-        part = _lay_out_part(sizes[group], inner, widest, tiers)
-        parts.append(_with_bands(part, tiers) if tiers else part)
+
+    nodes_by_part = _connected_parts(len(sizes), edges, tier_of)
+    edges_by_part = []
+    parts = []
+    for nodes in nodes_by_part:
+        local = {node: index for index, node in enumerate(nodes)}
+        part_edges = [edge for edge in edges if edge.tail in local]
+        local_edges = [
+            edge._replace(tail=local[edge.tail], head=local[edge.head]) for edge in part_edges
+        ]
+        local_tiers = {local[node]: tier_of[node] for node in nodes if node in tier_of}
+        part = _lay_out_part(sizes[nodes], local_edges, widest, local_tiers)
+        parts.append(_with_bands(part, local_tiers) if local_tiers else part)
+        edges_by_part.append(part_edges)
+
     corners, extent = _pack([part.extent for part in parts], aspect)
-    centres, grown = np.zeros_like(sizes), sizes.copy()
-    routes: dict[int, np.ndarray] = {}
+    centres = np.zeros_like(sizes)
+    grown_sizes = sizes.copy()
+    routes = {}
     bands = {}
-    for group, indices, part, corner in zip(groups, owned, parts, corners, strict=True):
-        centres[group], grown[group] = part.centres + corner, part.sizes
-        routes.update(zip(indices, (route + corner for route in part.routes), strict=True))
-        bands.update({tier: band + corner for tier, band in part.bands.items()})
-    return Layout(centres, grown, [routes[index] for index in range(len(edges))], extent, bands)
+    for nodes, part_edges, part, corner in zip(
+        nodes_by_part, edges_by_part, parts, corners, strict=True
+    ):
+        centres[nodes] = part.centres + corner
+        grown_sizes[nodes] = part.sizes
+        for edge, route in zip(part_edges, part.routes, strict=True):
+            routes[edge] = route + corner
+        for tier, band in part.bands.items():
+            bands[tier] = band + corner
+    return GraphLayout(centres, grown_sizes, [routes[edge] for edge in edges], extent, bands)
 
 
-def _with_bands(part: Layout, tier_of: Mapping[int, int]) -> Layout:
-    """The part with a band across it for each tier, and a margin for their labels."""
-    shift = np.array([TIER_MARGIN, _TIER_PADDING])
-    centres, extent = part.centres + shift, part.extent + shift + _TIER_PADDING
-    reach, bands = part.sizes[:, 1] / 2 + _TIER_PADDING, {}
-    for tier in sorted(set(tier_of.values())):
-        members = [node for node in tier_of if tier_of[node] == tier]
-        top, bottom = (centres[:, 1] - reach)[members].min(), (centres[:, 1] + reach)[members].max()
-        bands[tier] = np.array([(0, top), (extent[0], bottom)])
-    return Layout(centres, part.sizes, [route + shift for route in part.routes], extent, bands)
-
-
-def _pack(extents: list[np.ndarray], aspect: float) -> tuple[np.ndarray, np.ndarray]:
-    """Top left corners on centred shelves, and the extent of the whole."""
-    corners = np.zeros((len(extents), 2))
-    if not extents:
-        return corners, np.ones(2)
-    padded = np.array(extents) + _PART_GAP
-    limit = max(padded[:, 0].max(), math.sqrt(padded.prod(axis=1).sum() * aspect), 220 * aspect)
-    shelves: Rows = [[]]
-    for index, (width, _) in enumerate(padded):
-        if padded[shelves[-1], 0].sum() + width > limit:
-            shelves.append([])
-        shelves[-1].append(index)
-    full_width = max(padded[shelf, 0].sum() for shelf in shelves)
-    top = 0.0
-    for shelf in shelves:
-        widths = padded[shelf, 0]
-        corners[shelf, 0] = widths.cumsum() - widths + (full_width - widths.sum()) / 2
-        corners[shelf, 1] = top
-        top += padded[shelf, 1].max()
-    return corners, np.array([full_width, top]) - _PART_GAP
+def _connected_parts(
+    count: int, edges: Sequence[Edge], tier_of: Mapping[int, int]
+) -> list[list[int]]:
+    """The nodes of each part, the largest first. All the tiers are one part."""
+    skeleton = nx.empty_graph(count)
+    skeleton.add_edges_from(edge.ends for edge in edges)
+    skeleton.add_edges_from(pairwise(tier_of))
+    parts = [sorted(nodes) for nodes in nx.connected_components(skeleton)]
+    return sorted(parts, key=lambda nodes: (-len(nodes), nodes))
 
 
 def _lay_out_part(
     sizes: np.ndarray, edges: list[Edge], widest: float, tier_of: Mapping[int, int]
-) -> Layout:
+) -> GraphLayout:
     count = len(sizes)
     if count == 1 and not edges:
-        return Layout(sizes / 2, sizes, [], sizes[0])
+        return GraphLayout(centres=sizes / 2, sizes=sizes, routes=[], extent=sizes[0])
+    label_widths, label_heights = sizes.T
     links = [edge for edge in edges if edge.tail != edge.head]
-    layers = assign_layers((sizes[:, 0] + _NODE_GAP).tolist(), links, widest, tier_of)
-    chains, above, below = _add_lanes(layers, links)
-    rows = order_rows(layers, above, below)
+    loops = [edge for edge in edges if edge.tail == edge.head]
+    layers = assign_layers((label_widths + _NODE_GAP).tolist(), links, widest, tier_of)
+    graph = add_lanes(layers, links)
+    rows = order_rows(graph)
 
-    # A busy node grows so that its arrowheads stay apart.
-    ports = np.array([max(len(above[node]), len(below[node])) for node in range(count)])
-    boxes = np.zeros((len(layers), 2))
-    boxes[:count] = sizes
-    boxes[:count, 0] = np.maximum(sizes[:, 0], _PORT_GAP * np.minimum(ports + 0.5, 30))
-    room = boxes[:, 0] + np.where(np.arange(len(layers)) < count, _NODE_GAP, _LANE_WIDTH)
-    room[[edge.tail for edge in edges if edge.tail == edge.head]] += 2 * _LOOP_REACH
-    x = _spread(rows, above, below, room, count)
-    _straighten(x, chains, rows, room)
+    # The nodes come first among the vertices, and a lane has no size.
+    widths = np.zeros(len(graph.layers))
+    widths[:count] = np.maximum(label_widths, widths_for_ports(graph))
+    heights = np.zeros(len(graph.layers))
+    heights[:count] = label_heights
+    room = np.full(len(graph.layers), _LANE_WIDTH)
+    room[:count] = widths[:count] + _NODE_GAP
+    room[[loop.tail for loop in loops]] += 2 * LOOP_REACH
+
+    x = place_across(graph, rows, room)
     x -= (x - room / 2).min() + _LANE_WIDTH / 2
-    tops, bottoms = _row_bounds(rows, below, x, boxes[:, 1])
-    centres = np.column_stack([x, (tops + bottoms)[layers] / 2])
+    tops, bottoms = row_bounds(graph, rows, x, heights)
+    centres = np.column_stack([x, (tops + bottoms)[graph.layers] / 2])
+    boxes = np.column_stack([widths, heights])
 
-    exits, entries = _ports(below, x, boxes[:, 0]), _ports(above, x, boxes[:, 0])
-    routes = {}
-    for edge, chain in zip(links, chains, strict=True):
-        first, last = chain[0], chain[-1]
-        xs = np.array([exits[first, chain[1]], *x[chain[1:-1]], entries[last, chain[-2]]])
-        crossed = [layers[vertex] for vertex in chain]
-        start = xs[0], centres[first, 1] + boxes[first, 1] / 2
-        end = xs[-1], centres[last, 1] - boxes[last, 1] / 2
-        route = np.vstack([start, _curves(xs, bottoms[crossed[:-1]], tops[crossed[1:]]), end])
-        routes[edge] = route if first == edge.tail else route[::-1]
-    every = [routes[e] if e in routes else _loop(centres[e.tail], boxes[e.tail]) for e in edges]
+    routes = {loop: route_loop(centres[loop.tail], boxes[loop.tail]) for loop in loops}
+    downward_routes = route_chains(graph, centres, boxes, tops, bottoms)
+    for edge, route in zip(links, downward_routes, strict=True):
+        points_down = layers[edge.tail] < layers[edge.head]
+        routes[edge] = route if points_down else route[::-1]
     extent = np.array([(x + room / 2).max() - _LANE_WIDTH / 2, bottoms[-1]])
-    return Layout(centres[:count], boxes[:count], every, extent)
+    return GraphLayout(centres[:count], boxes[:count], [routes[edge] for edge in edges], extent)
 
 
-def _add_lanes(layers: list[int], links: list[Edge]) -> tuple[Rows, Rows, Rows]:
-    """Extend `layers` by a vertex wherever an edge passes a row; chains run top to bottom."""
-    if sum(abs(layers[edge.tail] - layers[edge.head]) - 1 for edge in links) > _MAX_LANES:
-        raise ValueError(
-            "This graph has too many long edges for a readable picture. Export it with to_dot() "
-            "and lay it out with Graphviz, or draw a subgraph."
-        )
-    chains = []
-    for edge in links:
-        upper, lower = sorted(edge[:2], key=layers.__getitem__)
-        passed = range(layers[upper] + 1, layers[lower])
-        chains.append([upper, *range(len(layers), len(layers) + len(passed)), lower])
-        layers.extend(passed)
-    above: Rows = [[] for _ in layers]
-    below: Rows = [[] for _ in layers]
-    for chain in chains:
-        for upper, lower in pairwise(chain):
-            below[upper].append(lower)
-            above[lower].append(upper)
-    return chains, above, below
+def _with_bands(part: GraphLayout, tier_of: Mapping[int, int]) -> GraphLayout:
+    """The part with a band across it for each tier, and a margin for their labels."""
+    shift = np.array([TIER_MARGIN, _TIER_PADDING])
+    centres = part.centres + shift
+    extent = part.extent + shift + _TIER_PADDING
+    full_width, _ = extent
+    _, y = centres.T
+    _, heights = part.sizes.T
+    reach = heights / 2 + _TIER_PADDING
+    bands = {}
+    for tier in sorted(set(tier_of.values())):
+        members = [node for node in tier_of if tier_of[node] == tier]
+        top = (y - reach)[members].min()
+        bottom = (y + reach)[members].max()
+        bands[tier] = np.array([(0, top), (full_width, bottom)])
+    routes = [route + shift for route in part.routes]
+    return GraphLayout(centres, part.sizes, routes, extent, bands)
 
 
-def _spread(rows: Rows, above: Rows, below: Rows, room: np.ndarray, count: int) -> np.ndarray:
-    """Each vertex's x: near its neighbours, in its row's order, with its `room` to itself.
+def _pack(extents: list[np.ndarray], aspect: float) -> tuple[np.ndarray, np.ndarray]:
+    """Top left corners on centred shelves, and the extent of the whole."""
+    if not extents:
+        return np.zeros((0, 2)), np.ones(2)
+    widths, heights = (np.array(extents) + _PART_GAP).T
+    area = (widths * heights).sum()
+    # A few small parts stay on one shelf, though a stack would be nearer the aspect.
+    shelf_width = max(widths.max(), math.sqrt(area * aspect), 220 * aspect)
+    shelves: list[list[int]] = [[]]
+    for part, width in enumerate(widths):
+        if widths[shelves[-1]].sum() + width > shelf_width:
+            shelves.append([])
+        shelves[-1].append(part)
 
-    With the other rows fixed, a row's best place is an isotonic regression.
-    """
-    x = np.zeros(len(room))
-    problems = []
-    for row in rows:
-        packed = room[row].cumsum() - room[row] / 2
-        x[row] = packed - room[row].sum() / 2
-        pairs = [(index, n) for index, v in enumerate(row) for n in above[v] + below[v]]
-        if pairs:
-            slots, others = np.array(pairs).T
-            own = np.array(row)[slots]
-            # Lanes pull hardest on each other, which straightens long edges.
-            pull = np.where((own >= count) & (others >= count), 6.0, 1.0)
-            problems.append((np.array(row), packed, slots, own, others, pull))
-    for sweep in range(min(60, 6 + 3000 // len(rows))):
-        for members, packed, slots, own, others, pull in problems[:: -1 if sweep % 2 else 1]:
-            # Reweighting favours a few slanted edges over many slightly crooked ones.
-            weights = pull / (np.abs(x[own] - x[others]) + 30)
-            # A faint pull to the middle places a node of a tier that has no edge.
-            totals = np.bincount(slots, weights, len(members)) + _FAINT
-            wanted = np.bincount(slots, weights * x[others], len(members)) / totals
-            x[members] = packed + isotonic_regression(wanted - packed, weights=totals).x
-    return x
-
-
-def _straighten(x: np.ndarray, chains: Rows, rows: Rows, room: np.ndarray) -> None:
-    """Take the wobble out of long edges: line up each run of lanes that has the space."""
-    left = {second: first for row in rows for first, second in pairwise(row)}
-    right = {first: second for second, first in left.items()}
-    for chain in 2 * [chain for chain in chains if len(chain) > 3]:
-        runs: list[tuple[list[int], float, float]] = []
-        for v in chain[1:-1]:
-            low = x[left[v]] + (room[left[v]] + room[v]) / 2 if v in left else -math.inf
-            high = x[right[v]] - (room[right[v]] + room[v]) / 2 if v in right else math.inf
-            run = [v]
-            if runs and abs(x[v] - x[runs[-1][0][-1]]) < _WOBBLE:
-                earlier, least, most = runs[-1]
-                if max(low, least) <= min(high, most) + 1e-6:
-                    run, low, high = [*earlier, v], max(low, least), min(high, most)
-                    runs.pop()
-            runs.append((run, low, high))
-        for run, low, high in runs:
-            x[run] = min(max(x[run].mean(), low), high)
-
-
-def _row_bounds(
-    rows: Rows, below: Rows, x: np.ndarray, heights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The top and bottom of each row; a gap grows where edges have far to go sideways."""
-    depths = np.array([heights[row].max() for row in rows])
-    runs = [max((abs(x[v] - x[n]) for v in row for n in below[v]), default=0) for row in rows]
-    steps = depths + np.clip(0.13 * np.array(runs) + 16, _ROW_GAP, 160)
-    tops = steps.cumsum() - steps
-    return tops, tops + depths
-
-
-def _ports(toward: Rows, x: np.ndarray, widths: np.ndarray) -> dict[tuple[int, int], float]:
-    """Where each edge meets a box: as near its other end as the box and its fellows allow."""
-    ports: dict[tuple[int, int], float] = {}
-    for node in np.flatnonzero(widths).tolist():
-        if others := sorted(toward[node], key=x.__getitem__):
-            reach = widths[node] / 2 - 7
-            packed = np.arange(len(others)) * min(_PORT_GAP, 2 * reach / max(1, len(others) - 1))
-            wanted = np.clip(0.4 * (x[others] - x[node]), -reach, reach)
-            shifts = isotonic_regression(wanted - packed).x.clip(-reach, reach - packed[-1])
-            ports.update(zip(((node, n) for n in others), x[node] + packed + shifts, strict=True))
-    return ports
-
-
-def _curves(xs: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Points on a cubic across each gap: upright at a lane, leaning at most 45 degrees at a box."""
-    handle = 0.4 * (ends - starts)
-    lean = np.clip(0.4 * np.diff(xs), -handle, handle)
-    across = np.column_stack([xs[:-1], xs[:-1], xs[1:], xs[1:]])
-    across[0, 1] += lean[0]
-    across[-1, 2] -= lean[-1]
-    down = np.column_stack([starts, starts + handle, ends - handle, ends])
-    return np.column_stack([_bezier(across), _bezier(down)])
-
-
-def _loop(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
-    across = centre[0] + size[0] / 2 + np.array([0, 1.3, 1.3, 0]) * _LOOP_REACH
-    return np.column_stack([_bezier(across), _bezier(centre[1] + np.array([-4, -14, 14, 4]))])
-
-
-def _bezier(controls: np.ndarray) -> np.ndarray:
-    t = np.linspace(0, 1, 21)
-    return (controls @ [(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]).ravel()
+    full_width = max(widths[shelf].sum() for shelf in shelves)
+    full_height = 0.0
+    lefts = np.zeros(len(extents))
+    tops = np.zeros(len(extents))
+    for shelf in shelves:
+        indent = (full_width - widths[shelf].sum()) / 2
+        lefts[shelf] = widths[shelf].cumsum() - widths[shelf] + indent
+        tops[shelf] = full_height
+        full_height += heights[shelf].max()
+    return np.column_stack([lefts, tops]), np.array([full_width, full_height]) - _PART_GAP

@@ -17,8 +17,14 @@ from lowcit.support.warnings import silenced
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_NODES, _MAX_EDGES = 1000, 5000
-_MAX_INLINE_NODES, _MAX_INLINE_EDGES = 100, 200
+_MAX_NODES = 1000
+"""The most nodes in a picture. A larger graph is better laid out by Graphviz."""
+_MAX_EDGES = 5000
+"""The most edges in a picture, for the same reason."""
+_MAX_INLINE_NODES = 100
+"""The most nodes in an inline image, which a notebook draws unasked and so must be quick."""
+_MAX_INLINE_EDGES = 200
+"""The most edges in an inline image, for the same reason."""
 
 
 def plot_graph(
@@ -165,8 +171,9 @@ def to_html(graph: nx.DiGraph, *, title: str | None = None, **options: Any) -> s
     True
     """
     picture = picture_of_graph(graph, **options)
-    nodes, edges = len(picture.texts), len(picture.edges)
-    size = f"{nodes:,} node{'s' * (nodes != 1)} and {edges:,} edge{'s' * (edges != 1)}"
+    nodes = len(picture.texts)
+    edges = len(picture.edges)
+    size = f"{_counted(nodes, 'node')} and {_counted(edges, 'edge')}"
     if nodes > _MAX_INLINE_NODES or edges > _MAX_INLINE_EDGES:
         return f"<p>A graph of {size} is too large to show here. Plot it, or export it to DOT.</p>"
     from lowcit.drawing.canvas import render_png
@@ -206,7 +213,7 @@ def plot_convergence(
     matplotlib.axes.Axes
         The axes drawn in. Their `figure` can be saved.
     """
-    _check_axes(ax)
+    check_axes(ax)
     try:
         values = np.asarray(history, dtype=float)
     except (TypeError, ValueError) as error:
@@ -219,12 +226,13 @@ def plot_convergence(
         import matplotlib.pyplot as plt
 
         _, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
-    final = values[np.isfinite(values)][-1]
+    finite = values[np.isfinite(values)]
+    final = finite[-1]
     reached = int(np.argmax(values == final))
     ax.plot(values, drawstyle="steps-post", **styles.CURVE._asdict())
     note = f"{final:.7g} from generation {reached}"
     ax.plot(reached, final, "o", color=styles.CURVE.color, label=note)
-    rising = final >= values[np.isfinite(values)][0]
+    rising = final >= finite[0]
     ax.legend(loc="lower right" if rising else "upper right", fontsize="small")
     ax.set_xlabel("generation", **styles.LITERAL)
     ax.set_ylabel(str(label), **styles.LITERAL)
@@ -237,8 +245,9 @@ def plot_convergence(
 
 
 def _plot(picture: Picture, title: str | None, ax: Axes | None) -> Axes:
-    _check_axes(ax)
-    nodes, edges = len(picture.texts), len(picture.edges)
+    check_axes(ax)
+    nodes = len(picture.texts)
+    edges = len(picture.edges)
     if nodes > _MAX_NODES or edges > _MAX_EDGES:
         raise ValueError(
             f"A picture holds at most {_MAX_NODES:,} nodes and {_MAX_EDGES:,} edges, and this "
@@ -250,7 +259,12 @@ def _plot(picture: Picture, title: str | None, ax: Axes | None) -> Axes:
     return draw(picture, title, ax)
 
 
-def _check_axes(ax: object) -> None:
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def check_axes(ax: object) -> None:
+    """Refuse an `ax` argument that is neither None nor one matplotlib Axes."""
     if ax is not None:
         from matplotlib.axes import Axes
 

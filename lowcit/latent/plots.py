@@ -8,67 +8,102 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lowcit.drawing.styles import LITERAL
+from lowcit.drawing.plots import check_axes
+from lowcit.drawing.styles import INK, LITERAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's colour-blind set; the markers tell more classes apart than it has colours.
-_COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#1F2933"
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK)
+"""The colours of the classes, from Okabe and Ito's colour-blind set."""
 _MARKERS = "osD^vPX*"
-_MAX_LINES = 600
+"""The markers of the classes. There is one more than of colours, so pairs repeat late."""
+_MAX_ANSWERS = 600
+"""The most answers in a plot, since each makes the figure a line higher."""
 _LINE_INCHES = 0.22
+"""The height of one answer's line, in inches, which holds a label of the default size."""
+_GAP_LINES = 0.6
+"""The height, in lines, of the gap around each group of answers."""
 _MAX_LABEL = 60
+"""The most characters that are shown of an item or a state, so that the plot keeps its room."""
 
 
 def plot_profile(profile: pd.DataFrame, shares: pd.Series, ax: Axes | None) -> Axes:
     """Answers run down the page, so that long labels stay level and legible."""
-    import matplotlib.pyplot as plt
-
-    if ax is not None and not isinstance(ax, plt.Axes):
-        raise TypeError(f"ax must be one matplotlib Axes or None, not a {type(ax).__name__}.")
-    items = profile.index.codes[0]
-    groups = np.split(np.arange(len(items)), np.flatnonzero(np.diff(items)) + 1)
-    if all(len(group) <= 2 for group in groups):
-        groups = [np.array([group[-1] for group in groups])]
-    else:
-        groups = [group[1:] if len(group) == 2 else group for group in groups]
+    check_axes(ax)
+    groups = _answer_groups(profile)
     shown = np.concatenate(groups)
-    if len(shown) > _MAX_LINES:
+    if len(shown) > _MAX_ANSWERS:
         raise ValueError(
-            f"A profile plot holds at most {_MAX_LINES} answers, and this one has "
+            f"A profile plot holds at most {_MAX_ANSWERS} answers, and this one has "
             f"{len(shown):,}. Plot some rows of profile() with pandas."
         )
-    # A gap after each group breaks the lines there.
-    rows = np.concatenate([[*group, -1] for group in groups])[:-1]
-    heights = np.cumsum(np.where(rows < 0, 0.6, 1.0))
-    values = np.where(rows[:, None] < 0, np.nan, profile.to_numpy()[rows])
-    labels = [f"{_short(item)} = {_short(state)}" for item, state in profile.index[shown]]
+    # A gap of NaN between two groups breaks the lines there.
+    gap = -1
+    rows = np.concatenate([[*group, gap] for group in groups])[:-1]
+    is_gap = rows == gap
+    heights = np.cumsum(np.where(is_gap, _GAP_LINES, 1.0))
+    probabilities = np.where(is_gap[:, None], np.nan, profile.to_numpy()[rows])
+    labels = [f"{_shorten(item)} = {_shorten(state)}" for item, state in profile.index[shown]]
+
     if ax is None:
-        width = 6.5 + 0.08 * max(map(len, labels))
-        height = max(3.0, 1 + _LINE_INCHES * max(heights[-1], len(shares)))
-        _, ax = plt.subplots(figsize=(width, height), layout="constrained")
-    styles = zip(itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
-    for line, (state, share), (colour, marker) in zip(
-        values.T, shares.items(), styles, strict=False
-    ):
-        name = f"class {state} ({100 * share:.0f}%)"
-        ax.plot(line, heights, color=colour, marker=marker, markersize=5, label=name, clip_on=False)
-    ax.set_yticks(heights[rows >= 0], labels, **LITERAL)
-    ax.set(xlim=(0, 1), ylim=(heights[-1] + 0.6, heights[0] - 0.6))
+        ax = _new_axes(labels, lines=max(heights[-1], len(shares)))
+    colours = itertools.cycle(_COLOURS)
+    markers = itertools.cycle(_MARKERS)
+    for class_probabilities, (state, share) in zip(probabilities.T, shares.items(), strict=False):
+        ax.plot(
+            class_probabilities,
+            heights,
+            color=next(colours),
+            marker=next(markers),
+            markersize=5,
+            label=f"class {state} ({100 * share:.0f}%)",
+            clip_on=False,
+        )
+    ax.set_yticks(heights[~is_gap], labels, **LITERAL)
+    ax.set(xlim=(0, 1), ylim=(heights[-1] + _GAP_LINES, heights[0] - _GAP_LINES))
     ax.set_xlabel("probability of the answer", **LITERAL)
-    legend = ax.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
-    legend.set_title(_short(shares.index.name))
-    for text in (legend.get_title(), *legend.get_texts()):
-        text.set(**LITERAL)
+    _add_legend(ax, title=_shorten(shares.index.name))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.3)
     return ax
 
 
-def _short(label: object) -> str:
+def _answer_groups(profile: pd.DataFrame) -> list[np.ndarray]:
+    """The rows to show, in the groups that a line joins.
+
+    A group is an item's answers. A binary item shows only its second answer, and if all items are
+    binary they form one group.
+    """
+    items = profile.index.codes[0]
+    by_item = np.split(np.arange(len(items)), np.flatnonzero(np.diff(items)) + 1)
+    if all(len(rows) <= 2 for rows in by_item):
+        return [np.array([rows[-1] for rows in by_item])]
+    return [rows[1:] if len(rows) == 2 else rows for rows in by_item]
+
+
+def _new_axes(labels: list[str], lines: float) -> Axes:
+    """A figure that is wide enough for the longest label, and high enough for so many lines."""
+    import matplotlib.pyplot as plt
+
+    inches_per_character = 0.08
+    width = 6.5 + inches_per_character * max(map(len, labels))
+    height = max(3.0, 1 + _LINE_INCHES * lines)
+    _, ax = plt.subplots(figsize=(width, height), layout="constrained")
+    return ax
+
+
+def _add_legend(ax: Axes, title: str) -> None:
+    legend = ax.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
+    legend.set_title(title)
+    for text in (legend.get_title(), *legend.get_texts()):
+        text.set(**LITERAL)
+
+
+def _shorten(label: object) -> str:
     """One line, cut in the middle: questions often share their opening words."""
-    text, half = " ".join(str(label).split()), _MAX_LABEL // 2
-    return (
-        text if len(text) <= _MAX_LABEL else f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
-    )
+    text = " ".join(str(label).split())
+    if len(text) <= _MAX_LABEL:
+        return text
+    half = _MAX_LABEL // 2
+    return f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"

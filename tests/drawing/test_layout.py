@@ -35,7 +35,7 @@ def test_edges_join_their_boxes_and_enter_none(seed, tier_of):
 def test_only_arrows_on_cycles_point_up(seed):
     graph = nx.gnm_random_graph(25, 34, seed=seed, directed=True)
     layout, edges = laid_out(graph)
-    arrows = nx.DiGraph(edge[:2] for edge in edges if edge.directed)
+    arrows = nx.DiGraph(edge.ends for edge in edges if edge.directed)
     for tail, head in arrows.edges:
         assert layout.centres[tail, 1] < layout.centres[head, 1] or nx.has_path(arrows, head, tail)
 
