@@ -13,6 +13,7 @@ from lowcit.support.hosts import adapter, host_of
 from lowcit.support.warnings import listed
 
 MAX_NODES = 10_000
+"""The most nodes of a model, since some of the work on one grows with their number squared."""
 
 
 class LatentModel(Structure):
@@ -56,10 +57,12 @@ class LatentModel(Structure):
         if not self.observed:
             raise ValueError("The model has no observed node; at least one must not be hidden.")
 
-        self.position = {node: at for at, node in enumerate(self.nodes)}
+        self.position = {node: index for index, node in enumerate(self.nodes)}
         self.visible = tuple(self.position[node] for node in self.observed)
-        parents = [[self.position[parent] for parent in dag.pred[node]] for node in self.nodes]
-        super().__init__(_read_sizes(self.nodes, given), list(map(sorted, parents)), self.nodes)
+        parents = [
+            sorted(self.position[parent] for parent in dag.pred[node]) for node in self.nodes
+        ]
+        super().__init__(_read_sizes(self.nodes, given), parents, self.nodes)
 
     @classmethod
     def naive_bayes(cls, classes: int, features: Any, hidden: Hashable = None) -> "LatentModel":
@@ -162,7 +165,8 @@ class LatentModel(Structure):
     def __repr__(self) -> str:
         sizes = self.cardinalities
         if 0 < len(self.hidden) <= 3:
-            hidden = "hidden " + ", ".join(f"{n!r} with {sizes[n]} states" for n in self.hidden)
+            described = (f"{node!r} with {sizes[node]} states" for node in self.hidden)
+            hidden = "hidden " + ", ".join(described)
         else:
             hidden = f"{len(self.hidden)} hidden"
         arrows = sum(map(len, self.parents))
@@ -182,6 +186,7 @@ def as_model(model: Any) -> LatentModel:
 
 
 def as_mapping(sizes: Any, name: str) -> dict[Hashable, Any]:
+    """The argument called `name`, such as a dict or a Series, as a dict by node."""
     if not hasattr(sizes, "items") or getattr(sizes, "ndim", 1) != 1:
         raise TypeError(
             f"{name} must map each node to its number of states, as data.nunique() does, "
@@ -192,13 +197,17 @@ def as_mapping(sizes: Any, name: str) -> dict[Hashable, Any]:
 
 def _read_dag(graph: Any) -> nx.DiGraph:
     if isinstance(graph, list | tuple | set | nx.reportviews.OutEdgeView):
-        if odd := [a for a in graph if not isinstance(a, tuple | list) or len(a) != 2]:
-            raise ValueError(f"graph must list (parent, child) pairs, but holds {listed(odd)}.")
+        not_pairs = [item for item in graph if not isinstance(item, tuple | list) or len(item) != 2]
+        if not_pairs:
+            raise ValueError(
+                f"graph must list (parent, child) pairs, but holds {listed(not_pairs)}."
+            )
         graph = nx.DiGraph(list(graph))
     dag = read_graph(graph)
     if len(dag) > MAX_NODES:
         raise ValueError(f"The model is too large: {len(dag):,} nodes, of {MAX_NODES:,} at most.")
-    if cycle := find_cycle_text(dag):
+    cycle = find_cycle_text(dag)
+    if cycle:
         raise ValueError(f"graph must be a DAG, but has the cycle or undirected edge {cycle}.")
     return dag
 
@@ -208,18 +217,21 @@ def _read_hidden(dag: nx.DiGraph, hidden: Any) -> set[Hashable]:
         return set()
     single = hidden in dag or isinstance(hidden, str) or not isinstance(hidden, Iterable)
     nodes = [hidden] if single else list(hidden)
-    if unknown := sorted((node for node in nodes if node not in dag), key=label_key):
+    unknown = sorted((node for node in nodes if node not in dag), key=label_key)
+    if unknown:
         raise ValueError(f"hidden names {listed(unknown)}, which the graph does not have.")
     return set(nodes)
 
 
 def _read_sizes(nodes: tuple[Hashable, ...], given: dict[Hashable, Any]) -> tuple[int, ...]:
-    if unknown := sorted(given.keys() - set(nodes), key=label_key):
+    unknown = sorted(given.keys() - set(nodes), key=label_key)
+    if unknown:
         raise ValueError(
             f"cardinalities names {listed(unknown)}, which the graph does not have. "
             "Correct the name, or add the node to the graph."
         )
-    if absent := [node for node in nodes if node not in given]:
+    absent = [node for node in nodes if node not in given]
+    if absent:
         raise ValueError(
             f"The number of states of {listed(absent)} is not known. Give it in cardinalities, "
             f"as in {{{absent[0]!r}: 2}}."

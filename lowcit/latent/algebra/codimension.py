@@ -15,7 +15,9 @@ from lowcit.latent.algebra.polynomials import arrange
 from lowcit.latent.model import LatentModel, as_model
 
 MAX_CELLS = 1_024
+"""The most cells of a table whose coverage is computed, at a cost of their number cubed."""
 _MAX_AXES = 32
+"""The most observed variables, since each is an axis and NumPy allows only so many."""
 
 
 @dataclass(frozen=True)
@@ -68,19 +70,30 @@ def coverage(model: Any, constraints: Sequence[Constraint] | None = None) -> Cov
     Coverage(codimension=6, explained=0)
     """
     model = as_model(model)
-    if constraints is not None and any(getattr(c, "model", None) != model for c in constraints):
-        raise ValueError("constraints must come from latent.constraints of this same model.")
+    if constraints is not None:
+        _check_same_model(model, constraints)
     cells = model.cells(model.visible)
     codimension = cells - 1 - effective_dimension(model)
-    if cells > MAX_CELLS or len(model.visible) > _MAX_AXES or not codimension:
-        return Coverage(codimension, None if codimension else 0)
-    rng, margin = np.random.default_rng(0), exact.margin_of(model, model.visible)
+    if codimension == 0:
+        return Coverage(codimension, explained=0)
+    if cells > MAX_CELLS or len(model.visible) > _MAX_AXES:
+        return Coverage(codimension, explained=None)
+    if constraints is None:
+        constraints = derive_constraints(model)
+
+    rng = np.random.default_rng(0)
+    margin = exact.margin_of(model, model.visible)
     point = margin.by_weights(margin.draw(rng)).reshape(model.shape(model.visible))
-    gradients = np.zeros((codimension + 2, *point.shape), np.int64)
-    for constraint in derive_constraints(model) if constraints is None else constraints:
+    gradients = np.zeros((codimension + exact.SPARE_ROWS, *point.shape), np.int64)
+    for constraint in constraints:
         if isinstance(constraint, RankConstraint):
             gradients += _random_gradients(model, constraint, point, len(gradients), rng)
     return Coverage(codimension, exact.rank(gradients.reshape(-1, cells) % exact.PRIME))
+
+
+def _check_same_model(model: LatentModel, constraints: Sequence[Constraint]) -> None:
+    if any(getattr(constraint, "model", None) != model for constraint in constraints):
+        raise ValueError("constraints must come from latent.constraints of this same model.")
 
 
 def _random_gradients(
@@ -95,17 +108,19 @@ def _random_gradients(
     def null_vectors(matrix: np.ndarray) -> np.ndarray:
         basis = exact.null_space(matrix)
         if len(basis) > matrix.shape[1] - constraint.bound:
-            basis[:] = 0  # below the bound, every minor's gradient vanishes
+            basis[:] = 0  # Below the bound, every minor's gradient vanishes.
         return exact.multiply(rng.integers(exact.PRIME, size=(count, len(basis))), basis)
 
     table = arrange(point, model.observed, constraint.variables) % exact.PRIME
     stages = apply_fixings(table, constraint.fixings, MODULAR)
-    by_slice = [
-        null_vectors(matrix.T)[:, :, None] * null_vectors(matrix)[:, None, :] % exact.PRIME
-        for matrix in constraint.slices(stages[-1]) % exact.PRIME
-    ]
+    by_slice = []
+    for matrix in constraint.slices(stages[-1]) % exact.PRIME:
+        left = null_vectors(matrix.T)
+        right = null_vectors(matrix)
+        by_slice.append(left[:, :, None] * right[:, None, :] % exact.PRIME)
     slopes = constraint.unslice(np.stack(by_slice, axis=1), table.shape)
     slopes = pull_back(slopes, stages, constraint.fixings, MODULAR)
+    # The gradients are constant along the observed variables that the constraint leaves out.
     places = [1 + model.observed.index(variable) for variable in constraint.variables]
     padded = slopes.reshape(*slopes.shape, *[1] * (point.ndim - table.ndim))
     return np.moveaxis(padded, range(1, 1 + table.ndim), places)

@@ -49,7 +49,9 @@ class RankConstraint:
     @property
     def kind(self) -> str:
         """One of "independence", "verma" and "rank"."""
-        return "rank" if self.bound > 1 else "verma" if self.fixings else "independence"
+        if self.bound > 1:
+            return "rank"
+        return "verma" if self.fixings else "independence"
 
     @property
     def bound(self) -> int:
@@ -98,21 +100,27 @@ class RankConstraint:
             In the cells, in C order with the axes of `model.observed` or of `variables`.
         """
         table = algebra.symbolic_table(self.model, self.variables, margin)
+        size = self.bound + 1
         if not self.fixings:
-            return algebra.minors(self.slices(table), self.bound + 1)
+            return algebra.minors(self.slices(table), size)
         ratios = apply_fixings(algebra.as_ratios(table), self.fixings, algebra.SYMBOLIC)[-1]
-        matrices, size = self.slices(ratios), self.bound + 1
-        for columns, stack in ((self.right, matrices), (self.left, matrices.transpose(0, 2, 1))):
-            # If every fixing conditions on the columns, their totals are a plain margin.
-            kept = {self.variables.index(variable) for variable in (*self.given, *columns)}
-            if all(kept <= {f.axis, *f.blanket} for f in self.fixings) and not (
-                set(columns) & set(self.fixed)
-            ):
-                return algebra.bordered_minors(stack, size)
+        matrices = self.slices(ratios)
+        if self._keeps_margin_of(self.right):
+            return algebra.bordered_minors(matrices, size)
+        if self._keeps_margin_of(self.left):
+            return algebra.bordered_minors(matrices.transpose(0, 2, 1), size)
         return algebra.ratio_minors(matrices, size)
 
+    def _keeps_margin_of(self, side: Labels) -> bool:
+        """Whether every fixing conditions on a side, so that its totals are a plain margin."""
+        if set(side) & set(self.fixed):
+            return False
+        axes = {self.variables.index(variable) for variable in (*self.given, *side)}
+        return all(axes <= {fixing.axis, *fixing.blanket} for fixing in self.fixings)
+
     def __repr__(self) -> str:
-        left, right = _named(self.left), _named(self.right)
+        left = _named(self.left)
+        right = _named(self.right)
         if self.bound == 1:
             text = f"{left} is independent of {right}"
         else:
@@ -188,11 +196,11 @@ class InstrumentalInequality:
         return algebra.instrumental(table.reshape(-1, *table.shape[-3:]))
 
     def __repr__(self) -> str:
-        z, x, y = self.instrument, self.treatment, self.outcome
-        given = ", ".join(map(str, (z, *self.given)))
+        conditions = ", ".join(map(str, (self.instrument, *self.given)))
         return (
-            f"instrumental inequality: for each {x}, the sum over {y} of the maximum over {z} "
-            f"of P({x}, {y} | {given}) is at most 1"
+            f"instrumental inequality: for each {self.treatment}, the sum over {self.outcome} of "
+            f"the maximum over {self.instrument} of "
+            f"P({self.treatment}, {self.outcome} | {conditions}) is at most 1"
         )
 
 
@@ -200,6 +208,7 @@ Constraint = RankConstraint | InstrumentalInequality
 
 
 def sizes_of(model: LatentModel, labels: Iterable[Hashable]) -> tuple[int, ...]:
+    """The numbers of states of the nodes with these labels."""
     return model.shape(model.position[label] for label in labels)
 
 

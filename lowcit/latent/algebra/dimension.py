@@ -15,8 +15,9 @@ from lowcit.networks.structure import Layout, TooLargeError
 from lowcit.support.warnings import listed
 
 MAX_DISTRICT_PARAMETERS = 5_000
-_SLOW_DISTRICT_PARAMETERS = 1_000
-_SPARE_ROWS = 2
+"""The most free parameters of a district whose rank is computed, at a cost of their cube."""
+_SLOW_PARAMETERS = 1_000
+"""The free parameters of a model beyond which a formula is preferred to the slow exact rank."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,11 @@ class Dimensions:
 
     def __str__(self) -> str:
         complete = f"{self.complete:,}" if self.complete < 10**15 else "over 10^15"
+        defective = "defective" if self.defective else "not defective"
+        identifiable = "locally identifiable" if self.identifiable else "not locally identifiable"
         sentences = [
             f"Effective dimension {self.effective:,} (standard {self.standard:,}, complete "
-            f"{complete}): {'' if self.defective else 'not '}defective, and the parameters are "
-            f"{'' if self.identifiable else 'not '}locally identifiable."
+            f"{complete}): {defective}, and the parameters are {identifiable}."
         ]
         if self.closed_form is not None:
             sentences.append(f"Closed form: {self.closed_form.name}.")
@@ -92,8 +94,8 @@ def dimensions(model: Any) -> Dimensions:
 
     Examples
     --------
-    >>> found = dimensions(LatentModel.naive_bayes(3, dict.fromkeys("ABCD", 2)))
-    >>> found.standard, found.complete, found.effective, found.defective
+    >>> sizes = dimensions(LatentModel.naive_bayes(3, dict.fromkeys("ABCD", 2)))
+    >>> sizes.standard, sizes.complete, sizes.effective, sizes.defective
     (14, 15, 13, True)
     """
     model = as_model(model)
@@ -129,21 +131,23 @@ def effective_dimension(model: Any) -> int:
     7
     """
     model = as_model(model)
-    if model.free_parameters(model.order) > _SLOW_DISTRICT_PARAMETERS and (
-        formula := closed_form(model)
-    ):
-        return formula.dimension
+    if model.free_parameters(model.order) > _SLOW_PARAMETERS:
+        formula = closed_form(model)
+        if formula is not None:
+            return formula.dimension
     return jacobian_rank(model)
 
 
 def has_dimension(model: LatentModel) -> bool:
     """Whether the model is within the limit of `effective_dimension`."""
-    return closed_form(model) is not None or not _oversized(model)
+    return closed_form(model) is not None or not _oversized_districts(model)
 
 
 @lru_cache(maxsize=1024)
 def jacobian_rank(model: LatentModel) -> int:
-    if oversized := _oversized(model):
+    """The effective dimension by exact ranks alone, with no formula."""
+    oversized = _oversized_districts(model)
+    if oversized:
         hidden = [label for label in model.labels(oversized[0]) if label in model.hidden]
         raise TooLargeError(
             f"The model is too large: the nodes joined by {listed(hidden)} have more than "
@@ -153,7 +157,8 @@ def jacobian_rank(model: LatentModel) -> int:
     return sum(_district_rank(model, district) for district in model.districts())
 
 
-def _oversized(model: LatentModel) -> list[list[int]]:
+def _oversized_districts(model: LatentModel) -> list[list[int]]:
+    """The districts whose rank would cost too much. A lone node needs no rank."""
     joined = (district for district in model.districts() if len(district) > 1)
     return [nodes for nodes in joined if model.free_parameters(nodes) > MAX_DISTRICT_PARAMETERS]
 
@@ -163,11 +168,13 @@ def unidentifiable(model: LatentModel, district: list[int]) -> dict[int, np.ndar
     layout = Layout(model, district)
     if _district_rank(model, district) == model.free_parameters(district):
         return layout.tables(np.zeros(layout.size, np.bool_))
-    free = exact.null_space(next(_jacobians(model, district)))
-    moves, last = np.zeros((len(free), layout.size), np.int64), layout.bounds[1:] - 1
-    moves[:, np.delete(np.arange(layout.size), last)] = free
+    free_moves = exact.null_space(next(_jacobians(model, district)))
+    last = exact.last_entries(layout)
+    moves = np.zeros((len(free_moves), layout.size), np.int64)
+    moves[:, np.delete(np.arange(layout.size), last)] = free_moves
+    # A distribution's last entry moves unless the moves of the others cancel.
     moves[:, last] = layout.totals(moves) % exact.PRIME
-    return layout.tables(moves.sum(axis=0) > 0)
+    return layout.tables(moves.any(axis=0))
 
 
 def _district_rank(model: LatentModel, district: list[int]) -> int:
@@ -175,24 +182,24 @@ def _district_rank(model: LatentModel, district: list[int]) -> int:
     if len(district) == 1 or parameters == 0:
         return parameters
     # An unlucky draw can only lower the rank, so a second is needed only below the bound.
-    found = 0
+    rank = 0
     for jacobian in itertools.islice(_jacobians(model, district), 2):
-        found = max(found, exact.rank(jacobian))
-        if found == len(jacobian) - _SPARE_ROWS:
+        rank = max(rank, exact.rank(jacobian))
+        if rank == len(jacobian) - exact.SPARE_ROWS:
             break
-    return found
+    return rank
 
 
 def _jacobians(model: LatentModel, district: list[int]) -> Iterator[np.ndarray]:
     """At random points, a few more combinations of the Jacobian's rows than its rank can be."""
-    parameters = model.free_parameters(district)
     mentioned = {axis for node in district for axis in model.family(node)}
     observed = sorted(mentioned.intersection(model.visible))
-    given = set(observed).difference(district)
-    most = min(parameters, model.cells(observed) - model.cells(given))
-    total = exact.WeightedSum(model, district, [[node] for node in observed])
+    outside_parents = set(observed).difference(district)
+    free_cells = model.cells(observed) - model.cells(outside_parents)
+    rows = min(model.free_parameters(district), free_cells) + exact.SPARE_ROWS
+    total = exact.WeightedSum(model, district, scopes=[[node] for node in observed])
     rng = np.random.default_rng(0)
     while True:
-        theta = total.draw(rng)
-        weights = rng.integers(exact.PRIME, size=(most + _SPARE_ROWS, total.weights))
-        yield np.array([total.by_parameters(theta, w) for w in weights])
+        parameters = total.draw(rng)
+        weights_by_row = rng.integers(exact.PRIME, size=(rows, total.weight_count))
+        yield np.array([total.by_parameters(parameters, weights) for weights in weights_by_row])

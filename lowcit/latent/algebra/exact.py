@@ -11,6 +11,9 @@ from lowcit.networks.circuit import CircuitBuilder, Factor
 from lowcit.networks.structure import Layout, strides_of
 
 PRIME = 2**31 - 1
+"""The modulus. It is large, so that random points are generic, yet a product fits in 64 bits."""
+SPARE_ROWS = 2
+"""The random rows drawn beyond a matrix's highest possible rank, in case some are unlucky."""
 
 
 class WeightedSum:
@@ -27,36 +30,51 @@ class WeightedSum:
         scopes: Sequence[Sequence[int]],
         prime: int = PRIME,
     ) -> None:
-        self._layout, self._prime = Layout(model, nodes), prime
-        row = np.zeros(1, np.int64)
-        factors, self._end = [], 0
+        self._layout = Layout(model, nodes)
+        self._prime = prime
+        self._last_entries = last_entries(self._layout)
+        # The circuit's inputs are the parameters and then the weights, for a single row of data.
+        one_row = np.zeros(1, np.int64)
+        factors = []
+        self._input_count = 0
         for axes in (*map(model.family, nodes), *scopes):
-            factors.append(Factor(strides_of(model, axes), row + self._end, row))
-            self._end += model.cells(axes)
-        self.weights = self._end - self._layout.size
-        builder = CircuitBuilder(model, self._end, ones=1)
+            starts = one_row + self._input_count
+            factors.append(Factor(strides_of(model, axes), starts, one_row))
+            self._input_count += model.cells(axes)
+        self.weight_count = self._input_count - self._layout.size
+        builder = CircuitBuilder(model, self._input_count, ones=1)
         builder.eliminate(factors)
-        self._circuit, self._stored = builder.build(), builder.stored
+        self._circuit = builder.build()
+        self._stored = builder.stored
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """Random parameters whose conditional distributions sum to one."""
-        theta = rng.integers(self._prime, size=self._layout.size)
-        theta[self._layout.bounds[1:] - 1] += 1 - self._layout.totals(theta)
-        return theta % self._prime
+        parameters = rng.integers(self._prime, size=self._layout.size)
+        parameters[self._last_entries] += 1 - self._layout.totals(parameters)
+        return parameters % self._prime
 
-    def by_parameters(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def by_parameters(self, parameters: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The derivative by the free parameters; each distribution's last one takes up the rest."""
-        slopes, last = self._slopes(theta, weights)[: len(theta)], self._layout.bounds[1:] - 1
-        return np.delete(slopes - slopes[last].repeat(self._layout.widths), last) % self._prime
+        slopes = self._slopes(parameters, weights)[: len(parameters)]
+        slopes_of_last = slopes[self._last_entries].repeat(self._layout.widths)
+        return np.delete(slopes - slopes_of_last, self._last_entries) % self._prime
 
-    def by_weights(self, theta: np.ndarray) -> np.ndarray:
-        return self._slopes(theta, np.ones(self.weights, np.int64))[len(theta) : self._end]
+    def by_weights(self, parameters: np.ndarray) -> np.ndarray:
+        """The derivative by the weights, where they are all one."""
+        slopes = self._slopes(parameters, np.ones(self.weight_count, np.int64))
+        return slopes[len(parameters) : self._input_count]
 
-    def _slopes(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _slopes(self, parameters: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The derivative by every value that the circuit stores."""
         values, slopes = np.zeros((2, self._stored), np.int64)
-        values[: self._end + 1] = np.concatenate([theta, weights, [1]])
+        values[: self._input_count + 1] = np.concatenate([parameters, weights, [1]])
         _circuit_kernels.differentiate(*self._circuit, values, slopes, self._prime)
         return slopes
+
+
+def last_entries(layout: Layout) -> np.ndarray:
+    """Where the last entry of each conditional distribution lies, the one that is not free."""
+    return layout.bounds[1:] - 1
 
 
 def margin_of(model: LatentModel, nodes: Sequence[int], prime: int = PRIME) -> WeightedSum:
@@ -91,10 +109,13 @@ def row_reduce(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The matrix product, in 16-bit halves so that sums of up to 65,536 terms cannot overflow."""
     high, low = np.divmod(right, 2**16)
-    return ((left @ high % PRIME << 16) + left @ low % PRIME) % PRIME
+    high_product = (left @ high) % PRIME
+    low_product = (left @ low) % PRIME
+    return (high_product * 2**16 + low_product) % PRIME
 
 
 def invert(values: np.ndarray) -> np.ndarray:
+    """Each value's inverse, by Fermat's little theorem. Zero stays zero."""
     inverses = [pow(value, PRIME - 2, PRIME) for value in values.ravel().tolist()]
     return np.array(inverses, np.int64).reshape(values.shape)
 

@@ -13,18 +13,24 @@ from lowcit.latent.algebra import exact
 
 
 class Fixing(NamedTuple):
+    """One variable to fix, by its axis in a table."""
+
     axis: int
     blanket: tuple[int, ...]
     """The axes on which its conditional distribution depends."""
 
 
 class Arithmetic(NamedTuple):
+    """How to invert a kind of number, and how to keep sums and products of it in range."""
+
     invert: Callable[[np.ndarray], np.ndarray]
     reduce: Callable[[np.ndarray], np.ndarray] = np.asarray
 
 
 REAL = Arithmetic(np.reciprocal)
+"""The arithmetic of floats, for tests on data."""
 MODULAR = Arithmetic(exact.invert, lambda values: values % exact.PRIME)
+"""The arithmetic of residues, for exact ranks."""
 
 
 def apply_fixings(
@@ -44,18 +50,24 @@ def pull_back(
 ) -> np.ndarray:
     """Gradients by the last stage, stacked on a first axis, as gradients by the first stage."""
     invert, reduce = arithmetic
-    for fixing, before, after in list(zip(fixings, stages, stages[1:], strict=False))[::-1]:
+    for step, fixing in reversed(list(enumerate(fixings))):
+        before = stages[step]
+        after = stages[step + 1]
+        # The step is after = before * given / joint, so the product rule gives three terms.
         given, joint = map(reduce, margins(before, fixing, before.ndim))
         by_given, by_joint = map(reduce, margins(reduce(slopes * after), fixing, before.ndim))
         direct = reduce(slopes * reduce(given * invert(joint)))
-        slopes = reduce(
-            direct + reduce(by_given * invert(given)) - reduce(by_joint * invert(joint))
-        )
+        through_given = reduce(by_given * invert(given))
+        through_joint = reduce(by_joint * invert(joint))
+        slopes = reduce(direct + through_given - through_joint)
     return slopes
 
 
 def margins(table: np.ndarray, fixing: Fixing, axes: int) -> tuple[np.ndarray, np.ndarray]:
     """Over the last `axes` axes, the margin of the blanket, and that of the variable with it."""
-    others = tuple(a - axes for a in range(axes) if a != fixing.axis and a not in fixing.blanket)
-    joint = table.sum(axis=others, keepdims=True)
-    return joint.sum(axis=fixing.axis - axes, keepdims=True), joint
+    kept = {fixing.axis, *fixing.blanket}
+    stacked_axes = table.ndim - axes
+    summed = tuple(stacked_axes + axis for axis in range(axes) if axis not in kept)
+    joint = table.sum(axis=summed, keepdims=True)
+    given = joint.sum(axis=stacked_axes + fixing.axis, keepdims=True)
+    return given, joint

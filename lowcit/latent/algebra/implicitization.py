@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -16,16 +17,24 @@ from lowcit.support.arguments import check_count
 from lowcit.support.progress import progress
 
 MAX_CELLS = 512
+"""The most cells of the observed table, each of which is a variable of the polynomials."""
 MAX_DEGREE = 20
+"""The highest degree that is searched. It limits tiny tables, whose monomials stay few."""
 MAX_MONOMIALS = 3_000_000
+"""The most monomials of one degree, since they are all listed in memory."""
 MAX_BLOCK_WIDTH = 3_000
+"""The most monomials of one grade, whose null space costs the cube of their number."""
 MAX_INTERPOLATED = 2_000_000_000
+"""The most values of monomials at points, over all the blocks of the highest degree."""
 _SECOND_PRIME = 2**31 - 19
-_SPARE_POINTS = 2
+"""The next prime below `exact.PRIME`, modulo which the lifted coefficients are checked."""
 
 Monomial = tuple[int, ...]
 """The cells that are multiplied, sorted and with repeats."""
-Generator = dict[Monomial, int]
+Polynomial = dict[Monomial, int]
+"""The coefficient of each monomial. All the monomials have one degree and one grade."""
+Blocks = dict[int, np.ndarray]
+"""The monomials of one degree by their grade, with a row of cells for each monomial."""
 
 
 def implicitize(model: Any, degree: int, *, show_progress: bool = True) -> list[Any]:
@@ -55,7 +64,8 @@ def implicitize(model: Any, degree: int, *, show_progress: bool = True) -> list[
     >>> implicitize(LatentModel.naive_bayes(1, {"A": 2, "B": 2}), 2)
     [p_0_1*p_1_0 - p_0_0*p_1_1]
     """
-    model, degree = as_model(model), check_count(degree, "degree")
+    model = as_model(model)
+    degree = check_count(degree, "degree")
     cells = model.cells(model.visible)
     if cells <= MAX_CELLS and effective_dimension(model) == cells - 1:
         return []
@@ -63,40 +73,17 @@ def implicitize(model: Any, degree: int, *, show_progress: bool = True) -> list[
         raise ValueError(f"degree {degree} is too large to implicitize; the limit is {MAX_DEGREE}.")
     if cells > MAX_CELLS or math.comb(cells + degree - 1, cells - 1) > MAX_MONOMIALS:
         raise _too_large(f"{MAX_CELLS} cells or {MAX_MONOMIALS:,} monomials", degree)
-    rng, margin = np.random.default_rng(0), exact.margin_of(model, model.visible)
+    rng = np.random.default_rng(0)
+    margin = exact.margin_of(model, model.visible)
     grades = _grades(margin, rng)
-    blocks = [_blocks(grades, current) for current in range(1, degree + 1)]
-    widths = [len(block) for block in blocks[-1].values()]
+    blocks_by_degree = {each: _blocks(grades, each) for each in range(1, degree + 1)}
+    widths = [len(block) for block in blocks_by_degree[degree].values()]
     if max(widths) > MAX_BLOCK_WIDTH or sum(width**2 for width in widths) > MAX_INTERPOLATED:
         raise _too_large(f"{MAX_BLOCK_WIDTH:,} monomials that no grading tells apart", degree)
-    points = np.array(
-        [margin.by_weights(margin.draw(rng)) for _ in range(max(widths) + _SPARE_POINTS)]
-    )
-
-    found: list[Generator] = []
-    for current, by_grade in enumerate(blocks, start=1):
-        earlier = defaultdict(list)
-        for generator in found:
-            monomial = next(iter(generator))
-            earlier[len(monomial), int(grades[list(monomial)].sum())].append(generator)
-        for grade, block in progress(
-            by_grade.items(), label=f"Degree {current}", show=show_progress
-        ):
-            if len(block) > 1:
-                multiples = [
-                    {tuple(sorted((*monomial, *factor))): c for monomial, c in generator.items()}
-                    for (size, earlier_grade), generators in earlier.items()
-                    if (
-                        factors := blocks[current - size - 1].get(
-                            (grade - earlier_grade) % exact.PRIME
-                        )
-                    )
-                    is not None
-                    for factor in factors.tolist()
-                    for generator in generators
-                ]
-                found += _new_generators(block, multiples, points)
-    return _as_polynomials(model, found, rng)
+    point_count = max(widths) + exact.SPARE_ROWS
+    points = np.array([margin.by_weights(margin.draw(rng)) for _ in range(point_count)])
+    generators = _minimal_generators(blocks_by_degree, grades, points, show_progress)
+    return _lift_generators(model, generators, rng)
 
 
 def _grades(margin: exact.WeightedSum, rng: np.random.Generator) -> np.ndarray:
@@ -104,19 +91,23 @@ def _grades(margin: exact.WeightedSum, rng: np.random.Generator) -> np.ndarray:
 
     That is so when diag(P) w is tangent to the model's cone at every point P.
     """
-    basis, dimension = np.eye(margin.weights, dtype=np.int64), 0
-    cells = basis.copy()
-    while len(basis) != dimension:
-        dimension, theta = len(basis), margin.draw(rng)
-        point = margin.by_weights(theta)
-        tangents = np.array([margin.by_parameters(theta, cell) for cell in cells]).T
-        conditions = exact.null_space(np.vstack([tangents, point])) * point % exact.PRIME
-        basis = exact.multiply(exact.null_space(exact.multiply(conditions, basis.T)), basis)
+    single_cells = np.eye(margin.weight_count, dtype=np.int64)
+    basis = single_cells
+    previous_dimension = 0
+    while len(basis) != previous_dimension:  # Each point narrows the space, until one does not.
+        previous_dimension = len(basis)
+        parameters = margin.draw(rng)
+        point = margin.by_weights(parameters)
+        tangents = np.array([margin.by_parameters(parameters, cell) for cell in single_cells]).T
+        normals = exact.null_space(np.vstack([tangents, point]))
+        conditions = normals * point % exact.PRIME
+        combinations = exact.null_space(exact.multiply(conditions, basis.T))
+        basis = exact.multiply(combinations, basis)
     return exact.multiply(rng.integers(exact.PRIME, size=(1, len(basis))), basis)[0]
 
 
-def _blocks(grades: np.ndarray, degree: int) -> dict[int, np.ndarray]:
-    """The monomials of this degree, a row of cells for each, grouped by their total grade."""
+def _blocks(grades: np.ndarray, degree: int) -> Blocks:
+    """The monomials of this degree, grouped by the sum of their cells' grades."""
     every = itertools.combinations_with_replacement(range(len(grades)), degree)
     monomials = np.fromiter(itertools.chain.from_iterable(every), np.int16).reshape(-1, degree)
     totals = grades[monomials].sum(axis=1) % exact.PRIME
@@ -125,52 +116,120 @@ def _blocks(grades: np.ndarray, degree: int) -> dict[int, np.ndarray]:
     return dict(zip(distinct.tolist(), np.split(monomials[order], firsts[1:]), strict=True))
 
 
-def _new_generators(
-    block: np.ndarray, multiples: list[Generator], points: np.ndarray
-) -> list[Generator]:
-    """Modulo the multiples, each polynomial has one form that avoids their leading monomials."""
-    if multiples:
-        column = {tuple(monomial): at for at, monomial in enumerate(block.tolist())}
-        coefficients = np.zeros((len(multiples), len(block)), np.int64)
-        for row, multiple in zip(coefficients, multiples, strict=True):
-            row[[column[monomial] for monomial in multiple]] = list(multiple.values())
-        block = np.delete(block, exact.row_reduce(coefficients)[1], axis=0)
-    values = np.ones((len(block) + _SPARE_POINTS, len(block)), np.int64)
+def _minimal_generators(
+    blocks_by_degree: dict[int, Blocks], grades: np.ndarray, points: np.ndarray, show_progress: bool
+) -> list[Polynomial]:
+    """Block by block, the polynomials that vanish at the points and that no lower degree gives."""
+    generators: list[Polynomial] = []
+    for degree, blocks in blocks_by_degree.items():
+        earlier = _by_degree_and_grade(generators, grades)
+        for grade, block in progress(blocks.items(), label=f"Degree {degree}", show=show_progress):
+            if len(block) > 1:
+                multiples = list(_multiples(earlier, blocks_by_degree, degree, grade))
+                # Modulo the multiples, a polynomial has one form without their leading monomials.
+                generators += _vanishing(_without_leading(block, multiples), points)
+    return generators
+
+
+def _by_degree_and_grade(
+    polynomials: list[Polynomial], grades: np.ndarray
+) -> dict[tuple[int, int], list[Polynomial]]:
+    groups = defaultdict(list)
+    for polynomial in polynomials:
+        cells = list(next(iter(polynomial)))
+        groups[len(cells), int(grades[cells].sum())].append(polynomial)
+    return groups
+
+
+def _multiples(
+    earlier: dict[tuple[int, int], list[Polynomial]],
+    blocks_by_degree: dict[int, Blocks],
+    degree: int,
+    grade: int,
+) -> Iterator[Polynomial]:
+    """Each product of an earlier generator and a monomial that has this degree and grade."""
+    for (earlier_degree, earlier_grade), generators in earlier.items():
+        missing_grade = (grade - earlier_grade) % exact.PRIME
+        factors = blocks_by_degree[degree - earlier_degree].get(missing_grade)
+        if factors is None:
+            continue
+        for factor, generator in itertools.product(factors.tolist(), generators):
+            yield {
+                tuple(sorted((*monomial, *factor))): coefficient
+                for monomial, coefficient in generator.items()
+            }
+
+
+def _without_leading(block: np.ndarray, multiples: list[Polynomial]) -> np.ndarray:
+    """The block without the monomials that lead some combination of the multiples."""
+    if not multiples:
+        return block
+    column = {tuple(monomial): index for index, monomial in enumerate(block.tolist())}
+    coefficients = np.zeros((len(multiples), len(block)), np.int64)
+    for row, multiple in zip(coefficients, multiples, strict=True):
+        row[[column[monomial] for monomial in multiple]] = list(multiple.values())
+    _, leading = exact.row_reduce(coefficients)
+    return np.delete(block, leading, axis=0)
+
+
+def _vanishing(block: np.ndarray, points: np.ndarray) -> list[Polynomial]:
+    """A basis of the polynomials in these monomials that vanish at the points."""
+    values = np.ones((len(block) + exact.SPARE_ROWS, len(block)), np.int64)
     for cells in block.T:
         values = values * points[: len(values), cells] % exact.PRIME
     return [
-        {tuple(block[at].tolist()): int(vector[at]) for at in np.flatnonzero(vector)}
+        {tuple(block[index].tolist()): int(vector[index]) for index in np.flatnonzero(vector)}
         for vector in exact.null_space(values)
     ]
 
 
-def _as_polynomials(
-    model: LatentModel, found: list[Generator], rng: np.random.Generator
+def _lift_generators(
+    model: LatentModel, generators: list[Polynomial], rng: np.random.Generator
 ) -> list[Any]:
+    """The generators with whole coefficients, checked at a point modulo a second prime."""
     ring = cell_ring(model.shape(model.visible))
     margin = exact.margin_of(model, model.visible, _SECOND_PRIME)
     point = margin.by_weights(margin.draw(rng)).tolist()
     polynomials = []
-    for generator in sorted(found, key=lambda terms: (len(min(terms)), min(terms))):
-        fractions = {monomial: _lift(residue) for monomial, residue in generator.items()}
-        scale = math.lcm(*(fraction.denominator for fraction in fractions.values()))
-        terms = {monomial: int(fraction * scale) for monomial, fraction in fractions.items()}
-        if sum(c * math.prod(point[cell] for cell in m) for m, c in terms.items()) % _SECOND_PRIME:
+    for generator in sorted(generators, key=lambda each: (_degree(each), min(each))):
+        lifted = _with_whole_coefficients(generator)
+        if _value_at(lifted, point) % _SECOND_PRIME != 0:
             raise ValueError(
-                f"A generator of degree {len(min(terms))} has coefficients too large to recover "
+                f"A generator of degree {_degree(lifted)} has coefficients too large to recover "
                 "exactly. Ask for a lower degree."
             )
-        exponents = (tuple(np.bincount(m, minlength=len(point)).tolist()) for m in terms)
-        polynomials.append(ring.from_dict(dict(zip(exponents, terms.values(), strict=True))))
+        by_exponents = {
+            tuple(np.bincount(monomial, minlength=len(point)).tolist()): coefficient
+            for monomial, coefficient in lifted.items()
+        }
+        polynomials.append(ring.from_dict(by_exponents))
     return polynomials
 
 
-def _lift(residue: int) -> Fraction:
+def _degree(polynomial: Polynomial) -> int:
+    return len(next(iter(polynomial)))
+
+
+def _value_at(polynomial: Polynomial, point: list[int]) -> int:
+    return sum(
+        coefficient * math.prod(point[cell] for cell in monomial)
+        for monomial, coefficient in polynomial.items()
+    )
+
+
+def _with_whole_coefficients(residues: Polynomial) -> Polynomial:
+    fractions = {monomial: _as_fraction(residue) for monomial, residue in residues.items()}
+    scale = math.lcm(*(fraction.denominator for fraction in fractions.values()))
+    return {monomial: int(fraction * scale) for monomial, fraction in fractions.items()}
+
+
+def _as_fraction(residue: int) -> Fraction:
     """The fraction of small terms with this residue, by the extended Euclidean algorithm."""
-    previous, top, previous_bottom, bottom = exact.PRIME, residue, 0, 1
+    previous_top, top = exact.PRIME, residue
+    previous_bottom, bottom = 0, 1
     while 2 * top * top > exact.PRIME:
-        quotient = previous // top
-        previous, top = top, previous - quotient * top
+        quotient = previous_top // top
+        previous_top, top = top, previous_top - quotient * top
         previous_bottom, bottom = bottom, previous_bottom - quotient * bottom
     return Fraction(top, bottom)
 

@@ -14,8 +14,11 @@ from lowcit.latent.algebra.fixing import Arithmetic
 from lowcit.latent.model import LatentModel
 
 MAX_CELLS = 4_096
+"""The most cells that can be variables, since every term stores an exponent for each."""
 MAX_POLYNOMIALS = 100_000
+"""The most polynomials that are written out for one constraint, which bounds the time."""
 _MAX_TERM_BYTES = 2**28
+"""The most memory, in bytes, that the terms of one constraint's polynomials may take."""
 
 
 def cell_ring(shape: Sequence[int]) -> Any:
@@ -52,28 +55,46 @@ class Ratio:
 
     def __add__(self, other: "Ratio") -> "Ratio":
         common = self.bottom.gcd(other.bottom)
-        mine, theirs = self.bottom / common, other.bottom / common
-        top = _product(self.top, theirs) + _product(other.top, mine)
-        shared = top.gcd(common)
-        return Ratio(top / shared, _product(mine, other.bottom / shared))
+        only_mine = self.bottom / common
+        only_theirs = other.bottom / common
+        top = _product(self.top, only_theirs) + _product(other.top, only_mine)
+        cancelled = top.gcd(common)
+        return Ratio(top / cancelled, _product(only_mine, other.bottom / cancelled))
+
+    def __sub__(self, other: "Ratio") -> "Ratio":
+        return self + (-other)
 
     def __mul__(self, other: "Ratio") -> "Ratio":
-        first, second = self.top.gcd(other.bottom), other.top.gcd(self.bottom)
-        top = _product(self.top / first, other.top / second)
-        return Ratio(top, _product(self.bottom / second, other.bottom / first))
+        in_my_top = self.top.gcd(other.bottom)
+        in_their_top = other.top.gcd(self.bottom)
+        top = _product(self.top / in_my_top, other.top / in_their_top)
+        bottom = _product(self.bottom / in_their_top, other.bottom / in_my_top)
+        return Ratio(top, bottom)
 
     def __neg__(self) -> "Ratio":
         return Ratio(-self.top, self.bottom)
 
+    def inverted(self) -> "Ratio":
+        return Ratio(self.bottom, self.top)
 
-as_ratios = np.frompyfunc(lambda polynomial: Ratio(polynomial, polynomial**0), 1, 1)
-SYMBOLIC = Arithmetic(np.frompyfunc(lambda ratio: Ratio(ratio.bottom, ratio.top), 1, 1))
+
+SYMBOLIC = Arithmetic(invert=np.frompyfunc(Ratio.inverted, nin=1, nout=1))
+"""The arithmetic of arrays of ratios, for writing a Verma constraint out."""
+
+
+def as_ratios(polynomials: np.ndarray) -> np.ndarray:
+    """Each polynomial of an array, over a bottom of 1."""
+    one = polynomials.flat[0] ** 0
+    ratios = (Ratio(polynomial, one) for polynomial in polynomials.flat)
+    return np.fromiter(ratios, object).reshape(polynomials.shape)
 
 
 def minors(matrices: np.ndarray, size: int) -> list[Any]:
     """Every minor of this size, of each matrix of linear forms."""
-    count, entry = _count_minors(matrices, size), matrices[0, 0, 0]
-    _refuse_excess(count, count * math.factorial(size) * len(entry) ** size, entry)
+    count = _count_minors(matrices, size)
+    entry = matrices.flat[0]
+    terms_per_minor = math.factorial(size) * len(entry) ** size
+    _refuse_excess(count, terms=count * terms_per_minor, example=entry)
     return list(_determinants(matrices, size))
 
 
@@ -88,44 +109,63 @@ def bordered_minors(matrices: np.ndarray, size: int) -> list[Any]:
     That row is the sum of the others and never zero, so these minors decide the rank. They are
     simpler than the rest, which is why the paper's section 5.3 has sextics and nothing higher.
     """
-    count, rows, columns = matrices.shape
-    count *= math.comb(rows - 1, size - 1) * math.comb(columns, size)
+    slices, rows, columns = matrices.shape
+    count = slices * math.comb(rows - 1, size - 1) * math.comb(columns, size)
     shares = matrices[:, :-1] * SYMBOLIC.invert(matrices.sum(axis=1, keepdims=True))
-    determinants = (
-        determinant
+    # Taking the first column from the others clears the row of ones, and leaves a smaller minor.
+    differences = (
+        shares[..., others] - shares[..., [first]]
         for first, *others in itertools.combinations(range(columns), size)
-        for determinant in _determinants(shares[..., others] + -shares[..., [first]], size - 1)
     )
-    return _numerators(determinants, count)
+    determinants = (_determinants(smaller, size - 1) for smaller in differences)
+    return _numerators(itertools.chain.from_iterable(determinants), count)
 
 
 def instrumental(tables: np.ndarray) -> list[Any]:
-    """1 - sum over y of P(x, y | z(y)), times the P(z) used, for each x and each choice z(y)."""
-    count, arms, treatments, outcomes = tables.shape
-    count *= treatments * (arms**outcomes - arms)
-    entry = tables[0, 0].sum()
-    _refuse_excess(count, count * len(entry) ** min(arms, outcomes), entry)
-    found = []
+    """1 - sum over y of P(x, y | z(y)), times the P(z) used, for each x and each choice z(y).
+
+    Each table is indexed [z, x, y]. An arm is a state of the instrument z.
+    """
+    slices, arms, treatments, outcomes = tables.shape
+    count = slices * treatments * (arms**outcomes - arms)
+    arm_total = tables[0, 0].sum()
+    _refuse_excess(count, terms=count * len(arm_total) ** min(arms, outcomes), example=arm_total)
+    polynomials = []
     for table in tables:
-        totals = table.sum(axis=(1, 2))
-        for x, chosen in itertools.product(range(treatments), np.ndindex(*[arms] * outcomes)):
-            if len(set(chosen)) > 1:
-                scale = math.prod(totals[z] for z in set(chosen))
-                terms = (table[z, x, y] * (scale / totals[z]) for y, z in enumerate(chosen))
-                found.append(scale - sum(terms))
-    return found
+        arm_totals = table.sum(axis=(1, 2))
+        for treatment in range(treatments):
+            for arm_by_outcome in itertools.product(range(arms), repeat=outcomes):
+                if len(set(arm_by_outcome)) > 1:
+                    polynomials.append(_slack(table[:, treatment], arm_totals, arm_by_outcome))
+    return polynomials
+
+
+def _slack(cells: np.ndarray, arm_totals: np.ndarray, arm_by_outcome: tuple[int, ...]) -> Any:
+    """One less each outcome's share of its arm, with the denominators multiplied out."""
+    scale = math.prod(arm_totals[arm] for arm in set(arm_by_outcome))
+    shares = (
+        cells[arm, outcome] * (scale / arm_totals[arm])
+        for outcome, arm in enumerate(arm_by_outcome)
+    )
+    return scale - sum(shares)
 
 
 def _numerators(ratios: Iterable[Ratio], count: int) -> list[Any]:
-    alike, terms = defaultdict[Any, list[Any]](list), 0
+    """The distinct nonzero tops of `count` ratios, made monic, with the lowest degrees first."""
+    # Polynomials have no hash, so they are compared only within a leading monomial.
+    by_leading_monomial: dict[Any, list[Any]] = defaultdict(list)
+    terms_so_far = 0
     for done, ratio in enumerate(ratios, start=1):
-        terms += len(ratio.top)
-        _refuse_excess(count, terms * count // done, ratio.top)
-        if not ratio.top.is_zero():
-            monic = ratio.top / ratio.top.leading_coefficient()
-            if monic not in (others := alike[monic.monomial(0)]):
-                others.append(monic)
-    return sorted(itertools.chain(*alike.values()), key=lambda found: found.total_degree())
+        terms_so_far += len(ratio.top)
+        _refuse_excess(count, terms=terms_so_far * count // done, example=ratio.top)
+        if ratio.top.is_zero():
+            continue
+        monic = ratio.top / ratio.top.leading_coefficient()
+        alike = by_leading_monomial[monic.monomial(0)]
+        if monic not in alike:
+            alike.append(monic)
+    distinct = itertools.chain.from_iterable(by_leading_monomial.values())
+    return sorted(distinct, key=lambda polynomial: polynomial.total_degree())
 
 
 def _count_minors(matrices: np.ndarray, size: int) -> int:
@@ -141,22 +181,28 @@ def _determinants(matrices: np.ndarray, size: int) -> Iterator[Any]:
 
 
 def _determinant(rows: list[list[Any]]) -> Any:
-    if len(rows) == 1:
-        return rows[0][0]
-    terms = [
-        entry * _determinant([row[:at] + row[at + 1 :] for row in rows[1:]])
-        for at, entry in enumerate(rows[0])
-    ]
-    return sum((-term if at % 2 else term for at, term in enumerate(terms) if at), start=terms[0])
+    """The expansion along the first row, which needs no division."""
+    first_row, *other_rows = rows
+    if not other_rows:
+        return first_row[0]
+    terms = []
+    for column, entry in enumerate(first_row):
+        minor = [row[:column] + row[column + 1 :] for row in other_rows]
+        term = entry * _determinant(minor)
+        terms.append(term if column % 2 == 0 else -term)
+    return sum(terms[1:], start=terms[0])
 
 
 def _product(left: Any, right: Any) -> Any:
-    _refuse_excess(1, len(left) * len(right), left)
+    """The product of two polynomials, unless it could be too large."""
+    _refuse_excess(count=1, terms=len(left) * len(right), example=left)
     return left * right
 
 
 def _refuse_excess(count: int, terms: int, example: Any) -> None:
-    if count > MAX_POLYNOMIALS or terms * (example.context().nvars() + 8) > _MAX_TERM_BYTES:
+    """Refuse too many polynomials, or too many terms in all, in the variables of `example`."""
+    bytes_per_term = example.context().nvars() + 8  # A byte an exponent, and a coefficient.
+    if count > MAX_POLYNOMIALS or terms * bytes_per_term > _MAX_TERM_BYTES:
         raise ValueError(
             "The polynomials of this constraint are too large to write out. margin=True uses only "
             "the constraint's own variables; latent.check tests it without any polynomial."

@@ -18,7 +18,8 @@ from scipy.special import entr
 
 from lowcit.data.design import Design
 from lowcit.latent.algebra.constraint import RankConstraint
-from lowcit.latent.algebra.derivation import Derivation, Projection
+from lowcit.latent.algebra.derivation import Derivation
+from lowcit.latent.algebra.projection import Projection
 from lowcit.latent.checks.rank_tests import rank_test
 from lowcit.latent.checks.report import Finding
 from lowcit.latent.estimation.residuals import pair_residuals
