@@ -11,7 +11,7 @@ from scipy import stats
 
 from lowcit import LowcitWarning, latent
 from lowcit.latent import LatentModel
-from lowcit.latent.checks.checking import adjust
+from lowcit.latent.checks.multiplicity import adjust
 from tests.latent import naive
 from tests.latent.naive import classes, instrument, paper, spelled, verma
 

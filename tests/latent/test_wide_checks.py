@@ -8,7 +8,7 @@ import pytest
 from lowcit import LowcitWarning, latent
 from lowcit.latent import LatentModel
 from lowcit.latent.checks import targeting
-from lowcit.latent.checks.checking import adjust
+from lowcit.latent.checks.multiplicity import adjust
 from lowcit.networks.em import Effort
 from tests.latent.naive import classes
 

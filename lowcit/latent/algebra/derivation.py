@@ -14,8 +14,7 @@ from lowcit.support.arguments import check_count
 MAX_CONSTRAINTS = 2_000
 """The most constraints that are derived by default, since each is a test to make and adjust for."""
 _MAX_WHOLE_CELLS = 1_024
-"""The most cells of an observed table that is searched whole. A larger one is sparse in most
-samples, so that its small margins give the better tests."""
+"""The most cells of an observed table that is searched whole, and not in small margins."""
 
 
 class Derivation(NamedTuple):

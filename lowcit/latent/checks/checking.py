@@ -11,9 +11,10 @@ from lowcit.latent.algebra.derivation import MAX_CONSTRAINTS, derive, is_small
 from lowcit.latent.checks.bootstrap import AUTOMATIC_CELLS, MAX_CELLS, bootstrap_test
 from lowcit.latent.checks.fixed_tests import fixed_rank_test
 from lowcit.latent.checks.inequality_tests import inequality_test
+from lowcit.latent.checks.multiplicity import adjust
 from lowcit.latent.checks.rank_tests import rank_test
 from lowcit.latent.checks.report import NOT_REJECTED, REJECTED, UNTESTABLE, Finding, Report
-from lowcit.latent.checks.targeting import MAX_TARGETS, targeted_tests
+from lowcit.latent.checks.targeting import MAX_TARGETS, NamedTest, targeted_tests
 from lowcit.latent.estimation.fitting import draw_seed
 from lowcit.latent.estimation.result import on_states_seen
 from lowcit.latent.model import LatentModel, as_model
@@ -23,6 +24,7 @@ from lowcit.support.progress import progress
 from lowcit.support.warnings import warn
 
 _MIN_KEPT_SHARE = 0.1
+"""The share of the cases below which a subsample for survey weights is so weak as to warn of."""
 
 
 def check(
@@ -80,7 +82,8 @@ def check(
     >>> check(LatentModel.naive_bayes(2, dict.fromkeys("ABC", 2)), data, counts="n").verdict
     'rejected'
     """
-    model, alpha = as_model(model), check_alpha(alpha)
+    model = as_model(model)
+    alpha = check_alpha(alpha)
     return check_observations(
         model,
         read_for_model(model, data, counts, weights, literal),
@@ -93,6 +96,7 @@ def check(
 
 
 def check_bootstrap(bootstrap: Any) -> bool | str:
+    """The `bootstrap` argument of a public function, if it is valid."""
     if not isinstance(bootstrap, bool | np.bool_) and bootstrap != "auto":
         raise ValueError(f"bootstrap must be True, False or 'auto', not {bootstrap!r}.")
     return bootstrap
@@ -109,71 +113,89 @@ def check_observations(
     show_progress: bool = False,
 ) -> Report:
     """As `check`, on rows already encoded, whose columns are `model.observed` in that order."""
-    sample, observations = observations, observations.unweighted(np.random.default_rng([seed, 2]))
-    subsample = (observations.size, sample.cases) if sample.weighted else None
-    if observations.size < _MIN_KEPT_SHARE * sample.cases:
+    sample = _plain_sample(observations, seed)
+    whole_model = _test_whole_model(model, sample, alpha, bootstrap, seed, show_progress)
+
+    aimed_budget = 0 if is_small(model) else min(MAX_TARGETS, max_constraints // 2)
+    derivation = derive(model, max_constraints - aimed_budget)
+    aimed, passed_over = targeted_tests(model, sample, derivation, aimed_budget, seed)
+    tests = []
+    for constraint in progress(
+        derivation.constraints, label="Testing constraints", show=show_progress
+    ):
+        finding = _test_constraint(constraint, sample)
+        tests.append(NamedTest(str(constraint), constraint.kind, finding))
+    tests += aimed
+    tests.append(NamedTest("the whole model, by parametric bootstrap", "bootstrap", whole_model))
+
+    return Report(
+        model,
+        table=_table_of(tests, alpha, passed_over),
+        alpha=alpha,
+        derivation=derivation,
+        missing_share=observations.missing_share,
+        subsample=(sample.size, observations.cases) if observations.weighted else None,
+    )
+
+
+def _plain_sample(observations: Observations, seed: int) -> Observations:
+    """The rows without survey weights, which the tests cannot use."""
+    sample = observations.unweighted(np.random.default_rng([seed, 2]))
+    if sample.size < _MIN_KEPT_SHARE * observations.cases:
         warn(
-            f"The weights are so uneven that the tests can use only {observations.size:,} of the "
-            f"{sample.cases:,} cases, and have little power. Consider trimming the largest weights."
+            f"The weights are so uneven that the tests can use only {sample.size:,} of the "
+            f"{observations.cases:,} cases, and have little power. Consider trimming the largest "
+            "weights."
         )
-    cells = on_states_seen(model, observations).cells(model.visible)
+    return sample
+
+
+def _test_whole_model(
+    model: LatentModel,
+    sample: Observations,
+    alpha: float,
+    bootstrap: bool | str,
+    seed: int,
+    show_progress: bool,
+) -> Finding:
+    """The bootstrap's finding, or why it was not run."""
     if not bootstrap:
-        whole = Finding(note="bootstrap=False")
-    elif cells <= (AUTOMATIC_CELLS if bootstrap == "auto" else MAX_CELLS):
-        whole = bootstrap_test(model, observations, alpha, seed, show_progress)
-    elif bootstrap == "auto":
-        whole = Finding(note=f"its table has more than {AUTOMATIC_CELLS:,} cells")
-    else:
+        return Finding(note="bootstrap=False")
+    cells = on_states_seen(model, sample).cells(model.visible)
+    if bootstrap == "auto" and cells > AUTOMATIC_CELLS:
+        return Finding(note=f"its table has more than {AUTOMATIC_CELLS:,} cells")
+    if cells > MAX_CELLS:
         raise ValueError(
             f"The model is too large for bootstrap=True: its table has more than {MAX_CELLS:,} "
             "cells. Leave bootstrap at 'auto' to test its constraints alone."
         )
-    reserved = 0 if is_small(model) else min(MAX_TARGETS, max_constraints // 2)
-    derivation = derive(model, max_constraints - reserved)
-    targets, passed_over = targeted_tests(model, observations, derivation, reserved, seed)
-    tested = progress(derivation.constraints, label="Testing constraints", show=show_progress)
-    findings = [examine(constraint, observations) for constraint in tested]
-    findings += [*(target.finding for target in targets), whole]
-    adjusted = adjust(np.array([finding.p_value for finding in findings]), passed_over)
-    verdicts = np.select(
-        [adjusted <= alpha, adjusted > alpha], [REJECTED, NOT_REJECTED], UNTESTABLE
-    )
-    names = [*map(str, derivation.constraints), *(target.test for target in targets)]
-    columns = {
-        "test": [*names, "the whole model, by parametric bootstrap"],
-        "kind": [*(test.kind for test in (*derivation.constraints, *targets)), "bootstrap"],
-        "verdict": verdicts,
-        "adjusted_p_value": adjusted,
-    }
-    table = pd.DataFrame(
-        columns | dict(zip(Finding._fields, zip(*findings, strict=True), strict=True))
-    )
-    return Report(model, table, alpha, derivation, sample.missing_share, subsample)
+    return bootstrap_test(model, sample, alpha, seed, show_progress)
 
 
-def examine(constraint: Constraint, observations: Observations) -> Finding:
+def _test_constraint(constraint: Constraint, sample: Observations) -> Finding:
     """Test one constraint, on the rows that are complete for it."""
-    margin = observations.margin(constraint.variables, complete=True)
-    if not margin.size:
+    margin = sample.margin(constraint.variables, complete=True)
+    if margin.size == 0:
         return Finding(note="no row is complete for its variables")
     if not isinstance(constraint, RankConstraint):
         return inequality_test(constraint, margin)
-    return (fixed_rank_test if constraint.fixings else rank_test)(constraint, margin)
+    if constraint.fixings:
+        return fixed_rank_test(constraint, margin)
+    return rank_test(constraint, margin)
 
 
-def adjust(p_values: np.ndarray, passed_over: int = 0) -> np.ndarray:
-    """Holm's adjustment among the constraints, then Hochberg's between them and the last test.
-
-    The bootstrap and the constraints see much the same misfit, so halving alpha for each would
-    waste power: under Hochberg's rule it is enough that both reach alpha, or either half of it.
-    The constraints that the data led us to pass over count as tests with a p-value of 1.
-    """
-    adjusted = p_values.copy()
-    tested = np.flatnonzero(~np.isnan(p_values[:-1]))
-    ordered = tested[p_values[tested].argsort(kind="stable")]
-    remaining = np.arange(len(tested), 0, -1) + passed_over
-    adjusted[ordered] = np.maximum.accumulate(p_values[ordered] * remaining)
-    if len(tested) and not np.isnan(p_values[-1]):
-        other = np.append(np.full(len(p_values) - 1, p_values[-1]), adjusted[ordered[0]])
-        adjusted = np.minimum(2 * adjusted, np.maximum(adjusted, other))
-    return np.minimum(adjusted, 1.0)
+def _table_of(tests: list[NamedTest], alpha: float, passed_over: int) -> pd.DataFrame:
+    """A report's table. The test of the whole model must come last."""
+    adjusted = adjust(np.array([test.finding.p_value for test in tests]), passed_over)
+    verdicts = np.select(
+        [adjusted <= alpha, adjusted > alpha], [REJECTED, NOT_REJECTED], default=UNTESTABLE
+    )
+    columns: dict[str, Any] = {
+        "test": [test.name for test in tests],
+        "kind": [test.kind for test in tests],
+        "verdict": verdicts,
+        "adjusted_p_value": adjusted,
+    }
+    for field in Finding._fields:
+        columns[field] = [getattr(test.finding, field) for test in tests]
+    return pd.DataFrame(columns)

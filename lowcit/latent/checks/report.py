@@ -13,8 +13,14 @@ from lowcit.latent.algebra.dimension import Dimensions, dimensions, has_dimensio
 from lowcit.latent.model import LatentModel
 from lowcit.support.warnings import warn
 
-REJECTED, NOT_REJECTED, UNTESTABLE = "rejected", "not rejected", "untestable"
+REJECTED = "rejected"
+"""The verdict when an adjusted p-value is at most alpha."""
+NOT_REJECTED = "not rejected"
+"""The verdict when a test was made, and its adjusted p-value is above alpha."""
+UNTESTABLE = "untestable"
+"""The verdict when no test could be made, so that the data lend no support."""
 _MAX_LINES = 10
+"""The most tests that a printed report lists, so that it fits on a screen."""
 
 
 class Finding(NamedTuple):
@@ -95,35 +101,51 @@ class Report:
             warn(str(self))
 
     def __repr__(self) -> str:
+        return "\n".join([self._headline(), *self._test_lines(), *self._remarks()])
+
+    def _headline(self) -> str:
+        if self.verdict == UNTESTABLE:
+            return "The model is untestable: nothing was tested, so the data lend it no support."
         counts = self.table["verdict"].value_counts()
         tally = ", ".join(
-            f"{counts[v]} {v}" for v in (REJECTED, NOT_REJECTED, UNTESTABLE) if v in counts
+            f"{counts[verdict]} {verdict}"
+            for verdict in (REJECTED, NOT_REJECTED, UNTESTABLE)
+            if verdict in counts
         )
-        if self.verdict == UNTESTABLE:
-            lines = ["The model is untestable: nothing was tested, so the data lend it no support."]
-        else:
-            lines = [f"The model is {self.verdict} at alpha = {self.alpha:g} (tests: {tally})."]
+        return f"The model is {self.verdict} at alpha = {self.alpha:g} (tests: {tally})."
+
+    def _test_lines(self) -> list[str]:
+        """A line for each of the tests that speak most against the model."""
         passed = self.table["verdict"] != REJECTED
         ranked = self.table.assign(passed=passed).sort_values(["passed", "p_value"], kind="stable")
+        lines = []
         for row in ranked.head(_MAX_LINES).itertuples():
-            detail = (
-                row.note if math.isnan(row.p_value) else f"adjusted p = {row.adjusted_p_value:.2g}"
-            )
-            lines.append(f"  {row.verdict:<12}  {row.test}" + (f" ({detail})" if detail else ""))
+            line = f"  {row.verdict:<12}  {row.test}"
+            if not math.isnan(row.p_value):
+                line += f" (adjusted p = {row.adjusted_p_value:.2g})"
+            elif row.note:
+                line += f" ({row.note})"
+            lines.append(line)
         if len(ranked) > _MAX_LINES:
             lines.append(f"  and {len(ranked) - _MAX_LINES:,} more in .table")
+        return lines
+
+    def _remarks(self) -> list[str]:
+        """How much of the model, and of the data, the tests cover."""
+        lines = []
         if has_dimension(self.model):
             lines += [str(self.dimensions), str(self.coverage)]
         if not self.derivation.exhaustive:
             lines.append("The model is large, so only some of its constraints were derived.")
         if self.subsample is not None:
+            used, cases = self.subsample
             lines.append(
-                f"The tests used {self.subsample[0]:,} of the {self.subsample[1]:,} cases, drawn "
-                "in proportion to their weights."
+                f"The tests used {used:,} of the {cases:,} cases, drawn in proportion to their "
+                "weights."
             )
         if self.missing_share:
             lines.append(
                 f"{self.missing_share:.1%} of the cells are missing; each test used the rows "
                 "complete for it."
             )
-        return "\n".join(lines)
+        return lines

@@ -1,25 +1,20 @@
 """Aiming constraints at the pairs of columns that a fit of the model misses most.
 
-Each pair has at most one constraint. If a hidden node separates the two, it is the bound on the
-rank of their table when each is joined by other columns from its own side. Those columns are
-pooled into the class that they point to. Any pooling keeps the bound, so a poor fit costs power
-but cannot reject a true model, and more columns sharpen the test without enlarging its table.
+Each pair has at most one constraint: an independence if observed nodes separate the two, and
+otherwise a bound on a rank if a hidden node does. See `companions` for the table of the latter.
 
 The data choose among the pairs, so every pair that could have been chosen counts as a test.
 """
 
 import itertools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
-from scipy.special import entr
 
-from lowcit.data.design import Design
-from lowcit.latent.algebra.constraint import RankConstraint
 from lowcit.latent.algebra.derivation import Derivation
 from lowcit.latent.algebra.projection import Projection
+from lowcit.latent.checks.companions import Branches, CompanionTables
 from lowcit.latent.checks.rank_tests import rank_test
 from lowcit.latent.checks.report import Finding
 from lowcit.latent.estimation.residuals import pair_residuals
@@ -27,81 +22,50 @@ from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations
 from lowcit.networks.em import Effort
-from lowcit.networks.inference import Evidence, Inference
-from lowcit.networks.patterns import number_rows
 from lowcit.networks.structure import TooLargeError
 
 MAX_TARGETS = 50
-_MAX_COMPANIONS = 8
-_MIN_COMPLETE_SHARE = 0.7
-# Two sides that agree on the class leave many cells nearly empty, where one case would weigh too
-# much for the chi-squared tail.
-_MIN_EXPECTED = 0.1
+"""The most pairs that are aimed at. The others fit better, so they are less likely to reject."""
+_VARIANCE_FLOOR = 0.1
+"""Each cell varies as if it expected at least so many cases. Two sides that agree on the class
+leave many cells nearly empty, where one case would weigh too much for the chi-squared tail."""
 _MAX_FITTED_ROWS = 20_000
+"""The most distinct rows of the guiding fit, which has to be quick rather than exact."""
 _MAX_PRODUCTS = 2**33
+"""The most multiplications spent on the residuals of all pairs. Beyond it, no test is aimed."""
 _ROUGH = Effort(restarts=16, max_iter=300, tolerance=1e-3)
+"""The effort of the guiding fit. A poor fit costs power, but cannot reject a true model."""
 
 
-class Target(NamedTuple):
-    test: str
+class NamedTest(NamedTuple):
+    """A test that was made, with the name and the kind that a report gives it."""
+
+    name: str
     kind: str
     finding: Finding
 
 
 def targeted_tests(
     model: LatentModel, rows: Observations, derived: Derivation, budget: int, seed: int
-) -> tuple[list[Target], int]:
+) -> tuple[list[NamedTest], int]:
     """Up to `budget` tests beyond the derived ones, and how many others were passed over."""
-    if not budget:
+    if budget == 0:
         return [], 0
-    graph, branches = Projection(model), _branches(model)
-    settled = {c.variables[-2:] for c in derived.constraints if c.kind == "independence"}
-
-    def separator(x: int, y: int) -> int | None:
-        return next((node for node, branch in branches.items() if branch[x] != branch[y]), None)
-
-    def is_open(x: int, y: int) -> bool:
-        separable = graph.may_be_separated(x, y) or separator(x, y) is not None
-        return separable and model.labels((x, y)) not in settled
-
-    if not any(itertools.starmap(is_open, itertools.combinations(model.visible, 2))):
+    targets = _Targets(model, derived)
+    if not any(targets.is_open(*pair) for pair in itertools.combinations(model.visible, 2)):
         return [], 0
-    targets = []
+    tests = []
     try:
         fitted = fit_observations(model, _capped(rows, seed), _ROUGH, seed)
-        misfit = pair_residuals(fitted.seen_model, fitted.tables, rows, _MAX_PRODUCTS)
-        ranked = zip(misfit["first"].tolist(), misfit["second"].tolist(), strict=True)
-        pairs, pooling = [pair for pair in ranked if is_open(*pair)], _Pooling(fitted, rows)
-        for x, y in pairs[:budget]:
-            if (constraint := graph.independence(x, y)) is not None:
-                margin = rows.margin(constraint.variables, complete=True)
-            elif (hidden := separator(x, y)) is not None:
-                constraint, margin = pooling.table(x, y, hidden, branches[hidden])
-            else:
-                continue
-            if margin.size:
-                test = f"aimed at {model.nodes[x]} and {model.nodes[y]}: {constraint}"
-                finding = rank_test(constraint, margin, _MIN_EXPECTED)
-                targets.append(Target(test, constraint.kind, finding))
+        pairs = [pair for pair in _worst_pairs_first(fitted, rows) if targets.is_open(*pair)]
+        companions = CompanionTables(fitted, rows)
+        for first, second in pairs[:budget]:
+            test = targets.test(first, second, rows, companions)
+            if test is not None:
+                tests.append(test)
     except TooLargeError:
         return [], 0
-    return targets, len(pairs) - len(targets)
-
-
-def _branches(model: LatentModel) -> dict[int, dict[int, int]]:
-    """For each hidden node, fewest states first, the groups into which it separates the rest."""
-    relevant = model.ancestors(model.visible)
-    # A vertex for each family joins its members, as moralising would.
-    moral = nx.Graph((~node, axis) for node in relevant for axis in model.family(node))
-    branches = {}
-    for hidden in sorted(
-        set(relevant).difference(model.visible), key=lambda n: (model.sizes[n], n)
-    ):
-        components = nx.connected_components(nx.restricted_view(moral, [hidden], []))
-        branches[hidden] = {
-            node: number for number, component in enumerate(components) for node in component
-        }
-    return branches
+    return tests, len(pairs) - len(tests)
 
 
 def _capped(rows: Observations, seed: int) -> Observations:
@@ -112,70 +76,73 @@ def _capped(rows: Observations, seed: int) -> Observations:
     return rows.recounted(drawn)
 
 
-class _Pooling:
-    """Builds the table of two columns, each crossed with the class that its companions suggest."""
+def _worst_pairs_first(fitted: Fit, rows: Observations) -> list[tuple[int, int]]:
+    misfit = pair_residuals(fitted.seen_model, fitted.tables, rows, _MAX_PRODUCTS)
+    return list(zip(misfit["first"].tolist(), misfit["second"].tolist(), strict=True))
 
-    def __init__(self, fitted: Fit, rows: Observations) -> None:
-        self._model, self._tables, self._rows = fitted.seen_model, fitted.tables, rows
-        self._codes = dict(zip(self._model.visible, rows.codes, strict=True))
-        self._rankings: dict[int, list[int]] = {}
-        self._classes: dict[tuple[int, ...], np.ndarray] = {}
 
-    def table(
-        self, x: int, y: int, hidden: int, branch: dict[int, int]
-    ) -> tuple[RankConstraint, Observations]:
-        sides, complete = self._sides(x, y, hidden, branch)
-        left, right = map(self._model.labels, sides)
-        constraint = RankConstraint(self._model, left, right, hidden=self._model.labels([hidden]))
-        codes = np.zeros((len(left) + len(right), len(complete)), np.int32)
-        for start, (first, *companions) in zip((0, len(left)), sides, strict=True):
-            codes[start] = self._codes[first]
-            if companions:
-                codes[start + 1] = self._likeliest(hidden, companions)
-        cases = Design(self._rows.weights * complete, None, {})
-        return constraint, Observations.merged(constraint.variables, (), codes, cases)
+class _Targets:
+    """The pairs of observed nodes at which a test can be aimed, and the test of each."""
 
-    def _sides(
-        self, x: int, y: int, hidden: int, branch: dict[int, int]
-    ) -> tuple[tuple[list[int], list[int]], np.ndarray]:
-        """Deal out the most telling columns, a branch to a side, while most rows stay whole."""
-        sides, side_of = ([x], [y]), {branch[x]: 0, branch[y]: 1}
-        weights, complete = self._rows.weights, (self._codes[x] >= 0) & (self._codes[y] >= 0)
-        enough = _MIN_COMPLETE_SHARE * (weights @ complete)
-        for node in self._ranking(hidden):
-            shorter = int(len(sides[1]) < len(sides[0]))
-            side = side_of.get(branch[node], shorter)
-            if node in (x, y) or len(sides[side]) > _MAX_COMPANIONS:
-                continue
-            left = complete & (self._codes[node] >= 0)
-            if len(sides[side]) == 1 or weights @ left >= enough:
-                sides[side].append(node)
-                side_of[branch[node]], complete = side, left
-        return sides, complete
+    def __init__(self, model: LatentModel, derived: Derivation) -> None:
+        self._model = model
+        self._projection = Projection(model)
+        self._branches = _branches_by_hidden_node(model)
+        self._already_tested = {
+            constraint.variables[-2:]
+            for constraint in derived.constraints
+            if constraint.kind == "independence"
+        }
 
-    def _marginals(self, evidence: Evidence, asked: Sequence[int]) -> np.ndarray:
-        nodes = self._model.ancestors([*evidence, *asked])
-        return Inference(self._model, nodes, evidence, asked=asked).marginals(self._tables)
+    def is_open(self, first: int, second: int) -> bool:
+        """Whether the pair may have a constraint that is not among the derived ones."""
+        separable = (
+            self._projection.may_be_separated(first, second)
+            or self._hidden_separator(first, second) is not None
+        )
+        return separable and self._model.labels((first, second)) not in self._already_tested
 
-    def _ranking(self, hidden: int) -> list[int]:
-        """The observed nodes that depend on a hidden one, by their mutual information with it."""
-        if hidden not in self._rankings:
-            model = self._model
-            states = np.arange(-1, model.sizes[hidden])
-            shares = self._marginals({hidden: states[:1]}, [hidden])[0]
-            entropies = entr(self._marginals({hidden: states}, model.visible))
-            starts = np.cumsum([0, *model.shape(model.visible)[:-1]])
-            information = np.add.reduceat(entropies[0] - shares @ entropies[1:], starts)
-            order = np.argsort(-information, kind="stable")
-            self._rankings[hidden] = [model.visible[at] for at in order if information[at] > 1e-9]
-        return self._rankings[hidden]
+    def test(
+        self, first: int, second: int, rows: Observations, companions: CompanionTables
+    ) -> NamedTest | None:
+        """The test of the pair's constraint; None if it has none, or no complete row."""
+        constraint = self._projection.independence(first, second)
+        if constraint is not None:
+            margin = rows.margin(constraint.variables, complete=True)
+        else:
+            hidden = self._hidden_separator(first, second)
+            if hidden is None:
+                return None
+            constraint, margin = companions.table(first, second, hidden, self._branches[hidden])
+        if margin.size == 0:
+            return None
+        nodes = self._model.nodes
+        return NamedTest(
+            name=f"aimed at {nodes[first]} and {nodes[second]}: {constraint}",
+            kind=constraint.kind,
+            finding=rank_test(constraint, margin, floor=_VARIANCE_FLOOR),
+        )
 
-    def _likeliest(self, hidden: int, nodes: list[int]) -> np.ndarray:
-        """The class under which each row's cells are likeliest, so that small classes occur too."""
-        key = (hidden, *sorted(nodes))
-        if key not in self._classes:
-            ranks, examples = number_rows(np.array([self._codes[node] for node in nodes]))
-            shares = self._marginals({n: self._codes[n][examples] for n in nodes}, [hidden])
-            prior = self._marginals({hidden: np.array([-1])}, [hidden])
-            self._classes[key] = (shares / prior).argmax(axis=1)[ranks]
-        return self._classes[key]
+    def _hidden_separator(self, first: int, second: int) -> int | None:
+        """The hidden node with the fewest states that alone separates the pair."""
+        for hidden, branch_of in self._branches.items():
+            if branch_of[first] != branch_of[second]:
+                return hidden
+        return None
+
+
+def _branches_by_hidden_node(model: LatentModel) -> dict[int, Branches]:
+    """For each hidden node, fewest states first, the groups into which it separates the rest."""
+    relevant = model.ancestors(model.visible)
+    # A vertex for each family, with a negative number, joins its members as moralising would.
+    moral = nx.Graph()
+    for node in relevant:
+        moral.add_edges_from((-1 - node, member) for member in model.family(node))
+    hidden_nodes = set(relevant).difference(model.visible)
+    branches: dict[int, Branches] = {}
+    for hidden in sorted(hidden_nodes, key=lambda node: (model.sizes[node], node)):
+        components = nx.connected_components(nx.restricted_view(moral, [hidden], []))
+        branches[hidden] = {}
+        for number, component in enumerate(components):
+            branches[hidden] |= dict.fromkeys(component, number)
+    return branches
