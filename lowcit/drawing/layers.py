@@ -152,7 +152,9 @@ def _layers_with_shortest_edges(downward: nx.DiGraph, tier_of: Mapping[int, int]
     tiers = sorted(set(tier_of.values()))
     top = {tier: count + 2 * index for index, tier in enumerate(tiers)}
     bottom = {tier: top[tier] + 1 for tier in tiers}
-    spans = [_Span(*ends, least_layers=1, cost_per_layer=1) for ends in downward.edges]
+    spans = [
+        _Span(upper, lower, least_layers=1, cost_per_layer=1) for upper, lower in downward.edges
+    ]
     dearer_than_all_edges = 1 + downward.size()
     for tier in tiers:
         spans.append(

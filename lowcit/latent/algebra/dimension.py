@@ -174,7 +174,7 @@ def unidentifiable(model: LatentModel, district: list[int]) -> dict[int, np.ndar
     moves[:, np.delete(np.arange(layout.size), last)] = free_moves
     # A distribution's last entry moves unless the moves of the others cancel.
     moves[:, last] = layout.totals(moves) % exact.PRIME
-    return layout.tables(moves.any(axis=0))
+    return layout.tables(np.count_nonzero(moves, axis=0) > 0)
 
 
 def _district_rank(model: LatentModel, district: list[int]) -> int:
