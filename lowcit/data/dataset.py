@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data._layout import MAX_LEVELS, MISSING, Counts
+from lowcit.data.arrangement import INDEPENDENT, Arrangement
 from lowcit.data.bins import Sketch
 from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column
@@ -33,6 +34,7 @@ class Source:
     columns: dict[int, Column] = field(default_factory=dict)
     """Those that are not plainly continuous, and so are small enough to keep. Codes may be int8."""
     sketches: dict[int, Sketch] = field(default_factory=dict)
+    """The quantiles of the continuous columns."""
     missing_share: float = 0.0
     tidied: bool = False
     """Whether the raw cells of some column say something else than was read."""
@@ -64,9 +66,11 @@ class Dataset:
     codes: np.ndarray
     """[column, row]: the states of each column, then a filter for each experiment."""
     states: np.ndarray
+    """How many states each line of `codes` has."""
     levels: np.ndarray
+    """[column, state]: the state's place in the column's order, or -1 if there is none."""
     filter_of: np.ndarray
-    """These four are as in `Counts`."""
+    """For each column, the line of `codes` that is missing where it was set; -1 if it never was."""
     binned: np.ndarray
     """Whether a column's states are bins, which leave some of its variation out."""
     measurements: dict[int, Measurement]
@@ -77,21 +81,52 @@ class Dataset:
     """As the table is read: the distinct row of each of the source's, or -1."""
     lags: dict[int, tuple[int, int]] = field(default_factory=dict)
     """For each lagged column, the column that it repeats and how many steps later."""
+    arrangement: Arrangement = INDEPENDENT
+    """What gave `design` its units, steps and trends, in a form that serves further rows."""
 
     @property
     def labels(self) -> list[Hashable]:
         return self.source.labels
 
     @property
+    def given_labels(self) -> list[Hashable]:
+        """Of the user's columns, in the table's own order and without the lags."""
+        return list(self.source.frame.columns.tolist()[: len(self.labels) - len(self.lags)])
+
+    @property
     def active(self) -> np.ndarray:
+        """Whether each column is in use, and not set aside."""
         usable = np.ones(len(self.kinds), bool)
         usable[list(self.set_aside)] = False
         return usable
 
     @property
+    def active_nodes(self) -> list[int]:
+        return [node for node in range(len(self.kinds)) if node not in self.set_aside]
+
+    @property
     def varying(self) -> list[int]:
         """The active columns that are not constant within units."""
-        return [n for n in self.active.nonzero()[0].tolist() if n not in self.design.constant]
+        return [node for node in self.active_nodes if node not in self.design.constant]
+
+    @property
+    def takes_lags(self) -> bool:
+        """Whether the rows are a series that the user named, and so may get lagged columns."""
+        return self.design.is_series and not self.arrangement.series_found
+
+    @property
+    def found_unit(self) -> int | None:
+        """The column that names the units, if it was found and not named."""
+        return self.labels.index(self.arrangement.unit) if self.arrangement.unit_found else None
+
+    @property
+    def possible_arrows(self) -> np.ndarray:
+        """[tail, head]. Nothing causes the past, and only a unit's constants cause its others."""
+        constant = np.zeros(len(self.labels), bool)
+        constant[list(self.design.constant)] = True
+        possible = ~np.outer(~constant, constant)
+        possible[:, list(self.lags)] = False
+        return possible
 
     @property
     def ordered(self) -> np.ndarray:
@@ -103,15 +138,18 @@ class Dataset:
     @property
     def linear(self) -> bool:
         """Whether every column was read as a plain measurement, with no curves."""
-        return bool(self.measurements) and not any(m.curved for m in self.measurements.values())
+        measurements = self.measurements.values()
+        return bool(measurements) and not any(cells.curved for cells in measurements)
 
     @cached_property
     def counts(self) -> Counts:
         countable = self.active & ~self.binned
+        weights, cases_per_weight = self.design.whole_weights
         return prepare_counts(
             self.codes,
             self.states,
-            *self.design.whole_weights,
+            weights,
+            cases_per_weight,
             filter_of=self.filter_of,
             levels=self.levels,
             planed=bool(countable.any()),
@@ -136,16 +174,21 @@ class Dataset:
         if node in self.measurements:
             cells = self.measurements[node]
             return cells.features(slice(None))[1:] if curved else cells.steady()[None]
-        return indicators(
-            self.codes[node], min(self.states[node] - 1, MAX_INDICATORS) * (not curved)
-        )
+        if curved:
+            return np.empty((0, self.codes.shape[1]))
+        return indicators(self.codes[node], min(self.states[node] - 1, MAX_INDICATORS))
 
     def sequence(self, node: int, coded: bool = False) -> np.ndarray:
-        """A column's ranks or its lead, or if `coded` its codes, for each row of the source."""
-        cells = self.measurements.get(node)
-        values = cells.ranks if cells else self.lead(node)
-        if coded and not cells:
-            values = np.where(values == values, self.codes[node], np.nan)
+        """For each row of the source: a measurement's rank, or else a category's lead.
+
+        With `coded`, a category gives its code. A missing cell is NaN.
+        """
+        if node in self.measurements:
+            values = self.measurements[node].ranks
+        elif coded:
+            values = np.where(self.codes[node] == MISSING, np.nan, self.codes[node])
+        else:
+            values = self.lead(node)
         return np.append(values, np.nan)[self.distinct_of]
 
     def on(self, rows: np.ndarray) -> "Dataset":
@@ -171,7 +214,8 @@ class Dataset:
 
 def blank_dataset(source: Source) -> Dataset:
     """The columns with no rows, for a test that never reads them."""
-    width, nothing = len(source.labels), np.empty(0, np.int64)
+    width = len(source.labels)
+    nothing = np.empty(0, np.int64)
     return Dataset(
         source,
         kinds=["nominal"] * width,

@@ -1,4 +1,9 @@
-"""Giving a dataset the design of rows that depend on each other, as told or as they show."""
+"""Giving a dataset the design of rows that depend on each other, as told or as they show.
+
+`with_dependence` first settles the units and the steps. Then it undoes the merging of equal rows,
+and adds the terms that every column is learned apart from: the trend and the seasons, and in a
+series that was not named, the rows before. What it settled stays in `Dataset.arrangement`.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -6,18 +11,47 @@ from typing import Any
 
 import numpy as np
 
+from lowcit.data.arrangement import Arrangement
 from lowcit.data.dataset import Dataset
-from lowcit.data.row_order import find_drifting
-from lowcit.data.seasons import find_trends
-from lowcit.data.timeline import Past, Timeline
-from lowcit.data.units import find_constant, find_unit, outgrows_a_category
+from lowcit.data.past import earlier_values
+from lowcit.data.row_order import Series, find_series
+from lowcit.data.seasons import find_trend
+from lowcit.data.timeline import Timeline
+from lowcit.data.units import Unit, find_unit, is_constant_within, outgrows_a_category
 from lowcit.support.arguments import check_count
+from lowcit.support.switches import Switch
 from lowcit.support.warnings import listed, warn
 
-UNIT, OF_TIME = "the unit of the rows", "fixed by the time"
-_UNTOLD_LAGS, _ROWS_PER_TERM, _MAX_PAST_TERMS = 3, 8, 300
+FOUND_UNIT = Switch(
+    "found unit", "A column whose rows resemble each other is taken for the unit of the rows."
+)
+UNIT_AS_CATEGORY = Switch(
+    "unit as category", "A found unit stays a column if an ordinary category can account for it."
+)
+FIXED_BY_TIME = Switch(
+    "fixed by time", "A column that the trend and the seasons determine is set aside."
+)
+SORTED_CLASSES = Switch(
+    "sorted classes", "A class that sorts the rows of a mild found series keeps its effects."
+)
+
+UNIT = "the unit of the rows"
+"""Why a column that was found to name the units is set aside."""
+OF_TIME = "fixed by the time"
+"""Why a column that the trend and the seasons determine is set aside."""
+
+_UNTOLD_LAGS = 3
+"""The steps back that are allowed for in a series that was found, unless lags= says otherwise."""
+_ROWS_PER_TERM = 8
+"""The rows for each term of the past, so that those terms leave most of the evidence."""
+_MAX_PAST_TERMS = 300
+"""The most terms of the past, beyond those that the drifting columns need. This limits the work."""
 _MIN_VARIATION = 1e-4
-_FEW_CLASSES, _MILD_MEMORY = 4, 0.5
+"""The share of its variance that the trend must leave of a column, or else it determines it."""
+_FEW_CLASSES = 4
+"""An ordered column of up to so many states may be a class that the rows are sorted by."""
+_MILD_MEMORY = 0.5
+"""The autocorrelation below which a drift is too mild to part early rows from late ones."""
 
 
 @dataclass(frozen=True)
@@ -49,102 +83,135 @@ class Dependence:
     def labels(self) -> list[Hashable]:
         return [label for label in (self.time, self.unit) if label is not None]
 
+    @property
+    def names_series(self) -> bool:
+        return self.time is not None and self.lags != 0
+
+    @property
+    def seeks_series(self) -> bool:
+        return self.time is None and self.lags != 0
+
+    @property
+    def seeks_unit(self) -> bool:
+        return self.groups is None and not self.names_series and self.allowed_for
+
 
 def with_dependence(dataset: Dataset, told: Dependence) -> Dataset:
     """The dataset with a row for each of the source's, if those depend on each other."""
-    source, steps = dataset.source, None
-    timed = told.time is not None and told.lags != 0
-    timeline = Timeline.of(source.frame, told.time if timed else None, told.unit)
-    units, unit = timeline.units(source.frame), None
-    if told.groups is None and not timed and told.allowed_for:
-        unit = find_unit(dataset)
-    drifting: list[int] = []
-    if timed:
-        steps = timeline.steps(source.frame)
-    elif told.lags != 0:
-        steps, drifting = _untold_steps(dataset, unit.codes if unit else units)
-        if unit and not drifting and not outgrows_a_category(dataset, unit):
-            unit = None
-            steps, drifting = _untold_steps(dataset, units)
-    if unit and (drifting or outgrows_a_category(dataset, unit)):
+    source = dataset.source
+    timeline = Timeline.of(source.frame, told.time if told.names_series else None, told.unit)
+    units = timeline.units(source.frame)
+    steps = timeline.steps(source.frame) if told.names_series else None
+
+    unit, series = _find_untold(dataset, told, units)
+    if unit is not None:
         units = unit.codes
         dataset = _without_unit(dataset, unit.node)
-    else:
-        unit = None
-    if drifting:
-        _warn_of_order([dataset.labels[node] for node in drifting], told.allowed_for)
+    if series is not None:
+        steps = series.steps
+        _warn_of_order([dataset.labels[node] for node in series.drifting], told.allowed_for)
     if told.labels:
         dataset = replace(dataset, source=replace(source, timeline=timeline))
+    if not told.allowed_for:
+        return dataset
+    dataset = replace(dataset, arrangement=_arrange(dataset.labels, timeline, unit, series))
+
+    # One unit for all the rows, or one for each, groups nothing.
     grouped = 0 < units.max() < len(units) - 1
-    if not told.allowed_for or not (timed or drifting or grouped):
+    if steps is None and not grouped:
         return dataset
-    dataset = _row_by_row(dataset, units * grouped, steps if timed or drifting else None)
-    if unit and (constant := [dataset.labels[node] for node in dataset.design.constant]):
-        warn(
-            f"The rows are not independent: {listed(constant)} never change within "
-            f"{dataset.labels[unit.node]!r}, so among them each of its values counts once. Say so "
-            f"with groups={dataset.labels[unit.node]!r}, or turn this off with groups=False."
-        )
-    if timed or drifting:
-        dataset = _with_trends(dataset)
-    if not drifting:
-        return dataset
-    return _within_sorted_classes(_with_past(dataset, drifting, told.lags), drifting)
+    dataset = _row_by_row(dataset, units if grouped else np.zeros_like(units), steps)
+    if unit is not None:
+        _warn_of_constants(dataset.arrangement)
+    if steps is not None:
+        dataset = _with_trend(dataset)
+    if series is not None:
+        dataset = _with_past(dataset, series.drifting, told.lags)
+        dataset = _within_sorted_classes(dataset, series.drifting)
+    return dataset
 
 
-def _untold_steps(dataset: Dataset, units: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """Each row's step and the drifting columns, by regular dates or else by its place."""
-    source = dataset.source
-    for node, sketch in source.sketches.items():
-        if sketch.unit == "date" and dataset.active[node] and not units.any():
-            try:
-                steps = Timeline.of(source.frame, source.labels[node], None).steps(source.frame)
-            except ValueError:  # these dates are no clock
-                continue
-            return steps, find_drifting(dataset, steps.argsort(), units)
-    if not units.any():
-        return (steps := np.arange(len(units))), find_drifting(dataset, steps, units)
-    order, steps = units.argsort(kind="stable"), np.empty(len(units), np.int64)
-    steps[order] = np.arange(len(units)) - units[order].searchsorted(units[order])
-    return steps, find_drifting(dataset, order, units)
+def _find_untold(
+    dataset: Dataset, told: Dependence, named_units: np.ndarray
+) -> tuple[Unit | None, Series | None]:
+    """The unit and the series that the rows show, of those that the user left open."""
+
+    def series_within(units: np.ndarray) -> Series | None:
+        return find_series(dataset, units) if told.seeks_series else None
+
+    unit = find_unit(dataset) if told.seeks_unit else None
+    if unit is not None:
+        series = series_within(unit.codes)
+        mere_category = series is None and not outgrows_a_category(dataset, unit)
+        stays_column = mere_category and UNIT_AS_CATEGORY.is_on()
+        if not stays_column and FOUND_UNIT.is_on():
+            return unit, series
+    return None, series_within(named_units)
+
+
+def _arrange(
+    labels: list[Hashable], named: Timeline, unit: Unit | None, series: Series | None
+) -> Arrangement:
+    """What was named and what was found, as one description."""
+    timeline = named
+    drifting: tuple[Hashable, ...] = ()
+    if series is not None:
+        timeline = series.dates or timeline
+        drifting = tuple(labels[node] for node in series.drifting)
+    if unit is not None:
+        timeline = replace(timeline, groups=labels[unit.node])
+    return Arrangement(timeline, unit_found=unit is not None, drifting=drifting)
 
 
 def _warn_of_order(drifting: list[Hashable], allowed_for: bool) -> None:
-    warn(
-        f"The rows are not independent: each resembles the one before in {listed(drifting)}. "
-        + (
+    if allowed_for:
+        outcome = (
             "They are taken for a series, and the graph is of what the rows before do not explain. "
             "Name a column as time= to see the lags, or pass lags=0 if the order means nothing."
-            if allowed_for
-            else "This method cannot allow for that, so columns that drift get false arrows. Use "
+        )
+    else:
+        outcome = (
+            "This method cannot allow for that, so columns that drift get false arrows. Use "
             "lowcit.learn with its default test and score, and name a column as time=."
         )
+    warn(
+        f"The rows are not independent: each resembles the one before in {listed(drifting)}. "
+        + outcome
     )
 
 
-def _without_unit(dataset: Dataset, node: int) -> Dataset:
-    kinds, measurements = list(dataset.kinds), dict(dataset.measurements)
-    kinds[node] = "nominal"
-    measurements.pop(node, None)
-    sketches = {other: s for other, s in dataset.source.sketches.items() if other != node}
+def _warn_of_constants(arrangement: Arrangement) -> None:
+    if arrangement.constant:
+        warn(
+            f"The rows are not independent: {listed(arrangement.constant)} never change within "
+            f"{arrangement.unit!r}, so among them each of its values counts once. Say so "
+            f"with groups={arrangement.unit!r}, or turn this off with groups=False."
+        )
+
+
+def _without_unit(dataset: Dataset, unit: int) -> Dataset:
+    """With this column set aside, as labels and not as numbers."""
+    kinds = list(dataset.kinds)
+    kinds[unit] = "nominal"
+    sketches = {node: sketch for node, sketch in dataset.source.sketches.items() if node != unit}
     return replace(
         dataset,
         source=replace(dataset.source, sketches=sketches),
         kinds=kinds,
-        measurements=measurements,
-        set_aside=dataset.set_aside | {node: UNIT},
-        linear_relations=[terms for terms in dataset.linear_relations if node not in terms],
+        measurements={node: cells for node, cells in dataset.measurements.items() if node != unit},
+        set_aside=dataset.set_aside | {unit: UNIT},
+        linear_relations=[terms for terms in dataset.linear_relations if unit not in terms],
     )
 
 
 def _row_by_row(dataset: Dataset, units: np.ndarray, steps: np.ndarray | None) -> Dataset:
     """With no rows merged, in a random order that owes nothing to the source's."""
-    rows = np.lexsort([dataset.distinct_of, units] if steps is None else [steps, units])
-    rows = np.random.default_rng(0).permutation(rows[dataset.distinct_of[rows] >= 0])
-    constant: tuple[int, ...] = ()
-    if units.any():
-        nodes = dataset.active.nonzero()[0].tolist()
-        constant = tuple(n for n in nodes if find_constant(dataset.sequence(n, coded=True), units))
+    within_unit = dataset.distinct_of if steps is None else steps
+    rows = np.lexsort([within_unit, units])
+    rows = rows[dataset.distinct_of[rows] >= 0]
+    rows = np.random.default_rng(0).permutation(rows)
+
+    constant = _constant_columns(dataset, units) if units.any() else ()
     design = dataset.source.design.on(rows)
     design = replace(
         design,
@@ -153,10 +220,24 @@ def _row_by_row(dataset: Dataset, units: np.ndarray, steps: np.ndarray | None) -
         steps=None if steps is None else steps[rows],
         constant=constant,
     )
-    return replace(dataset.on(dataset.distinct_of[rows]), examples=rows, design=design)
+    constant_labels = tuple(dataset.labels[node] for node in constant)
+    return replace(
+        dataset.on(dataset.distinct_of[rows]),
+        examples=rows,
+        design=design,
+        arrangement=replace(dataset.arrangement, constant=constant_labels),
+    )
 
 
-def _with_trends(dataset: Dataset) -> Dataset:
+def _constant_columns(dataset: Dataset, units: np.ndarray) -> tuple[int, ...]:
+    return tuple(
+        node
+        for node in dataset.active_nodes
+        if is_constant_within(dataset.sequence(node, coded=True), units)
+    )
+
+
+def _with_trend(dataset: Dataset) -> Dataset:
     """With the trend and the seasons, and without the columns that those determine."""
     design = dataset.design
     assert design.steps is not None
@@ -165,39 +246,61 @@ def _with_trends(dataset: Dataset) -> Dataset:
         return dataset
     values = np.nan_to_num(dataset.lead_deviations(nodes))
     spreads = np.maximum(values.std(axis=1), 1e-12)
-    trends = find_trends(values / spreads[:, None], design.unit_codes, design.steps)
-    dataset = replace(dataset, design=replace(design, trends=trends))
-    left = np.nanvar(dataset.lead_deviations(nodes), axis=1)
-    fixed = dict.fromkeys(np.array(nodes)[left < _MIN_VARIATION * spreads**2].tolist(), OF_TIME)
-    return replace(dataset, set_aside=dataset.set_aside | fixed)
+    trend = find_trend(values / spreads[:, None], design.steps, design.past)
+    dataset = replace(
+        dataset,
+        design=replace(design, trends=trend.terms(design.steps)),
+        arrangement=replace(dataset.arrangement, trend=trend),
+    )
+
+    unexplained = np.nanvar(dataset.lead_deviations(nodes), axis=1)
+    determined = np.array(nodes)[unexplained < _MIN_VARIATION * spreads**2].tolist()
+    if determined and FIXED_BY_TIME.is_on():
+        return replace(dataset, set_aside=dataset.set_aside | dict.fromkeys(determined, OF_TIME))
+    return dataset
 
 
 def _with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
-    """With the rows before among the terms that are allowed for, as many as the rows can bear.
+    """With the rows before among the terms that are allowed for."""
+    design = dataset.design
+    assert design.trends is not None
+    past = design.past
+    wanted = _UNTOLD_LAGS if lags == "auto" else lags
+    longest = min(wanted, max(int(np.median(past.age)) // 2, 1))
+
+    terms = _past_terms(dataset, drifting, longest)
+    terms = np.where(np.isnan(terms), np.nanmean(terms, axis=1, keepdims=True), terms)
+    dataset = replace(
+        dataset,
+        design=replace(design, trends=np.vstack([design.trends, np.nan_to_num(terms)])),
+        arrangement=replace(dataset.arrangement, memory=longest),
+    )
+    # A row whose past is unknown would bring the dependence back.
+    known = (past.age >= longest) & (past.rows(1) >= 0)
+    return dataset.recounted(np.where(known, design.counts, 0))
+
+
+def _past_terms(dataset: Dataset, drifting: list[int], longest: int) -> np.ndarray:
+    """[term, row]: features of the rows before, as many as the rows can bear; NaN where unknown.
 
     The nearest row of the drifting columns comes first, and curves of earlier rows come last.
     """
-    design = dataset.design
-    assert design.steps is not None and design.trends is not None
-    past, room = Past(design.unit_codes, design.steps), len(design.counts) // _ROWS_PER_TERM
-    longest = min(_UNTOLD_LAGS if lags == "auto" else lags, max(int(np.median(past.age)) // 2, 1))
+    rows = len(dataset.design.counts)
+    affordable = rows // _ROWS_PER_TERM
+    most_terms = min(affordable, _MAX_PAST_TERMS)
+    # The drifting columns' own past may take more than that: up to half of the rows.
+    most_essential = min(len(drifting), 4 * affordable)
     nodes = sorted(dataset.varying, key=lambda node: node not in drifting)
     terms: list[np.ndarray] = []
     for curved in (False, True):
-        for rows in map(past.rows, range(1, longest + 1)):
+        for lag in range(1, longest + 1):
+            earlier_rows = dataset.design.past.rows(lag)
             for node in nodes:
-                block = dataset.shapes(node, curved)
-                needed = (
-                    node in drifting and not curved and len(terms) < min(len(drifting), 4 * room)
-                )
-                if needed or len(terms) + len(block) <= min(room, _MAX_PAST_TERMS):
-                    terms += list(np.where(rows >= 0, block[:, rows], np.nan))
-    before = np.array(terms, np.float32).reshape(-1, len(design.counts))
-    # A row whose past is unknown would bring the dependence back.
-    known = (past.age >= longest) & (past.rows(1) >= 0)
-    before = np.where(before == before, before, np.nanmean(before, axis=1, keepdims=True))
-    design = replace(design, trends=np.vstack([design.trends, np.nan_to_num(before)]))
-    return replace(dataset, design=design).recounted(design.counts * known)
+                features = dataset.shapes(node, curved)
+                essential = node in drifting and not curved and len(terms) < most_essential
+                if essential or len(terms) + len(features) <= most_terms:
+                    terms.extend(earlier_values(features, earlier_rows))
+    return np.array(terms, np.float32).reshape(-1, rows)
 
 
 def _within_sorted_classes(dataset: Dataset, drifting: list[int]) -> Dataset:
@@ -207,18 +310,27 @@ def _within_sorted_classes(dataset: Dataset, drifting: list[int]) -> Dataset:
     """
     design = dataset.design
     assert design.steps is not None and design.trends is not None
-    if design.units is not None:
+    if design.has_units:
         return dataset
     order = design.steps.argsort()
-    for node in dataset.active.nonzero()[0].tolist():
-        codes, states = dataset.codes[node], dataset.states[node]
-        few = dataset.kinds[node] == "nominal" or states <= _FEW_CLASSES
-        if dataset.binned[node] or not few or np.count_nonzero(np.diff(codes[order])) >= states:
+    for node in dataset.active_nodes:
+        if not _is_sorted_class(dataset, node, order):
             continue
-        classes = replace(design, units=np.unique(codes, return_inverse=True)[1], trends=None)
-        left = np.nan_to_num(replace(dataset, design=classes).lead_deviations(drifting))
-        memory = (left[:, order[1:]] * left[:, order[:-1]]).sum(axis=1)
-        if (memory < _MILD_MEMORY * (left**2).sum(axis=1)).all():
-            trends = np.nan_to_num(classes.deviations(design.trends)).astype(np.float32)
+        classes = np.unique(dataset.codes[node], return_inverse=True).inverse_indices
+        by_class = replace(design, units=classes, trends=None)
+        deviations = np.nan_to_num(replace(dataset, design=by_class).lead_deviations(drifting))
+        lagged_products = (deviations[:, order[1:]] * deviations[:, order[:-1]]).sum(axis=1)
+        mild = lagged_products < _MILD_MEMORY * (deviations**2).sum(axis=1)
+        if mild.all() and SORTED_CLASSES.is_on():
+            trends = np.nan_to_num(by_class.deviations(design.trends)).astype(np.float32)
             return replace(dataset, design=replace(design, trends=trends))
     return dataset
+
+
+def _is_sorted_class(dataset: Dataset, node: int, order: np.ndarray) -> bool:
+    """Whether this column is a category, each of whose states comes in one run of the rows."""
+    states = dataset.states[node]
+    category = dataset.kinds[node] == "nominal" or states <= _FEW_CLASSES
+    if dataset.binned[node] or not category:
+        return False
+    return bool(np.count_nonzero(np.diff(dataset.codes[node, order])) < states)

@@ -8,22 +8,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowcit.data.past import Past
 from lowcit.support.warnings import listed
 
 MAX_CASES = 10**11
+"""The most cases that a table's counts may add up to."""
 _BLOCKS = 20
+"""A half-sample draws from at least so many units, or else from so many blocks of time."""
 _UNITS_PER_ROW = 8
 """Survey weights are counted in whole units, of which an average row has at least so many."""
 
 
 @dataclass(frozen=True)
 class Design:
-    """Row for row with a table as it was given, or with its distinct rows."""
+    """Row for row with a table as it was given, or with its distinct rows.
+
+    Callers ask it what they need: the evidence in each row (`mass`), the cells that were set
+    (`mask`), what the units and the time leave of a feature (`deviations`), the rows before
+    (`past`), and how to part the rows without parting dependent ones (`half`, `held_apart`).
+    """
 
     counts: np.ndarray
     """The cases that each row stands for."""
     survey: np.ndarray | None
-    """Unless all cases weigh alike, their mean weight in each row, and their mean square."""
+    """[2, row]: the mean weight of a row's cases, and their mean square; None if all are alike."""
     is_set: dict[Hashable, np.ndarray]
     """For each column with interventions, the rows in which it was set."""
     counts_label: Hashable = None
@@ -40,13 +48,32 @@ class Design:
     """[term, row]: what the time, and any rows before, may add to every column."""
 
     @property
+    def has_units(self) -> bool:
+        return self.units is not None
+
+    @property
+    def is_series(self) -> bool:
+        return self.steps is not None
+
+    @property
     def dependent(self) -> bool:
-        return self.units is not None or self.steps is not None
+        return self.has_units or self.is_series
+
+    @property
+    def repeated(self) -> bool:
+        """Whether copies of rows were taken out of the counts."""
+        return self.repeats > 1
 
     @property
     def unit_codes(self) -> np.ndarray:
         """As `units`; 0 for all the rows, if there are none."""
         return np.zeros(len(self.counts), np.int64) if self.units is None else self.units
+
+    @cached_property
+    def past(self) -> Past:
+        """Of a series: finds the earlier rows of each row's unit."""
+        assert self.steps is not None
+        return Past(self.unit_codes, self.steps)
 
     @property
     def plain(self) -> bool:
@@ -62,7 +89,8 @@ class Design:
         """The weight of each of a row's cases, such that all add up to Kish's effective size."""
         if self.survey is None:
             return np.broadcast_to(self._unspent, len(self.counts))
-        return self.survey[0] * self._kish_scale * self._unspent
+        mean_weights, _ = self.survey
+        return mean_weights * self._kish_scale * self._unspent
 
     @cached_property
     def mass(self) -> np.ndarray:
@@ -74,7 +102,8 @@ class Design:
         """The sum of the squared weights of each row's cases."""
         if self.survey is None:
             return self.mass
-        return self.counts * self.survey[1] * self._kish_scale**2 * self._unspent
+        _, mean_squares = self.survey
+        return self.counts * mean_squares * self._kish_scale**2 * self._unspent
 
     @cached_property
     def size(self) -> float:
@@ -94,41 +123,51 @@ class Design:
         return replace(self, counts=counts)
 
     def on(self, rows: np.ndarray) -> "Design":
-        survey = None if self.survey is None else self.survey[:, rows]
-        is_set = {label: cells[rows] for label, cells in self.is_set.items()}
-        units, steps, trends = (
-            None if cells is None else cells[..., rows]
-            for cells in (self.units, self.steps, self.trends)
-        )
-        counts = self.counts[rows]
+        def taken(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else values[..., rows]
+
         return replace(
             self,
-            counts=counts,
-            survey=survey,
-            is_set=is_set,
-            units=units,
-            steps=steps,
-            trends=trends,
+            counts=self.counts[rows],
+            survey=taken(self.survey),
+            is_set={label: cells[rows] for label, cells in self.is_set.items()},
+            units=taken(self.units),
+            steps=taken(self.steps),
+            trends=taken(self.trends),
         )
 
     def half(self, rng: np.random.Generator) -> np.ndarray:
         """The counts of a half-sample: of whole units, or blocks of time, or else single cases."""
         if not self.dependent:
             return draw_cases(self.counts, int(self.counts.sum()) // 2, rng)
-        blocks = np.unique(self.unit_codes, return_inverse=True)[1]
+        blocks = _ranks(self.unit_codes)
         if self.steps is not None and blocks.max() < _BLOCKS:
             blocks = (self.steps - self.steps.min()) * _BLOCKS // (np.ptp(self.steps) + 1)
-        return self.counts * (rng.permutation(blocks.max() + 1) % 2 == 0)[blocks]
+        drawn = rng.permutation(blocks.max() + 1) % 2 == 0
+        return np.where(drawn[blocks], self.counts, 0)
+
+    def held_apart(self, share: float, least_units: int, rng: np.random.Generator) -> np.ndarray:
+        """Whether each of these dependent rows is in a share of them that is held out.
+
+        That is whole units, or the end of a series if it would be fewer than `least_units`.
+        """
+        blocks = _ranks(self.unit_codes)
+        if self.steps is not None and share * (blocks.max() + 1) < least_units:
+            blocks = _ranks(self.steps)
+        else:
+            blocks = rng.permutation(blocks.max() + 1)[blocks]
+        first_held = np.clip(round((1 - share) * (blocks.max() + 1)), 1, blocks.max())
+        return np.asarray(blocks >= first_held)
 
     def unit_means(self, block: np.ndarray) -> np.ndarray:
         """[feature, unit] of some features, which are [feature, row] and NaN where missing."""
-        units, means = self.unit_codes, []
+        units = self.unit_codes
+        means = []
         for cells in block:
-            mass = self.mass * (cells == cells)
+            mass = np.where(np.isnan(cells), 0.0, self.mass)
             totals = np.bincount(units, mass)
-            means.append(
-                np.bincount(units, mass * np.nan_to_num(cells)) / np.where(totals, totals, np.nan)
-            )
+            sums = np.bincount(units, mass * np.nan_to_num(cells))
+            means.append(sums / np.where(totals > 0, totals, np.nan))
         return np.array(means)
 
     def deviations(self, block: np.ndarray) -> np.ndarray:
@@ -137,45 +176,53 @@ class Design:
         if self.trends is None or not len(self.trends):
             return block
         terms, gram = self._centred_trends
+        products = (np.nan_to_num(block) * self.mass) @ terms.T
+        slopes = products @ np.linalg.pinv(gram, 1e-10, hermitian=True)
         missing = np.isnan(block)
-        across = (np.nan_to_num(block) * self.mass) @ terms.T
-        slopes = across @ np.linalg.pinv(gram, 1e-10, hermitian=True)
-        for at in missing.any(axis=1).nonzero()[0]:
-            absent = terms[:, missing[at]]
-            lost = (absent * self.mass[missing[at]]) @ absent.T
-            slopes[at] = np.linalg.lstsq(gram - lost, across[at], 1e-10)[0]
+        for feature in missing.any(axis=1).nonzero()[0]:
+            # A feature with gaps is regressed on the rows that it has.
+            absent_terms = terms[:, missing[feature]]
+            absent_gram = (absent_terms * self.mass[missing[feature]]) @ absent_terms.T
+            slopes[feature] = np.linalg.lstsq(gram - absent_gram, products[feature], 1e-10)[0]
         return block - slopes @ terms
 
     def merged(self, order: np.ndarray, starts: np.ndarray) -> "Design":
         """One row for each run of `order` that begins at one of `starts`."""
-        counts, survey = np.add.reduceat(self.counts[order], starts), None
+        counts = np.add.reduceat(self.counts[order], starts)
+        survey = None
         if self.survey is not None and np.ptp(self.survey[0, order]) > 0:
             survey = np.add.reduceat((self.counts * self.survey)[:, order], starts, axis=1) / counts
         return replace(self.on(order[starts]), counts=counts.astype(np.int64), survey=survey)
 
     def set_apart(self, a: Hashable, b: Hashable) -> bool:
         """Whether one of two columns was ever set without the other, which directs their edge."""
+        if not self.is_set:
+            return False
         differ = self.is_set.get(a, False) != self.is_set.get(b, False)
-        return bool(self.is_set) and bool((differ * self.counts).any())
+        return bool((differ & (self.counts > 0)).any())
 
     def experiments(self, labels: Sequence[Hashable]) -> np.ndarray:
         """A number for each column, shared by those set in the same rows; -1 if never set."""
         numbers: dict[bytes, int] = {}
-        found = np.full(len(labels), -1)
-        for at, label in enumerate(labels):
-            if label in self.is_set and (rows := self.is_set[label] & (self.mass > 0)).any():
-                found[at] = numbers.setdefault(rows.tobytes(), len(numbers))
-        return found
+        experiments = np.full(len(labels), -1)
+        for column, label in enumerate(labels):
+            if label not in self.is_set:
+                continue
+            rows = self.is_set[label] & (self.mass > 0)
+            if rows.any():
+                experiments[column] = numbers.setdefault(rows.tobytes(), len(numbers))
+        return experiments
 
     def mask(self, labels: Sequence[Hashable]) -> np.ndarray:
         """The set cells of these columns, as [row, column]."""
         mask = np.zeros((len(self.counts), len(labels)), bool)
-        for at, label in enumerate(labels):
-            mask[:, at] = self.is_set.get(label, False)
+        for column, label in enumerate(labels):
+            mask[:, column] = self.is_set.get(label, False)
         return mask
 
     @cached_property
     def _centred_trends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The trends, standardised within units, and their weighted products with each other."""
         assert self.trends is not None
         terms = self.trends - self.unit_means(self.trends)[:, self.unit_codes]
         terms /= np.maximum(terms.std(axis=1, keepdims=True), 1e-4)
@@ -184,20 +231,30 @@ class Design:
     @cached_property
     def _unspent(self) -> float:
         """The share of the cases that is left once the units' levels and the trends are known."""
-        spent = 0 if self.trends is None else len(self.trends)
-        spent += 0 if self.units is None else int(np.count_nonzero(np.bincount(self.units))) - 1
+        spent = 0
+        if self.trends is not None:
+            spent += len(self.trends)
+        if self.units is not None:
+            spent += int(np.count_nonzero(np.bincount(self.units))) - 1
         return max(1 - spent / self.counts.sum(), 0.01) if spent else 1.0
 
     @property
     def _kish_scale(self) -> float:
+        """The factor with which the survey weights add up to Kish's effective size."""
         assert self.survey is not None
-        return float((self.counts @ self.survey[0]) / (self.counts @ self.survey[1]))
+        mean_weights, mean_squares = self.survey
+        return float((self.counts @ mean_weights) / (self.counts @ mean_squares))
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's place among the distinct ones."""
+    return np.unique(values, return_inverse=True).inverse_indices
 
 
 def draw_cases(cases: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """How many of each row's cases are among so many, drawn without replacement."""
     total = int(cases.sum())
-    if total >= 10**9:  # NumPy's limit; so many cases are as good as independent draws
+    if total >= 10**9:  # This is NumPy's limit. So many cases are as good as independent draws.
         return rng.binomial(cases, size / total)
     few = total < 4 * len(cases)
     return rng.multivariate_hypergeometric(cases, size, method="count" if few else "marginals")
@@ -210,7 +267,8 @@ def read_design(
     interventions: Any = None,
 ) -> Design:
     """Check the three arguments that describe a table's design."""
-    cases, shares = _read_amounts(frame, counts, "counts"), _read_amounts(frame, weights, "weights")
+    cases = _read_amounts(frame, counts, "counts")
+    shares = _read_amounts(frame, weights, "weights")
     if counts is not None and counts == weights:
         raise ValueError(f"The column {counts!r} cannot hold both the counts and the weights.")
     if cases.sum() > MAX_CASES:
@@ -222,7 +280,10 @@ def read_design(
     if not cases @ shares:
         raise ValueError(f"No row has both a count in {counts!r} and a weight in {weights!r}.")
     is_set = {} if interventions is None else _read_mask(frame, interventions)
-    survey = None if weights is None else (shares / shares.max()) ** np.array([[1], [2]])
+    survey = None
+    if weights is not None:
+        scaled = shares / shares.max()
+        survey = np.array([scaled, scaled**2])
     return Design(cases, survey, is_set, counts, weights)
 
 
@@ -248,9 +309,11 @@ def align_mask(mask: Any, frame: pd.DataFrame) -> pd.DataFrame:
     """The interventions row for row with the table, matched by index."""
     if not isinstance(mask, pd.DataFrame):
         raise TypeError(f"interventions must be a boolean DataFrame, not {type(mask).__name__}.")
-    above = max(len(mask) - len(frame), 0)  # lines below the header, which are no cases
-    if mask.index[above:].equals(frame.index) and not mask.iloc[:above].any(axis=None):
-        return mask.iloc[above:]
+    # The mask may still have the lines below the header, which are no cases.
+    header_lines = max(len(mask) - len(frame), 0)
+    below_header = mask.iloc[header_lines:]
+    if below_header.index.equals(frame.index) and not mask.iloc[:header_lines].any(axis=None):
+        return below_header
     if len(mask) != len(frame):
         raise ValueError(f"interventions has {len(mask):,} rows, but data has {len(frame):,}.")
     if not (mask.index.is_unique and frame.index.is_unique and frame.index.isin(mask.index).all()):
@@ -263,8 +326,10 @@ def align_mask(mask: Any, frame: pd.DataFrame) -> pd.DataFrame:
 
 def _read_mask(frame: pd.DataFrame, mask: Any) -> dict[Hashable, np.ndarray]:
     mask = align_mask(mask, frame)
-    if unknown := [label for label in mask.columns if label not in frame.columns]:
+    unknown = [label for label in mask.columns if label not in frame.columns]
+    if unknown:
         raise ValueError(f"interventions has columns that data lacks: {listed(unknown)}.")
-    if odd := [label for label, cells in mask.items() if not cells.isin([True, False]).all()]:
+    odd = [label for label, cells in mask.items() if not cells.isin([True, False]).all()]
+    if odd:
         raise ValueError(f"interventions must hold only True and False, unlike {listed(odd)}.")
     return {label: cells.to_numpy(bool) for label, cells in mask.items() if cells.any()}

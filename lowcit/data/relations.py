@@ -5,61 +5,96 @@ from scipy.linalg import lapack
 
 from lowcit.data.columns import FEW_VALUES
 from lowcit.data.dataset import Dataset
+from lowcit.support.switches import Switch
+
+LINEAR_RELATIONS = Switch(
+    "linear relations", "Columns that add up exactly are known to be a total and its parts."
+)
 
 _SAMPLED_ROWS = 5_000
+"""The rows in which relations are sought, before they are checked in all. This limits the work."""
 _MAX_UNEXPLAINED = 1e-3
+"""The share of its variance that earlier columns may leave of a sum, which allows for rounding."""
+
+Relation = dict[int, float]
+"""A coefficient for each of some columns, with which their sum is the same in every row."""
+
+
+def find_linear_relations(dataset: Dataset) -> list[Relation]:
+    """The linear relations that are exact but for rounding.
+
+    A column that is often missing or wild takes no part.
+    """
+    numbers = {
+        node: values
+        for node, values in _as_numbers(dataset).items()
+        if np.isnan(values[:_SAMPLED_ROWS]).mean() < 0.5
+    }
+    if len(numbers) < 3:
+        return []
+    relations = [
+        relation
+        for relation in _near_relations(numbers)
+        if len(relation) > 2 and _is_exact(relation, numbers)
+    ]
+    return relations if relations and LINEAR_RELATIONS.is_on() else []
 
 
 def _as_numbers(dataset: Dataset) -> dict[int, np.ndarray]:
     """The columns that could be terms of a sum, NaN where missing or wild."""
     numbers = {}
-    for node in dataset.active.nonzero()[0].tolist():
-        if own := dataset.measurements.get(node):
-            wild = (own.values < own.tame[0]) | (own.values > own.tame[1])
-            numbers[node] = np.where(wild, np.nan, own.values) if wild.any() else own.values
+    for node in dataset.active_nodes:
+        if cells := dataset.measurements.get(node):
+            least, greatest = cells.tame
+            wild = (cells.values < least) | (cells.values > greatest)
+            numbers[node] = np.where(wild, np.nan, cells.values) if wild.any() else cells.values
         elif dataset.states[node] == 2:
-            places = np.append(dataset.levels[node, :2], np.nan).astype(np.float32)
-            numbers[node] = places.take(dataset.codes[node], mode="clip")
+            levels = np.append(dataset.levels[node, :2], np.nan).astype(np.float32)
+            numbers[node] = levels.take(dataset.codes[node], mode="clip")
     return numbers
 
 
-def find_linear_relations(dataset: Dataset) -> list[dict[int, float]]:
-    """The linear relations that are exact but for rounding, each as a coefficient for its members.
-
-    A column that is often missing or wild takes no part.
-    """
-    numbers = _as_numbers(dataset)
-    usable = {n: own for n, own in numbers.items() if 2 * np.isnan(own[:_SAMPLED_ROWS]).mean() < 1}
-    if len(usable) < 3:
-        return []
-    nodes = list(usable)
-    sample = np.array([own[: _SAMPLED_ROWS + len(nodes)] for own in usable.values()], float)
+def _near_relations(numbers: dict[int, np.ndarray]) -> list[Relation]:
+    """One for each column that earlier ones nearly span in the first rows. It comes last, at -1."""
+    nodes = list(numbers)
+    sample = np.array([values[: _SAMPLED_ROWS + len(nodes)] for values in numbers.values()], float)
     sample = sample[:, ~np.isnan(sample).any(axis=0)]
     if sample.shape[1] < len(nodes) + FEW_VALUES:
         return []
     sample -= sample.mean(axis=1, keepdims=True)
-    scale = np.linalg.norm(sample, axis=1)
-    sample /= np.where(scale > 0, scale, 1)[:, None]
-    correlation = sample @ sample.T + 1e-13 * np.eye(len(nodes))
-    factor, failed = lapack.dpotrf(correlation + 1e-11 * np.eye(len(nodes)), lower=True)
-    spanned, relations = factor.diagonal() ** 2 < _MAX_UNEXPLAINED, []
-    for last in (spanned & (scale > 0)).nonzero()[0] if not failed else ():
-        basis = (~spanned[:last]).nonzero()[0]
-        weights = np.linalg.solve(correlation[np.ix_(basis, basis)], correlation[basis, last])
-        terms = np.append(basis[abs(weights) > max(factor[last, last] / 2, 1e-4)], last)
-        weights = np.linalg.solve(
-            correlation[np.ix_(terms[:-1], terms[:-1])], correlation[terms[:-1], last]
-        )
-        slopes = np.append(weights, -1) / scale[terms] * scale[last]
-        relation = {nodes[at]: float(slope) for at, slope in zip(terms, slopes, strict=True)}
-        total = sum(slope * usable[node].astype(float) for node, slope in relation.items())
-        # Rounding to a step adds a twelfth of its square. A few values are not rounded at all.
-        steps = (
-            np.diff(np.unique(own[np.isfinite(own)])) for own in map(usable.__getitem__, relation)
-        )
-        rounding = slopes**2 @ [own.min() ** 2 / 12 * (len(own) > FEW_VALUES) for own in steps]
-        if len(relation) > 2 and np.nanvar(total) < 1.5 * rounding + 1e-8 * np.nanvar(
-            usable[nodes[last]]
-        ):
-            relations.append(relation)
+    norms = np.linalg.norm(sample, axis=1)
+    sample /= np.where(norms > 0, norms, 1)[:, None]
+    identity = np.eye(len(nodes))
+    correlation = sample @ sample.T + 1e-13 * identity
+    factor, failed = lapack.dpotrf(correlation + 1e-11 * identity, lower=True)
+    if failed:
+        return []
+    residual_spreads = factor.diagonal()
+    spanned = residual_spreads**2 < _MAX_UNEXPLAINED
+
+    def regress(total: int, parts: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(correlation[np.ix_(parts, parts)], correlation[parts, total])
+
+    relations = []
+    for total in (spanned & (norms > 0)).nonzero()[0]:
+        basis = (~spanned[:total]).nonzero()[0]
+        # A column whose weight is below the rounding is no part.
+        parts = basis[abs(regress(total, basis)) > max(residual_spreads[total] / 2, 1e-4)]
+        members = np.append(parts, total)
+        slopes = np.append(regress(total, parts), -1) / norms[members] * norms[total]
+        relations.append(dict(zip([nodes[m] for m in members], slopes.tolist(), strict=True)))
     return relations
+
+
+def _is_exact(relation: Relation, numbers: dict[int, np.ndarray]) -> bool:
+    """Whether, in all the rows, the sum varies no more than the rounding of its terms explains."""
+    residuals = sum(slope * numbers[node].astype(float) for node, slope in relation.items())
+    rounding = sum(slope**2 * _rounding_variance(numbers[node]) for node, slope in relation.items())
+    total = numbers[list(relation)[-1]]
+    return bool(np.nanvar(residuals) < 1.5 * rounding + 1e-8 * np.nanvar(total))
+
+
+def _rounding_variance(values: np.ndarray) -> float:
+    """Rounding to a step adds a twelfth of its square. A few values are not rounded at all."""
+    steps = np.diff(np.unique(values[np.isfinite(values)]))
+    return float(steps.min() ** 2 / 12) if len(steps) > FEW_VALUES else 0.0

@@ -8,15 +8,31 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data._layout import MISSING
+from lowcit.support.switches import Switch
+
+REPEATS = Switch("repeats", "Rows that are repeated far beyond chance count once.")
+ISOLATED_ROWS = Switch(
+    "isolated rows", "Rows of states are no copies if those far from all others stand alone."
+)
 
 _UNLIKELY = 0.02
 """The expected number of cases below which a row should have one."""
+_RARE = 10 * _UNLIKELY
+"""The expected number of cases below which a row most often has one."""
 _MIN_UNLIKELY_ROWS = 20
+"""The fewest unlikely rows on which a table is judged, since a few may be repeated by chance."""
 _MIN_REPEATED_SHARE = 0.2
-_FIRST_LOOK, _RAREST = 1_000, 40
-_MAX_KEY = 60
+"""The share of the unlikely rows that must be repeated. Chance repeats about one in a hundred."""
+_FIRST_LOOK = 1_000
+"""The distinct rows that the quick look reads. This limits the work."""
+_MAX_PARENTS_TRIED = 60
+"""The earlier columns among which a column's best parent is sought. This limits the work."""
 _NEIGHBOURS = 10
-_MAX_SUSPECTS, _MAX_COMPARED_CELLS = 400, 500_000
+"""The nearest rows whose distances say how isolated a row is."""
+_MAX_SUSPECTS = 400
+"""The unlikely rows whose neighbours are sought. This limits the work."""
+_MAX_COMPARED_CELLS = 500_000
+"""The cells that each of those rows is compared with. This limits the work."""
 
 
 def undo_repeats(
@@ -27,45 +43,64 @@ def undo_repeats(
     `fineness` is the number of values that each state of a column stands for, which is 1 unless
     the states are bins.
     """
-    # The rarest rows are some of all the rows, so at least this many of all must be repeated.
-    if (cases > 1).sum() < _MIN_REPEATED_SHARE * _MIN_UNLIKELY_ROWS or (cases > 1).mean() < 0.05:
-        return None
-    if np.log(states * fineness).sum() < np.log(cases.sum() / _UNLIKELY) / 2:
-        return None
-    first = codes[:, :_FIRST_LOOK], cases[:_FIRST_LOOK]
-    if fineness.max() == 1 and _rarest_stand_alone(*first, cases.sum()):
+    if _is_plainly_unrepeated(codes, states, fineness, cases):
         return None
     expected = cases.sum() * np.exp(_log_chances(codes, states, fineness, cases))
     unlikely = (expected < _UNLIKELY).nonzero()[0]
-    least = unlikely[expected[unlikely] <= np.quantile(expected, 0.25)]
-    suspects = least if len(least) >= _MIN_UNLIKELY_ROWS else unlikely
-    if not _often_repeated(judged := cases[suspects]):
+    least_likely = unlikely[expected[unlikely] <= np.quantile(expected, 0.25)]
+    suspects = least_likely if len(least_likely) >= _MIN_UNLIKELY_ROWS else unlikely
+    copies = cases[suspects]
+    if not _often_repeated(copies):
         return None
-    if fineness.max() == 1 and _isolated_stand_alone(codes, cases, unlikely):
+    clustered = fineness.max() == 1 and _isolated_stand_alone(codes, cases, unlikely)
+    if clustered and ISOLATED_ROWS.is_on():
         return None
-    if (judged == (divisor := np.gcd.reduce(cases))).mean() > 1 - _MIN_REPEATED_SHARE:
+    if not REPEATS.is_on():
+        return None
+
+    divisor = np.gcd.reduce(cases)
+    if (copies == divisor).mean() > 1 - _MIN_REPEATED_SHARE:  # Every row was copied alike.
         return cases // divisor
-    likely = np.maximum(np.rint(cases / judged.mean()), 1).astype(np.int64)
-    return np.where(expected < 10 * _UNLIKELY, 1, likely)
+    scaled_down = np.maximum(np.rint(cases / copies.mean()), 1).astype(np.int64)
+    return np.where(expected < _RARE, 1, scaled_down)
 
 
-def _rarest_stand_alone(codes: np.ndarray, cases: np.ndarray, total: int) -> bool:
-    """A quick look, as if the columns were independent, that clears nearly every table."""
-    cells = np.minimum(codes, 31).astype(np.intp)
-    cells += 32 * np.arange(len(codes))[:, None]
+def _is_plainly_unrepeated(
+    codes: np.ndarray, states: np.ndarray, fineness: np.ndarray, cases: np.ndarray
+) -> bool:
+    """Quick looks that clear nearly every table."""
+    repeated = cases > 1
+    # The rarest rows are some of all the rows, so at least this many of all must be repeated.
+    if repeated.sum() < _MIN_REPEATED_SHARE * _MIN_UNLIKELY_ROWS or repeated.mean() < 0.05:
+        return True
+    log_possible_rows = np.log(states * fineness).sum()
+    if log_possible_rows < np.log(cases.sum() / _UNLIKELY) / 2:
+        return True
+    if fineness.max() > 1:
+        return False
+    return _rarest_stand_alone(codes[:, :_FIRST_LOOK], cases[:_FIRST_LOOK], cases.sum())
+
+
+def _rarest_stand_alone(codes: np.ndarray, cases: np.ndarray, all_cases: int) -> bool:
+    """Judge the rows that would be rarest if the columns were independent."""
+    # Each column has so many slots for its states, and the last holds all the rarer ones.
+    slots = 32
+    cells = np.minimum(codes, slots - 1).astype(np.intp)
+    cells += slots * np.arange(len(codes))[:, None]
     shares = np.bincount(cells.ravel(), np.tile(cases / cases.sum(), len(codes)))
     log_chances = np.log(np.maximum(shares, 1e-300)).take(cells).sum(axis=0)
-    rarest = log_chances.argsort(kind="stable")[:_RAREST]
-    rarest = rarest[log_chances[rarest] < np.log(10 * _UNLIKELY / total)]
-    return len(rarest) < _MIN_UNLIKELY_ROWS or bool(
-        (cases[rarest] > 1).mean() < _MIN_REPEATED_SHARE
-    )
+    rarest = log_chances.argsort(kind="stable")[: 2 * _MIN_UNLIKELY_ROWS]
+    rarest = rarest[log_chances[rarest] < np.log(_RARE / all_cases)]
+    if len(rarest) < _MIN_UNLIKELY_ROWS:
+        return True
+    return bool((cases[rarest] > 1).mean() < _MIN_REPEATED_SHARE)
 
 
 def _often_repeated(cases: np.ndarray) -> bool:
     if len(cases) < _MIN_UNLIKELY_ROWS:
         return False
-    return bool((cases > 1).mean() >= _MIN_REPEATED_SHARE + 0.5 / len(cases) ** 0.5)
+    largest_standard_error = 0.5 / len(cases) ** 0.5
+    return bool((cases > 1).mean() >= _MIN_REPEATED_SHARE + largest_standard_error)
 
 
 def _isolated_stand_alone(codes: np.ndarray, cases: np.ndarray, rows: np.ndarray) -> bool:
@@ -73,15 +108,18 @@ def _isolated_stand_alone(codes: np.ndarray, cases: np.ndarray, rows: np.ndarray
 
     The model misses clusters, such as latent classes, but a row in one has close neighbours.
     """
-    rows, others = rows[:_MAX_SUSPECTS], codes[:, : _MAX_COMPARED_CELLS // len(codes)]
+    rows = rows[:_MAX_SUSPECTS]
+    others = codes[:, : _MAX_COMPARED_CELLS // len(codes)]
     distances = np.zeros((len(rows), others.shape[1]), np.uint16)
-    for own, cells in zip(codes[:, rows], others, strict=True):
-        distances += own[:, None] != cells
-    nearest = np.sort(distances, axis=1)[:, :_NEIGHBOURS].sum(axis=1)
-    isolated = nearest.argsort(kind="stable")[-max(len(rows) // 3, _MIN_UNLIKELY_ROWS) :]
+    for suspect_cells, other_cells in zip(codes[:, rows], others, strict=True):
+        distances += suspect_cells[:, None] != other_cells
+    isolation = np.sort(distances, axis=1)[:, :_NEIGHBOURS].sum(axis=1)
+    judged = max(len(rows) // 3, _MIN_UNLIKELY_ROWS)
+    isolated = isolation.argsort(kind="stable")[-judged:]
     # A row is about as likely as those that differ from it in one cell, if some of them occur.
     by_chance = (distances[isolated] == 1).sum(axis=1).mean() / len(codes)
-    return bool((cases[rows[isolated]] > 1).mean() < _MIN_REPEATED_SHARE + min(by_chance, 0.5))
+    repeated_share = (cases[rows[isolated]] > 1).mean()
+    return bool(repeated_share < _MIN_REPEATED_SHARE + min(by_chance, 0.5))
 
 
 def _log_chances(
@@ -92,25 +130,35 @@ def _log_chances(
     A column that the earlier ones determine is left out, however it does so. That also ends the
     work once the columns tell all rows apart, where the chances are small enough already.
     """
-    total, pattern, patterns = np.zeros(len(cases)), np.zeros(len(cases), np.int64), 1
-    key = [(np.zeros_like(pattern), cases.sum())]
+    log_chances = np.zeros(len(cases))
+    patterns = np.zeros(len(cases), np.int64)
+    distinct_patterns = 1
+    # A parent is each row's state, and the cases in that state.
+    no_parent = (np.zeros(len(cases), np.int64), cases.sum())
+    parents: list[tuple[np.ndarray, np.ndarray]] = []
+    # A row's own cases are left out, since they would make it look likely in any sparse table.
+    left_out = np.minimum(cases, 2)
+    many_states = states.max() >= _MAX_PARENTS_TRIED
     for node in np.argsort(-fineness, kind="stable"):
-        own = np.where(codes[node] == MISSING, states[node], codes[node]).astype(np.int64)
-        pattern, seen = pd.factorize(pattern * (states[node] + 1) + own)
-        if len(seen) == patterns and fineness[node] == 1:
+        present = codes[node] != MISSING
+        child = np.where(present, codes[node], states[node]).astype(np.int64)
+        patterns, seen = pd.factorize(patterns * (states[node] + 1) + child)
+        if len(seen) == distinct_patterns and fineness[node] == 1:
             continue
-        # Without the row itself, which would make it look likely in any sparse table.
-        options, own_cases = [], np.minimum(cases, 2)
-        margin = (in_state := np.bincount(own, cases)[own]) / cases.sum()
-        for given, stratum in [key[0], *key[1:][-_MAX_KEY:]]:
-            cell = given * (states[node] + 1) + own
-            cell = cell if states.max() < _MAX_KEY else pd.factorize(cell)[0]
-            alike = np.bincount(cell, cases)[cell]
-            options.append(np.log((alike - own_cases + margin) / (stratum - own_cases + 1)))
-        total += max(options, key=lambda chances: chances @ cases)
-        total -= np.log(fineness[node]) * (codes[node] != MISSING)
-        patterns = len(seen)
-        key.append((own, in_state))
-        if total.max() + np.log(cases.sum()) < np.log(_UNLIKELY):
+        distinct_patterns = len(seen)
+
+        in_state = np.bincount(child, cases)[child]
+        margin = in_state / cases.sum()
+        candidates = []
+        for parent, in_stratum in [no_parent, *parents[-_MAX_PARENTS_TRIED:]]:
+            cell = parent * (states[node] + 1) + child
+            if many_states:  # Most cells of such a table are empty.
+                cell = pd.factorize(cell)[0]
+            in_cell = np.bincount(cell, cases)[cell]
+            candidates.append(np.log((in_cell - left_out + margin) / (in_stratum - left_out + 1)))
+        log_chances += max(candidates, key=lambda chances: chances @ cases)
+        log_chances -= np.where(present, np.log(fineness[node]), 0)
+        parents.append((child, in_state))
+        if log_chances.max() + np.log(cases.sum()) < np.log(_UNLIKELY):
             break
-    return total
+    return log_chances

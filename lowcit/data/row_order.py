@@ -1,108 +1,244 @@
-"""Telling rows in time order from those that are merely sorted, or grouped by some cluster."""
+"""Telling rows in time order from those that are merely sorted, or grouped by some cluster.
+
+Sorting gives each row a mean that moves slowly, about which the rows are independent. So only in a
+series is the next row clearly more alike than one a few places away.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from lowcit.data._layout import MISSING
+from lowcit.data.arrangement import places_in_units
 from lowcit.data.counts import take_rows
 from lowcit.data.dataset import Dataset
+from lowcit.data.timeline import Timeline
+from lowcit.support.switches import Switch
 
-_MIN_ROWS, _MAX_ROWS = 30, 3_000
+FOUND_SERIES = Switch("found series", "Rows that resemble the row before are taken for a series.")
+FOUND_DATES = Switch(
+    "found dates", "A series is sought in the order of a regular date column, if there is one."
+)
+SORT_KEYS = Switch(
+    "sort keys", "Columns that the table is sorted by, and their jumps, are no sign of a series."
+)
+CLUSTERED_ROWS = Switch(
+    "clustered rows", "Columns that stay put together and then jump are no sign of a series."
+)
+WANDERING_PAIR = Switch(
+    "wandering pair", "Two measurements that drift strongly make a series, whatever the rest do."
+)
+
+_MIN_ROWS = 30
+"""The fewest rows that can show a series. A column must change in half as many."""
+_MAX_ROWS = 3_000
+"""The most rows that are looked at. This limits the work."""
 _DISTANCES = (2, 3, 4, 6, 12)
-_SOME, _STRONG = 0.2, 0.5
-"""Autocorrelations. Two columns with the first have a twelfth more variance in a covariance."""
+"""In rows. The next row is compared with the least alike of these, since any may be a season."""
+_SOME_MEMORY = 0.2
+"""An autocorrelation. Two columns with it have a twelfth more variance in their covariance."""
+_STRONG_MEMORY = 0.5
+"""An autocorrelation. Two columns with it have two thirds more variance in their covariance."""
 _MAX_DISORDER = 0.03
 """The share of its steps that a column may take backwards and still be the key of a sort."""
 
 
-def find_drifting(dataset: Dataset, order: np.ndarray, units: np.ndarray) -> list[int]:
+class Series(NamedTuple):
+    """An order of the rows that the user did not name, in which they depend on each other."""
+
+    steps: np.ndarray
+    """For each row of the source."""
+    drifting: list[int]
+    """The columns in which each row resembles the one before."""
+    dates: Timeline | None
+    """Of the column that gives the steps. Without one, they are the places of the rows."""
+
+
+def find_series(dataset: Dataset, units: np.ndarray) -> Series | None:
+    """The series within these units, by regular dates or else by the order of the rows."""
+    dates = None if units.any() else _find_dates(dataset)
+    if dates is None:
+        order = units.argsort(kind="stable")
+    else:
+        order = dates.steps(dataset.source.frame).argsort()
+    drifting = _find_drifting(dataset, order, units)
+    if not (drifting and FOUND_SERIES.is_on()):
+        return None
+    steps = places_in_units(units) if dates is None else dates.steps(dataset.source.frame)
+    return Series(steps, drifting, dates)
+
+
+def _find_dates(dataset: Dataset) -> Timeline | None:
+    """Of the first column of dates that gives each row a regular step of its own."""
+    source = dataset.source
+    for node, sketch in source.sketches.items():
+        if sketch.unit != "date" or node in dataset.set_aside:
+            continue
+        try:
+            timeline = Timeline.of(source.frame, source.labels[node], None)
+            timeline.steps(source.frame)
+        except ValueError:  # The dates are irregular, shared or missing.
+            continue
+        return timeline if FOUND_DATES.is_on() else None
+    return None
+
+
+def _find_drifting(dataset: Dataset, order: np.ndarray, units: np.ndarray) -> list[int]:
     """The columns in which each row resembles the one before, if that could make false edges.
 
-    `order` lists the source's rows, each unit's together. Sorting gives each row a mean that moves
-    slowly, about which the rows are independent. So only in a series is the next row clearly more
-    alike than one a few places away.
+    `order` lists the source's rows, each unit's together.
     """
-    order, nodes = order[:_MAX_ROWS], dataset.active.nonzero()[0]
+    order = order[:_MAX_ROWS]
     order = order[dataset.distinct_of[order] >= 0]
+    nodes = dataset.active.nonzero()[0]
     if len(order) < _MIN_ROWS or len(nodes) < 2:
         return []
-    rows, units = dataset.distinct_of[order], units[order]
+    rows = dataset.distinct_of[order]
     codes = take_rows(dataset.codes, rows)[nodes]
-    # Most tables are cleared by how seldom a cell equals the one above.
-    changes = [
-        (codes[:, far:] != codes[:, :-far]).view(np.uint8).sum(1, np.uint16) / (len(rows) - far)
-        for far in (1, 3, 12)
-    ]
-    apart, z = np.maximum(*changes[1:]), math.sqrt(2 * math.log(len(nodes))) + 1
-    if (changes[0] < 0.98 * apart - z * np.sqrt(apart * (1 - apart) / len(rows))).sum() < 2:
+    if _count_sticky(codes) < 2:  # This quick look clears most tables.
         return []
-    smooth = dataset.ordered[nodes]
+
+    measured = dataset.ordered[nodes]
     cells = np.where(codes == MISSING, np.nan, codes).astype(np.float32)
-    for at in smooth.nonzero()[0]:
-        cells[at] = dataset.measurements[nodes[at]].ranks[rows]
-    sortable = np.where(smooth[:, None], cells, codes)  # a sort keeps missing cells together
-    keys, unbroken = _find_keys(sortable, smooth, np.diff(units) == 0)
-    runs = np.append(0, (~unbroken).cumsum())
+    for column in measured.nonzero()[0]:
+        cells[column] = dataset.measurements[nodes[column]].ranks[rows]
+    same_unit = np.diff(units[order]) == 0
+    # A sort keeps a category's missing cells together, as if they were a state.
+    keys, unbroken = _find_keys(np.where(measured[:, None], cells, codes), measured, same_unit)
+    if keys and not SORT_KEYS.is_on():
+        keys = []
+        unbroken = same_unit
+    return nodes[_drifting_among(cells, measured, keys, _number_runs(unbroken))].tolist()
 
-    def distances(far: int) -> np.ndarray:
-        steps = np.where(runs[far:] == runs[:-far], cells[:, far:] - cells[:, :-far], np.nan)
-        return np.where(smooth[:, None], steps**2, abs(np.sign(steps)))
 
-    near, further = distances(1), list(map(distances, _DISTANCES))
-    enough = [np.isfinite(d).sum(axis=1) > np.isfinite(near).sum(axis=1) / 5 for d in further]
-    apart = np.max([_mean(d) * usable for d, usable in zip(further, enough, strict=True)], axis=0)
-    memory = 1 - _mean(near) / np.maximum(apart, 1e-12)
+def _count_sticky(codes: np.ndarray) -> int:
+    """The columns whose cell equals the one above clearly more often than one further up."""
+    columns, rows = codes.shape
+
+    def change_rates(distance: int) -> np.ndarray:
+        changes = codes[:, distance:] != codes[:, :-distance]
+        return changes.view(np.uint8).sum(axis=1, dtype=np.uint16) / (rows - distance)
+
+    far = np.maximum(change_rates(3), change_rates(12))
+    z = math.sqrt(2 * math.log(columns)) + 1
+    by_chance = z * np.sqrt(far * (1 - far) / rows)
+    return int((change_rates(1) < 0.98 * far - by_chance).sum())
+
+
+def _drifting_among(
+    cells: np.ndarray, measured: np.ndarray, keys: list[int], runs: np.ndarray
+) -> np.ndarray:
+    """Whether each column of `cells` drifts; False for all, unless they amount to a series."""
+    near = _distances(cells, measured, runs, 1)
+    memory = 1 - _mean(near) / np.maximum(_mean_far_distance(cells, measured, runs, near), 1e-12)
     moves = (near > 0).sum(axis=1)
-    free = (moves >= _MIN_ROWS / 2) & ~np.isin(np.arange(len(nodes)), keys)
-    drifting = free & (memory > np.maximum(_SOME, 4 / np.sqrt(np.maximum(moves, 1))))
+    judged = moves >= _MIN_ROWS / 2
+    judged[keys] = False
+    by_chance = 4 / np.sqrt(np.maximum(moves, 1))
+    drifting: np.ndarray = judged & (memory > np.maximum(_SOME_MEMORY, by_chance))
+
     # A survey grouped by household or region has some columns that stay put and then jump. In a
     # series most columns remember, or else measurements move, and by small steps.
-    wandering = drifting & smooth & (memory > _STRONG) & (_mean(np.sign(near)) > 0.5)
-    stays = near[drifting][:, np.isfinite(near[drifting]).all(axis=0)] == 0
-    by_chance = np.log(np.maximum(_mean(stays), 1e-3)).sum()
-    together = stays.all(axis=0).sum() > max(stays.shape[1] * np.exp(by_chance / 2), 1)
-    most = drifting.sum() > max(1, free.sum() / 2) and not together
-    # Copies in other units count once.
-    return nodes[drifting].tolist() if most or len(np.unique(memory[wandering])) > 1 else []
+    most_drift = drifting.sum() > max(1, judged.sum() / 2)
+    if most_drift and not _stay_together(near[drifting]):
+        return drifting
+    mostly_moving = _mean(np.sign(near)) > 0.5
+    wandering = drifting & measured & mostly_moving & (memory > _STRONG_MEMORY)
+    # Copies in other units have the same memory, and count once.
+    if len(np.unique(memory[wandering])) > 1 and WANDERING_PAIR.is_on():
+        return drifting
+    if most_drift and not CLUSTERED_ROWS.is_on():
+        return drifting
+    return np.zeros_like(drifting)
+
+
+def _distances(
+    cells: np.ndarray, measured: np.ndarray, runs: np.ndarray, distance: int
+) -> np.ndarray:
+    """[column, pair of rows so far apart]: how unlike the cells are; NaN across two runs."""
+    same_run = runs[distance:] == runs[:-distance]
+    differences = np.where(same_run, cells[:, distance:] - cells[:, :-distance], np.nan)
+    return np.where(measured[:, None], differences**2, abs(np.sign(differences)))
+
+
+def _mean_far_distance(
+    cells: np.ndarray, measured: np.ndarray, runs: np.ndarray, near: np.ndarray
+) -> np.ndarray:
+    """For each column, the largest mean at any of `_DISTANCES` that has enough pairs of rows."""
+    least_pairs = np.isfinite(near).sum(axis=1) / 5
+    means = []
+    for distance in _DISTANCES:
+        far = _distances(cells, measured, runs, distance)
+        enough = np.isfinite(far).sum(axis=1) > least_pairs
+        means.append(np.where(enough, _mean(far), 0))
+    return np.asarray(np.max(means, axis=0))
+
+
+def _stay_together(near: np.ndarray) -> bool:
+    """Whether these columns all equal the row before far more often than independent ones would."""
+    stays = near[:, np.isfinite(near).all(axis=0)] == 0
+    log_chance = np.log(np.maximum(_mean(stays), 1e-3)).sum()
+    return bool(stays.all(axis=0).sum() > max(stays.shape[1] * np.exp(log_chance / 2), 1))
 
 
 def _find_keys(
-    cells: np.ndarray, smooth: np.ndarray, unbroken: np.ndarray
+    cells: np.ndarray, measured: np.ndarray, unbroken: np.ndarray
 ) -> tuple[list[int], np.ndarray]:
     """The columns that the table is sorted by, and the steps at which none of them jumps."""
     keys: list[int] = []
-    while (key := _next_key(cells, smooth, keys, unbroken)) is not None:
+    while True:
+        key = _next_key(cells, measured, keys, unbroken)
+        if key is None:
+            return keys, unbroken
         keys.append(key)
-        steps = abs(np.nan_to_num(np.diff(cells[key])))
-        if smooth[key] and (steps[unbroken] > 0).mean() > 0.02:
-            # A fine key ends the search, unless a further column is clearly in order in its ties.
-            tied = unbroken & (steps == 0)
-            further = _next_key(cells, smooth, keys, tied)
-            moves = 0 if further is None else np.nan_to_num(np.diff(cells[further]))[tied]
-            if np.count_nonzero(moves) < _MIN_ROWS / 2:
-                return keys, unbroken & (steps <= np.quantile(steps, 1 - _MAX_DISORDER))
-        unbroken &= steps == 0
-    return keys, unbroken
+        jumps = abs(_differences(cells[key]))
+        tied = unbroken & (jumps == 0)
+        fine = measured[key] and (jumps[unbroken] > 0).mean() > 0.02
+        # A fine key ends the search, unless a further column is clearly in order in its ties.
+        if fine and not _has_clear_key(cells, measured, keys, tied):
+            return keys, unbroken & (jumps <= np.quantile(jumps, 1 - _MAX_DISORDER))
+        unbroken = tied
+
+
+def _has_clear_key(
+    cells: np.ndarray, measured: np.ndarray, keys: list[int], tied: np.ndarray
+) -> bool:
+    key = _next_key(cells, measured, keys, tied)
+    return key is not None and np.count_nonzero(_differences(cells[key])[tied]) >= _MIN_ROWS / 2
 
 
 def _next_key(
-    cells: np.ndarray, smooth: np.ndarray, keys: list[int], tied: np.ndarray
+    cells: np.ndarray, measured: np.ndarray, keys: list[int], tied: np.ndarray
 ) -> int | None:
     """A column that is in order wherever the earlier keys tie, the coarsest first."""
-    found = []
-    runs = np.append(0, (~tied).cumsum())
-    for node, own in enumerate(cells):
-        steps = np.nan_to_num(np.diff(own))[tied]
-        if node in keys or not (changes := np.count_nonzero(steps)):
+    runs = _number_runs(tied)
+    changes_of: dict[int, int] = {}
+    for column, values in enumerate(cells):
+        differences = _differences(values)[tied]
+        changes = int(np.count_nonzero(differences))
+        if column in keys or not changes:
             continue
-        if smooth[node]:
-            in_order = min((steps > 0).sum(), (steps < 0).sum()) <= _MAX_DISORDER * changes
+        if measured[column]:
+            backwards = min((differences > 0).sum(), (differences < 0).sum())
+            in_order = backwards <= _MAX_DISORDER * changes
         else:
-            in_order = len(np.unique(runs * 2.0**17 + own)) == changes + runs[-1] + 1
+            # A category is in order if no state comes back within a run. Codes are below 2**17.
+            stretches = changes + runs[-1] + 1
+            in_order = len(np.unique(runs * 2.0**17 + values)) == stretches
         if in_order:
-            found.append((changes, node))
-    return min(found)[1] if found else None
+            changes_of[column] = changes
+    return min(changes_of, key=changes_of.__getitem__, default=None)
+
+
+def _number_runs(unbroken: np.ndarray) -> np.ndarray:
+    """A number for each row, which goes up at every step that is not unbroken."""
+    return np.append(0, (~unbroken).cumsum())
+
+
+def _differences(values: np.ndarray) -> np.ndarray:
+    """From each row to the next; 0 beside a missing cell."""
+    return np.asarray(np.nan_to_num(np.diff(values)))
 
 
 def _mean(values: np.ndarray) -> np.ndarray:

@@ -13,11 +13,13 @@ import pandas as pd
 
 from lowcit.data import as_frame
 from lowcit.data.cells import Notation, read_cells
-from lowcit.data.columns import Column, read_columns
+from lowcit.data.columns import Column
 from lowcit.data.dataset import Source
 from lowcit.data.design import Design
 from lowcit.data.diagnostics import FREQUENCY_NAME, warn_of_twins
+from lowcit.data.kinds import IGNORED
 from lowcit.data.reading import read_source
+from lowcit.data.rows import Rows
 from lowcit.latent.model import LatentModel
 from lowcit.networks.patterns import number_rows
 from lowcit.networks.schema import States
@@ -43,8 +45,12 @@ class Observations:
     @classmethod
     def of(cls, source: Source, columns: Sequence[Column]) -> "Observations":
         """These columns, which run row for row with the source."""
-        labels, states = [c.label for c in columns], [tuple(c.states.tolist()) for c in columns]
-        merged = cls.merged(labels, states, np.array([c.codes for c in columns]), source.design)
+        merged = cls.merged(
+            columns=[column.label for column in columns],
+            states=[tuple(column.states.tolist()) for column in columns],
+            codes=np.array([column.codes for column in columns]),
+            design=source.design,
+        )
         return replace(merged, notation=source.notation)
 
     @classmethod
@@ -58,13 +64,19 @@ class Observations:
     ) -> "Observations":
         """The rows that stand for some case, and have at `least` so many cells."""
         kept = np.flatnonzero(((codes >= 0).sum(axis=0) >= least) & (design.mass > 0))
-        ranks, examples = number_rows(codes[:, kept])
-        order = np.lexsort((design.weights[kept], ranks))
-        ranks, order = ranks[order], kept[order]
-        changes = np.diff(ranks, prepend=-1) | (np.diff(design.weights[order], prepend=-1) != 0)
-        starts = np.flatnonzero(changes)
-        design = design.merged(order, starts) if len(kept) else Design(kept, None, {})
-        return cls(tuple(columns), tuple(states), codes[:, kept[examples]], design, ranks[starts])
+        patterns, examples = number_rows(codes[:, kept])
+        order = np.lexsort((design.weights[kept], patterns))
+        sorted_rows = kept[order]
+        new_pattern = np.diff(patterns[order], prepend=-1) != 0
+        new_weight = np.diff(design.weights[sorted_rows], prepend=-1) != 0
+        starts = np.flatnonzero(new_pattern | new_weight)
+        return cls(
+            columns=tuple(columns),
+            states=tuple(states),
+            codes=codes[:, kept[examples]],
+            design=design.merged(sorted_rows, starts) if len(kept) else Design(kept, None, {}),
+            rows=patterns[order][starts],
+        )
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -94,10 +106,11 @@ class Observations:
 
     def margin(self, columns: Sequence[Hashable], *, complete: bool = False) -> "Observations":
         """Only these columns; with `complete`, only the rows that miss none of them."""
-        place = {column: at for at, column in enumerate(self.columns)}
-        places = [place[column] for column in columns]
-        states, codes = tuple(self.states[at] for at in places), self.codes[places][:, self.rows]
-        return self.merged(columns, states, codes, self.design, len(codes) if complete else 1)
+        place_of = {column: place for place, column in enumerate(self.columns)}
+        places = [place_of[column] for column in columns]
+        states = tuple(self.states[place] for place in places)
+        codes = self.codes[places][:, self.rows]
+        return self.merged(columns, states, codes, self.design, len(columns) if complete else 1)
 
     def recounted(self, cases: np.ndarray) -> "Observations":
         """A plain sample with so many cases in each row."""
@@ -124,30 +137,21 @@ def read_observations(
     literal: Any = (),
 ) -> Observations:
     """The named columns of a table, which must be discrete. No other column is read."""
-    frame, design = as_frame(data, least_rows=2 if counts is None else 1), (counts, weights)
-    _select(frame, columns, remedy="Add the column, or declare the node hidden.")
-    for option, name in zip(("counts", "weights"), design, strict=True):
-        if isinstance(name, Hashable) and name in columns:
-            raise ValueError(f"{option} names {name!r}, which is a variable of the model.")
-    kinds = dict.fromkeys(frame.columns, "ignored") | dict.fromkeys(columns, "nominal")
+    frame = as_frame(data, least_rows=2 if counts is None else 1)
+    _require_columns(frame, columns, remedy="Add the column, or declare the node hidden.")
+    for option, label in (("counts", counts), ("weights", weights)):
+        if isinstance(label, Hashable) and label in columns:
+            raise ValueError(f"{option} names {label!r}, which is a variable of the model.")
+    kinds = dict.fromkeys(frame.columns, IGNORED) | dict.fromkeys(columns, "nominal")
     frame, notation = read_cells(frame, literal, kinds=kinds, counts=counts, weights=weights)
-    source = read_source(frame, *design)
-    if not (used := source.design.mass > 0).all():  # or their cells would count as states
-        source = read_source(frame.iloc[used], *design)
-    if source.design.counts.sum() < 2:
-        raise ValueError("The counts and weights leave fewer than two cases.")
+    source = _source_of_cases(frame, counts, weights)
+
     node_of = {label: node for node, label in enumerate(source.labels)}
-    read = [source.column(node_of[label]) for label in columns]
-    if empty := [column.label for column in read if not column.present]:
-        raise ValueError(f"Every cell of {listed(empty)} is missing. Declare it hidden instead.")
-    if measured := [column.label for column in read if column.continuous]:
-        raise ValueError(
-            f"Hidden-variable models need discrete columns, but {listed(measured)} holds "
-            "continuous values. Bin it, as with pandas.qcut, or make it categorical."
-        )
-    warn_of_twins(read)
-    observations = Observations.of(replace(source, notation=notation), read)
-    if design == (None, None) and len(observations.weights) == len(frame):
+    observed = [source.column(node_of[label]) for label in columns]
+    _require_states(observed)
+    warn_of_twins(observed)
+    observations = Observations.of(replace(source, notation=notation), observed)
+    if source.design.plain and len(observations.weights) == len(frame):
         _warn_of_frequencies(label for label in frame.columns if label not in columns)
     return observations
 
@@ -163,28 +167,15 @@ def read_for_model(
 
 def read_new_rows(data: Any, fitted: Observations) -> tuple[np.ndarray, pd.Index]:
     """Every row of a table in the codes of `fitted`, indexed [column, row], and its index."""
-    frame = fitted.notation.apply(as_frame(data, least_rows=0))
-    chosen = _select(frame, fitted.columns, remedy="Add it, filled with NaN if it is not known.")
-    codes = np.empty((len(fitted.columns), len(frame)), np.int32)
-    columns = read_columns(chosen) if len(frame) else ()
-    for line, column, states in zip(codes, columns, fitted.states, strict=False):
-        places = States(list(states)).place(column)
-        if unseen := column.states[places < 0].tolist():
-            raise ValueError(
-                f"Column {column.label!r} holds {listed(unseen)}, but the model was fitted to the "
-                f"states {listed(states)}. Recode these cells, or mark them as missing (NaN)."
-            )
-        line[:] = np.append(places, -1)[column.codes]
-    return codes, frame.index
-
-
-def _select(frame: pd.DataFrame, columns: Sequence[Hashable], remedy: str) -> pd.DataFrame:
-    place = {label: at for at, label in enumerate(frame.columns)}
-    if absent := [column for column in columns if column not in place]:
-        raise ValueError(
-            f"data has no column {listed(absent)}; its columns are {listed(place)}. {remedy}"
-        )
-    return frame.iloc[:, [place[column] for column in columns]]
+    rows = Rows.of(as_frame(data, least_rows=0), fitted.notation)
+    _require_columns(
+        rows.frame, fitted.columns, remedy="Add it, filled with NaN if it is not known."
+    )
+    codes = np.empty((len(fitted.columns), len(rows.frame)), np.int32)
+    if len(rows.frame):
+        for place, column in enumerate(rows.columns(fitted.columns).values()):
+            codes[place] = _codes_in(fitted.states[place], column)
+    return codes, rows.frame.index
 
 
 def refuse_extra_states(model: LatentModel, observations: Observations) -> None:
@@ -195,6 +186,50 @@ def refuse_extra_states(model: LatentModel, observations: Observations) -> None:
                 f"model gives it {model.sizes[node]}. Raise its cardinality, merge states, or "
                 "mark stray values as missing (NaN)."
             )
+
+
+def _source_of_cases(frame: pd.DataFrame, counts: Hashable, weights: Hashable) -> Source:
+    """Without the rows that stand for no case, whose cells would otherwise count as states."""
+    source = read_source(frame, counts, weights)
+    has_cases = source.design.mass > 0
+    if not has_cases.all():
+        source = read_source(frame.iloc[has_cases], counts, weights)
+    if source.design.counts.sum() < 2:
+        raise ValueError("The counts and weights leave fewer than two cases.")
+    return source
+
+
+def _require_columns(frame: pd.DataFrame, columns: Sequence[Hashable], remedy: str) -> None:
+    present = dict.fromkeys(frame.columns)
+    absent = [column for column in columns if column not in present]
+    if absent:
+        raise ValueError(
+            f"data has no column {listed(absent)}; its columns are {listed(present)}. {remedy}"
+        )
+
+
+def _require_states(columns: Sequence[Column]) -> None:
+    empty = [column.label for column in columns if not column.present]
+    if empty:
+        raise ValueError(f"Every cell of {listed(empty)} is missing. Declare it hidden instead.")
+    measured = [column.label for column in columns if column.continuous]
+    if measured:
+        raise ValueError(
+            f"Hidden-variable models need discrete columns, but {listed(measured)} holds "
+            "continuous values. Bin it, as with pandas.qcut, or make it categorical."
+        )
+
+
+def _codes_in(states: Sequence[Any], column: Column) -> np.ndarray:
+    """Each cell's place among these states, or -1 if it is missing. Any other is refused."""
+    places = States(list(states)).place(column)
+    unseen = column.states[places < 0].tolist()
+    if unseen:
+        raise ValueError(
+            f"Column {column.label!r} holds {listed(unseen)}, but the model was fitted to the "
+            f"states {listed(states)}. Recode these cells, or mark them as missing (NaN)."
+        )
+    return np.asarray(np.append(places, -1)[column.codes])
 
 
 def _warn_of_frequencies(unused: Iterable[Hashable]) -> None:

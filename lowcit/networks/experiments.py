@@ -10,12 +10,18 @@ import pandas as pd
 from lowcit.data.columns import read_columns
 
 
+class OtherRowsError(ValueError):
+    """The remembered interventions are those of another table."""
+
+
 @dataclass(frozen=True)
 class Experiments:
     """The interventions that a graph was learned with, and a checksum to know their table by."""
 
     packed: dict[Hashable, np.ndarray]
+    """For each column, the rows in which it was set, as bits."""
     checksum: int
+    """Of the cells of those columns."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame, is_set: dict[Hashable, np.ndarray]) -> "Experiments":
@@ -23,9 +29,10 @@ class Experiments:
         return cls(packed, _checksum(frame, list(packed)))
 
     def mask_for(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The set cells of the learned table. Any other table is refused."""
         labels = list(self.packed)
         if not set(labels) <= set(frame.columns) or _checksum(frame, labels) != self.checksum:
-            raise ValueError(
+            raise OtherRowsError(
                 "The graph was learned with interventions, but from other rows than these. Pass "
                 "interventions= for these cells, or interventions=False if none was set."
             )

@@ -1,14 +1,16 @@
 """Which network a table gets, and its fit."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
 import numpy as np
 
-from lowcit.data import as_frame, label_key
+from lowcit.data import label_key
 from lowcit.data.bins import Bins
-from lowcit.data.columns import Column, read_columns
+from lowcit.data.columns import Column
+from lowcit.data.rows import Rows
 from lowcit.networks.discrete import MAX_TABLE_CELLS, DiscreteFit, as_codes, fit_tables
 from lowcit.networks.gaussian import GaussianFit, fit_gaussian
 from lowcit.networks.linearity import nonlinear_arrows
@@ -23,20 +25,22 @@ def fit_network(
     dag: nx.DiGraph, schema: Schema, data: Any, *, binned: bool = False, interventions: Any = None
 ) -> Network:
     """Fit the DAG to `data`, as `Result.fit` describes."""
-    table = _Table(dag, schema, data, binned, interventions)
+    table = _FittedTable.read(dag, schema, data, binned, interventions)
+    cases = table.rows.cases
     units = {} if binned else table.schema.units
-    codings: dict[Hashable, Any] = dict(
-        units if units and table.schema.continuous else table.codings | units
-    )
-    model: DiscreteFit | GaussianFit | MixedFit
+    codings: dict[Hashable, Any] = dict(units)
+    if not (units and table.schema.continuous):
+        codings = table.codings | codings
     structure, values = arrange(dag, codings, table.columns)
-    largest = max(structure.cells(structure.family(node)) for node in structure.order)
-    if units or largest > MAX_TABLE_CELLS:
+    largest_table = max(structure.cells(structure.family(node)) for node in structure.order)
+
+    model: DiscreteFit | GaussianFit | MixedFit
+    if units or largest_table > MAX_TABLE_CELLS:
         ordered = [is_ordered(codings[label]) for label in structure.nodes]
-        fitter = MixedFitter(structure, ordered, values, table.rows)
-        model = fit_gaussian(structure, values, table.rows) if fitter.gaussian else fitter.finish()
+        fitter = MixedFitter(structure, ordered, values, cases)
+        model = fit_gaussian(structure, values, cases) if fitter.gaussian else fitter.finish()
     else:
-        model = fit_tables(structure, codings, as_codes(values), table.rows)
+        model = fit_tables(structure, codings, as_codes(values), cases)
     return Network(fitted_dag(dag, model.structure), schema.reader(codings), model, table.codings)
 
 
@@ -52,42 +56,52 @@ def fit_for_pgmpy(
     """Fit only tables or only lines, as `Result.to_pgmpy` describes."""
     if not (prior is None or (isinstance(prior, str) and prior == "auto")):
         raise ValueError(f"prior must be 'auto', or None for maximum likelihood, not {prior!r}.")
-    table = _Table(dag, schema, data, binned, interventions)
+    table = _FittedTable.read(dag, schema, data, binned, interventions)
+    cases = table.rows.cases
     if binned or not table.schema.continuous:
         structure, values = arrange(dag, table.codings, table.columns)
-        tables = fit_tables(structure, table.codings, as_codes(values), table.rows, bool(prior))
+        tables = fit_tables(structure, table.codings, as_codes(values), cases, bool(prior))
         return tables, schema.reader(table.codings)
     structure, values = arrange(dag, table.schema.units, table.columns)
-    fit = fit_gaussian(structure, values, table.rows)
-    if curved := nonlinear_arrows(structure, values, table.rows):
+    fit = fit_gaussian(structure, values, cases)
+    curved = [f"{tail!r} -> {head!r}" for tail, head in nonlinear_arrows(structure, values, cases)]
+    if curved:
         warn(
-            f"A straight line cannot represent {abridged(f'{a!r} -> {b!r}' for a, b in curved)}. "
+            f"A straight line cannot represent {abridged(curved)}. "
             "Pass binned=True for a discrete network, which can, or use result.fit(data)."
         )
     return fit, schema.reader(table.schema.units)
 
 
-class _Table:
+@dataclass(frozen=True)
+class _FittedTable:
     """The rows to fit, read as the learned ones were."""
 
-    def __init__(
-        self, dag: nx.DiGraph, schema: Schema, data: Any, binned: bool, interventions: Any
-    ) -> None:
+    rows: Rows
+    columns: dict[Hashable, Column]
+    schema: Schema
+    """Without idle lags, and with room for the states of these rows."""
+    codings: dict[Hashable, Coding]
+    """The states or bins of every variable."""
+
+    @classmethod
+    def read(
+        cls, dag: nx.DiGraph, learned: Schema, data: Any, binned: bool, interventions: Any
+    ) -> "_FittedTable":
         if not isinstance(binned, bool | np.bool_):
             raise TypeError(f"binned must be True or False, not {binned!r}.")
-        schema = schema.in_use(dag)
-        frame = schema.reader(schema.variables).with_lags(schema.notation.apply(as_frame(data)))
-        if not schema.variables:
+        learned = learned.in_use(dag)
+        if not learned.variables:
             raise ValueError("There is nothing to fit: every column is an identifier or ignored.")
-        if absent := [label for label in schema.variables if label not in frame.columns]:
-            absent = [schema.time] if schema.time not in (None, *frame.columns) else absent
-            raise ValueError(f"data lacks the columns {listed(absent)} of the learned graph.")
-        self.rows = schema.rows_of(frame, interventions)
-        self.columns = {c.label: c for c in read_columns(frame[list(schema.variables)])}
-        self.schema = schema.widened(frame, self.columns.values())
+        rows = learned.read(data, interventions, complete=True)
+        columns = rows.columns(learned.variables)
+        widened = learned.widened(rows.frame, columns.values())
+        codings = widened.codings(dag)
         # The bins stay those of `discretize`, even where new states have made a table larger.
-        bins = {label: c for label, c in schema.codings(dag).items() if isinstance(c, Bins)}
-        self.codings: dict[Hashable, Coding] = self.schema.codings(dag) | bins
+        for label, coding in learned.codings(dag).items():
+            if isinstance(coding, Bins):
+                codings[label] = coding
+        return cls(rows, columns, widened, codings)
 
 
 def arrange(
@@ -97,16 +111,24 @@ def arrange(
 
     The nodes are in a topological order that does not depend on that of the columns.
     """
-    rank = {label: at for at, label in enumerate(sorted(codings, key=label_key))}
-    among = nx.empty_graph(codings, nx.DiGraph)
-    among.add_edges_from((a, b) for a, b in dag.edges if a in rank and b in rank)
-    labels = list(nx.lexicographical_topological_sort(among, key=rank.__getitem__))
-    place = {label: at for at, label in enumerate(labels)}
-    parents = [[place[p] for p in sorted(among.pred[n], key=rank.__getitem__)] for n in labels]
-    sizes = [len(getattr(codings[label], "names", ())) for label in labels]
+    rank = {label: place for place, label in enumerate(sorted(codings, key=label_key))}
+    coded_dag = nx.empty_graph(codings, nx.DiGraph)
+    coded_dag.add_edges_from(arrow for arrow in dag.edges if rank.keys() >= set(arrow))
+    labels = list(nx.lexicographical_topological_sort(coded_dag, key=rank.__getitem__))
+    node_of = {label: node for node, label in enumerate(labels)}
+    parents = []
+    for label in labels:
+        parent_labels = sorted(coded_dag.pred[label], key=rank.__getitem__)
+        parents.append([node_of[parent] for parent in parent_labels])
+    sizes = [_count_states(codings[label]) for label in labels]
     values = np.array([encode(columns[label], codings[label]) for label in labels])
-    values[np.equal(sizes, 1)] = 0  # a cell that can have only one state is never missing
+    values[np.equal(sizes, 1)] = 0  # A cell that can have only one state is never missing.
     return Structure(sizes, parents, labels), values
+
+
+def _count_states(coding: Coding | str) -> int:
+    """A measurement that stays a number has none."""
+    return 0 if isinstance(coding, str) else len(coding.names)
 
 
 def fitted_dag(dag: nx.DiGraph, structure: Structure) -> nx.DiGraph:
@@ -114,7 +136,9 @@ def fitted_dag(dag: nx.DiGraph, structure: Structure) -> nx.DiGraph:
     parents = dict(zip(structure.nodes, map(structure.labels, structure.parents), strict=True))
     fitted = nx.empty_graph([node for node in dag if node in parents], nx.DiGraph)
     fitted.add_edges_from(
-        edge for edge in dag.edges(data=True) if edge[0] in parents.get(edge[1], ())
+        (tail, head, attributes)
+        for tail, head, attributes in dag.edges(data=True)
+        if tail in parents.get(head, ())
     )
     return fitted
 

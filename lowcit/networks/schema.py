@@ -1,4 +1,8 @@
-"""What a result remembers of its table, so that rows are always put into the same states."""
+"""What a result remembers of its table, so that further rows are read as the learned ones were.
+
+`Schema.read` gives further rows their cells and their design. A fitted network keeps only a
+`Reader`, which also puts the cells into its states, bins or units.
+"""
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -11,16 +15,19 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data import Dataset, as_frame, label_key
+from lowcit.data.arrangement import INDEPENDENT, Arrangement
 from lowcit.data.bins import Bins, Sketch, measure
 from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column, read_columns
 from lowcit.data.design import Design, read_design
-from lowcit.data.kinds import UNDECIDED, classify
+from lowcit.data.kinds import IGNORED, UNDECIDED, classify
+from lowcit.data.rows import Rows
 from lowcit.data.timeline import Timeline
 from lowcit.networks.experiments import Experiments
 from lowcit.support.warnings import abridged, listed, warn
 
 MAX_BINS = 8
+"""The most bins of a measurement in a discrete network, whose tables grow as a power of it."""
 _BIN_BUDGETS = ((2**16, 3), (2**20, 2))
 """While a table has more cells than the first number, its columns lose bins, down to the second."""
 
@@ -35,12 +42,13 @@ class States:
 
     def place(self, column: Column) -> np.ndarray:
         """The position of each of the column's states, or -1. A file turns 1 into "1" and back."""
-        places = {_as_text(name): at for at, name in enumerate(self.names)}
-        places.update((name, at) for at, name in enumerate(self.names))
-        found = (
-            places.get(state, places.get(_as_text(state), -1)) for state in _plain(column.states)
-        )
-        return np.fromiter(found, int)
+        places = {_as_text(name): place for place, name in enumerate(self.names)}
+        places |= {name: place for place, name in enumerate(self.names)}
+
+        def place_of(state: Any) -> int:
+            return places[state] if state in places else places.get(_as_text(state), -1)
+
+        return np.fromiter(map(place_of, _plain(column.states)), int)
 
 
 Coding = Bins | States
@@ -64,6 +72,11 @@ class Variable:
         """A column that keeps its states."""
         return cls(column.states, getattr(dtype, "categories", None), None, column.ordered)
 
+    @classmethod
+    def measured(cls, sketch: Sketch | None) -> "Variable":
+        """A continuous column."""
+        return cls(np.empty(0), None, sketch)
+
     @property
     def varies(self) -> bool:
         return self.sketch is not None or len(self.seen) > 1
@@ -76,12 +89,36 @@ class Variable:
         if self.declared is None:
             return _plain(self.seen)
         tidied = read_column(None, pd.Series(self.declared))
-        return _plain(tidied.states[pd.unique(tidied.codes[tidied.codes >= 0])])
+        in_declared_order = pd.unique(tidied.codes[tidied.codes >= 0])
+        return _plain(tidied.states[in_declared_order])
+
+    def widened(self, column: Column, dtype: Any) -> "Variable | None":
+        """With room for the states of another table's column; None if that is of no use."""
+        if self.sketch is not None:
+            return self
+        if not self.varies and self.declared is None and len(column.states) > 1:
+            # A column that was constant had no kind, so the new cells decide it.
+            kind, _ = classify(column)
+            if kind == IGNORED:
+                return None
+            if kind == "continuous" or (kind == UNDECIDED and column.measurement):
+                return Variable.measured(Sketch.of(column, column.counts))
+        states = self.states()
+        other = Variable.of(column, dtype)
+        if self.declared is None and set(states) <= set(other.states()):
+            return other
+        new_states = _plain(column.states[States(states).place(column) < 0])
+        if not new_states:
+            return self
+        states += new_states
+        if self.declared is None:
+            states.sort(key=label_key)
+        return Variable(np.fromiter(states, object), None, None)
 
 
 @dataclass(frozen=True)
 class Schema:
-    """Each column's states or quantiles, and the design of the table. It holds no row."""
+    """Each column's states or quantiles, and all that `learn` knew of the rows. It holds no row."""
 
     variables: dict[Hashable, Variable]
     size: float
@@ -91,43 +128,33 @@ class Schema:
     experiments: Experiments | None
     notation: Notation
     timeline: Timeline | None
+    """What the user named as the time and the groups, with the lags that were learned."""
     repeats: tuple[int, float] = (0, 1.0)
     """The length of the learned table, and how many times it held each case."""
+    arrangement: Arrangement = INDEPENDENT
+    """The units, the series, its trend and its seasons, whether they were named or found."""
+    set_aside: Mapping[Hashable, str] | None = None
+    """The columns that no test or score touched, with the cause; None if that was not kept."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Schema":
-        source, variables = dataset.source, {}
-        typed = source.sketches or any(column.categorical for column in source.columns.values())
-        dtypes = source.frame.dtypes.tolist() if typed else [None] * len(source.labels)
-        for node in np.argsort(source.positions).tolist():
-            label, dtype = source.labels[node], dtypes[source.positions[node]]
-            sketch = source.sketches.get(node)
-            # A test such as Fisher's z reads categories as numbers, but they are fitted as states.
-            read = dataset.measurements.get(node)
-            forced = isinstance(dtype, pd.CategoricalDtype) and read and not read.curved
-            if sketch is not None and not forced:
-                variables[label] = Variable(np.empty(0), None, sketch)
-            elif dataset.kinds[node] != "ignored" and (forced or node in source.columns):
-                variables[label] = Variable.of(
-                    source.columns.get(node) or source.column(node), dtype
-                )
-            elif dataset.kinds[node] != "ignored":
-                variables[label] = Variable(np.empty(0), None, None)
-        for name, (label, _) in lags_of(source.timeline).items():
-            if name in variables and label in variables:
-                variables[name] = variables[label]
-        is_set, size = source.design.is_set, (source.design.size / dataset.design.repeats)
-        experiments = Experiments.of(source.frame, is_set) if is_set else None
+        source = dataset.source
+        design = source.design
         return cls(
-            variables,
-            size,
-            source.design.counts_label,
-            source.design.weights_label,
-            experiments,
-            source.notation,
-            source.timeline,
-            (len(source.frame), dataset.design.repeats),
+            variables=_variables_of(dataset),
+            size=design.size / dataset.design.repeats,
+            counts=design.counts_label,
+            weights=design.weights_label,
+            experiments=Experiments.of(source.frame, design.is_set) if design.is_set else None,
+            notation=source.notation,
+            timeline=source.timeline,
+            repeats=(len(source.frame), dataset.design.repeats),
+            arrangement=dataset.arrangement,
+            set_aside={source.labels[node]: cause for node, cause in dataset.set_aside.items()},
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_with_arrangement(state))
 
     @property
     def continuous(self) -> bool:
@@ -137,96 +164,98 @@ class Schema:
 
     @property
     def units(self) -> dict[Hashable, str]:
-        """Of the measurements that vary."""
-        return {label: v.sketch.unit for label, v in self.variables.items() if v.sketch}
+        """Of the measurements that vary: "number", "date" or "duration"."""
+        return {
+            label: variable.sketch.unit
+            for label, variable in self.variables.items()
+            if variable.sketch
+        }
 
     @property
     def time(self) -> Hashable:
-        return self.timeline and self.timeline.time
+        """The column that was named as time=, or None."""
+        return None if self.timeline is None else self.timeline.time
 
     @property
     def groups(self) -> Hashable:
-        return self.timeline and self.timeline.groups
+        """The column that was named as groups=, or None."""
+        return None if self.timeline is None else self.timeline.groups
+
+    def read(self, data: Any, interventions: Any = None, *, complete: bool = False) -> Rows:
+        """The learned table or further rows of it, with their cells and their design.
+
+        `interventions` is a mask, or False for none, or None for those of the learning. With
+        `complete`, a table that lacks one of the variables is refused.
+        """
+        rows = self.reader(self.variables).read(as_frame(data))
+        if complete:
+            self._refuse_absent_columns(rows.frame)
+        return replace(rows, cases=self.rows_of(rows.frame, interventions))
+
+    def rows_of(self, frame: pd.DataFrame, interventions: Any) -> Design:
+        """The counts, weights and set cells of a table whose cells are read already."""
+        if interventions is None and self.experiments is not None:
+            interventions = self.experiments.mask_for(frame)
+        mask = None if interventions is False else interventions
+        cases = read_design(frame, self.counts, self.weights, mask)
+        learned_length, copies = self.repeats
+        return cases.recounted(cases.counts / copies) if len(frame) == learned_length else cases
+
+    def reader(self, codings: Mapping[Hashable, Any]) -> "Reader":
+        return Reader(self.notation, codings, self.timeline, self.arrangement)
 
     def in_use(self, dag: nx.DiGraph) -> "Schema":
         """Without the lags that act on nothing."""
         idle = {name for name in lags_of(self.timeline) if name not in dag or not dag.succ[name]}
-        return replace(self, variables={n: v for n, v in self.variables.items() if n not in idle})
-
-    def reader(self, codings: Mapping[Hashable, Any]) -> "Reader":
-        return Reader(self.notation, codings, self.timeline)
-
-    def rows_of(self, frame: pd.DataFrame, interventions: Any) -> Design:
-        """The design of a table to be fitted. None stands for the interventions of the learning."""
-        if interventions is None and self.experiments is not None:
-            interventions = self.experiments.mask_for(frame)
-        mask = None if interventions is False else interventions
-        rows = read_design(frame, self.counts, self.weights, mask)
-        length, times = self.repeats
-        return rows.recounted(rows.counts / times) if len(frame) == length else rows
+        variables = {
+            label: variable for label, variable in self.variables.items() if label not in idle
+        }
+        return replace(self, variables=variables)
 
     def widened(self, frame: pd.DataFrame, columns: Iterable[Column]) -> "Schema":
         """With room for the states that another table holds or declares, and this one lacked."""
         variables = dict(self.variables)
         for column in columns:
-            known, dtype = variables[column.label], frame[column.label].dtype
-            if known.sketch is not None:
-                continue
-            if not known.varies and known.declared is None and len(column.states) > 1:
-                if (kind := classify(column)[0]) == "ignored":
-                    del variables[column.label]
-                    continue
-                if kind == "continuous" or (kind == UNDECIDED and column.measurement):
-                    sketch = Sketch.of(column, column.counts)
-                    variables[column.label] = Variable(np.empty(0), None, sketch)
-                    continue
-            states, other = known.states(), Variable.of(column, dtype)
-            if known.declared is None and set(states) <= set(other.states()):
-                variables[column.label] = other
-            elif new := _plain(column.states[States(states).place(column) < 0]):
-                every = states + new
-                every = sorted(every, key=label_key) if known.declared is None else every
-                variables[column.label] = Variable(np.fromiter(every, object), None, None)
+            widened = variables[column.label].widened(column, frame[column.label].dtype)
+            if widened is None:
+                del variables[column.label]
+            else:
+                variables[column.label] = widened
         return replace(self, variables=variables)
 
     def codings(self, dag: nx.DiGraph, max_bins: int = MAX_BINS) -> dict[Hashable, Coding]:
         """The states of each variable, with fewer bins where the DAG's tables would be huge."""
-        wanted = min(max(round(self.size**0.25), 2), max_bins)
-        # A column with no value at all still needs one state to stand in the network.
-        states = {
-            label: variable.states() or ["missing"]
-            for label, variable in self.variables.items()
-            if variable.sketch is None
-        }
-        sizes = {
-            label: min(wanted, len(v.sketch.shares) + 1) if v.sketch else len(states[label])
-            for label, v in self.variables.items()
-        }
-        families = [
-            sorted((label for label in (node, *dag.pred[node]) if label in sizes), key=label_key)
-            for node in sorted(sizes.keys() & dag, key=label_key)
-        ]
-        for (cells, fewest), family in ((b, f) for b in _BIN_BUDGETS for f in families):
-            binned = [label for label in family if label not in states]
-            while binned and math.prod(sizes[label] for label in family) > cells:
-                if sizes[finest := max(binned, key=sizes.__getitem__)] <= fewest:
-                    break
-                sizes[finest] -= 1
-        # A column has the same bins at every lag.
-        for _ in range(2):
-            for name, (label, _) in lags_of(self.timeline).items():
-                if name not in states and {name, label} <= sizes.keys():
-                    sizes[name] = sizes[label] = min(sizes[name], sizes[label])
-        return {
-            label: variable.sketch.bins(sizes[label])
-            if variable.sketch
-            else States(states[label], variable.ordered)
-            for label, variable in self.variables.items()
-        }
+        wanted_bins = min(max(round(self.size**0.25), 2), max_bins)
+        states: dict[Hashable, list[Any]] = {}
+        bins: dict[Hashable, int] = {}
+        for label, variable in self.variables.items():
+            if variable.sketch is None:
+                # A column with no value at all still needs one state to stand in the network.
+                states[label] = variable.states() or ["missing"]
+            else:
+                bins[label] = min(wanted_bins, len(variable.sketch.shares) + 1)
+        bins = _within_budget(dag, bins, {label: len(names) for label, names in states.items()})
+        bins = _alike_at_every_lag(bins, lags_of(self.timeline))
+
+        codings: dict[Hashable, Coding] = {}
+        for label, variable in self.variables.items():
+            if variable.sketch is None:
+                codings[label] = States(states[label], variable.ordered)
+            else:
+                codings[label] = variable.sketch.bins(bins[label])
+        return codings
 
     def discretize(self, dag: nx.DiGraph, data: Any) -> pd.DataFrame:
         """The network's columns of `data`, as categoricals over its states."""
         return self.reader(self.in_use(dag).codings(dag)).discretize(data)
+
+    def _refuse_absent_columns(self, frame: pd.DataFrame) -> None:
+        absent = [label for label in self.variables if label not in frame.columns]
+        if not absent:
+            return
+        if self.time is not None and self.time not in frame.columns:
+            absent = [self.time]  # The lags are absent only because the time is.
+        raise ValueError(f"data lacks the columns {listed(absent)} of the learned graph.")
 
 
 @dataclass(frozen=True)
@@ -237,23 +266,32 @@ class Reader:
     codings: Mapping[Hashable, Any]
     """Each column's `States` or `Bins`, or the unit of a measurement that stays a number."""
     timeline: Timeline | None
+    arrangement: Arrangement = INDEPENDENT
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_with_arrangement(state))
+
+    def read(self, frame: pd.DataFrame) -> Rows:
+        """As `Schema.read`, but with each row as one case in which nothing was set."""
+        return Rows.of(frame, self.notation, self._timeline_in_use(), self.arrangement)
 
     def with_lags(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Rows that lack the time column have no past, and a lag that is given stays as it is."""
-        lags = {n: lag for n, lag in lags_of(self.timeline).items() if n in self.codings}
-        wanted = {n: lag for n, lag in lags.items() if n not in frame and lag[0] in frame}
-        if self.timeline is None or not wanted or self.timeline.time not in frame:
-            return frame
-        return replace(self.timeline, lags=wanted).with_lags(frame)
+        """A table whose cells are read already, with the lags that the network uses."""
+        timeline = self._timeline_in_use()
+        return frame if timeline is None else timeline.with_absent_lags(frame)
 
     def discretize(self, data: Any) -> pd.DataFrame:
         frame = self._select(data, ())
         binned = frame.copy(deep=False)
-        for at, (label, cells) in enumerate(self._read(frame).items()):
+        for position, (label, cells) in enumerate(self._encode(frame).items()):
             coding = self.codings[label]
-            ordered = isinstance(coding, Bins) or getattr(frame.dtypes.iloc[at], "ordered", False)
-            names, codes = pd.Index(coding.names, tupleize_cols=False), np.nan_to_num(cells, nan=-1)
-            binned.isetitem(at, pd.Categorical.from_codes(codes.astype(int), names, ordered))
+            declares_order = getattr(frame.dtypes.iloc[position], "ordered", False)
+            categorical = pd.Categorical.from_codes(
+                np.nan_to_num(cells, nan=-1).astype(int),
+                pd.Index(coding.names, tupleize_cols=False),
+                ordered=isinstance(coding, Bins) or declares_order,
+            )
+            binned.isetitem(position, categorical)
         return binned
 
     def values(
@@ -261,24 +299,41 @@ class Reader:
     ) -> tuple[np.ndarray, pd.Index]:
         """[label, row] of codes and measurements, NaN where missing or absent; and the index."""
         frame = self._select(data, unread)
-        cells, absent = self._read(frame), np.full(len(frame), np.nan)
+        cells = self._encode(frame)
+        absent = np.full(len(frame), np.nan)
         return np.array([cells.get(label, absent) for label in labels]), frame.index
 
+    def _timeline_in_use(self) -> Timeline | None:
+        if self.timeline is None:
+            return None
+        lags = {name: lag for name, lag in self.timeline.lags.items() if name in self.codings}
+        return replace(self.timeline, lags=lags)
+
     def _select(self, data: Any, unread: Sequence[Hashable]) -> pd.DataFrame:
+        """The network's columns of `data`, but for the `unread`, with their cells as meant."""
+
+        def wanted_columns(table: pd.DataFrame) -> pd.DataFrame:
+            coded = [label for label in table.columns if label in self.codings]
+            return table[[label for label in coded if label not in unread]]
+
         frame = as_frame(data, least_rows=0)
-        if not (labels := [label for label in frame.columns if label in self.codings]):
+        if not any(label in self.codings for label in frame.columns):
             raise ValueError(f"data has none of the network's columns, {listed(self.codings)}.")
         if self.timeline is None:
-            return self.notation.apply(frame[[label for label in labels if label not in unread]])
-        frame = self.with_lags(self.notation.apply(frame))
-        return frame[[n for n in frame.columns if n in self.codings and n not in unread]]
+            return self.read(wanted_columns(frame)).frame
+        # The lags need the time, the units and the earlier cells of an unread column too.
+        return wanted_columns(self.read(frame).frame)
 
-    def _read(self, frame: pd.DataFrame) -> dict[Hashable, np.ndarray]:
-        cells, unknown = {}, []
+    def _encode(self, frame: pd.DataFrame) -> dict[Hashable, np.ndarray]:
+        """Each column as `encode` gives it, with one warning for all the unknown states."""
+        cells = {}
+        unknown = []
         for column in read_columns(frame):
-            cells[column.label] = read = encode(column, self.codings[column.label])
-            if len(lost := np.unique(column.codes[np.isnan(read) & (column.codes >= 0)])):
-                unknown.append(f"{column.label!r} ({listed(_plain(column.states[lost]))})")
+            encoded = encode(column, self.codings[column.label])
+            cells[column.label] = encoded
+            lost_codes = np.unique(column.codes[np.isnan(encoded) & (column.codes >= 0)])
+            if len(lost_codes):
+                unknown.append(f"{column.label!r} ({listed(_plain(column.states[lost_codes]))})")
         if unknown:
             warn(
                 f"States that the learned table did not have are made missing in "
@@ -301,6 +356,77 @@ def encode(column: Column, coding: Coding | str) -> np.ndarray:
         return np.append(measure(column, coding), np.nan)[column.codes]
     places = coding.place(column)
     return np.append(np.where(places < 0, np.nan, places), np.nan)[column.codes]
+
+
+def _with_arrangement(state: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a pickle. One of release 0.3.0 knows only the time and groups as named."""
+    return {"arrangement": Arrangement.named(state["timeline"])} | state
+
+
+def _variables_of(dataset: Dataset) -> dict[Hashable, Variable]:
+    """In the table's own order, and without the ignored columns."""
+    source = dataset.source
+    # Listing the dtypes is slow, and only a categorical's matters.
+    typed = source.sketches or any(column.categorical for column in source.columns.values())
+    dtypes = source.frame.dtypes.tolist() if typed else [None] * len(source.labels)
+    variables = {}
+    for node in np.argsort(source.positions).tolist():
+        variable = _variable_of(dataset, node, dtypes[source.positions[node]])
+        if variable is not None:
+            variables[source.labels[node]] = variable
+    for name, (label, _) in lags_of(source.timeline).items():
+        if name in variables and label in variables:
+            variables[name] = variables[label]
+    return variables
+
+
+def _variable_of(dataset: Dataset, node: int, dtype: Any) -> Variable | None:
+    source = dataset.source
+    measurement = dataset.measurements.get(node)
+    as_line = measurement is not None and not measurement.curved
+    # A test such as Fisher's z reads categories as numbers, but they are fitted as states.
+    keeps_categories = as_line and isinstance(dtype, pd.CategoricalDtype)
+    if node in source.sketches and not keeps_categories:
+        return Variable.measured(source.sketches[node])
+    if dataset.kinds[node] == IGNORED:
+        return None
+    if node in source.columns:
+        return Variable.of(source.columns[node], dtype)
+    if keeps_categories:
+        return Variable.of(source.column(node), dtype)
+    return Variable.measured(None)
+
+
+def _within_budget(
+    dag: nx.DiGraph, bins: Mapping[Hashable, int], states: Mapping[Hashable, int]
+) -> dict[Hashable, int]:
+    """The bins of each measurement, once the finest of each family have given up enough."""
+    sizes = {**states, **bins}
+    families = []
+    for node in sorted(sizes.keys() & dag, key=label_key):
+        families.append(sorted(sizes.keys() & {node, *dag.pred[node]}, key=label_key))
+    for most_cells, fewest_bins in _BIN_BUDGETS:
+        for family in families:
+            binned = [label for label in family if label in bins]
+            while binned and math.prod(sizes[label] for label in family) > most_cells:
+                finest = max(binned, key=sizes.__getitem__)
+                if sizes[finest] <= fewest_bins:
+                    break
+                sizes[finest] -= 1
+    return {label: sizes[label] for label in bins}
+
+
+def _alike_at_every_lag(
+    bins: Mapping[Hashable, int], lags: Mapping[Any, tuple[Hashable, int]]
+) -> dict[Hashable, int]:
+    """A measurement and its lags all get the fewest bins that any of them has."""
+    bins = dict(bins)
+    column_of = {name: label for name, (label, _) in lags.items() if {name, label} <= bins.keys()}
+    for name, label in column_of.items():
+        bins[label] = min(bins[label], bins[name])
+    for name, label in column_of.items():
+        bins[name] = bins[label]
+    return bins
 
 
 def _as_text(state: Any) -> str:

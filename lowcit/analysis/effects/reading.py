@@ -9,11 +9,12 @@ import pandas as pd
 
 from lowcit.analysis.effects.contrasts import Question
 from lowcit.analysis.effects.sample import Sample
-from lowcit.data import as_frame, label_key
+from lowcit.data import label_key
 from lowcit.data.bins import measure
 from lowcit.data.columns import FEW_VALUES, Column, read_column
 from lowcit.learning.result import Result
-from lowcit.networks.schema import States
+from lowcit.networks.experiments import OtherRowsError
+from lowcit.networks.schema import States, encode
 from lowcit.support.warnings import listed, warn
 
 
@@ -21,23 +22,23 @@ class Table:
     """The rows in which an effect is estimated. Columns are read as they are asked for."""
 
     def __init__(self, result: Result, data: Any) -> None:
-        self.result, schema = result, result.schema
-        self.frame = schema.notation.apply(as_frame(data))
+        self.result = result
         try:
-            mask = schema.experiments and schema.experiments.mask_for(self.frame)
-        except ValueError:
+            self.rows = result.schema.read(data)
+        except OtherRowsError:
             raise ValueError(
                 "The result was learned with interventions, so data must be the learned table."
             ) from None
-        self.design = schema.rows_of(self.frame, mask)
-        self.columns: dict[Hashable, Column] = {}
+        self.frame = self.rows.frame
+        self.design = self.rows.cases
+        self._columns: dict[Hashable, Column] = {}
 
     def column(self, label: Hashable) -> Column:
         if label not in self.frame.columns:
             raise ValueError(f"data lacks the column {label!r}, which this effect needs.")
-        if label not in self.columns:
-            self.columns[label] = read_column(label, self.frame[label])
-        return self.columns[label]
+        if label not in self._columns:
+            self._columns[label] = read_column(label, self.frame[label])
+        return self._columns[label]
 
     def states(self, label: Hashable) -> list[Any]:
         """In the order of their codes in `sample`."""
@@ -45,23 +46,24 @@ class Table:
         return pd.Index(column.states[_sorting(column)], tupleize_cols=False).tolist()
 
     def sample(self, labels: Iterable[Hashable]) -> Sample:
+        """These columns as numbers, with each row's unit if the user named groups."""
         sample = Sample({}, {}, self.design.mass, self.design.squares)
         for label in labels:
-            sample = (
-                self._with_codes(sample, label)
-                if self._coded(label)
-                else self._with_amounts(sample, label)
-            )
-        if (groups := self.result.schema.groups) is not None:
-            codes = self.column(groups).codes
-            # A row that names no unit is one by itself.
-            units = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
-            sample = replace(sample, units=np.unique(units, return_inverse=True)[1])
-        return sample
+            if self._is_coded(label):
+                sample = self._with_codes(sample, label)
+            else:
+                sample = self._with_amounts(sample, label)
+        groups = self.result.schema.groups
+        if groups is None:
+            return sample
+        self.column(groups)  # This refuses a table that lacks the column.
+        assert self.rows.units is not None
+        units = np.unique(self.rows.units, return_inverse=True).inverse_indices
+        return replace(sample, units=units)
 
     def set_in(self, labels: Iterable[Hashable]) -> np.ndarray:
         """The rows in which an experimenter set any of these."""
-        return self.design.mask(list(labels)).sum(axis=1) > 0
+        return np.asarray(self.design.mask(list(labels)).any(axis=1))
 
     def ask(
         self, sample: Sample, treatment: Hashable, outcome: Hashable, contrast: Any
@@ -71,45 +73,48 @@ class Table:
             if len(self.column(label).states) < 2:
                 raise ValueError(f"{label!r} does not vary in data, so there is no effect to find.")
         sample = self._with_outcome(sample, outcome)
-        column, states = self.column(treatment), self.states(treatment)
-        kind = self.result.kinds[treatment]
-        if contrast is None and len(states) == 2:
+        if contrast is not None:
+            sample, values = self._with_contrast(sample, treatment, contrast)
+            return sample, Question(treatment, outcome, values), (contrast[0], contrast[1])
+
+        states = self.states(treatment)
+        if len(states) == 2:
             return sample, Question(treatment, outcome, (0, 1)), (states[0], states[1])
-        if contrast is None:
-            if kind == "nominal" or column.numbers is None or column.unit != "number":
-                raise ValueError(
-                    f"Say which two values of {treatment!r} to compare, as in "
-                    f"contrast=({states[0]!r}, {states[1]!r}). It has {listed(states)}."
-                )
-            return self._with_amounts(sample, treatment), Question(treatment, outcome, None), None
-        pair = self._read_contrast(treatment, contrast)
-        codes = States(states).place(pair)[pair.codes]
-        few = len(states) == 2 or (kind == "ordinal" and len(states) <= FEW_VALUES)
-        if kind == "nominal" or column.numbers is None or (few and codes.min() >= 0):
-            if codes.min() < 0:
-                raise ValueError(
-                    f"contrast names {contrast[codes.argmin()]!r}, but {treatment!r} has only "
-                    f"{listed(states)}."
-                )
-            sample, values = self._with_codes(sample, treatment), codes
-        else:
-            sample, values = (
-                self._with_amounts(sample, treatment),
-                measure(pair, column.unit)[pair.codes],
+        if self._has_labels(treatment) or self.column(treatment).unit != "number":
+            raise ValueError(
+                f"Say which two values of {treatment!r} to compare, as in "
+                f"contrast=({states[0]!r}, {states[1]!r}). It has {listed(states)}."
             )
-        return (
-            sample,
-            Question(treatment, outcome, (values[0], values[1])),
-            (contrast[0], contrast[1]),
-        )
+        return self._with_amounts(sample, treatment), Question(treatment, outcome, None), None
+
+    def _with_contrast(
+        self, sample: Sample, treatment: Hashable, contrast: Any
+    ) -> tuple[Sample, tuple[Any, Any]]:
+        """The sample with the treatment as codes or as amounts, and the two values in that form."""
+        pair = self._read_contrast(treatment, contrast)
+        states = self.states(treatment)
+        codes = States(states).place(pair)[pair.codes]
+        both_seen = codes.min() >= 0
+        if self._has_labels(treatment) and not both_seen:
+            raise ValueError(
+                f"contrast names {contrast[codes.argmin()]!r}, but {treatment!r} has only "
+                f"{listed(states)}."
+            )
+        short_scale = self.result.kinds[treatment] == "ordinal" and len(states) <= FEW_VALUES
+        if both_seen and (self._has_labels(treatment) or len(states) == 2 or short_scale):
+            return self._with_codes(sample, treatment), (codes[0], codes[1])
+        amounts = measure(pair, self.column(treatment).unit)[pair.codes]
+        return self._with_amounts(sample, treatment), (amounts[0], amounts[1])
 
     def _read_contrast(self, treatment: Hashable, contrast: Any) -> Column:
+        """The two values, read as the treatment's cells are."""
         if not isinstance(contrast, tuple | list | np.ndarray) or len(contrast) != 2:
             raise TypeError(f"contrast must be two values of {treatment!r}, not {contrast!r}.")
         cells = pd.Series(list(contrast), name=treatment)
         if any(isinstance(value, str) for value in contrast):
             cells = self.result.schema.notation.apply(cells.to_frame())[treatment]
-        if len((pair := read_column(treatment, cells)).states) < 2:
+        pair = read_column(treatment, cells)
+        if len(pair.states) < 2:
             raise ValueError(f"contrast must be two different values, not {contrast!r}.")
         return pair
 
@@ -126,9 +131,13 @@ class Table:
             warn(f"The outcome {outcome!r} was read as labels, but its numbers are averaged here.")
         return self._with_amounts(sample, outcome)
 
-    def _coded(self, label: Hashable) -> bool:
-        column = self.column(label)
-        return len(column.states) == 2 or self.result.kinds[label] == "nominal"
+    def _is_coded(self, label: Hashable) -> bool:
+        """Whether the column enters a sample as codes, and not as amounts."""
+        return len(self.column(label).states) == 2 or self.result.kinds[label] == "nominal"
+
+    def _has_labels(self, label: Hashable) -> bool:
+        """Whether the column's values are names, with no amount between them."""
+        return self.result.kinds[label] == "nominal" or self.column(label).numbers is None
 
     def _with_codes(self, sample: Sample, label: Hashable) -> Sample:
         column = self.column(label)
@@ -136,11 +145,9 @@ class Table:
         return sample.with_column(label, codes, max(len(column.states), 1))
 
     def _with_amounts(self, sample: Sample, label: Hashable) -> Sample:
-        column, sketch = self.column(label), self.result.schema.variables[label].sketch
-        if sketch is None:
-            values = column.as_numbers()
-        else:
-            values = np.append(measure(column, sketch.unit), np.nan)[column.codes]
+        column = self.column(label)
+        sketch = self.result.schema.variables[label].sketch
+        values = column.as_numbers() if sketch is None else encode(column, sketch.unit)
         states = {other: count for other, count in sample.states.items() if other != label}
         return replace(sample.with_column(label, values), states=states)
 
@@ -150,6 +157,6 @@ def _sorting(column: Column) -> np.ndarray:
     if column.categorical:
         return np.arange(len(column.states))
     if column.numbers is None:
-        keys = [label_key(s.casefold() if isinstance(s, str) else s) for s in column.states]
-        return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
+        folded = [state.casefold() if isinstance(state, str) else state for state in column.states]
+        return np.array(sorted(range(len(folded)), key=lambda code: label_key(folded[code])), int)
     return column.numbers.argsort(kind="stable")
