@@ -19,7 +19,7 @@ class Arrangement:
     unit_found: bool = False
     """Whether the units were found, and not named as groups=."""
     drifting: tuple[Hashable, ...] = ()
-    """The columns that showed a series which was not named. With no time, its order is the rows'."""
+    """The columns in which a series was found, if none was named."""
     memory: int = 0
     """How many steps back such a series was allowed for."""
     trend: Trend | None = None

@@ -316,7 +316,7 @@ def _within_sorted_classes(dataset: Dataset, drifting: list[int]) -> Dataset:
     for node in dataset.active_nodes:
         if not _is_sorted_class(dataset, node, order):
             continue
-        classes = np.unique(dataset.codes[node], return_inverse=True).inverse_indices
+        classes = np.unique_inverse(dataset.codes[node]).inverse_indices
         by_class = replace(design, units=classes, trends=None)
         deviations = np.nan_to_num(replace(dataset, design=by_class).lead_deviations(drifting))
         lagged_products = (deviations[:, order[1:]] * deviations[:, order[:-1]]).sum(axis=1)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data.past import Past
+from lowcit.support.least_squares import invert_gram, solve_gram
 from lowcit.support.warnings import listed
 
 MAX_CASES = 10**11
@@ -177,13 +178,13 @@ class Design:
             return block
         terms, gram = self._centred_trends
         products = (np.nan_to_num(block) * self.mass) @ terms.T
-        slopes = products @ np.linalg.pinv(gram, 1e-10, hermitian=True)
+        slopes = products @ invert_gram(gram)
         missing = np.isnan(block)
         for feature in missing.any(axis=1).nonzero()[0]:
             # A feature with gaps is regressed on the rows that it has.
             absent_terms = terms[:, missing[feature]]
             absent_gram = (absent_terms * self.mass[missing[feature]]) @ absent_terms.T
-            slopes[feature] = np.linalg.lstsq(gram - absent_gram, products[feature], 1e-10)[0]
+            slopes[feature] = solve_gram(gram - absent_gram, products[feature])
         return block - slopes @ terms
 
     def merged(self, order: np.ndarray, starts: np.ndarray) -> "Design":
@@ -248,7 +249,7 @@ class Design:
 
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Each value's place among the distinct ones."""
-    return np.unique(values, return_inverse=True).inverse_indices
+    return np.unique_inverse(values).inverse_indices
 
 
 def draw_cases(cases: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

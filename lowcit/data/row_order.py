@@ -205,7 +205,9 @@ def _has_clear_key(
     cells: np.ndarray, measured: np.ndarray, keys: list[int], tied: np.ndarray
 ) -> bool:
     key = _next_key(cells, measured, keys, tied)
-    return key is not None and np.count_nonzero(_differences(cells[key])[tied]) >= _MIN_ROWS / 2
+    if key is None:
+        return False
+    return bool(np.count_nonzero(_differences(cells[key])[tied]) >= _MIN_ROWS / 2)
 
 
 def _next_key(

@@ -18,7 +18,7 @@ from lowcit.networks.mixed import MixedFit, MixedFitter
 from lowcit.networks.network import Network
 from lowcit.networks.schema import Coding, Reader, Schema, encode, is_ordered
 from lowcit.networks.structure import Structure
-from lowcit.support.warnings import abridged, listed, warn
+from lowcit.support.warnings import abridged, warn
 
 
 def fit_network(

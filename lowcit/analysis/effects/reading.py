@@ -58,7 +58,7 @@ class Table:
             return sample
         self.column(groups)  # This refuses a table that lacks the column.
         assert self.rows.units is not None
-        units = np.unique(self.rows.units, return_inverse=True).inverse_indices
+        units = np.unique_inverse(self.rows.units).inverse_indices
         return replace(sample, units=units)
 
     def set_in(self, labels: Iterable[Hashable]) -> np.ndarray:

@@ -1,0 +1,114 @@
+"""Tables on which the rules about units, series and repeats act."""
+
+import numpy as np
+import pandas as pd
+
+
+def noise(rows, columns, seed=0):
+    return np.random.default_rng(seed).normal(size=(rows, columns))
+
+
+def drifting(rows, columns, memory, seed=0):
+    values = noise(rows, columns, seed)
+    for row in range(1, rows):
+        values[row] += memory * values[row - 1]
+    return values
+
+
+def linked(values):
+    """With one true arrow, whose evidence changes with the design."""
+    table = pd.DataFrame(values).add_prefix("x")
+    return table.assign(x1=table.x1 + 0.5 * table.x0)
+
+
+def visits(patients, each):
+    patient = np.arange(patients).repeat(each)
+    levels = noise(patients, 4, seed=1) + noise(patients, 1, seed=2)
+    table = linked(2 * levels[patient] + noise(len(patient), 4))
+    table["patient"] = [f"p{number}" for number in patient]
+    return table.sample(frac=1, random_state=0)
+
+
+def ages():
+    age = np.random.default_rng(1).integers(20, 60, 600)
+    return linked(noise(600, 3) + age[:, None] / 10).assign(age=age), {}
+
+
+def timed(values, **options):
+    return linked(values).assign(step=range(len(values))), {"time": "step", **options}
+
+
+def shuffled_days():
+    table = linked(drifting(300, 3, 0.9)).assign(day=pd.date_range("2020-01-01", periods=300))
+    return table.sample(frac=1, random_state=0), {}
+
+
+def sorted_twice():
+    table = linked(noise(600, 3)).assign(batch=np.arange(600) // 15)
+    table["x2"] = table.x0 + 0.1 * table.x2
+    return table.sort_values(["batch", "x0"]).drop(columns="batch").assign(
+        batch=(np.arange(600) // 15).astype(str)
+    ), {"groups": False}
+
+
+def households():
+    household = np.arange(200).repeat(4)
+    table = linked(noise(200, 3)[household])
+    return table.assign(x3=noise(800, 1, seed=1)), {}
+
+
+def sorted_classes():
+    kind = np.arange(3).repeat(150)
+    table = linked(drifting(450, 4, 0.4) + 2 * np.array([0, 2, 1])[kind, None])
+    return table.assign(kind=np.array(list("abc"))[kind]), {}
+
+
+def wide_panel():
+    year = np.tile(range(6), 40)
+    table = linked(noise(240, 3) + 2 * noise(6, 1, seed=1)[year])
+    return table.assign(year=year, firm=np.arange(40).repeat(6)), {"time": "year", "groups": "firm"}
+
+
+def with_clock():
+    table, options = timed(noise(200, 3), lags=1)
+    return table.assign(clock=0.37 * table.step), options
+
+
+def late_effect():
+    values = noise(300, 3)
+    values[12:, 2] += values[:-12, 0]
+    return timed(values)
+
+
+def latent_classes():
+    rng = np.random.default_rng(0)
+    answers = rng.integers(2, size=(30, 24))[rng.integers(30, size=1500)]
+    return pd.DataFrame(answers ^ (rng.random(answers.shape) < 0.03)), {}
+
+
+def with_total():
+    table = pd.DataFrame(noise(300, 4), columns=["a", "b", "c", "effect"])
+    table["total"] = table.a + table.b + table.c
+    return table.assign(effect=table.effect + table.total), {}
+
+
+STEPS = np.arange(200)[:, None]
+CASES = {
+    "found unit": lambda: (visits(120, 5), {}),
+    "unit as category": lambda: (visits(15, 30), {}),
+    "amount is no unit": ages,
+    "found series": lambda: (linked(drifting(300, 3, 0.9)), {}),
+    "found dates": shuffled_days,
+    "sort keys": sorted_twice,
+    "clustered rows": households,
+    "wandering pair": lambda: (linked(np.hstack([drifting(300, 2, 0.9), noise(300, 4, 1)])), {}),
+    "sorted classes": sorted_classes,
+    "trend": lambda: timed(noise(200, 3) + STEPS / 30, lags=1),
+    "seasons": lambda: timed(noise(200, 3) + 2 * np.sin(2 * np.pi * STEPS / 7), lags=1),
+    "period levels": wide_panel,
+    "fixed by time": with_clock,
+    "longer lags": late_effect,
+    "repeats": lambda: (pd.concat([linked(noise(200, 3))] * 2), {}),
+    "isolated rows": latent_classes,
+    "linear relations": with_total,
+}
