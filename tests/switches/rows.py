@@ -43,12 +43,10 @@ def shuffled_days():
     return table.sample(frac=1, random_state=0), {}
 
 
-def sorted_twice():
-    table = linked(noise(600, 3)).assign(batch=np.arange(600) // 15)
-    table["x2"] = table.x0 + 0.1 * table.x2
-    return table.sort_values(["batch", "x0"]).drop(columns="batch").assign(
-        batch=(np.arange(600) // 15).astype(str)
-    ), {"groups": False}
+def sorted_ratings():
+    scores = drifting(6, 1000, 0.65).T
+    table = pd.DataFrame((1.1 * scores + 4).round().clip(1, 7)).add_prefix("x")
+    return table.sort_values(list(table)), {}
 
 
 def households():
@@ -82,8 +80,8 @@ def late_effect():
 
 def latent_classes():
     rng = np.random.default_rng(0)
-    answers = rng.integers(2, size=(30, 24))[rng.integers(30, size=1500)]
-    return pd.DataFrame(answers ^ (rng.random(answers.shape) < 0.03)), {}
+    answers = rng.integers(2, size=(20, 20))[rng.integers(20, size=3000)]
+    return pd.DataFrame(answers ^ (rng.random(answers.shape) < 0.01)), {}
 
 
 def with_total():
@@ -99,7 +97,7 @@ CASES = {
     "amount is no unit": ages,
     "found series": lambda: (linked(drifting(300, 3, 0.9)), {}),
     "found dates": shuffled_days,
-    "sort keys": sorted_twice,
+    "sort keys": sorted_ratings,
     "clustered rows": households,
     "wandering pair": lambda: (linked(np.hstack([drifting(300, 2, 0.9), noise(300, 4, 1)])), {}),
     "sorted classes": sorted_classes,
