@@ -1,15 +1,22 @@
-"""Scoring families, and choosing one node's parents.
+"""Scoring families, and choosing one node's parents. `_layout.py` explains the terms.
 
-A set of a node's candidate parents is a bit mask over their slots. To flip a candidate is to add it
-to the parents or to drop it from them.
+For a mask, `mask & -mask` is its lowest bit, and `mask &= mask - 1` clears that bit.
 """
-
-from dataclasses import dataclass
 
 import numba
 import numpy as np
 
-from lowcit.scores.calls import IMPOSSIBLE, MAX_FLIPS, NAT, UNSCORED, call_score
+from lowcit.scores.calls import IMPOSSIBLE, NAT, UNSCORED, call_score
+from lowcit.search._layout import (
+    BULK_PARENTS,
+    BULK_PROMISING,
+    BULK_SCORE,
+    BULK_TAG,
+    CACHED_CHECK,
+    CACHED_SCORE,
+    SLOTS,
+    Space,
+)
 from lowcit.support.jit import (
     inlined_kernel,
     inner_kernel,
@@ -18,119 +25,93 @@ from lowcit.support.jit import (
     popcount,
     scramble,
 )
-from lowcit.support.structs import Struct
 
-SLOTS = MAX_FLIPS
-_TAG, _PARENTS, _SCORE, _PROMISING = range(4)
-_NEAR_MISS, _NEAR_MISS_IN_BULK = 8 * NAT, 3 * NAT
-"""A newcomer that costs no more than this is tried in place of each parent.
-
-A table's newcomer also pays for its cells beside the parent that it would replace.
-"""
+_NEAR_MISS = 8 * NAT
+"""A newcomer that loses less score than this is tried in place of each parent. The margin is wide
+since, in a table of counts, it also pays for its cells beside the parent that it would replace."""
+_NEAR_MISS_IN_BULK = 3 * NAT
+"""The same margin for a family that is scored in bulk, whose parents' costs only add up."""
 
 
-@dataclass(frozen=True)
-class Space(Struct):
-    """The families that the search may choose, their scores, and one thread's working memory."""
-
-    candidates: np.ndarray
-    """[node, slot]"""
-    slots: np.ndarray
-    """[node, other]: the other's slot among the node's candidates, or -1."""
-    filled: np.ndarray
-    tags: np.ndarray
-    """As in `Candidates`."""
-    starts: np.ndarray
-    """Where each node's rows of `links` start."""
-    links: np.ndarray
-    """Rows of (other node, its bit among this node's candidates, this node's bit among its)."""
-    cache: np.ndarray
-    """Rows of (key ^ score, score), which threads share: a torn row matches no key."""
-    function: int
-    context: int
-    in_bulk: np.ndarray
-    """The nodes whose families are scored by the second function, with all their flips."""
-    bulk_function: int
-    bulk_context: int
-    families: np.ndarray
-    """This thread's cache of such families."""
-    flips: np.ndarray
-    """[row of `families`, slot]: what each flip gains, or infinity if that is unknown.
-
-    The last row is working memory.
-    """
-    occam: int
-    members: np.ndarray
-    work: np.ndarray
-    seed: np.ndarray
-    effort: np.ndarray
-    """What is left of this job's budget. Once it is spent, no node is moved."""
-
-
-def new_flip_cache(nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `families` and `flips` of a `Space` in which so many nodes are scored in bulk."""
-    rows = 1 << min(nodes + 1, 8 + nodes.bit_length(), 16)
-    return np.zeros((rows, _PROMISING + 1), np.int64), np.empty((rows + 1, SLOTS + 1), np.float32)
+@inlined_kernel
+def lowest_candidate(space: Space, node: int, mask: int) -> int:
+    """The node's candidate that the lowest bit of the mask stands for."""
+    return space.candidates[node, lowest_bit(np.uint64(mask))]
 
 
 @inlined_kernel
 def _list_parents(space: Space, node: int, parents: int) -> int:
-    """Put them in `members`, and count them."""
+    """Put the parents in the buffer `members`, and count them."""
     size = 0
     while parents:
-        space.members[size] = space.candidates[node, lowest_bit(np.uint64(parents))]
-        size, parents = size + 1, parents & parents - 1
+        space.buffers.members[size] = lowest_candidate(space, node, parents)
+        size += 1
+        parents &= parents - 1
     return size
 
 
 @inlined_kernel
-def _find_flips(space: Space, node: int, parents: int) -> np.uint64:
-    """The row of `families` and `flips` that holds this family."""
-    families, filled = space.families, space.filled[node]
+def _bulk_row(space: Space, node: int, parents: int) -> np.uint64:
+    """The row of `bulk_cache` and `flip_gains` for this family, which is scored if need be."""
+    cache = space.bulk_cache
+    filled = space.filled[node]
     tag = space.tags[node] * (SLOTS + 1) + filled
-    row = scramble(np.uint64(parents) + scramble(np.uint64(tag))) & np.uint64(len(families) - 1)
-    if families[row, _TAG] != tag or families[row, _PARENTS] != parents:
-        gains, promising = space.flips[row], 0
-        family = space.bulk_context, node, space.candidates[node], filled, parents, gains
-        families[row, _SCORE] = call_score(space.bulk_function, family)
+    row = scramble(np.uint64(parents) + scramble(np.uint64(tag))) & np.uint64(len(cache) - 1)
+    if cache[row, BULK_TAG] != tag or cache[row, BULK_PARENTS] != parents:
+        gains = space.flip_gains[row]
+        arguments = (space.bulk_context, node, space.candidates[node], filled, parents, gains)
+        cache[row, BULK_SCORE] = call_score(space.bulk_function, arguments)
+        promising = 0
         for slot in range(np.uint64(filled)):
-            promising |= numba.int64(gains[slot] > -_NEAR_MISS_IN_BULK) << numba.int64(slot)
-        families[row, _TAG], families[row, _PARENTS] = tag, parents
-        families[row, _PROMISING] = promising
+            is_promising = gains[slot] > -_NEAR_MISS_IN_BULK
+            promising |= numba.int64(is_promising) << numba.int64(slot)
+        cache[row, BULK_TAG] = tag
+        cache[row, BULK_PARENTS] = parents
+        cache[row, BULK_PROMISING] = promising
     return row
 
 
 @inlined_kernel
 def _score(space: Space, node: int, parents: int) -> int:
+    """The family's score, from a cache if it is there."""
     if space.in_bulk[node]:
-        score = space.families[_find_flips(space, node, parents), _SCORE]
+        score = space.bulk_cache[_bulk_row(space, node, parents), BULK_SCORE]
         if score != UNSCORED:
             return score
     key = scramble(np.uint64(parents) + scramble(np.uint64(space.tags[node])))
     row = key & np.uint64(len(space.cache) - 1)
-    score = space.cache[row, 1]
-    if space.cache[row, 0] ^ score != numba.int64(key):
+    score = space.cache[row, CACHED_SCORE]
+    if space.cache[row, CACHED_CHECK] ^ score != numba.int64(key):
         size = _list_parents(space, node, parents)
-        score = call_score(space.function, (space.context, node, space.members, size))
-        space.cache[row, 0], space.cache[row, 1] = numba.int64(key) ^ score, score
+        score = call_score(space.function, (space.context, node, space.buffers.members, size))
+        space.cache[row, CACHED_CHECK] = numba.int64(key) ^ score
+        space.cache[row, CACHED_SCORE] = score
     return score
 
 
 @inlined_kernel
-def _shortlist(space: Space, node: int, parents: int, flips: int, least: int) -> int:
-    """Of these flips, those to score. In bulk it is the best one that gains more than `least`."""
+def _shortlist(space: Space, node: int, parents: int, flips: int, least_gain: int) -> int:
+    """Of these flips, those to score.
+
+    In bulk, they are the best one that gains more than `least_gain`, and those of unknown gain.
+    """
     if not space.in_bulk[node] or not flips:
         return flips
-    row, chosen, unknown, best = _find_flips(space, node, parents), 0, 0, np.float32(least)
-    flips &= space.families[row, _PROMISING]
+    row = _bulk_row(space, node, parents)
+    best_flip = 0
+    best_gain = np.float32(least_gain)
+    unknown = 0
+    flips &= space.bulk_cache[row, BULK_PROMISING]
     while flips:
-        bit, gain = flips & -flips, space.flips[row, lowest_bit(np.uint64(flips))]
+        bit = flips & -flips
+        gain = space.flip_gains[row, lowest_bit(np.uint64(flips))]
         flips ^= bit
         if gain == np.inf:
             unknown |= bit
-        elif gain > best and (gain > 0 or not parents & bit):
-            best, chosen = gain, bit
-    return chosen | unknown
+        elif gain > best_gain and (gain > 0 or not parents & bit):
+            best_flip = bit
+            best_gain = gain
+    return best_flip | unknown
 
 
 @inner_kernel
@@ -144,71 +125,99 @@ def choose_parents(
     likeliest newcomer is tried in place of each parent. One that was not even a near miss is not
     tried again while the family only grows, since its table would cost ever more.
     """
-    parents = start & allowed | required
+    parents = (start & allowed) | required
     best = _score(space, node, parents)
-    new = allowed if space.in_bulk[node] else new
+    if space.in_bulk[node]:
+        new = allowed
     near = (near | parents | new) & allowed & ~required
     flips = new & near if parents == start else near
     hopeless = 0
     while flips:
-        current, newcomer, least = parents, 0, best - _NEAR_MISS
-        likeliest = least
+        current = parents
+        near_miss = best - _NEAR_MISS
+        newcomer = 0
+        newcomer_score = near_miss
         space.effort[0] -= (popcount(np.uint64(parents)) + 2) ** 2
+
         flips = _shortlist(space, node, current, flips, -_NEAR_MISS)
         while flips:
             bit = flips & -flips
             flips ^= bit
             score = _score(space, node, current ^ bit)
             if score > best:
-                best, parents = score, current ^ bit
-            elif score > likeliest and not current & bit:
-                likeliest, newcomer = score, bit
-            hopeless |= bit & ~current if score < least and not space.in_bulk[node] else 0
-        swaps = current & ~required if newcomer and parents == current else 0
-        swaps = _shortlist(space, node, current | newcomer, swaps, best - likeliest)
-        while swaps:
-            trial = current ^ (swaps & -swaps) | newcomer
-            swaps &= swaps - 1
-            score = _score(space, node, trial)
-            if score > best:
-                best, parents = score, trial
-        hopeless = 0 if current & ~parents else hopeless
-        flips = near & ~hopeless if parents != current else 0
+                best = score
+                parents = current ^ bit
+            elif score > newcomer_score and not current & bit:
+                newcomer = bit
+                newcomer_score = score
+            if score < near_miss and not space.in_bulk[node]:
+                hopeless |= bit & ~current
+
+        if newcomer and parents == current:
+            shortfall = best - newcomer_score
+            swaps = _shortlist(space, node, current | newcomer, current & ~required, shortfall)
+            while swaps:
+                bit = swaps & -swaps
+                swaps ^= bit
+                swapped = (current ^ bit) | newcomer
+                score = _score(space, node, swapped)
+                if score > best:
+                    best = score
+                    parents = swapped
+
+        if parents == current:
+            break
+        if current & ~parents:  # a parent went, so every candidate has a chance again
+            hopeless = 0
+        flips = near & ~hopeless
     return parents, best
 
 
 @inlined_kernel
 def may_change(space: Space, node: int, parents: int, score: int, allowed: int, bit: int) -> bool:
-    """Whether a family may change because one candidate has come or gone."""
+    """Whether a family may change because the candidate with this bit has come or gone."""
     if not allowed & bit:
-        return parents & bit != 0
+        return (parents & bit) != 0
     if space.in_bulk[node]:
-        return space.families[_find_flips(space, node, parents), _PROMISING] & bit != 0
+        return (space.bulk_cache[_bulk_row(space, node, parents), BULK_PROMISING] & bit) != 0
     return _score(space, node, parents | bit) > score - _NEAR_MISS
 
 
 @lean_kernel
-def scan(space: Space, parents: np.ndarray, pairs: np.ndarray, gains: np.ndarray) -> None:
-    """What each (node, other) would add to the node's family, whose mask is in `parents`."""
-    members, flips, start = space.members, space.flips[-1], 0
-    while start < len(pairs):
-        node, stop = pairs[start, 0], start
+def scan(
+    space: Space, parents: np.ndarray, nodes: np.ndarray, others: np.ndarray, gains: np.ndarray
+) -> None:
+    """Write what each of `others` would add to the family of the node at the same index.
+
+    `nodes` is sorted, and `parents` holds every node's mask. The others need no slots.
+    """
+    members = space.buffers.members
+    flip_gains = space.flip_gains[-1]
+    start = 0
+    while start < len(nodes):
+        # List the node's parents, and after them as many of its others as there is room for.
+        node = nodes[start]
         size = _list_parents(space, node, parents[node])
-        while stop < len(pairs) and pairs[stop, 0] == node and size + stop - start <= SLOTS:
-            members[size + stop - start], stop = pairs[stop, 1], stop + 1
-        before, in_bulk = UNSCORED, space.in_bulk[node] and size < SLOTS
-        if in_bulk:
+        stop = start
+        while stop < len(nodes) and nodes[stop] == node and size + stop - start <= SLOTS:
+            members[size + stop - start] = others[stop]
+            stop += 1
+
+        before = UNSCORED
+        if space.in_bulk[node] and size < SLOTS:
             stop = min(stop, start + SLOTS - size)
-            family = space.bulk_context, node, members, size + stop - start, (1 << size) - 1, flips
-            before = call_score(space.bulk_function, family)
-            in_bulk = before != UNSCORED
+            listed = size + stop - start
+            arguments = (space.bulk_context, node, members, listed, (1 << size) - 1, flip_gains)
+            before = call_score(space.bulk_function, arguments)
+        in_bulk = before != UNSCORED
         if not in_bulk:
             before = call_score(space.function, (space.context, node, members, size))
-        for at in range(start, stop):
-            if in_bulk and flips[size + at - start] < np.inf:
-                gains[at] = max(flips[size + at - start], IMPOSSIBLE)
+
+        for pair in range(start, stop):
+            if in_bulk and flip_gains[size + pair - start] < np.inf:
+                gains[pair] = max(flip_gains[size + pair - start], IMPOSSIBLE)
             else:
-                members[size] = pairs[at, 1]
+                members[size] = others[pair]
                 after = call_score(space.function, (space.context, node, members, size + 1))
-                gains[at] = after - before if after > IMPOSSIBLE else IMPOSSIBLE
+                gains[pair] = after - before if after > IMPOSSIBLE else IMPOSSIBLE
         start = stop

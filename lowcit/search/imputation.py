@@ -13,11 +13,18 @@ from lowcit.data._layout import MISSING, Counts
 from lowcit.data.counts import prepare_counts, take_rows
 from lowcit.networks.inference import Inference
 from lowcit.networks.structure import Structure, conditional, count
+from lowcit.support.switches import Switch
+
+GAPS_FROM_COPIES = Switch(
+    "gaps from copies", "A missing cell is read from a derived column that shows its value."
+)
 
 _SWEEPS = 2
+"""The tables and the missing cells are drawn in turn so many times for each graph."""
 _PRIOR_ROWS = 0.5
+"""Each stratum of a table starts with so many rows, so that an unseen state can be drawn."""
 _WORK_FOR_A_CELL = 50
-"""The products that a row may take for each column, before its cells are drawn a few at a time."""
+"""A row may take so many products for each column, before its cells are drawn a few at a time."""
 _MAX_ROWS = 200_000
 """Beyond so many incomplete cases, several of one pattern are filled together."""
 
@@ -32,50 +39,45 @@ class Imputer:
         derived: dict[int, list[int]],
         rng: np.random.Generator,
     ) -> None:
-        self.counts, self.rng = dataset.counts, rng
-        nodes, weights = len(dataset.kinds), self.counts.weights
+        self.counts = dataset.counts
+        self.rng = rng
+        nodes = len(dataset.kinds)
         codes = _filled_from_copies(dataset, derived)
-        lacking = (self.counts.incomplete[:nodes] & counted).nonzero()[0]
-        cases = np.where((codes[lacking] == MISSING).any(axis=0), dataset.design.counts, 1)
-        copies = -(-cases // (1 + cases.sum() // max(_MAX_ROWS, 2 * len(cases))))
-        rows = np.arange(len(copies)).repeat(copies)
-        rank = np.arange(len(rows)) - (copies.cumsum() - copies)[rows]
-        self.weights = (weights // copies)[rows] + (rank < (weights % copies)[rows])
-        self.codes = take_rows(codes, rows)
-        self.missing = {node: self.codes[node] == MISSING for node in lacking.tolist()}
+        incomplete = (self.counts.incomplete[:nodes] & counted).nonzero()[0]
+        has_gap = (codes[incomplete] == MISSING).any(axis=0)
+        cases = np.where(has_gap, dataset.design.counts, 1)
+        rows, self.weights = _split_rows(cases, self.counts.weights)
         self.mass = self.weights * self.counts.unit
-        filters = enumerate(self.counts.filter_of[:nodes].tolist())
-        self.is_set = {node: self.codes[at] != 0 for node, at in filters if at >= 0}
+        self.codes = take_rows(codes, rows)
+        """[column, row]: with the latest draws in the gaps."""
+        self.missing = {node: self.codes[node] == MISSING for node in incomplete.tolist()}
+        """For each column to fill, the rows in which it is missing."""
+        self.is_set = {
+            node: self.codes[row_filter] != 0
+            for node, row_filter in enumerate(self.counts.filter_of[:nodes].tolist())
+            if row_filter >= 0
+        }
+        """For each column that an experimenter set, the rows in which they did."""
 
     def redraw(self, parents: list[list[int]]) -> Counts:
         """Draw the tables and the missing cells in turn; returns the completed table.
 
         The very first tables are counted on the rows that are complete for each family.
         """
-        states, rows = self.counts.states[: len(parents)].tolist(), self.codes.shape[1]
+        states = self.counts.states[: len(parents)].tolist()
+        rows = self.codes.shape[1]
         model = Structure(states, (_affordable(given, states, rows) for given in parents))
         nodes = [node for node in model.order if self.missing.keys() & model.family(node)]
         gapped = np.logical_or.reduce(list(self.missing.values())).nonzero()[0]
         codes = self.codes[: len(states)].astype(np.int16)  # MISSING becomes -1
-        evidence = codes[:, gapped]
-        for node, gaps in self.missing.items():
-            evidence[node, gaps[gapped]] = -1
-        is_set = {node: cells[gapped] for node, cells in self.is_set.items()}
-        work = _WORK_FOR_A_CELL * evidence.size
-        inference = Inference(model, nodes, dict(enumerate(evidence)), is_set, work=work)
+        inference = self._inference(model, nodes, codes, gapped)
         for _ in range(_SWEEPS):
-            tables = {}
-            for node in nodes:
-                family, mass = model.family(node), self.mass * ~self.is_set.get(node, np.False_)
-                counts = count(codes[list(family)], model.shape(family), mass)
-                # Drawn, not fitted: a fitted table would hand each row its last draw back.
-                tables[node] = conditional(
-                    self.rng.gamma(counts + _PRIOR_ROWS / states[node]), 1e-9
-                )
+            tables = {node: self._draw_table(model, node, codes) for node in nodes}
             start = dict(enumerate(codes[:, gapped].clip(0)))
             drawn = inference.draw(tables, np.ones_like(gapped), self.rng, start)
             for node in self.missing:
-                self.codes[node, gapped] = codes[node, gapped] = drawn[node]
+                codes[node, gapped] = drawn[node]
+                self.codes[node, gapped] = drawn[node]
         return prepare_counts(
             self.codes.copy(),
             self.counts.states,
@@ -84,11 +86,45 @@ class Imputer:
             filter_of=self.counts.filter_of,
         )
 
+    def _inference(
+        self, model: Structure, nodes: list[int], codes: np.ndarray, gapped: np.ndarray
+    ) -> Inference:
+        """Inference on the `gapped` rows, given the cells that were truly observed."""
+        evidence = codes[:, gapped]
+        for node, is_missing in self.missing.items():
+            evidence[node, is_missing[gapped]] = -1
+        is_set = {node: cells[gapped] for node, cells in self.is_set.items()}
+        work = _WORK_FOR_A_CELL * evidence.size
+        return Inference(model, nodes, dict(enumerate(evidence)), is_set, work=work)
+
+    def _draw_table(self, model: Structure, node: int, codes: np.ndarray) -> np.ndarray:
+        """A node's table from its posterior. A fitted one would hand each row its last draw."""
+        family = model.family(node)
+        mass = np.where(self.is_set[node], 0.0, self.mass) if node in self.is_set else self.mass
+        counts = count(codes[list(family)], model.shape(family), mass)
+        prior = _PRIOR_ROWS / int(self.counts.states[node])
+        return conditional(self.rng.gamma(counts + prior), 1e-9)
+
+
+def _split_rows(cases: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Repeat each row for its cases, so that each gets its own draws.
+
+    Returns the row of each copy, and its whole share of that row's weight.
+    """
+    cases_per_copy = 1 + cases.sum() // max(_MAX_ROWS, 2 * len(cases))
+    copies = (cases + cases_per_copy - 1) // cases_per_copy
+    rows = np.arange(len(copies)).repeat(copies)
+    first_copies = copies.cumsum() - copies
+    ranks = np.arange(len(rows)) - first_copies[rows]
+    shares, remainders = np.divmod(weights, copies)
+    return rows, np.where(ranks < remainders[rows], shares[rows] + 1, shares[rows])
+
 
 def _affordable(parents: list[int], states: list[int], rows: int) -> list[int]:
     """The parents of fewest states, as many as leave no more strata than rows."""
     ranked = np.array(sorted(parents, key=states.__getitem__), int)
-    return ranked[np.cumprod(np.take(states, ranked), dtype=float) <= rows].tolist()
+    strata = np.cumprod(np.take(states, ranked), dtype=float)
+    return ranked[strata <= rows].tolist()
 
 
 def _filled_from_copies(dataset: Dataset, derived: dict[int, list[int]]) -> np.ndarray:
@@ -96,18 +132,20 @@ def _filled_from_copies(dataset: Dataset, derived: dict[int, list[int]]) -> np.n
     codes = dataset.codes.copy()
     for node, sources in derived.items():
         for source in sources:
-            shared = (codes[node] != MISSING) & (codes[source] != MISSING)
-            meaning = np.full(MISSING + 1, MISSING, np.uint16)
-            meaning[codes[node, shared]] = codes[source, shared]
-            if (meaning[codes[node, shared]] == codes[source, shared]).all():
-                codes[source] = np.where(
-                    codes[source] == MISSING, meaning[codes[node]], codes[source]
-                )
+            is_missing = codes[source] == MISSING
+            both_seen = (codes[node] != MISSING) & ~is_missing
+            source_state = np.full(MISSING + 1, MISSING, np.uint16)
+            source_state[codes[node, both_seen]] = codes[source, both_seen]
+            implied = source_state[codes[node]]
+            is_copy = (implied[both_seen] == codes[source, both_seen]).all()
+            can_fill = is_missing & (implied != MISSING)
+            if is_copy and can_fill.any() and GAPS_FROM_COPIES.is_on():
+                codes[source, can_fill] = implied[can_fill]
     return codes
 
 
 def strongest_forest(associations: np.ndarray) -> list[list[int]]:
     """Chow and Liu's tree over the positive associations, as each node's parents."""
     forest = nx.from_scipy_sparse_array(csgraph.minimum_spanning_tree(-associations))
-    above = {child: parent for parent, child in nx.dfs_edges(forest)}
-    return [[above[node]] if node in above else [] for node in forest]
+    parent_of = {child: parent for parent, child in nx.dfs_edges(forest)}
+    return [[parent_of[node]] if node in parent_of else [] for node in forest]

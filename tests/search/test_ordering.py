@@ -17,7 +17,7 @@ from lowcit.learning.proposing import Proposer
 from lowcit.pgmpy import standard_network
 from lowcit.scores.calls import IMPOSSIBLE, NAT
 from lowcit.search import climbing
-from lowcit.search._kernels import SCORE
+from lowcit.search._layout import SCORE
 from lowcit.search.pruning import Pruner, Repruner
 from tests.cases import BASE_ARROWS, mixed_table, pairs, with_gaps
 
