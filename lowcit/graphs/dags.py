@@ -23,15 +23,16 @@ def read_graph(graph: Any, name: str = "graph") -> nx.DiGraph:
 
 
 def read_graph_on(graph: Any, labels: Sequence[Hashable], name: str) -> nx.DiGraph:
-    """The same, with the names that a host gives to these columns turned back into labels."""
+    """As `read_graph`, with a host's names for these columns turned back into labels."""
     plain = read_graph(graph, name)
     if host_of(graph) != "causallearn":
         return plain
     names = adapter("causallearn", "graphs").node_names(labels)
-    if not set(plain) & {*names, *map(str, labels)}:
+    label_of = {str(label): label for label in labels}
+    if set(plain).isdisjoint([*names, *label_of]):  # the host was not told the names
         names = [f"X{position + 1}" for position in range(len(labels))]
-    by_text = {str(label): label for label in labels}
-    return nx.relabel_nodes(plain, by_text | dict(zip(names, labels, strict=True)))
+    label_of.update(zip(names, labels, strict=True))
+    return nx.relabel_nodes(plain, label_of)
 
 
 def find_cycle_text(graph: nx.DiGraph) -> str | None:
@@ -58,7 +59,8 @@ def components_of(nodes: int, edges: Iterable[Sequence[int]]) -> list[int]:
 
     def root_of(node: int) -> int:
         while roots[node] != node:
-            roots[node] = node = roots[roots[node]]
+            roots[node] = roots[roots[node]]  # halve the path for later searches
+            node = roots[node]
         return node
 
     for a, b in edges:
@@ -75,19 +77,20 @@ def places_of(order: Sequence[int] | np.ndarray) -> np.ndarray:
 
 def nearest_order(order: Sequence[int], arrows: Iterable[Sequence[int]]) -> list[int] | None:
     """The topological order that keeps closest to `order`, or None if the arrows form a cycle."""
-    place = {node: at for at, node in enumerate(order)}
-    waiting = [0] * len(order)
+    place_of = {node: place for place, node in enumerate(order)}
+    # Kahn's method, on places: of the nodes whose parents are all placed, the earliest goes next.
+    unplaced_parents = [0] * len(order)
     children: list[list[int]] = [[] for _ in order]
     for tail, head in arrows:
-        waiting[place[head]] += 1
-        children[place[tail]].append(place[head])
-    ready = [at for at, count in enumerate(waiting) if count == 0]
-    done = []
+        unplaced_parents[place_of[head]] += 1
+        children[place_of[tail]].append(place_of[head])
+    ready = [place for place, count in enumerate(unplaced_parents) if count == 0]
+    placed = []
     while ready:
-        at = heapq.heappop(ready)
-        done.append(order[at])
-        for child in children[at]:
-            waiting[child] -= 1
-            if waiting[child] == 0:
+        place = heapq.heappop(ready)
+        placed.append(order[place])
+        for child in children[place]:
+            unplaced_parents[child] -= 1
+            if unplaced_parents[child] == 0:
                 heapq.heappush(ready, child)
-    return done if len(done) == len(order) else None
+    return placed if len(placed) == len(order) else None

@@ -36,9 +36,10 @@ def class_of(
     dag: nx.DiGraph, is_known: Callable[[Hashable, Hashable], bool] | None = None
 ) -> nx.DiGraph:
     """The DAG's equivalence class, an undirected edge being both arcs."""
-    free = find_reversible({node: dag.pred[node] for node in nx.topological_sort(dag)}, is_known)
+    parents = {node: dag.pred[node] for node in nx.topological_sort(dag)}
     cpdag = nx.empty_graph(dag, nx.DiGraph)
-    cpdag.add_edges_from([*dag.edges, *((head, tail) for tail, head in free)])
+    cpdag.add_edges_from(dag.edges)
+    cpdag.add_edges_from((head, tail) for tail, head in find_reversible(parents, is_known))
     return cpdag
 
 
@@ -51,36 +52,52 @@ def find_reversible(
     follows from those by Meek's four rules (1995), which are complete. With the nodes in
     topological order, one pass settles nearly everything.
     """
-    near = {node: set(family) for node, family in parents.items()}
-    into: dict[Hashable, set[Hashable]] = {node: set() for node in parents}
-    arrows, free = [(tail, head) for head in parents for tail in parents[head]], []
+    arrows = [(tail, head) for head in parents for tail in parents[head]]
+    neighbours = {node: set(family) for node, family in parents.items()}
     for tail, head in arrows:
-        near[tail].add(head)
+        neighbours[tail].add(head)
+    compelled: dict[Hashable, set[Hashable]] = {node: set() for node in parents}
+    reversible = []
     for tail, head in arrows:
-        collider = len(near[tail].intersection(parents[head])) < len(parents[head]) - 1
-        if collider or (is_known is not None and is_known(tail, head)):
-            into[head].add(tail)
+        shielded = neighbours[tail].intersection(parents[head])
+        in_v_structure = len(shielded) < len(parents[head]) - 1
+        if in_v_structure or (is_known is not None and is_known(tail, head)):
+            compelled[head].add(tail)
         else:
-            free.append((tail, head))
-
-    def follows(tail: Hashable, head: Hashable) -> bool:
-        if not into[tail] <= near[head]:
-            return True
-        shared = into[head] & near[tail]
-        return (
-            any(tail in into[middle] for middle in shared)
-            or any(b not in near[a] for a, b in itertools.combinations(shared - into[tail], 2))
-            or any(not into[middle] & near[tail] <= near[head] for middle in shared)
-        )
+            reversible.append((tail, head))
 
     while True:
-        before = len(free)
-        for tail, head in free:
-            if follows(tail, head):
-                into[head].add(tail)
-        free = [(tail, head) for tail, head in free if tail not in into[head]]
-        if len(free) == before:
-            return free
+        for tail, head in reversible:
+            if _follows_by_meek(tail, head, compelled, neighbours):
+                compelled[head].add(tail)
+        unsettled = [
+            (tail, head) for tail, head in reversible if tail not in compelled[head]
+        ]
+        if len(unsettled) == len(reversible):
+            return reversible
+        reversible = unsettled
+
+
+def _follows_by_meek(
+    tail: Hashable,
+    head: Hashable,
+    compelled: Mapping[Hashable, set[Hashable]],
+    neighbours: Mapping[Hashable, set[Hashable]],
+) -> bool:
+    """Whether Meek's rules direct an edge so. `compelled` holds each node's sure parents so far."""
+    # Rule 1: other -> tail, and the other is not adjacent to the head.
+    if not compelled[tail] <= neighbours[head]:
+        return True
+    middles = compelled[head] & neighbours[tail]
+    # Rule 2: tail -> middle -> head.
+    if any(tail in compelled[middle] for middle in middles):
+        return True
+    # Rule 3: two middles that are not adjacent to each other.
+    couples = itertools.combinations(middles - compelled[tail], 2)
+    if any(b not in neighbours[a] for a, b in couples):
+        return True
+    # Rule 4: other -> middle -> head, and the other is adjacent to the tail but not to the head.
+    return any((compelled[middle] & neighbours[tail]) - neighbours[head] for middle in middles)
 
 
 def to_dag(pdag: nx.DiGraph, strict: bool = False) -> nx.DiGraph:
@@ -89,17 +106,11 @@ def to_dag(pdag: nx.DiGraph, strict: bool = False) -> nx.DiGraph:
     This is Dor and Tarsi's method (1992). Unless `strict`, it does not give up: it takes the sink
     that does least harm, so the result is acyclic even if the input has no consistent extension.
     """
-    left, dag = nx.DiGraph(pdag), nx.DiGraph()
+    remaining = nx.DiGraph(pdag)
+    dag = nx.DiGraph()
     dag.add_nodes_from(pdag)
-
-    def harm(node: Hashable) -> tuple[int, int]:
-        into = set(left.pred[node])
-        loose = into & set(left.succ[node])
-        apart = sum(len(into - {other, *left.pred[other], *left.succ[other]}) for other in loose)
-        return len(left.succ[node]) - len(loose), apart
-
     # Labels of mixed types have no order of their own, and insertion order may vary.
-    harms = {node: harm(node) for node in sorted(pdag, key=repr)}
+    harms = {node: _harm_as_sink(remaining, node) for node in sorted(pdag, key=repr)}
     while harms:
         sink = min(harms, key=harms.__getitem__)
         if strict and any(harms[sink]):
@@ -107,9 +118,21 @@ def to_dag(pdag: nx.DiGraph, strict: bool = False) -> nx.DiGraph:
                 f"The PDAG stands for no DAG: the edges among {listed(harms)} cannot be directed "
                 "without a cycle or a new collider. Direct them yourself, and pass a DAG."
             )
-        near = {*left.pred[sink], *left.succ[sink]} - {sink}
-        dag.add_edges_from((other, sink) for other in harms if other in near)
-        left.remove_node(sink)
+        neighbours = {*remaining.pred[sink], *remaining.succ[sink]} - {sink}
+        dag.add_edges_from((other, sink) for other in harms if other in neighbours)
+        remaining.remove_node(sink)
         del harms[sink]
-        harms.update({other: harm(other) for other in near})
+        for other in neighbours:
+            harms[other] = _harm_as_sink(remaining, other)
     return dag
+
+
+def _harm_as_sink(pdag: nx.DiGraph, node: Hashable) -> tuple[int, int]:
+    """How many arrows would turn round, and v-structures arise, if all pointed into this node."""
+    incoming = set(pdag.pred[node])
+    undirected = incoming & set(pdag.succ[node])
+    turned = len(pdag.succ[node]) - len(undirected)
+    v_structures = 0
+    for other in undirected:
+        v_structures += len(incoming - {other, *pdag.pred[other], *pdag.succ[other]})
+    return turned, v_structures

@@ -52,12 +52,11 @@ class Knowledge:
     ) -> None:
         if not _is_collection(tiers) or isinstance(tiers, AbstractSet | Mapping):
             raise TypeError(f"tiers must be a list of tiers, the earliest first, not {tiers!r}.")
-        layers = tuple(tuple(tier) if _is_collection(tier) else (tier,) for tier in tiers)
+        layers = tuple(_as_tuple(tier) for tier in tiers)
         object.__setattr__(self, "required", _arrows(required, "required"))
         object.__setattr__(self, "forbidden", _arrows(forbidden, "forbidden"))
         object.__setattr__(self, "tiers", layers)
-        sources = tuple(exogenous) if _is_collection(exogenous) else (exogenous,)
-        object.__setattr__(self, "exogenous", sources)
+        object.__setattr__(self, "exogenous", _as_tuple(exogenous))
 
     def relabelled(self, names: Mapping[Any, Hashable]) -> "Knowledge":
         """Give the same knowledge under other labels.
@@ -73,11 +72,15 @@ class Knowledge:
             A new object.
         """
 
-        def renamed(groups: Iterable[Iterable[Hashable]]) -> list[list[Hashable]]:
-            return [[names.get(label, label) for label in group] for group in groups]
+        def renamed(group: Iterable[Hashable]) -> list[Hashable]:
+            return [names.get(label, label) for label in group]
 
-        required, forbidden, tiers = map(renamed, (self.required, self.forbidden, self.tiers))
-        return Knowledge(required, forbidden, tiers, renamed([self.exogenous])[0])
+        return Knowledge(
+            required=[renamed(arrow) for arrow in self.required],
+            forbidden=[renamed(arrow) for arrow in self.forbidden],
+            tiers=[renamed(tier) for tier in self.tiers],
+            exogenous=renamed(self.exogenous),
+        )
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,15 @@ class Rules:
     """Knowledge checked against a table, on its numbered columns."""
 
     allowed: np.ndarray
-    """[tail, head]"""
+    """[tail, head]: whether the knowledge allows the arrow."""
     required: list[list[int]]
     """Each node's required parents."""
     tier: np.ndarray
     """Each node's tier, or -1."""
     exogenous: np.ndarray
+    """[node]: whether nothing may point into it."""
     order: list[int] | None
+    """The ordering that the user gave, if any."""
 
     @property
     def required_arrows(self) -> list[tuple[int, int]]:
@@ -104,16 +109,23 @@ class Rules:
 
         It cannot where a path leads from a late tier to an early one through a free column.
         """
-        nodes, kept = np.asarray(order).tolist(), [*self.required_arrows, *arrows]
+        nodes = np.asarray(order).tolist()
+        kept = [*self.required_arrows, *arrows]
         if not kept and self.tier.max() < 0:
             return nodes
-        # A gate after each tier waits for its members, and the next tier waits for the gate.
+        # A gate is a further node after each tier. It waits for the members of its tier, and the
+        # next tier waits for it.
         gates = [len(nodes) + level for level in range(self.tier.max() + 1)]
-        tiered = [(node, level) for node, level in enumerate(self.tier.tolist()) if level >= 0]
-        gated = [(node, gates[level]) for node, level in tiered]
-        gated += [(gates[level - 1], node) for node, level in tiered if level]
-        found = nearest_order(gates + nodes, [*kept, *gated, *itertools.pairwise(gates)])
-        return [node for node in found or nearest_order(nodes, kept) or () if node < len(nodes)]
+        gate_arrows = list(itertools.pairwise(gates))
+        for node, level in enumerate(self.tier.tolist()):
+            if level >= 0:
+                gate_arrows.append((node, gates[level]))
+            if level >= 1:
+                gate_arrows.append((gates[level - 1], node))
+        with_gates = nearest_order(gates + nodes, [*kept, *gate_arrows])
+        if with_gates is None:
+            return nearest_order(nodes, kept) or []
+        return [node for node in with_gates if node < len(nodes)]
 
 
 def read_knowledge(knowledge: Any, columns: Sequence[Hashable]) -> Knowledge:
@@ -130,46 +142,64 @@ def read_knowledge(knowledge: Any, columns: Sequence[Hashable]) -> Knowledge:
 
 def make_rules(knowledge: Knowledge, order: Any, labels: Sequence[Hashable]) -> Rules:
     """Number the knowledge and the ordering, refusing any clash."""
-    index = {label: at for at, label in enumerate(labels)}
-    groups = (*knowledge.required, *knowledge.forbidden, *knowledge.tiers, knowledge.exogenous)
-    if unknown := dict.fromkeys(n for group in groups for n in group if n not in index):
+    index = {label: node for node, label in enumerate(labels)}
+    named = itertools.chain(
+        *knowledge.required, *knowledge.forbidden, *knowledge.tiers, knowledge.exogenous
+    )
+    unknown = dict.fromkeys(label for label in named if label not in index)
+    if unknown:
         raise ValueError(f"The knowledge names unknown columns: {listed(unknown)}.")
-    tier = np.full(len(labels), -1)
-    for level, members in enumerate(knowledge.tiers):
-        if twice := [label for label in members if tier[index[label]] not in (-1, level)]:
-            raise ValueError(f"The knowledge puts {listed(twice)} in more than one tier.")
-        tier[[index[label] for label in members]] = level
-    backward = (tier[:, None] > tier) & (tier >= 0)
-    banned = np.zeros_like(backward)
+    tier = _number_tiers(knowledge.tiers, index)
+    against_tiers = (tier[:, None] > tier) & (tier >= 0)
+    forbidden = np.zeros_like(against_tiers)
     for tail, head in knowledge.forbidden:
-        banned[index[tail], index[head]] = True
-
-    def refuse_required(clashing: np.ndarray, cause: str) -> None:
-        found = [(a, b) for a, b in knowledge.required if clashing[index[a], index[b]]]
-        if found:
-            arrows = abridged(f"{a!r} -> {b!r}" for a, b in found)
-            raise ValueError(f"The required arrow {arrows} {cause}. Drop one of the two.")
-
-    if cycle := knowledge.required and find_cycle_text(nx.DiGraph(list(knowledge.required))):
-        raise ValueError(f"The required arrows form a cycle: {cycle}. Drop one of them.")
-    refuse_required(banned, "is also forbidden")
-    refuse_required(backward, "runs against the tiers")
+        forbidden[index[tail], index[head]] = True
     exogenous = np.zeros(len(labels), bool)
     exogenous[[index[label] for label in knowledge.exogenous]] = True
-    banned |= exogenous
-    refuse_required(banned, "points into an exogenous column")
-    numbered = None if order is None else _number_order(order, index)
-    if numbered is not None:
-        place = places_of(numbered)
+    into_exogenous = np.broadcast_to(exogenous, forbidden.shape)
+
+    def refuse_required(clashing: np.ndarray, cause: str) -> None:
+        clashes = [(a, b) for a, b in knowledge.required if clashing[index[a], index[b]]]
+        if clashes:
+            arrows = abridged(f"{a!r} -> {b!r}" for a, b in clashes)
+            raise ValueError(f"The required arrow {arrows} {cause}. Drop one of the two.")
+
+    if knowledge.required:
+        cycle = find_cycle_text(nx.DiGraph(list(knowledge.required)))
+        if cycle:
+            raise ValueError(f"The required arrows form a cycle: {cycle}. Drop one of them.")
+    refuse_required(forbidden, "is also forbidden")
+    refuse_required(against_tiers, "runs against the tiers")
+    refuse_required(into_exogenous, "points into an exogenous column")
+    numbered_order = None
+    if order is not None:
+        numbered_order = _number_order(order, index)
+        place = places_of(numbered_order)
         refuse_required(place[:, None] > place, "runs against order")
-        if len(clashes := np.argwhere(backward & (place[:, None] < place))):
-            late, early = (labels[node] for node in clashes[0])
+        misplaced = np.argwhere(against_tiers & (place[:, None] < place))
+        if len(misplaced):
+            late, early = (labels[node] for node in misplaced[0])
             raise ValueError(f"order puts {late!r} before {early!r}, against the tiers.")
+
     required: list[list[int]] = [[] for _ in labels]
-    for tail_at, head_at in sorted({(index[a], index[b]) for a, b in knowledge.required}):
-        required[head_at].append(tail_at)
-    allowed = ~(banned | backward | np.eye(len(labels), dtype=bool))
-    return Rules(allowed, required, tier, exogenous, numbered)
+    for parent, child in sorted({(index[a], index[b]) for a, b in knowledge.required}):
+        required[child].append(parent)
+    allowed = ~(forbidden | against_tiers | into_exogenous)
+    np.fill_diagonal(allowed, False)
+    return Rules(
+        allowed=allowed, required=required, tier=tier, exogenous=exogenous, order=numbered_order
+    )
+
+
+def _number_tiers(tiers: Sequence[Sequence[Hashable]], index: dict[Hashable, int]) -> np.ndarray:
+    """Each node's tier, or -1."""
+    tier = np.full(len(index), -1)
+    for level, members in enumerate(tiers):
+        twice = [label for label in members if tier[index[label]] not in (-1, level)]
+        if twice:
+            raise ValueError(f"The knowledge puts {listed(twice)} in more than one tier.")
+        tier[[index[label] for label in members]] = level
+    return tier
 
 
 def list_order(order: Any) -> list[Hashable]:
@@ -192,8 +222,9 @@ def _number_order(order: Any, index: dict[Hashable, int]) -> list[int]:
         "repeats": [label for label, times in given.items() if times > 1],
         "is missing": [label for label in index if label not in given],
     }
-    if found := [f"{fault} {listed(labels)}" for fault, labels in faults.items() if labels]:
-        raise ValueError(f"order must list each column once, but {'; it '.join(found)}.")
+    complaints = [f"{fault} {listed(labels)}" for fault, labels in faults.items() if labels]
+    if complaints:
+        raise ValueError(f"order must list each column once, but {'; it '.join(complaints)}.")
     return [index[label] for label in given]
 
 
@@ -201,10 +232,17 @@ def _is_collection(thing: Any) -> bool:
     return isinstance(thing, Iterable) and not isinstance(thing, str | bytes)
 
 
+def _as_tuple(given: Any) -> tuple[Any, ...]:
+    """A collection's members, or a single thing alone."""
+    return tuple(given) if _is_collection(given) else (given,)
+
+
 def _arrows(pairs: Any, name: str) -> tuple[Arrow, ...]:
+    """The argument with this name as (source, target) pairs, which it is checked to be."""
     arrows = []
-    for pair in pairs if _is_collection(pairs) else [pairs]:
-        ends = tuple(pair) if _is_collection(pair) and not isinstance(pair, AbstractSet) else ()
+    for pair in _as_tuple(pairs):
+        is_ordered = _is_collection(pair) and not isinstance(pair, AbstractSet)
+        ends = tuple(pair) if is_ordered else ()
         if len(ends) != 2 or not all(isinstance(end, Hashable) for end in ends):
             raise TypeError(
                 f"{name} must be a list of (source, target) pairs, such as [('a', 'b')], "

@@ -8,7 +8,15 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from lowcit.graphs._kernels import INCLUDED, SINK, SOURCE, minimum_cut
+from lowcit.graphs._cut_kernels import (
+    ARC_ROWS,
+    INCLUDED,
+    SINK,
+    SOURCE,
+    VERTEX_ROWS,
+    VERTICES_PER_NODE,
+    minimum_cut,
+)
 from lowcit.graphs.dags import find_cycle_text, read_graph
 from lowcit.support.hosts import host_of
 from lowcit.support.warnings import listed
@@ -63,7 +71,8 @@ def find_minimum_d_separator(
             f"graph must be a DAG, but has the cycle or undirected edge {cycle}. "
             "For an equivalence class, pass any one of its DAGs."
         )
-    sources, sinks = read_nodes(dag, x, "x"), read_nodes(dag, y, "y")
+    sources = read_nodes(dag, x, "x")
+    sinks = read_nodes(dag, y, "y")
     forced = set() if included is None else read_nodes(dag, included, "included")
     if restricted is None:
         eligible = {node for node, latent in dag.nodes(data="latent") if not latent} | forced
@@ -72,34 +81,44 @@ def find_minimum_d_separator(
     _check_roles(sources, sinks, forced, eligible)
 
     nodes = list(nx.topological_sort(dag))
-    index = {node: at for at, node in enumerate(nodes)}
+    index = {node: number for number, node in enumerate(nodes)}
     arrows = [(index[parent], index[node]) for node in nodes for parent in dag.pred[node]]
     roles = np.zeros(len(nodes), np.int8)
     for role, members in ((SOURCE, sources), (SINK, sinks), (INCLUDED, forced)):
         roles[[index[node] for node in members]] = role
-    choosable = [n for n in nodes if n in eligible and not roles[index[n]]]
+    choosable = [node for node in nodes if node in eligible and not roles[index[node]]]
     cost = np.full(len(nodes), np.inf)
     cost[[index[node] for node in choosable]] = _costs(dag, choosable, weight)
     cut = cheapest_cut(np.array(arrows, np.int64).reshape(-1, 2), roles, cost)
-    return None if cut is None else forced | {nodes[at] for at in cut}
+    return None if cut is None else forced | {nodes[number] for number in cut}
 
 
 def cheapest_cut(arrows: np.ndarray, roles: np.ndarray, cost: np.ndarray) -> list[int] | None:
-    """The same on numbered nodes; `arrows` is sorted by its heads' topological places."""
-    nodes, arcs = len(roles), 6 * len(roles) + 4 * len(arrows)
-    cut = np.empty(nodes, bool)
-    memory = np.empty((3, 3 * nodes), np.int64), np.empty((2, arcs), np.int64), np.empty(arcs)
-    return cut.nonzero()[0].tolist() if minimum_cut(arrows, roles, cost, *memory, cut) else None
+    """The cheapest numbered nodes that d-separate the sources from the sinks, or None.
+
+    `arrows` lists (tail, head), sorted by the heads' places in a topological order.
+    """
+    # The flow network has three arcs for a node and two for an arrow, each with its reverse.
+    arc_count = 2 * (3 * len(roles) + 2 * len(arrows))
+    vertices = np.empty((VERTEX_ROWS, VERTICES_PER_NODE * len(roles)), np.int64)
+    arcs = np.empty((ARC_ROWS, arc_count), np.int64)
+    room = np.empty(arc_count)
+    cut = np.empty(len(roles), bool)
+    if not minimum_cut(arrows, roles, cost, vertices, arcs, room, cut):
+        return None
+    return cut.nonzero()[0].tolist()
 
 
 def _name(node: Any) -> Any:
+    """A node's label, if it is given as one of causal-learn's node objects."""
     return node.get_name() if host_of(node) == "causallearn" else node
 
 
 def read_nodes(dag: nx.DiGraph, given: Any, argument: str) -> set[Hashable]:
     """The nodes that an argument names, be it one node or a collection."""
     single = _name(given) in dag or isinstance(given, str) or not isinstance(given, Iterable)
-    nodes = [_name(node) for node in ([given] if single else given)]
+    members = [given] if single else given
+    nodes = [_name(node) for node in members]
     if unknown := [node for node in nodes if node not in dag]:
         raise ValueError(f"{argument} names nodes that are not in the graph: {listed(unknown)}.")
     return set(nodes)
@@ -108,13 +127,15 @@ def read_nodes(dag: nx.DiGraph, given: Any, argument: str) -> set[Hashable]:
 def _check_roles(x: set[Any], y: set[Any], included: set[Any], eligible: set[Any]) -> None:
     if not x or not y:
         raise ValueError("x and y must each hold at least one node.")
-    if shared := x & y or (x | y) & included:
+    shared = (x & y) or ((x | y) & included)
+    if shared:
         raise ValueError(f"x, y and included must be disjoint, but share {listed(shared)}.")
     if outside := included - eligible:
         raise ValueError(f"included must lie within restricted, which lacks {listed(outside)}.")
 
 
 def _costs(dag: nx.DiGraph, nodes: list[Hashable], weight: Any) -> list[float]:
+    """The cost of each of these nodes, from the user's `weight`."""
     if weight is None:
         return [1.0] * len(nodes)
     if not hasattr(weight, "items"):

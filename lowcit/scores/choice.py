@@ -19,6 +19,7 @@ _READINGS: dict[str, Reading] = {
     "multinomial": "nominal",
     "gaussian": "continuous",
 }
+"""The names of the built-in score, and how each has the table read."""
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,20 @@ def choose_score(score: Any) -> ScoreChoice | None:
 
 
 def _itself(score: Any, dataset: Dataset) -> Any:
+    """The `make` of a score that holds its own data. Unlike a lambda, it can be pickled."""
     return score
 
 
 class OutsideScore(Score):
     """A `LocalScore` written in Python. `penalty` above 1 adds BIC's for each arrow, pro rata."""
 
-    seconds, threadsafe = 1e-3, False
+    seconds = 1e-3
+    threadsafe = False
 
     def __init__(self, local: Any, labels: list[Hashable], penalty: float, cases: float) -> None:
-        self._local, self._labels, self.cases = local, labels, cases
+        self.cases = cases
+        self._local = local
+        self._labels = labels
         self._arrow_cost = (penalty - 1) * math.log1p(cases) / 2
         self._known: dict[tuple[int, ...], int] = {}
         self._error: BaseException | None = None
@@ -86,16 +91,22 @@ class OutsideScore(Score):
         return tuple(self._labels[node] for node in nodes)
 
     def _call(self, _context: Any, node: int, members: Any, size: int) -> int:
-        # An exception cannot pass through compiled code, so it waits while the search runs out.
+        """What the compiled search calls. An exception cannot pass it, and waits for `check`."""
         try:
-            family = node, *(parents := sorted(members[:size]))
+            parents = sorted(members[:size])
+            family = (node, *parents)
             if self._error is None and family not in self._known:
-                nats = float(self._local.score(self._labels[node], self._named(parents)))
-                if math.isnan(nats) or nats * NAT >= -IMPOSSIBLE:
-                    child, given = self._labels[node], list(self._named(parents))
-                    raise ValueError(f"The score of {child!r} given {given!r} is {nats}.")
-                self._known[family] = round(max((nats - size * self._arrow_cost) * NAT, IMPOSSIBLE))
+                self._known[family] = self._in_fixed_point(node, parents)
             return self._known.get(family, IMPOSSIBLE)
         except BaseException as error:
             self._error = error
             return IMPOSSIBLE
+
+    def _in_fixed_point(self, node: int, parents: list[int]) -> int:
+        child = self._labels[node]
+        given = self._named(parents)
+        nats = float(self._local.score(child, given))
+        if math.isnan(nats) or nats * NAT >= -IMPOSSIBLE:
+            raise ValueError(f"The score of {child!r} given {list(given)!r} is {nats}.")
+        penalised = nats - len(parents) * self._arrow_cost
+        return round(max(penalised * NAT, IMPOSSIBLE))

@@ -5,6 +5,8 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from lowcit.data._count_kernels import STATE_BITS, n_log_n, tabulate
 from lowcit.data._layout import Counts, Scratch
 from lowcit.data.counts import seconds_per_count
@@ -13,6 +15,7 @@ from lowcit.scores.protocol import Score
 from lowcit.support.structs import Struct
 
 MAX_FAMILY_CELLS = 2**18
+"""A family whose table has more cells is not counted, and scores worse than no parents."""
 
 
 class ExpectedScore(Score):
@@ -23,44 +26,68 @@ class ExpectedScore(Score):
     """
 
     def __init__(self, counts: Counts, columns: int, penalty: float) -> None:
-        self.seconds, self.cases = 2 * seconds_per_count(counts), counts.total * counts.unit
-        self._shared = counts, columns, float(penalty)
+        self.seconds = 2 * seconds_per_count(counts)
+        self.cases = counts.total * counts.unit
+        self._counts = counts
+        self._columns = columns
+        self._penalty = float(penalty)
         self._local = threading.local()
 
     def bind(self) -> tuple[int, int]:
-        if not hasattr(self._local, "bound"):
-            context = _Context(self._shared[0].scratch, *self._shared)
-            self._local.bound = *bind(_score_family, context), context
-        return self._local.bound[:2]
+        local = self._local
+        if not hasattr(local, "addresses"):
+            local.context = _ExpectedContext(
+                scratch=self._counts.scratch,
+                counts=self._counts,
+                columns=self._columns,
+                penalty=self._penalty,
+                family=np.empty(len(self._counts.states) + 1, np.int64),
+            )
+            local.addresses = bind(_score_family, local.context)
+        return local.addresses
 
 
 @dataclass(frozen=True)
-class _Context(Struct):
+class _ExpectedContext(Struct):
+    """What one thread's calls of `_score_family` work with."""
+
     scratch: Scratch
     counts: Counts
     columns: int
     penalty: float
+    family: np.ndarray
+    """Working memory for the parents, and then the child."""
 
 
-def _score_family(context: _Context, node: int, parents: Any, size: int) -> int:
-    counts, scratch, columns = context.counts, context.scratch, context.columns
-    members, states, strata, arrows = scratch.lists[2], counts.states[node], 1.0, 0.0
-    for at in range(size):
-        members[at] = parents[at]
-        strata *= counts.states[parents[at]]
+def _score_family(context: _ExpectedContext, node: int, parents: Any, size: int) -> int:
+    """The score's compiled function, as `calls.py` describes it."""
+    counts = context.counts
+    scratch = context.scratch
+    states = counts.states[node]
+    strata = 1.0
+    arrows = 0.0
+    for index in range(size):
+        parent = parents[index]
+        context.family[index] = parent
+        strata *= counts.states[parent]
         # Of the two ends that name an arrow, a hidden one is given.
-        arrows += 1.0 if max(node, parents[at]) < columns else 0.5
-    members[size] = node
-    cost = context.penalty * (states - 1) * min(strata, MAX_FAMILY_CELLS) + arrows * math.log(
-        columns
-    )
-    uniform = counts.total * counts.unit * math.log(states)
-    if size and (strata * states > MAX_FAMILY_CELLS or cost > 2 * uniform):
-        return math.floor(-(uniform + cost) * NAT)  # no fit could pay for it
-    filled, total, rows = tabulate(counts, scratch, members[: size + 1]), 0.0, 0
-    for at in range(filled):
-        total += n_log_n(counts.n_log_n, scratch.counts[at])
-        rows += scratch.counts[at]
-        if at + 1 == filled or scratch.keys[at + 1] >> STATE_BITS != scratch.keys[at] >> STATE_BITS:
-            total, rows = total - n_log_n(counts.n_log_n, rows), 0
-    return math.floor((total * counts.unit - cost) * NAT + 0.5)
+        arrows += 1.0 if max(node, parent) < context.columns else 0.5
+    context.family[size] = node
+
+    cost = context.penalty * (states - 1) * min(strata, MAX_FAMILY_CELLS)
+    cost += arrows * math.log(context.columns)
+    uniform_loss = counts.total * counts.unit * math.log(states)
+    if size and (strata * states > MAX_FAMILY_CELLS or cost > 2 * uniform_loss):
+        return math.floor(-(uniform_loss + cost) * NAT)  # no fit could pay for it
+
+    cells = tabulate(counts, scratch, context.family[: size + 1])
+    log_likelihood = 0.0
+    stratum_rows = 0
+    for cell in range(cells):
+        log_likelihood += n_log_n(counts.n_log_n, scratch.counts[cell])
+        stratum_rows += scratch.counts[cell]
+        stratum = scratch.keys[cell] >> STATE_BITS
+        if cell + 1 == cells or scratch.keys[cell + 1] >> STATE_BITS != stratum:
+            log_likelihood -= n_log_n(counts.n_log_n, stratum_rows)
+            stratum_rows = 0
+    return math.floor((log_likelihood * counts.unit - cost) * NAT + 0.5)

@@ -62,6 +62,7 @@ class Score:
     width = 1.0
     """The mean number of a column's features. A family's cost grows as its cube."""
     threadsafe = True
+    """Whether several threads may call it at once."""
     occam = 0
     """What a rival graph with more arrows loses besides, when an arrow is weighed against it.
 
@@ -73,7 +74,7 @@ class Score:
         raise NotImplementedError
 
     def bind_bulk(self) -> tuple[np.ndarray, int, int] | None:
-        """The nodes whose families a second function scores with their flips, and its addresses."""
+        """The nodes whose families a bulk function scores, and its addresses as in `bind`."""
         return None
 
     def narrow(self, likely: np.ndarray, families: list[list[int]], workers: Workers) -> None:
