@@ -17,6 +17,7 @@ from lowcit.support.warnings import listed
 from lowcit.support.workers import Workers
 
 _READINGS: dict[str, Reading] = {"auto": "auto", "mixed": "auto", "fisherz": "continuous"}
+"""How these built-in tests have the table read. The others take every column for nominal."""
 
 
 @dataclass(frozen=True)
@@ -29,34 +30,41 @@ class TestChoice:
     reading: Reading | None
     """How the table must be read for it; None if it is not known to look at the table at all."""
     make_ask: Callable[[Dataset, float], Ask] | None = None
-    """None for a compiled test."""
+    """Makes a test in Python from the table and the level; None for a compiled test."""
     is_oracle: bool = False
+    """Whether it answers from a known graph."""
 
-    def build(self, families: Features, alpha: float, paper: bool = False) -> CITest:
-        dataset = families.dataset
+    def build(self, features: Features, alpha: float, paper: bool = False) -> CITest:
+        """The test on this table, at the level `alpha`."""
+        dataset = features.dataset
         if self.make_ask is not None:
-            builtin = default_test(families, alpha) if len(dataset.design.counts) else None
+            has_rows = len(dataset.design.counts) > 0
+            builtin = default_test(features, alpha) if has_rows else None
             return OutsideTest(self.name, self.make_ask(dataset, alpha), builtin)
         if self.name == "auto":
-            return default_test(families, alpha, paper)
-        return CompiledTest(families, self.name, alpha)
+            return default_test(features, alpha, paper)
+        return CompiledTest(features, self.name, alpha)
 
 
-def default_test(families: Features, alpha: float, paper: bool = False) -> CompiledTest:
-    dataset = families.dataset
+def default_test(features: Features, alpha: float, paper: bool = False) -> CompiledTest:
+    """The built-in test that suits the kinds of the columns."""
+    dataset = features.dataset
     if dataset.linear:
-        return CompiledTest(families, "fisherz", alpha)
-    if dataset.binned.any() or not families.counted[dataset.active].all():
-        return CompiledTest(families, "mixed", alpha)
-    return CompiledTest(families, "g_paper" if paper else "calibrated", alpha)
+        return CompiledTest(features, "fisherz", alpha)
+    if dataset.binned.any() or not features.counted[dataset.active].all():
+        return CompiledTest(features, "mixed", alpha)
+    return CompiledTest(features, "g_paper" if paper else "calibrated", alpha)
 
 
 def ask_directly(test: CITest, dataset: Dataset, x: int, y: int, given: Iterable[int]) -> Outcome:
     """One query of a host's search, which may name columns that were set aside."""
     if x in dataset.set_aside or y in dataset.set_aside:
-        return Outcome(1.0, 0.0, 0.0, degenerate=True, sign=0.0, independent=True)
-    query = [*(node for node in given if node not in dataset.set_aside), x, y]
-    return Outcome(*test.run(np.array([query], np.int64), Workers())[0])
+        return Outcome(
+            p_value=1.0, strength=0.0, rows=0.0, degenerate=True, sign=0.0, independent=True
+        )
+    kept = [node for node in given if node not in dataset.set_aside]
+    (outcome,) = test.run(np.array([[*kept, x, y]], np.int64), Workers())
+    return Outcome(*outcome)
 
 
 def choose_test(test: Any) -> TestChoice:
@@ -82,7 +90,8 @@ def _choose_by_name(name: str) -> TestChoice:
         return TestChoice(name, _READINGS.get(name, "nominal"))
     for host in HOSTS:
         tests = adapter(host, "independence")
-        if name in (names := tests.names()):
+        names = tests.names()
+        if name in names:
             return tests.choose(name)
         known += names
     raise ValueError(

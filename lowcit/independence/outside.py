@@ -14,7 +14,14 @@ import numpy as np
 from lowcit.data import Dataset
 from lowcit.data.frames import MAX_CELLS
 from lowcit.independence.compiled import CompiledTest
-from lowcit.independence.protocol import DEGENERATE, INDEPENDENT, P_VALUE, Outcome
+from lowcit.independence.protocol import (
+    DEGENERATE,
+    INDEPENDENT,
+    P_VALUE,
+    Outcome,
+    Query,
+    as_queries,
+)
 from lowcit.support.progress import progress
 from lowcit.support.workers import Workers
 
@@ -24,6 +31,7 @@ Ask = Callable[[int, int, list[int]], Answer]
 """Answers for the numbered columns x and y, given some others."""
 
 _SECONDS_WORTH_SPREADING = 0.2
+"""A batch that should take longer than this pays for being sent to joblib's workers."""
 
 
 class OutsideTest:
@@ -36,8 +44,10 @@ class OutsideTest:
     compiled = False
 
     def __init__(self, name: str, ask: Ask, builtin: CompiledTest | None) -> None:
-        self.name, self.ask, self.builtin = name, ask, builtin
-        self._answers: dict[tuple[int, ...], Answer] = {}
+        self.name = name
+        self.ask = ask
+        self.builtin = builtin
+        self._answers: dict[Query, Answer] = {}
 
     def run(self, queries: np.ndarray, workers: Workers, screening: bool = False) -> np.ndarray:
         if self.builtin is None:
@@ -45,48 +55,58 @@ class OutsideTest:
             outcomes[:, DEGENERATE] = False
         else:
             outcomes = self.builtin.run(queries, workers, screening)
-        asked = [tuple(node for node in query if node >= 0) for query in queries.tolist()]
-        if new := [query for query in asked if query not in self._answers]:
+        asked = as_queries(queries)
+        new = [query for query in asked if query not in self._answers]
+        if new:
             self._answers.update(zip(new, self._answer(new, workers), strict=True))
         for outcome, query in zip(outcomes, asked, strict=True):
             p_value, independent = self._answers[query]
-            outcome[P_VALUE], outcome[INDEPENDENT] = p_value, bool(independent)
-            outcome[DEGENERATE] = outcome[DEGENERATE] or independent is None
+            outcome[P_VALUE] = p_value
+            outcome[INDEPENDENT] = bool(independent)
+            if independent is None:
+                outcome[DEGENERATE] = True
         return outcomes
 
-    def _answer(self, queries: list[tuple[int, ...]], workers: Workers) -> list[Answer]:
+    def _answer(self, queries: list[Query], workers: Workers) -> list[Answer]:
+        """Time the first query, and spread the others if they would be slow."""
         started = time.perf_counter()
         answers = _answer_all(self.ask, queries[:1])
         if len(queries) == 1:
             return answers
-        expected = (time.perf_counter() - started) * len(queries)
-        jobs = joblib.effective_n_jobs(workers.n_jobs) if expected > _SECONDS_WORTH_SPREADING else 1
-        # Each task carries the data with it, so tasks last about a second, or share out the rest.
-        size = 1 if jobs == 1 else math.ceil(len(queries) / max(2 * jobs, expected))
-        tasks = [queries[start : start + size] for start in range(1, len(queries), size)]
+        seconds = (time.perf_counter() - started) * len(queries)
+        jobs = joblib.effective_n_jobs(workers.n_jobs) if seconds > _SECONDS_WORTH_SPREADING else 1
         parts: Iterable[list[Answer]]
         if jobs == 1:
+            tasks = [[query] for query in queries[1:]]
             parts = (_answer_all(self.ask, task) for task in tasks)
         else:
+            # Each task carries the data with it, so it lasts about a second. But every worker
+            # gets at least two.
+            size = math.ceil(len(queries) / max(2 * jobs, seconds))
+            tasks = [queries[start : start + size] for start in range(1, len(queries), size)]
             parts = workers.spread(_answer_all, [(self.ask, task) for task in tasks])
         for part in progress(parts, label="Testing", show=workers.show_progress, total=len(tasks)):
             answers += part
         return answers
 
 
-def _answer_all(ask: Ask, queries: list[tuple[int, ...]]) -> list[Answer]:
+def _answer_all(ask: Ask, queries: list[Query]) -> list[Answer]:
     return [ask(x, y, given) for *given, x, y in queries]
 
 
 def judged(p_value: float, alpha: float) -> Answer:
-    return p_value, None if math.isnan(p_value) else p_value > alpha
+    """The answer that a p-value gives at this level."""
+    if math.isnan(p_value):
+        return p_value, None
+    return p_value, p_value > alpha
 
 
 def holds_all_rows(dataset: Dataset) -> bool:
     """Whether a test that was made on the table as given sees just what was read."""
     source = dataset.source
-    plain = source.design.plain and not source.design.is_set and dataset.design.repeats == 1
-    return plain and not source.tidied and dataset.design.counts.sum() == len(source.frame)
+    is_plain = source.design.plain and not source.design.is_set and dataset.design.repeats == 1
+    lost_no_row = dataset.design.counts.sum() == len(source.frame)
+    return is_plain and lost_no_row and not source.tidied
 
 
 def ask_on_cases(build: Callable[[np.ndarray, list[int]], Ask], dataset: Dataset) -> Ask:
@@ -102,13 +122,14 @@ def ask_on_cases(build: Callable[[np.ndarray, list[int]], Ask], dataset: Dataset
             "The counts stand for too many rows for a host's test. Use a built-in one."
         )
     distinct = np.arange(len(dataset.design.counts)).repeat(dataset.design.counts)
-    rows, values = dataset.examples[distinct], np.zeros((len(distinct), len(dataset.labels)))
+    rows = dataset.examples[distinct]
+    values = np.zeros((len(distinct), len(dataset.labels)))
     for node in dataset.active.nonzero()[0].tolist():
         values[:, node] = dataset.source.column(node).as_numbers()[rows]
     unset = {
-        node: dataset.codes[own, distinct] == 0
-        for node, own in enumerate(dataset.filter_of)
-        if own >= 0
+        node: dataset.codes[row_filter, distinct] == 0
+        for node, row_filter in enumerate(dataset.filter_of)
+        if row_filter >= 0
     }
     if unset or np.isnan(values).any():
         return _OnUsableRows(build, values, unset)
@@ -121,14 +142,20 @@ class _OnUsableRows:
 
     build: Callable[[np.ndarray, list[int]], Ask]
     values: np.ndarray
+    """[case, column]"""
     unset: dict[int, np.ndarray]
+    """For each column that an experimenter set, the cases in which they did not."""
 
     def __call__(self, x: int, y: int, given: list[int]) -> Answer:
-        values = self.values[:, [x, y, *given]]
-        usable = values[~np.isnan(values).any(axis=1) & self.unset.get(y, True)]
-        if len(usable) <= values.shape[1] + 1:
+        columns = [x, y, *given]
+        values = self.values[:, columns]
+        is_usable = ~np.isnan(values).any(axis=1)
+        if y in self.unset:
+            is_usable &= self.unset[y]
+        if is_usable.sum() <= len(columns) + 1:  # too few cases to show any dependence
             return 1.0, True
-        return self.build(usable, [x, y, *given])(0, 1, list(range(2, values.shape[1])))
+        ask = self.build(values[is_usable], columns)
+        return ask(0, 1, list(range(2, len(columns))))
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,14 @@
-"""Tests that go back to the rows, and use those that are complete for the query."""
+"""Tests that go back to the rows, and use those that are complete for the query.
+
+A *block* is the features of one column, or their residuals, as [feature, row]. Its *leads* are the
+features that carry the column's plain value: the first of a measurement, and all of a category.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import chdtrc, entr, gammaincc
 
 from lowcit.data import Dataset
@@ -16,256 +20,289 @@ from lowcit.families.residuals import (
     standardised,
     usable_rows,
 )
+from lowcit.independence._kernels import CLEAR_SLOPE
+from lowcit.support.least_squares import solve_gram, solve_rows
+from lowcit.support.switches import Switch
+
+MISSED_CURVES = Switch(
+    "missed curves",
+    "Two columns that closely follow the given ones are also regressed on curves of their fits.",
+)
 
 _MAX_EXACT_PRODUCTS = 64
-"""The pairs of features up to which the covariance of their products is estimated whole."""
+"""Up to so many pairs of features, the covariance of their products is estimated whole. Its cost
+grows as their square."""
 _BEYOND_DOUBT = 6
-"""A z-score."""
-_MAX_CELLS = 2_000_000
-_MAX_FALL, _MAX_OVERSHOOT = 0.15, 0.3
+"""A z-score that exceeds what missed curves could make by this much shows a true dependence."""
+_MAX_LEVERAGE = 0.9
+"""A row's leverage counts as at most this, or one that is fitted exactly would swamp the others."""
+_CURVATURE_LEVEL = 1e-3
+"""A curve is searched for a turn only if it departs from a line with this p-value."""
+_MAX_FALL = 0.15
 """A curve that falls by less than this share of its rise counts as rising."""
+_MAX_OVERSHOOT = 0.3
+"""The same share where one end has two values. It can follow only a step, which a cubic
+overshoots."""
 
-Finding = tuple[float, float, float, bool, float]
-"""The first five fields of an `Outcome`."""
+
+class RowOutcome(NamedTuple):
+    """The fields of an `Outcome`, but for the verdict. The defaults say that nothing was found."""
+
+    p_value: float = 1.0
+    strength: float = 0.0
+    rows: float = 0.0
+    degenerate: bool = False
+    sign: float = 0.0
 
 
-def fisher_z(families: Features, query: list[int]) -> Finding:
-    dataset = families.dataset
-    *given, x, y = query
-    rows = usable_rows(families, query)
-    mass = dataset.design.mass[rows]
-    if (spare := mass.sum() - len(given) - 3) <= 0:
-        return 1.0, 0.0, mass.sum(), False, 0
-    values = np.vstack([families.basis(node, rows) for node in (*given, x, y)])
-    values -= (values @ mass / mass.sum())[:, None]
+def fisher_z(features: Features, query: list[int]) -> RowOutcome:
+    """The test of the partial correlation of x and y."""
+    rows = usable_rows(features, query)
+    mass = features.dataset.design.mass[rows]
+    cases = mass.sum()
+    given = len(query) - 2
+    spare = cases - given - 3
+    if spare <= 0:
+        return RowOutcome(rows=cases)
+    values = np.vstack([features.basis(node, rows) for node in query])
+    values -= (values @ mass / cases)[:, None]
     gram = (values * mass) @ values.T
-    rest = gram[-2:, -2:] - gram[-2:, :-2] @ np.linalg.lstsq(gram[:-2, :-2], gram[:-2, -2:])[0]
-    if (rest.diagonal() <= 1e-8 * gram.diagonal()[-2:] + 1e-20).any():
-        return 1.0, 0.0, mass.sum(), True, 0
-    r = float(np.clip(rest[0, 1] / math.sqrt(rest[0, 0] * rest[1, 1]), 1e-16 - 1, 1 - 1e-16))
-    strength = max(-0.5 * math.log1p(-(r**2)) - 0.5 / spare, 0)
-    return (
-        math.erfc(math.atanh(abs(r)) * math.sqrt(spare / 2)),
-        strength,
-        mass.sum(),
-        False,
-        np.sign(r),
+    slopes = solve_gram(gram[:-2, :-2], gram[:-2, -2:])
+    residual = gram[-2:, -2:] - gram[-2:, :-2] @ slopes
+    if (residual.diagonal() <= 1e-8 * gram.diagonal()[-2:] + 1e-20).any():
+        return RowOutcome(rows=cases, degenerate=True)
+    correlation = residual[0, 1] / math.sqrt(residual[0, 0] * residual[1, 1])
+    correlation = float(np.clip(correlation, 1e-16 - 1, 1 - 1e-16))
+    return RowOutcome(
+        p_value=math.erfc(math.atanh(abs(correlation)) * math.sqrt(spare / 2)),
+        strength=max(-0.5 * math.log1p(-(correlation**2)) - 0.5 / spare, 0),
+        rows=cases,
+        sign=np.sign(correlation),
     )
 
 
 def covariance_test(
-    families: Features, query: Sequence[int], first_rows: int | None, moderators: Sequence[int]
-) -> Finding:
+    features: Features, query: Sequence[int], first_rows: int | None, moderators: Sequence[int]
+) -> RowOutcome:
     """Whether the features of x and of y still covary once both are regressed on the given ones.
 
     It is the generalised covariance measure of Shah and Peters (2020) for blocks of features. The
     regression has curves and interactions, and the statistic's law is estimated from the rows'
     own products, so it holds under unequal variances and survey weights.
     """
-    dataset, (*given, x, y) = families.dataset, query
-    rows = usable_rows(families, list(query), first_rows)
-    mass, squares = dataset.design.mass[rows], dataset.design.squares[rows]
-    cases = float(mass.sum() ** 2 / squares.sum()) if len(mass) else 0.0
-    if cases < 4:
-        return 1.0, 0.0, cases, False, 0
-    fit = Regression(families, given, rows, cases)
-    rows, mass, squares = fit.rows, fit.mass, dataset.design.squares[fit.rows]
-    a, b = _residual_ends(fit, (x, y), cases)
-    if not len(a) or not len(b):
-        return 1.0, 0.0, cases, True, 0
-    leverage = fit.leverage() * squares / mass
-    cross, variances = (a * mass) @ b.T, squares / np.maximum(1 - leverage, 0.1)
+    dataset = features.dataset
+    *given, x, y = query
+    rows = usable_rows(features, list(query), first_rows)
+    mass = dataset.design.mass[rows]
+    cases = float(mass.sum() ** 2 / dataset.design.squares[rows].sum()) if len(mass) else 0.0
+    if cases < 4:  # as for Fisher's z, three rows leave nothing to spare
+        return RowOutcome(rows=cases)
+    fit = Regression(features, given, rows, cases)
+    block_x, block_y = _residual_blocks(features, fit, x, y, cases)
+    if not len(block_x) or not len(block_y):
+        return RowOutcome(rows=cases, degenerate=True)
+    residuals = _ResidualPair(x, y, block_x, block_y, cross=(block_x * fit.mass) @ block_y.T)
     # Each form of dependence has more power alone than among the others, so they share the level.
-    p_values = [_tail(a, b, cross, variances)]
-    lead_a, lead_b = (
-        a[: 1 if x in dataset.measurements else None],
-        b[: 1 if y in dataset.measurements else None],
-    )
-    if len(lead_a) * len(lead_b) < cross.size:
-        p_values.append(_tail(lead_a, lead_b, cross[: len(lead_a), : len(lead_b)], variances))
-    for node, other in ((x, lead_b), (y, lead_a)):
-        if node in families.curves:
-            groups = families.curves[node].groups[rows].astype(np.intp)
-            p_values.append(
-                _between_groups(groups, other, mass, variances, dataset.design.counts[rows])
-            )
-    for moderator in moderators:
-        lead = families.basis(moderator, rows)[: families.moments.leads[moderator]]
-        lead -= (lead @ mass / mass.sum())[:, None]
-        moderated = orthonormal((lead[:, None] * lead_a).reshape(-1, len(mass)), mass)
-        p_values.append(_tail(moderated, lead_b, (moderated * mass) @ lead_b.T, variances))
-    p_value, spare = min(1.0, len(p_values) * min(p_values)), max(cases - fit.terms, 1)
-    ordered = dataset.has_order(x) and dataset.has_order(y)
-    sign = _sign(families, (x, y), (a, b), cross, rows, spare) if ordered else 0
-    return p_value, _information(dataset, x, y, cross, spare), cases, False, sign
-
-
-def weighted_pearson(families: Features, query: list[int]) -> float | None:
-    """The p-value of Pearson's test under survey weights; None if the table is too large.
-
-    As in Rao and Scott (1984), the statistic's mean and variance follow from the squared weights in
-    each cell. Each case's pairing with itself is left out, as in the calibrated test.
-    """
-    dataset = families.dataset
-    rows, (*given, x, y) = usable_rows(families, query), query
-    cells = np.zeros(len(dataset.design.mass[rows]), np.int64)
-    for node in given:
-        cells = pd.factorize(cells * dataset.states[node] + dataset.codes[node, rows])[0]
-    shape = cells.max(initial=0) + 1, dataset.states[x], dataset.states[y]
-    if math.prod(shape) > _MAX_CELLS:
-        return None
-    cells = (cells * shape[1] + dataset.codes[x, rows]) * shape[2] + dataset.codes[y, rows]
-    mass, squares = (
-        np.bincount(cells, own[rows], math.prod(shape)).reshape(shape)
-        for own in (dataset.design.mass, dataset.design.squares)
+    p_values = _test_each_form(features, fit, residuals, moderators)
+    spare = max(cases - fit.terms, 1)
+    is_ordered = dataset.has_order(x) and dataset.has_order(y)
+    return RowOutcome(
+        p_value=min(1.0, len(p_values) * min(p_values)),
+        strength=_information(dataset, residuals, spare),
+        rows=cases,
+        sign=_sign(features, residuals, fit.rows, spare) if is_ordered else 0,
     )
 
-    def total(table: np.ndarray, *axes: int) -> np.ndarray:
-        return table.sum(axis=axes, keepdims=True)
 
-    def ratio(top: np.ndarray | float, bottom: np.ndarray) -> np.ndarray:
-        return top / np.where(bottom > 0, bottom, np.inf)
+class _ResidualPair(NamedTuple):
+    """The two tested columns, with the orthonormal blocks that the regression leaves of them."""
 
-    whole = total(mass, 1, 2)
-    share_x, share_y = ratio(total(mass, 2), whole), ratio(total(mass, 1), whole)
-    expected, a, b = whole * share_x * share_y, ratio(1, share_x), ratio(1, share_y)
-    # The residuals of a stratum sum to zero, which its effective size corrects for.
-    freedom = 1 - ratio(total(squares, 1, 2), whole**2)
-    alone = ratio((a - 1) * (b - 1), whole * freedom * (freedom > 1e-9))
-    statistic = ratio((mass - expected) ** 2, expected).sum() - (squares * alone).sum()
-    by_chance = expected * np.where(
-        mass > 0, ratio(squares, mass), ratio(total(squares, 1, 2), whole)
-    )
-    a, b = a * (a - 2), b * (b - 2)
-    pairs = total(by_chance, 1, 2) ** 2 + total(a * b * by_chance**2, 1, 2)
-    pairs += total(a * total(by_chance, 2) ** 2, 1) + total(b * total(by_chance, 1) ** 2, 2)
-    mean, variance = (by_chance * alone * freedom).sum(), 2 * ratio(pairs, whole**2).sum()
-    if not variance > 1e-9:
-        return 1.0
-    return float(gammaincc(mean**2 / variance, max(mean + statistic, 0) * mean / variance))
+    x: int
+    y: int
+    block_x: np.ndarray
+    block_y: np.ndarray
+    cross: np.ndarray
+    """[feature of x, feature of y]: their correlations."""
 
 
-def _residual_ends(fit: Regression, nodes: tuple[int, int], cases: float) -> list[np.ndarray]:
-    """What the regression leaves of each end's features, made orthonormal.
+def _leads(dataset: Dataset, node: int, block: np.ndarray) -> np.ndarray:
+    return block[:1] if node in dataset.measurements else block
 
-    Ends that follow one function of the given columns share what is missed of its curves. Those
+
+def _residual_blocks(
+    features: Features, fit: Regression, x: int, y: int, cases: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the regression leaves of the features of x and of y, each made orthonormal.
+
+    Columns that follow one function of the given ones share what is missed of its curves. Those
     are fitted too, unless the leads covary far more than that could make them.
     """
-    families, mass = fit.families, fit.mass
-    blocks = [families.basis(node, fit.rows) for node in nodes]
-    ends, split = standardised(np.concatenate(blocks), mass), len(blocks[0])
-    left, places = fit.residuals(ends), np.arange(len(ends))
-    of_x, of_y = (
-        own[: 1 if node in families.measurements else None]
-        for node, own in zip(nodes, (places[:split], places[split:]), strict=True)
-    )
+    basis_x = features.basis(x, fit.rows)
+    basis_y = features.basis(y, fit.rows)
+    targets = standardised(np.concatenate([basis_x, basis_y]), fit.mass)
+    residuals = fit.residuals(targets)
+    split = len(basis_x)
     if fit.may_miss:
-        gram = (left * mass) @ left.T
+        leads_x = np.arange(split)
+        leads_y = np.arange(split, len(targets))
+        if x in features.measurements:
+            leads_x = leads_x[:1]
+        if y in features.measurements:
+            leads_y = leads_y[:1]
+        gram = (residuals * fit.mass) @ residuals.T
         noise = np.maximum(gram.diagonal(), 1e-12)
         z = abs(gram) * np.sqrt(cases / noise / noise[:, None])
         # A curve of the fit holds about the square of the share that the fit itself explains.
         missed = (1 - noise) / np.sqrt(noise)
-        doubt = math.sqrt(cases) * missed[of_x].max() * missed[of_y].max()
-        if (
-            doubt > 1
-            and z[:split, split:].max() > 2
-            and z[of_x][:, of_y].max() < doubt + _BEYOND_DOUBT
-        ):
-            left = fit.along_fits(ends, left, np.append(of_x, of_y), nodes)
-    return [orthonormal(left[:split], mass), orthonormal(left[split:], mass)]
+        z_if_missed = math.sqrt(cases) * missed[leads_x].max() * missed[leads_y].max()
+        looks_dependent = z[:split, split:].max() > 2
+        is_in_doubt = z_if_missed > 1 and z[leads_x][:, leads_y].max() < z_if_missed + _BEYOND_DOUBT
+        if looks_dependent and is_in_doubt and MISSED_CURVES.is_on():
+            residuals = fit.along_fits(targets, residuals, np.append(leads_x, leads_y), (x, y))
+    return orthonormal(residuals[:split], fit.mass), orthonormal(residuals[split:], fit.mass)
 
 
-def _tail(a: np.ndarray, b: np.ndarray, cross: np.ndarray, own: np.ndarray) -> float:
-    """The p-value of the squared covariances, less each case's pairing with itself.
+def _test_each_form(
+    features: Features, fit: Regression, residuals: _ResidualPair, moderators: Sequence[int]
+) -> list[float]:
+    """A p-value for the whole blocks, the leads alone, each column of groups and each moderator."""
+    dataset = features.dataset
+    x, y, block_x, block_y, cross = residuals
+    rows = fit.rows
+    mass = fit.mass
+    squares = dataset.design.squares[rows]
+    leverage = fit.leverage() * squares / mass
+    variances = squares / (1 - np.minimum(leverage, _MAX_LEVERAGE))
+    p_values = [_test_blocks(block_x, block_y, cross, variances)]
+
+    leads_x = _leads(dataset, x, block_x)
+    leads_y = _leads(dataset, y, block_y)
+    of_leads = cross[: len(leads_x), : len(leads_y)]
+    if of_leads.size < cross.size:
+        p_values.append(_test_blocks(leads_x, leads_y, of_leads, variances))
+
+    for node, other_leads in ((x, leads_y), (y, leads_x)):
+        if node in features.curves:
+            groups = features.curves[node].groups[rows].astype(np.intp)
+            counts = dataset.design.counts[rows]
+            p_values.append(_test_groups(groups, other_leads, mass, variances, counts))
+
+    for moderator in moderators:
+        centred = features.basis(moderator, rows)[: features.moments.leads[moderator]]
+        centred -= (centred @ mass / mass.sum())[:, None]
+        products = orthonormal((centred[:, None] * leads_x).reshape(-1, len(mass)), mass)
+        p_values.append(_test_blocks(products, leads_y, (products * mass) @ leads_y.T, variances))
+    return p_values
+
+
+def _squared_lengths(block: np.ndarray) -> np.ndarray:
+    """For each row of the table, the sum of its squared features."""
+    return np.einsum("ij,ij->j", block, block)
+
+
+def _test_blocks(a: np.ndarray, b: np.ndarray, cross: np.ndarray, variances: np.ndarray) -> float:
+    """The p-value of two blocks' squared covariances, less each case's pairing with itself.
 
     That leaves a sum over pairs of cases with mean zero, whose variance and third moment follow
     from the covariance of the products of a's and b's features.
     """
-    alone = own * np.einsum("ij,ij->j", a, a) * np.einsum("ij,ij->j", b, b)
-    statistic = (cross**2).sum() - alone.sum()
+    lengths_a = _squared_lengths(a)
+    lengths_b = _squared_lengths(b)
+    with_itself = (variances * lengths_a * lengths_b).sum()
+    statistic = (cross**2).sum() - with_itself
     if cross.size <= _MAX_EXACT_PRODUCTS:
-        covariance = np.zeros((cross.size,) * 2)
-        for at in range(0, len(own), ROWS_AT_ONCE):
-            part = slice(at, at + ROWS_AT_ONCE)
-            products = (a[:, None, part] * (b[:, part] * np.sqrt(own[part]))).reshape(
-                cross.size, -1
-            )
+        covariance = np.zeros((cross.size, cross.size))
+        for start in range(0, len(variances), ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            scaled_b = b[:, part] * np.sqrt(variances[part])
+            products = (a[:, None, part] * scaled_b).reshape(cross.size, -1)
             covariance += products @ products.T
         spectrum = np.linalg.eigvalsh(covariance)
-    else:
-        margins = ((p * (own * np.einsum("ij,ij->j", q, q))) @ p.T for p, q in ((a, b), (b, a)))
-        spectrum = np.outer(*map(np.linalg.eigvalsh, margins)).ravel() / alone.sum()
-    return _gamma_tail(statistic, 2 * (spectrum**2).sum(), 8 * (spectrum**3).sum())
+    else:  # the covariance is taken for the Kronecker product of one matrix for each block
+        spectrum_a = np.linalg.eigvalsh((a * (variances * lengths_b)) @ a.T)
+        spectrum_b = np.linalg.eigvalsh((b * (variances * lengths_a)) @ b.T)
+        spectrum = np.outer(spectrum_a, spectrum_b).ravel() / with_itself
+    return _tail_by_moments(statistic, 2 * (spectrum**2).sum(), 8 * (spectrum**3).sum())
 
 
-def _between_groups(
+def _test_groups(
     groups: np.ndarray,
-    residuals: np.ndarray,
+    block: np.ndarray,
     mass: np.ndarray,
     variances: np.ndarray,
     counts: np.ndarray,
 ) -> float:
-    """As `_tail`, with an indicator for each of hundreds of groups in place of one end."""
-    totals = np.maximum(np.bincount(groups, mass), 1e-300)
-    alone = variances * np.einsum("ij,ij->j", residuals, residuals) / totals[groups]
-    statistic = (
-        sum(np.bincount(groups, mass * r) ** 2 @ (1 / totals) for r in residuals) - alone.sum()
-    )
-    within = np.array(
-        [[np.bincount(groups, variances * r * s) for r in residuals] for s in residuals]
-    )
-    spectra = np.linalg.eigvalsh((within / totals).T)
-    variance = 2 * ((spectra**2).sum() - alone**2 @ (1 / counts))
-    skew = 8 * (spectra**3).sum() / max(2 * (spectra**2).sum(), 1e-300) ** 1.5
-    return _gamma_tail(statistic, variance, skew * max(variance, 0) ** 1.5)
+    """As `_test_blocks`, with an indicator for each of hundreds of groups in place of one block."""
+    group_mass = np.maximum(np.bincount(groups, mass), 1e-300)
+    with_itself = variances * _squared_lengths(block) / group_mass[groups]
+    between = sum(np.bincount(groups, mass * feature) ** 2 @ (1 / group_mass) for feature in block)
+    within = np.empty((len(group_mass), len(block), len(block)))
+    for i, j in np.ndindex(len(block), len(block)):
+        within[:, i, j] = np.bincount(groups, variances * block[i] * block[j]) / group_mass
+    spectra = np.linalg.eigvalsh(within)
+    squares = (spectra**2).sum()
+    variance = 2 * (squares - with_itself**2 @ (1 / counts))
+    skew = 8 * (spectra**3).sum() / max(2 * squares, 1e-300) ** 1.5
+    return _tail_by_moments(between - with_itself.sum(), variance, skew * max(variance, 0) ** 1.5)
 
 
-def _gamma_tail(statistic: float, variance: float, third: float) -> float:
-    """For a statistic of mean zero with these moments."""
+def _tail_by_moments(statistic: float, variance: float, third: float) -> float:
+    """The p-value under the gamma law that has mean zero and these moments."""
     if not (variance > 0 and third > 0):
         return 1.0
     shape = 4 * variance**3 / third**2
     return float(gammaincc(shape, max(shape + statistic * math.sqrt(shape / variance), 0)))
 
 
-def _information(dataset: Dataset, x: int, y: int, cross: np.ndarray, spare: float) -> float:
+def _information(dataset: Dataset, residuals: _ResidualPair, spare: float) -> float:
     """The mutual information that the canonical correlations imply, less its mean by chance."""
-    squares = np.linalg.svd(cross, compute_uv=False) ** 2
-    categories = [node for node in (x, y) if node not in dataset.measurements]
+    squares = np.linalg.svd(residuals.cross, compute_uv=False) ** 2
+    categories = [node for node in (residuals.x, residuals.y) if node not in dataset.measurements]
     if len(categories) < 2:  # an ordered column's further pairs only echo the first
         squares = squares[:1]
-    information = -0.5 * np.log1p(-np.minimum(squares, 1 - 1e-12)).sum() - cross.size / (2 * spare)
-    for node in categories:
+    information = -0.5 * np.log1p(-np.minimum(squares, 1 - 1e-12)).sum()
+    information -= residuals.cross.size / (2 * spare)
+    for node in categories:  # no column can tell more than its own entropy
         shares = np.bincount(dataset.codes[node], dataset.design.mass)[: dataset.states[node]]
         information = min(information, entr(shares / shares.sum()).sum())
     return max(float(information), 0.0)
 
 
 def _sign(
-    families: Features,
-    nodes: tuple[int, int],
-    residuals: tuple[np.ndarray, np.ndarray],
-    cross: np.ndarray,
-    rows: np.ndarray | slice,
-    spare: float,
+    features: Features, residuals: _ResidualPair, rows: np.ndarray | slice, spare: float
 ) -> float:
-    """The direction of the slope, unless the mean of either end turns back along the other."""
-    dataset = families.dataset
-    if spare * cross[0, 0] ** 2 < 4:
+    """The direction of the slope, unless the mean of either column turns back along the other."""
+    dataset = features.dataset
+    x, y, block_x, block_y, cross = residuals
+    if spare * cross[0, 0] ** 2 < CLEAR_SLOPE**2:
         return 0
     sign = np.sign(cross[0, 0])
-    for node, own, slopes in zip(nodes, residuals, (cross[:, 0], cross[0]), strict=True):
+    allowed_turn = _MAX_FALL if min(cross.shape) > 1 else _MAX_OVERSHOOT
+    for node, block, slopes in ((x, block_x, cross[:, 0]), (y, block_y, cross[0])):
         if node not in dataset.measurements:
-            sign *= 1 if dataset.levels[node, 1] else -1  # the indicator is of the rarer state
-        elif len(slopes) > 1 and chdtrc(len(slopes) - 1, spare * (slopes[1:] ** 2).sum()) < 1e-3:
-            some = np.arange(0, own.shape[1], 1 + own.shape[1] // ROWS_AT_ONCE)
-            features = families.basis(node, some if isinstance(rows, slice) else rows[some])
-            own = own[:, some]
-            curve = np.linalg.lstsq(own @ features.T, own @ own.T @ slopes)[0] @ features
-            steps = np.diff(curve[features[0].argsort()][len(some) // 20 : -len(some) // 20])
-            rise, fall = np.maximum(steps, 0).sum(), np.maximum(-steps, 0).sum()
-            # A cubic overshoots a step, which is all that a two-valued end can follow.
-            allowed = _MAX_FALL if len(cross) > 1 < len(cross[0]) else _MAX_OVERSHOOT
-            if min(rise, fall) > allowed * max(rise, fall):
+            if not dataset.levels[node, 1]:  # the indicator is of the rarer state, here the lower
+                sign = -sign
+            continue
+        bends = slopes[1:]
+        is_curved = len(bends) and chdtrc(len(bends), spare * (bends**2).sum()) < _CURVATURE_LEVEL
+        if is_curved:
+            rise, fall = _rise_and_fall(features, node, block, slopes, rows)
+            if min(rise, fall) > allowed_turn * max(rise, fall):
                 return 0
     return sign
+
+
+def _rise_and_fall(
+    features: Features, node: int, block: np.ndarray, slopes: np.ndarray, rows: np.ndarray | slice
+) -> tuple[float, float]:
+    """How far a curve rises and falls in all, over the middle nine tenths of a measurement.
+
+    The curve has these `slopes` on the measurement's residual `block`.
+    """
+    sample = np.arange(0, block.shape[1], 1 + block.shape[1] // ROWS_AT_ONCE)
+    basis = features.basis(node, sample if isinstance(rows, slice) else rows[sample])
+    block = block[:, sample]
+    slopes_on_basis, _ = solve_rows(block @ basis.T, block @ block.T @ slopes)
+    curve = (slopes_on_basis @ basis)[basis[0].argsort()]
+    steps = np.diff(curve[len(curve) // 20 : -len(curve) // 20])
+    return np.maximum(steps, 0).sum(), np.maximum(-steps, 0).sum()

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from lowcit.data import read_dataset
 from lowcit.families import choose_features
-from lowcit.independence._kernels import gamma_tail
+from lowcit.independence._tail_kernels import gamma_tail
 from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.protocol import P_VALUE, Outcome
 from lowcit.support.warnings import silenced
