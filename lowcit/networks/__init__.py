@@ -1,7 +1,18 @@
 """Fitting a DAG's distributions, and inference on rows with unknown cells.
 
-`inference` sums discrete cells out row by row, `circuit` plans that once for EM from many starts,
-`gaussian` is exact for lines, and `particles` serves any other mix of families.
+`schema` reads the rows, and `fitting` gives the table one of three kinds of network. `Network`
+answers for any of them:
+
+- `discrete`: a table for each node, which `smoothing` shrinks towards simpler ones;
+- `gaussian`: a line with normal noise for each node;
+- `mixed`: for each node whichever model of `families` suits it.
+
+A family that is not a table is made of regressions, and smoothing fits one too. `terms` says how a
+parent may act, `regression` chooses among those terms, and `additive` fits their coefficients
+under one of the `losses`.
+
+`inference` sums discrete cells out row by row. `circuit` and `likelihood` plan that once, for `em`
+from many starts. `gaussian` is exact for lines, and `particles` serves any other mix of families.
 """
 
 from lowcit.networks.fitting import fit_network

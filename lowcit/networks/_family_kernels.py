@@ -1,4 +1,7 @@
-"""One node given its parents: its density, and candidates for its missing cell."""
+"""One node given its parents: its density, and candidates for its missing cell.
+
+`cells` is one row, with a value for each node. `sums` is room for a family's outputs.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,194 +11,307 @@ import numpy as np
 from lowcit.support.jit import draw_below, inlined_kernel, inner_kernel
 
 CANDIDATES = 8
-"""For a measurement, in each particle."""
-_REACH = 0.7
-"""The scale of the logistic distribution that proposes a standard normal value, with its tails."""
+"""A particle chooses a measurement among about so many values. The time grows in proportion."""
+PILE_TOLERANCE = 1e-12
+"""A value this near a pile, in standard units, is on it: no more than rounding sets them apart."""
+_LOGISTIC_SCALE = 0.7
+"""A logistic distribution of this scale proposes a standard normal value. It is a little wider
+than the normal, so that the candidates reach into the tails."""
 
 
 class Model(NamedTuple):
+    """A network of any families, as `packing` lays it out. A fitted `Network` may pickle it."""
+
     states: np.ndarray
-    """0 for a measurement."""
+    """For each node, its number of states; 0 for a measurement."""
     bounds: np.ndarray
-    """For each node: where its parents start in `links`, where its children do, and their end."""
+    """A row of `LinkBounds` for each node."""
     links: np.ndarray
+    """Each node's parents, and then its children."""
     families: np.ndarray
-    """For each node: the start of its table in `numbers`, or -1; the four bounds in `terms` of its
-    logits, its mean and its spread; and the start in `numbers` and count of its noise's components,
-    and of its piles."""
+    """A row of `PackedFamily` for each node."""
     terms: np.ndarray
-    """For each of two axes its node, its knots' start in `numbers` and their count; then the start
-    of the values."""
+    """A row of `PackedTerm` for each term of each regression."""
     numbers: np.ndarray
+    """Every table, knot, term's value, noise component and pile."""
+
+
+class LinkBounds(NamedTuple):
+    """Where a node's parents start in `Model.links`, where its children do, and where these end."""
+
+    parents: int
+    children: int
+    end: int
+
+
+class PackedFamily(NamedTuple):
+    """Where the parts of one node's model lie."""
+
+    table: int = -1
+    """The start in `numbers` of its table of log-probabilities, or -1 if it has a regression."""
+    logit_terms: int = 0
+    """The first row in `terms` of its logits. Those of its mean follow, then of its spread."""
+    mean_terms: int = 0
+    spread_terms: int = 0
+    end_of_terms: int = 0
+    noise: int = 0
+    """The start in `numbers` of its noise: a share, a mean and a spread for each component."""
+    component_count: int = 0
+    piles: int = 0
+    """The start in `numbers` of its piles."""
+    pile_count: int = 0
+
+
+class PackedAxis(NamedTuple):
+    """One axis of a term. The defaults stand for an axis that the term does not have."""
+
+    node: int = 0
+    knots: int = 0
+    """Their start in `numbers`."""
+    knot_count: int = 1
+
+
+class PackedTerm(NamedTuple):
+    """A table over the knots of two axes. Its row of `terms` has the axes' fields in line."""
+
+    first_axis: PackedAxis
+    second_axis: PackedAxis
+    values: int
+    """The start in `numbers` of the table, which is [first knot, second knot, output]."""
+
+
+@inlined_kernel
+def links_of(bounds: np.ndarray, node: int) -> LinkBounds:
+    row = bounds[node]
+    return LinkBounds(row[0], row[1], row[2])
+
+
+@inlined_kernel
+def _family_of(families: np.ndarray, node: int) -> PackedFamily:
+    row = families[node]
+    return PackedFamily(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
+
+
+@inlined_kernel
+def _term_at(terms: np.ndarray, index: int) -> PackedTerm:
+    row = terms[index]
+    first_axis = PackedAxis(row[0], row[1], row[2])
+    second_axis = PackedAxis(row[3], row[4], row[5])
+    return PackedTerm(first_axis, second_axis, row[6])
+
+
+@inlined_kernel
+def _component(numbers: np.ndarray, family: PackedFamily, index: int) -> tuple[float, float, float]:
+    """The share, the mean and the spread of one component of a measurement's noise."""
+    start = family.noise + 3 * index
+    return numbers[start], numbers[start + 1], numbers[start + 2]
 
 
 @inlined_kernel
 def uniform(seed: np.ndarray) -> float:
+    """A random number between 0 and 1, and never either."""
     return (draw_below(seed, 2**30) + 0.5) / 2**30
 
 
 @inlined_kernel
-def _locate(numbers: np.ndarray, start: int, count: int, value: float) -> tuple[int, float]:
-    """The knot at or below a value, and how far on it lies towards the next."""
-    if count == 1 or value <= numbers[start]:
+def _locate(numbers: np.ndarray, axis: PackedAxis, value: float) -> tuple[int, float]:
+    """The knot at or below a value, and the fraction of the way from there to the next knot."""
+    knots = axis.knots
+    if axis.knot_count == 1 or value <= numbers[knots]:
         return 0, 0.0
-    low, high = 0, count - 1
-    if value >= numbers[start + high]:
+    low = 0
+    high = axis.knot_count - 1
+    if value >= numbers[knots + high]:
         return high, 0.0
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if numbers[start + middle] <= value else (low, middle)
-    return low, (value - numbers[start + low]) / (numbers[start + high] - numbers[start + low])
+        if numbers[knots + middle] <= value:
+            low = middle
+        else:
+            high = middle
+    return low, (value - numbers[knots + low]) / (numbers[knots + high] - numbers[knots + low])
 
 
 @inlined_kernel
 def _add_terms(
     terms: np.ndarray,
     numbers: np.ndarray,
-    first: int,
-    last: int,
+    start: int,
+    stop: int,
     cells: np.ndarray,
     sums: np.ndarray,
     outputs: int,
 ) -> None:
+    """Set `sums` to the sum of a range of terms, each interpolated between its knots."""
     for output in range(outputs):
         sums[output] = 0.0
-    for term in range(first, last):
-        if outputs == 1 and terms[term, 5] == 1:  # most terms, and so worth a way of their own
-            a, onward = _locate(numbers, terms[term, 1], terms[term, 2], cells[terms[term, 0]])
-            low = numbers[terms[term, 6] + a]
-            sums[0] += low + onward * (numbers[terms[term, 6] + a + (onward > 0)] - low)
+    for index in range(start, stop):
+        first_axis, second_axis, values = _term_at(terms, index)
+        first_knot, first_fraction = _locate(numbers, first_axis, cells[first_axis.node])
+        # Most terms have one axis and one output, and so are worth a shorter way.
+        if outputs == 1 and second_axis.knot_count == 1:
+            next_knot = first_knot + 1 if first_fraction > 0 else first_knot
+            below = numbers[values + first_knot]
+            sums[0] += below + first_fraction * (numbers[values + next_knot] - below)
             continue
-        a, onward = _locate(numbers, terms[term, 1], terms[term, 2], cells[terms[term, 0]])
-        b, across = _locate(numbers, terms[term, 4], terms[term, 5], cells[terms[term, 3]])
-        for i in range(1 + (onward > 0)):
-            for j in range(1 + (across > 0)):
-                share = (onward if i else 1 - onward) * (across if j else 1 - across)
-                start = terms[term, 6] + ((a + i) * terms[term, 5] + b + j) * outputs
+        second_knot, second_fraction = _locate(numbers, second_axis, cells[second_axis.node])
+        for i in range(2 if first_fraction > 0 else 1):
+            first_share = first_fraction if i else 1 - first_fraction
+            for j in range(2 if second_fraction > 0 else 1):
+                second_share = second_fraction if j else 1 - second_fraction
+                share = first_share * second_share
+                corner = (first_knot + i) * second_axis.knot_count + second_knot + j
                 for output in range(outputs):
-                    sums[output] += share * numbers[start + output]
+                    sums[output] += share * numbers[values + corner * outputs + output]
 
 
 @inner_kernel
 def _log_chances(model: Model, node: int, cells: np.ndarray, logs: np.ndarray) -> None:
-    """Of each of a node's states; or of each of a measurement's piles, and then of no pile."""
-    states, start = model.states[node] or model.families[node, 8] + 1, model.families[node, 0]
-    if start >= 0:
+    """Set `logs` to the log-probability of each of a node's states.
+
+    A measurement has a state for each of its piles, and a last one for being on none.
+    """
+    family = _family_of(model.families, node)
+    states = model.states[node] or family.pile_count + 1
+    if family.table >= 0:
+        links = links_of(model.bounds, node)
         stratum = 0
-        for at in range(model.bounds[node, 0], model.bounds[node, 1]):
-            stratum = stratum * model.states[model.links[at]] + int(cells[model.links[at]])
+        for link in range(links.parents, links.children):
+            parent = model.links[link]
+            stratum = stratum * model.states[parent] + int(cells[parent])
         for state in range(states):
-            logs[state] = model.numbers[start + stratum * states + state]
+            logs[state] = model.numbers[family.table + stratum * states + state]
         return
-    first, last = model.families[node, 1], model.families[node, 2]
-    _add_terms(model.terms, model.numbers, first, last, cells, logs, states)
-    top, total = -np.inf, 0.0
+    _add_terms(
+        model.terms, model.numbers, family.logit_terms, family.mean_terms, cells, logs, states
+    )
+    largest = -np.inf
     for state in range(states):
-        top = max(top, logs[state])
+        largest = max(largest, logs[state])
+    total = 0.0
     for state in range(states):
-        total += math.exp(logs[state] - top)
-    top += math.log(total)
+        total += math.exp(logs[state] - largest)
+    log_total = largest + math.log(total)
     for state in range(states):
-        logs[state] -= top
+        logs[state] -= log_total
 
 
 @inlined_kernel
-def _moments(model: Model, node: int, cells: np.ndarray, sums: np.ndarray) -> tuple[float, float]:
+def _moments(
+    model: Model, family: PackedFamily, cells: np.ndarray, sums: np.ndarray
+) -> tuple[float, float]:
     """A measurement's mean, and the log of its spread."""
-    first, middle, last = model.families[node, 2], model.families[node, 3], model.families[node, 4]
-    _add_terms(model.terms, model.numbers, first, middle, cells, sums, 1)
+    terms = model.terms
+    _add_terms(terms, model.numbers, family.mean_terms, family.spread_terms, cells, sums, 1)
     mean = sums[0]
-    _add_terms(model.terms, model.numbers, middle, last, cells, sums, 1)
+    _add_terms(terms, model.numbers, family.spread_terms, family.end_of_terms, cells, sums, 1)
     return mean, sums[0]
 
 
 @inlined_kernel
-def _pile_of(model: Model, node: int, value: float) -> int:
-    """The number of piles stands for none."""
-    for pile in range(model.families[node, 8]):
-        if abs(model.numbers[model.families[node, 7] + pile] - value) < 1e-12:
+def _pile_of(numbers: np.ndarray, family: PackedFamily, value: float) -> int:
+    """The pile that a value is on; the number of piles if it is on none."""
+    for pile in range(family.pile_count):
+        if abs(numbers[family.piles + pile] - value) < PILE_TOLERANCE:
             return pile
-    return model.families[node, 8]
+    return family.pile_count
 
 
 @inlined_kernel
 def log_density(model: Model, node: int, cells: np.ndarray, sums: np.ndarray) -> float:
+    """The log of the probability or density of a node's cell, given its parents' cells."""
     if model.states[node]:
         _log_chances(model, node, cells, sums)
         return sums[int(cells[node])]
+    family = _family_of(model.families, node)
     log_chance = 0.0
-    if model.families[node, 8]:
+    if family.pile_count:
         _log_chances(model, node, cells, sums)
-        pile = _pile_of(model, node, cells[node])
+        pile = _pile_of(model.numbers, family, cells[node])
         log_chance = sums[pile]
-        if pile < model.families[node, 8]:
+        if pile < family.pile_count:
             return log_chance
-    mean, log_spread = _moments(model, node, cells, sums)
-    noise, numbers = (cells[node] - mean) * math.exp(-log_spread), model.numbers
-    start, count, top, total = model.families[node, 5], model.families[node, 6], np.inf, 0.0
-    for at in range(count):
-        sums[at] = ((noise - numbers[start + 3 * at + 1]) / numbers[start + 3 * at + 2]) ** 2 / 2
-        top = min(top, sums[at])
-    for at in range(count):
-        total += numbers[start + 3 * at] / numbers[start + 3 * at + 2] * math.exp(top - sums[at])
-    return log_chance + math.log(total / math.sqrt(2 * math.pi)) - top - log_spread
+    mean, log_spread = _moments(model, family, cells, sums)
+    noise = (cells[node] - mean) * math.exp(-log_spread)
+    # The least exponent is taken out of the sum, or a far value would underflow in every component.
+    least = np.inf
+    for index in range(family.component_count):
+        share, centre, width = _component(model.numbers, family, index)
+        sums[index] = ((noise - centre) / width) ** 2 / 2
+        least = min(least, sums[index])
+    total = 0.0
+    for index in range(family.component_count):
+        share, centre, width = _component(model.numbers, family, index)
+        total += share / width * math.exp(least - sums[index])
+    return log_chance + math.log(total / math.sqrt(2 * math.pi)) - least - log_spread
 
 
 @inner_kernel
 def propose(
-    model: Model, node: int, cells: np.ndarray, candidates: np.ndarray, count: int, shift: float
+    model: Model,
+    node: int,
+    cells: np.ndarray,
+    values: np.ndarray,
+    log_weights: np.ndarray,
+    wanted: int,
+    shift: float,
 ) -> int:
-    """Candidates for a cell and their log-weights under its own family; returns their number."""
-    values, logs, numbers = candidates[0], candidates[1], model.numbers
+    """List candidates for a cell, with their log-weights under its family; returns their number.
+
+    They are every state, or else every pile and about `wanted` values. Each value stands for a
+    stratum of equal probability, and lies the fraction `shift` of the way through it.
+    """
     if model.states[node]:
-        _log_chances(model, node, cells, logs)
+        _log_chances(model, node, cells, log_weights)
         for state in range(model.states[node]):
             values[state] = state
         return model.states[node]
-    mean, log_spread = _moments(model, node, cells, logs)
-    spread, start, components = (
-        math.exp(log_spread),
-        model.families[node, 5],
-        model.families[node, 6],
-    )
-    made, log_chance = model.families[node, 8], 0.0
-    if made:
-        _log_chances(model, node, cells, logs)
-        log_chance = logs[made]
-        for pile in range(made):
-            values[pile] = numbers[model.families[node, 7] + pile]
-    for at in range(start, start + 3 * components, 3):
+    family = _family_of(model.families, node)
+    mean, log_spread = _moments(model, family, cells, log_weights)
+    spread = math.exp(log_spread)
+    log_chance_off_piles = 0.0
+    if family.pile_count:
+        _log_chances(model, node, cells, log_weights)
+        log_chance_off_piles = log_weights[family.pile_count]
+        for pile in range(family.pile_count):
+            values[pile] = model.numbers[family.piles + pile]
+    count = family.pile_count
+    for index in range(family.component_count):
+        share, centre, width = _component(model.numbers, family, index)
         # Each component has candidates of its own, so that a rare one is never missed.
-        strata = 1 + int(count * numbers[at])
+        strata = 1 + int(wanted * share)
         for stratum in range(strata):
             level = (stratum + shift) / strata
-            normal = _REACH * math.log(level / (1 - level))
-            values[made] = mean + spread * (numbers[at + 1] + numbers[at + 2] * normal)
-            width = _REACH / (level * (1 - level) * strata * math.sqrt(2 * math.pi))
-            logs[made] = log_chance + math.log(numbers[at] * width) - normal**2 / 2
-            made += 1
-    return made
+            normal = _LOGISTIC_SCALE * math.log(level / (1 - level))
+            values[count] = mean + spread * (centre + width * normal)
+            span = _LOGISTIC_SCALE / (level * (1 - level) * strata * math.sqrt(2 * math.pi))
+            log_weights[count] = log_chance_off_piles + math.log(share * span) - normal**2 / 2
+            count += 1
+    return count
 
 
 @inner_kernel
 def normalise(logs: np.ndarray, count: int) -> float:
-    top, total = -np.inf, 0.0
-    for at in range(count):
-        top = max(top, logs[at])
-    for at in range(count):
-        logs[at] = math.exp(logs[at] - top)
-        total += logs[at]
-    for at in range(count):
-        logs[at] /= total
-    return top + math.log(total)
+    """Turn log-weights into weights that sum to one; returns the log of their sum before."""
+    largest = -np.inf
+    for index in range(count):
+        largest = max(largest, logs[index])
+    total = 0.0
+    for index in range(count):
+        logs[index] = math.exp(logs[index] - largest)
+        total += logs[index]
+    for index in range(count):
+        logs[index] /= total
+    return largest + math.log(total)
 
 
 @inner_kernel
 def pick(weights: np.ndarray, count: int, level: float) -> int:
-    for at in range(count - 1):
-        level -= weights[at]
+    """The first index at which the running sum of the weights passes `level`."""
+    for index in range(count - 1):
+        level -= weights[index]
         if level < 0:
-            return at
+            return index
     return count - 1
 
 
@@ -204,16 +320,20 @@ def shift_through(
     model: Model, node: int, cells: np.ndarray, sums: np.ndarray, seed: np.ndarray
 ) -> float:
     """A shift whose candidates include the present value, so choosing again is a Gibbs step."""
-    if model.states[node] or _pile_of(model, node, cells[node]) < model.families[node, 8]:
+    family = _family_of(model.families, node)
+    if model.states[node] or _pile_of(model.numbers, family, cells[node]) < family.pile_count:
         return uniform(seed)
-    mean, log_spread = _moments(model, node, cells, sums)
-    noise, numbers = (cells[node] - mean) * math.exp(-log_spread), model.numbers
-    start, count = model.families[node, 5], model.families[node, 6]
-    for component in range(count):
-        at = start + 3 * component
-        normal = (noise - numbers[at + 1]) / numbers[at + 2]
-        sums[component] = math.log(numbers[at] / numbers[at + 2]) - normal**2 / 2
-    normalise(sums, count)
-    at = start + 3 * pick(sums, count, uniform(seed))
-    level = (1 + math.tanh((noise - numbers[at + 1]) / numbers[at + 2] / _REACH / 2)) / 2
-    return min(max(level * (1 + int(CANDIDATES * numbers[at])) % 1, 1e-12), 1 - 1e-12)
+    mean, log_spread = _moments(model, family, cells, sums)
+    noise = (cells[node] - mean) * math.exp(-log_spread)
+    for index in range(family.component_count):
+        share, centre, width = _component(model.numbers, family, index)
+        normal = (noise - centre) / width
+        sums[index] = math.log(share / width) - normal**2 / 2
+    normalise(sums, family.component_count)
+    chosen = pick(sums, family.component_count, uniform(seed))
+    # This undoes what `propose` does to a shift, within the chosen component.
+    share, centre, width = _component(model.numbers, family, chosen)
+    level = (1 + math.tanh((noise - centre) / width / _LOGISTIC_SCALE / 2)) / 2
+    strata = 1 + int(CANDIDATES * share)
+    shift = level * strata % 1
+    return min(max(shift, 1e-12), 1 - 1e-12)

@@ -7,6 +7,7 @@ block of one cell is summed exactly, or integrated by quadrature.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from lowcit.networks._family_kernels import (
     CANDIDATES,
     Model,
+    links_of,
     log_density,
     normalise,
     pick,
@@ -21,63 +23,105 @@ from lowcit.networks._family_kernels import (
     shift_through,
     uniform,
 )
-from lowcit.support.jit import inner_kernel, lean_kernel
+from lowcit.support.jit import inlined_kernel, inner_kernel, lean_kernel
+from lowcit.support.structs import Struct
 
+_GOLDEN_STEP = 0.6180339887
+"""The shift of the candidates moves on by this from one particle to the next. Multiples of the
+golden ratio spread evenly between 0 and 1."""
 _PRIMES = (2.0, 3.0, 7.0, 11.0, 13.0, 17.0, 19.0, 23.0)
+"""The roots of these are the steps of the levels at which particles choose. Five is left out,
+because its root is in a rational relation with the golden ratio."""
 
 
 class Task(NamedTuple):
-    target: int
+    """What to do in each row: answer for a target, fill in cells, or else score the row."""
+
+    first_candidates: int
+    """About how many values a block's first cell chooses among."""
+    target: int = -1
     """The node to answer for, or -1."""
-    draws: int
-    """1 to fill in the cells that have an observed descendant, and 2 to fill in all."""
-    candidates: int
-    """For a block's first cell."""
+    fills: bool = False
+    """Whether to fill in the missing cells that have an observed descendant."""
+    fills_all: bool = False
+    """Whether to fill in the other missing cells as well."""
     growth: float = 0.0
-    floor: float = 0.0
-    ceiling: float = 0.0
     """With a growth, the answer is the mean of exp(growth * target), which follows its tangent
     below the floor and is level above the ceiling."""
+    floor: float = 0.0
+    ceiling: float = 0.0
 
 
-class Scratch(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ParticleScratch(Struct):
+    """Room for the work on one row."""
+
     particles: np.ndarray
-    """[now or next, particle, node]"""
+    """[particle, node]"""
+    resampled: np.ndarray
+    """[particle, node]: the next generation, while it is being drawn."""
     weights: np.ndarray
-    lists: np.ndarray
-    """For each node: whether it is needed, whether it is in a block so far, and the last missing
-    cell of its family; then the present block."""
+    """[particle]"""
+    needed: np.ndarray
+    """[node]: whether the task depends on its cell."""
+    last_missing: np.ndarray
+    """[node]: the last missing cell of its family; -1 if it has none, or does not count."""
+    gathered: np.ndarray
+    """[node]: whether it is in one of the blocks so far."""
+    block: np.ndarray
+    """The nodes of the present block, in order."""
     candidates: np.ndarray
-    """Their values, their weights, and the logits of a family."""
+    """The values that the present cell may take."""
+    candidate_weights: np.ndarray
+    """As `propose` leaves them these are logarithms, and after `_weigh` they sum to one."""
+    sums: np.ndarray
+    """The outputs of one family."""
+
+
+def new_scratch(nodes: int, particles: int, candidates: int) -> ParticleScratch:
+    return ParticleScratch(
+        particles=np.zeros((particles, nodes)),
+        resampled=np.zeros((particles, nodes)),
+        weights=np.zeros(particles),
+        needed=np.zeros(nodes, np.bool_),
+        last_missing=np.zeros(nodes, np.int64),
+        gathered=np.zeros(nodes, np.bool_),
+        block=np.zeros(nodes, np.int64),
+        candidates=np.zeros(candidates),
+        candidate_weights=np.zeros(candidates),
+        sums=np.zeros(candidates),
+    )
 
 
 @inner_kernel
 def _weigh(
-    model: Model, scratch: Scratch, node: int, cells: np.ndarray, count: int, upto: int
+    model: Model, scratch: ParticleScratch, node: int, cells: np.ndarray, count: int, drawn: int
 ) -> float:
-    """Weigh the candidates by the children whose families are complete once `upto` is drawn.
+    """Weigh the candidates by the children whose families are complete up to the node `drawn`.
 
     The weights then sum to one; returns the log of their sum before.
     """
-    values, logs, sums = scratch.candidates[0], scratch.candidates[1], scratch.candidates[2]
-    for at in range(model.bounds[node, 1], model.bounds[node, 2]):
-        child = model.links[at]
-        if 0 <= scratch.lists[2, child] <= upto:
+    links = links_of(model.bounds, node)
+    log_weights = scratch.candidate_weights
+    for link in range(links.children, links.end):
+        child = model.links[link]
+        if 0 <= scratch.last_missing[child] <= drawn:
             for candidate in range(count):
-                cells[node] = values[candidate]
-                logs[candidate] += log_density(model, child, cells, sums)
-    return normalise(logs, count)
+                cells[node] = scratch.candidates[candidate]
+                log_weights[candidate] += log_density(model, child, cells, scratch.sums)
+    return normalise(log_weights, count)
 
 
 @inner_kernel
 def _record(
-    model: Model, candidates: np.ndarray, count: int, task: Task, weight: float, answer: np.ndarray
+    states: int, scratch: ParticleScratch, count: int, task: Task, weight: float, answer: np.ndarray
 ) -> None:
     """Add to each state's probability, or to the mean of the value or of its exponential."""
-    for at in range(count):
-        value, share = candidates[0, at], weight * candidates[1, at]
-        if model.states[task.target]:
-            answer[at] += share
+    for candidate in range(count):
+        value = scratch.candidates[candidate]
+        share = weight * scratch.candidate_weights[candidate]
+        if states:
+            answer[candidate] += share
         elif task.growth:
             curved = math.exp(task.growth * min(max(value, task.floor), task.ceiling))
             answer[0] += share * curved * (1 + task.growth * min(value - task.floor, 0))
@@ -85,143 +129,236 @@ def _record(
             answer[0] += share * value
 
 
+@inlined_kernel
+def _join_block(scratch: ParticleScratch, row: np.ndarray, node: int, size: int) -> int:
+    """Add a node to the block if its cell is missing and it is new; returns the block's size."""
+    if scratch.gathered[node] or not np.isnan(row[node]):
+        return size
+    scratch.gathered[node] = True
+    scratch.block[size] = node
+    return size + 1
+
+
 @inner_kernel
-def _gather(model: Model, lists: np.ndarray, row: np.ndarray, first: int) -> int:
+def _join_family(
+    model: Model, scratch: ParticleScratch, row: np.ndarray, child: int, size: int
+) -> int:
+    """Add the missing cells of a family that counts to the block; returns the block's size."""
+    if scratch.last_missing[child] < 0:
+        return size
+    links = links_of(model.bounds, child)
+    for link in range(links.parents, links.children):
+        size = _join_block(scratch, row, model.links[link], size)
+    return _join_block(scratch, row, child, size)
+
+
+@inner_kernel
+def _gather(model: Model, scratch: ParticleScratch, row: np.ndarray, missing_node: int) -> int:
     """List the block of a missing cell, in order; returns its size."""
-    block, size, done = lists[3], 1, 0
-    block[0], lists[1, first] = first, 1
-    while done < size:
-        node, done = block[done], done + 1
-        for link in range(model.bounds[node, 1] - 1, model.bounds[node, 2]):
-            child = node if link < model.bounds[node, 1] else model.links[link]
-            if lists[2, child] < 0:
-                continue
-            for at in range(model.bounds[child, 0], model.bounds[child, 1] + 1):
-                member = model.links[at] if at < model.bounds[child, 1] else child
-                if np.isnan(row[member]) and not lists[1, member]:
-                    place, size, lists[1, member] = size, size + 1, 1
-                    block[place] = member
-    for end in range(1, size):
-        while end and block[end] < block[end - 1]:
-            block[end], block[end - 1], end = block[end - 1], block[end], end - 1
+    block = scratch.block
+    size = _join_block(scratch, row, missing_node, 0)
+    visited = 0
+    while visited < size:
+        node = block[visited]
+        visited += 1
+        size = _join_family(model, scratch, row, node, size)
+        links = links_of(model.bounds, node)
+        for link in range(links.children, links.end):
+            size = _join_family(model, scratch, row, model.links[link], size)
+    # This is an insertion sort, since a kernel may not allocate.
+    for place in range(1, size):
+        while place > 0 and block[place] < block[place - 1]:
+            block[place], block[place - 1] = block[place - 1], block[place]
+            place -= 1
     return size
 
 
 @inner_kernel
-def _resample(scratch: Scratch, drawn: int, seed: np.ndarray) -> None:
-    """Systematically, after which all weigh alike."""
-    particles, weights, block = scratch.particles, scratch.weights, scratch.lists[3]
-    count, source = len(weights), 0
-    left = uniform(seed) / count - weights[0]
-    for particle in range(count):
-        while left > 0 and source < count - 1:
-            source += 1
-            left -= weights[source]
-        left += 1 / count
-        for at in range(drawn):
-            particles[1, particle, block[at]] = particles[0, source, block[at]]
-    for particle in range(count):
-        weights[particle] = 1 / count
-        for at in range(drawn):
-            particles[0, particle, block[at]] = particles[1, particle, block[at]]
+def _spread_first_cell(scratch: ParticleScratch, node: int, count: int, seed: np.ndarray) -> None:
+    """Deal the candidates out to the particles by systematic sampling, so that all weigh alike."""
+    particle_count = len(scratch.weights)
+    chosen = 0
+    excess = uniform(seed) / particle_count - scratch.candidate_weights[0]
+    for particle in range(particle_count):
+        while excess > 0 and chosen < count - 1:
+            chosen += 1
+            excess -= scratch.candidate_weights[chosen]
+        excess += 1 / particle_count
+        scratch.particles[particle, node] = scratch.candidates[chosen]
+        scratch.weights[particle] = 1 / particle_count
+
+
+@inner_kernel
+def _resample_if_uneven(scratch: ParticleScratch, cells_drawn: int, seed: np.ndarray) -> None:
+    """Resample systematically, if the effective number of particles has fallen below half."""
+    weights = scratch.weights
+    particle_count = len(weights)
+    squares = 0.0
+    for particle in range(particle_count):
+        squares += weights[particle] ** 2
+    if not squares * particle_count > 2:
+        return
+    chosen = 0
+    excess = uniform(seed) / particle_count - weights[0]
+    for particle in range(particle_count):
+        while excess > 0 and chosen < particle_count - 1:
+            chosen += 1
+            excess -= weights[chosen]
+        excess += 1 / particle_count
+        for place in range(cells_drawn):
+            node = scratch.block[place]
+            scratch.resampled[particle, node] = scratch.particles[chosen, node]
+    for particle in range(particle_count):
+        weights[particle] = 1 / particle_count
+        for place in range(cells_drawn):
+            node = scratch.block[place]
+            scratch.particles[particle, node] = scratch.resampled[particle, node]
+
+
+@inner_kernel
+def _draw_later_cell(model: Model, scratch: ParticleScratch, place: int, seed: np.ndarray) -> float:
+    """Draw the cell at this place of the block in every particle, and weigh the particles again.
+
+    Returns the log-probability of the observed cells whose families this completes.
+    """
+    node = scratch.block[place]
+    candidates = scratch.candidates
+    candidate_weights = scratch.candidate_weights
+    # Neighbouring particles get levels far apart, along an irrational step of the cell's own.
+    shift = uniform(seed)
+    level = uniform(seed)
+    level_step = math.sqrt(_PRIMES[place % len(_PRIMES)])
+    for particle in range(len(scratch.weights)):
+        cells = scratch.particles[particle]
+        # A shift of 0 or 1 would propose an infinite value.
+        shift = (shift + _GOLDEN_STEP) % 1 * (1 - 2e-9) + 1e-9
+        level = (level + level_step) % 1
+        count = propose(model, node, cells, candidates, candidate_weights, CANDIDATES, shift)
+        gain = _weigh(model, scratch, node, cells, count, node)
+        scratch.weights[particle] = math.log(scratch.weights[particle] + 1e-300) + gain
+        cells[node] = candidates[pick(candidate_weights, count, level)]
+    return normalise(scratch.weights, len(scratch.weights))
+
+
+@inner_kernel
+def _answer(
+    model: Model, scratch: ParticleScratch, task: Task, answer: np.ndarray, seed: np.ndarray
+) -> None:
+    """Average the target's distribution given each particle's other cells, as in a Gibbs step."""
+    target = task.target
+    for particle in range(len(scratch.weights)):
+        cells = scratch.particles[particle]
+        shift = shift_through(model, target, cells, scratch.sums, seed)
+        count = propose(
+            model, target, cells, scratch.candidates, scratch.candidate_weights, CANDIDATES, shift
+        )
+        _weigh(model, scratch, target, cells, count, len(cells))
+        _record(model.states[target], scratch, count, task, scratch.weights[particle], answer)
 
 
 @inner_kernel
 def _filter(
-    model: Model, scratch: Scratch, size: int, task: Task, answer: np.ndarray, seed: np.ndarray
+    model: Model,
+    scratch: ParticleScratch,
+    size: int,
+    task: Task,
+    answer: np.ndarray,
+    seed: np.ndarray,
 ) -> float:
     """Fill a block's cells in every particle; returns the log-probability of its observed cells."""
-    particles, weights, candidates = scratch.particles[0], scratch.weights, scratch.candidates
-    block, many, target = scratch.lists[3], len(weights), task.target
     # All particles are alike so far, and share the first candidates.
-    node, level = block[0], uniform(seed)
+    node = scratch.block[0]
+    cells = scratch.particles[0]
+    shift = uniform(seed)
+    if not task.fills:
+        shift = 0.5  # The midpoints of the strata give the better quadrature.
+    wanted = task.first_candidates
     count = propose(
-        model, node, particles[0], candidates, task.candidates, level if task.draws else 0.5
+        model, node, cells, scratch.candidates, scratch.candidate_weights, wanted, shift
     )
-    score = _weigh(model, scratch, node, particles[0], count, node)
-    if size == 1 and node == target:
-        _record(model, candidates, count, task, 1.0, answer)
+    score = _weigh(model, scratch, node, cells, count, node)
+    if size == 1 and node == task.target:
+        _record(model.states[node], scratch, count, task, 1.0, answer)
         return score
-    level, chosen = uniform(seed) / many - candidates[1, 0], 0
-    for particle in range(many):
-        while level > 0 and chosen < count - 1:
-            chosen += 1
-            level -= candidates[1, chosen]
-        particles[particle, node], weights[particle] = candidates[0, chosen], 1 / many
-        level += 1 / many
-    for at in range(1, size):
-        node, squares = block[at], 0.0
-        for particle in range(many):
-            squares += weights[particle] ** 2
-        if squares * many > 2:
-            _resample(scratch, at, seed)
-        # Neighbouring particles get levels far apart, along an irrational step of the node's own.
-        shift, level, step = uniform(seed), uniform(seed), math.sqrt(_PRIMES[at % len(_PRIMES)])
-        for particle in range(many):
-            cells = particles[particle]
-            shift, level = (shift + 0.6180339887) % 1 * (1 - 2e-9) + 1e-9, (level + step) % 1
-            count = propose(model, node, cells, candidates, CANDIDATES, shift)
-            gain = _weigh(model, scratch, node, cells, count, node)
-            weights[particle] = math.log(weights[particle] + 1e-300) + gain
-            cells[node] = candidates[0, pick(candidates[1], count, level)]
-        score += normalise(weights, many)
-    if target < 0:
-        return score
-    # The answer comes from a last Gibbs step, given each particle's other cells.
-    for particle in range(many):
-        cells = particles[particle]
-        shift = shift_through(model, target, cells, candidates[2], seed)
-        count = propose(model, target, cells, candidates, CANDIDATES, shift)
-        _weigh(model, scratch, target, cells, count, len(cells))
-        _record(model, candidates, count, task, weights[particle], answer)
+    _spread_first_cell(scratch, node, count, seed)
+    for place in range(1, size):
+        _resample_if_uneven(scratch, place, seed)
+        score += _draw_later_cell(model, scratch, place, seed)
+    if task.target >= 0:
+        _answer(model, scratch, task, answer, seed)
+    return score
+
+
+@inner_kernel
+def _mark_families(
+    model: Model, scratch: ParticleScratch, task: Task, row: np.ndarray, is_set: np.ndarray
+) -> float:
+    """Mark the cells that the task needs, and the last missing cell of each family that counts.
+
+    If the task is to score the row, returns the log-probability of the families that are complete.
+    """
+    needed = scratch.needed
+    last_missing = scratch.last_missing
+    # A missing cell with nothing observed below it sums to one, and so is left out.
+    for node in range(len(row)):
+        needed[node] = not np.isnan(row[node]) or node == task.target or task.fills_all
+        scratch.gathered[node] = False
+    score = 0.0
+    for node in range(len(row) - 1, -1, -1):
+        last_missing[node] = -1
+        if not needed[node]:
+            continue
+        if np.isnan(row[node]):
+            last_missing[node] = node
+        elif is_set[node]:
+            continue
+        links = links_of(model.bounds, node)
+        for link in range(links.parents, links.children):
+            parent = model.links[link]
+            needed[parent] = True
+            if np.isnan(row[parent]):
+                last_missing[node] = max(last_missing[node], parent)
+        if last_missing[node] < 0 and task.target < 0 and not task.fills:
+            score += log_density(model, node, row, scratch.sums)
     return score
 
 
 @lean_kernel
 def sample(
     model: Model,
-    scratch: Scratch,
+    scratch: ParticleScratch,
     task: Task,
     rows: np.ndarray,
     is_set: np.ndarray,
     answers: np.ndarray,
     seed: np.ndarray,
 ) -> None:
-    """Answer for the target in each row or, without one, give the row's log-probability."""
-    lists, nodes, first_seed = scratch.lists, rows.shape[1], seed[0]
-    needed, met, last = lists[0], lists[1], lists[2]
-    for at in range(len(rows)):
-        row, answer = rows[at], answers[at]
-        if not task.draws:  # so that no answer depends on which other rows were asked about
-            seed[0] = first_seed
-        # A missing cell with nothing observed below it sums to one, and so is left out.
-        for node in range(nodes):
-            needed[node] = not np.isnan(row[node]) or node == task.target or task.draws > 1
-            met[node] = 0
-        for node in range(nodes - 1, -1, -1):
-            last[node] = node if needed[node] and np.isnan(row[node]) else -1
-            if last[node] < 0 and (not needed[node] or is_set[at, node]):
+    """Answer for the target in each row or, without one, give the row's log-probability.
+
+    A task that fills cells writes them into `rows`.
+    """
+    particle_count = len(scratch.weights)
+    first_seed = seed[0]
+    for index in range(len(rows)):
+        row = rows[index]
+        answer = answers[index]
+        answer[0] += _mark_families(model, scratch, task, row, is_set[index])
+        for particle in range(particle_count):
+            for node in range(len(row)):
+                scratch.particles[particle, node] = row[node]
+        for node in range(len(row)):
+            is_open = scratch.last_missing[node] == node and not scratch.gathered[node]
+            if not is_open or (task.target >= 0 and node != task.target):
                 continue
-            for link in range(model.bounds[node, 0], model.bounds[node, 1]):
-                parent = model.links[link]
-                needed[parent] = 1
-                if np.isnan(row[parent]):
-                    last[node] = max(last[node], parent)
-            if last[node] < 0 and task.target < 0 and not task.draws:
-                answer[0] += log_density(model, node, row, scratch.candidates[2])
-        for particle in range(len(scratch.weights)):
-            for node in range(nodes):
-                scratch.particles[0, particle, node] = row[node]
-        for node in range(nodes):
-            if last[node] != node or met[node] or (task.target >= 0 and node != task.target):
-                continue
-            size = _gather(model, lists, row, node)
+            size = _gather(model, scratch, row, node)
             score = _filter(model, scratch, size, task, answer, seed)
             if task.target < 0:
                 answer[0] += score
-            if task.draws:
-                chosen = pick(scratch.weights, len(scratch.weights), uniform(seed))
-                for member in range(size):
-                    row[lists[3, member]] = scratch.particles[0, chosen, lists[3, member]]
-    if not task.draws:
-        seed[0] = first_seed
+            if task.fills:
+                chosen = pick(scratch.weights, particle_count, uniform(seed))
+                for place in range(size):
+                    member = scratch.block[place]
+                    row[member] = scratch.particles[chosen, member]
+        if not task.fills:
+            # No answer should depend on which other rows were asked about.
+            seed[0] = first_seed

@@ -3,16 +3,21 @@
 from collections.abc import Hashable
 
 import numpy as np
-from scipy import stats
+import pandas as pd
+from scipy.special import betaincc
 
 from lowcit.data.design import Design
 from lowcit.networks.structure import Structure
+from lowcit.support.least_squares import solve_rows
 
 _ALPHA = 0.001
-"""The chance of naming any arrow of a network that is linear."""
+"""This is the chance of naming any arrow of a network that is linear."""
 _MATERIAL_SHARE = 0.1
+"""A curve must explain this share of the residual variance, as many rows show even a slight one."""
 _MAX_ROWS = 20_000
+"""A family is checked on at most so many rows, which are plenty to show a material curve."""
 _LEAST_ROWS = 30
+"""A family is not checked with fewer cases than this, and two more for each parent's terms."""
 
 
 def nonlinear_arrows(
@@ -23,54 +28,71 @@ def nonlinear_arrows(
     That is a curve or an interaction which explains a tenth of the residual variance, or more than
     the line did; or a change in the child's spread, if that explains more than the line did.
     """
-    level, found, mass = _ALPHA / (2 * sum(map(len, structure.parents)) or 1), [], rows.mass
-    for child, given in enumerate(structure.parents):
-        cells = values[[*given, child]].T
-        usable = (
-            ~np.isnan(cells).any(axis=1)
-            & (mass > 0)
-            & ~rows.is_set.get(structure.nodes[child], np.False_)
-        )
-        kept = np.flatnonzero(usable)
-        kept = kept[np.argsort(cells[kept, -1])][:: 1 + len(kept) // _MAX_ROWS]
-        if given and mass[kept].sum() >= _LEAST_ROWS + 2 * len(given):
-            found += [
-                structure.labels((given[at], child))
-                for at in _misfits(cells[kept], mass[kept], level)
-            ]
-    return found
+    test_count = 2 * sum(map(len, structure.parents))
+    level = _ALPHA / max(test_count, 1)
+    mass = rows.mass
+    arrows = []
+    for child, parents in enumerate(structure.parents):
+        if not parents:
+            continue
+        cells = values[[*parents, child]].T
+        is_set = rows.is_set.get(structure.nodes[child], np.False_)
+        usable = np.flatnonzero(~np.isnan(cells).any(axis=1) & (mass > 0) & ~is_set)
+        # A sample along the child's values does not depend on the order of the rows.
+        stride = 1 + len(usable) // _MAX_ROWS
+        sample = usable[np.argsort(cells[usable, -1])][::stride]
+        if mass[sample].sum() >= _LEAST_ROWS + 2 * len(parents):
+            for position in _nonlinear_parents(cells[sample], mass[sample], level):
+                arrows.append(structure.labels((parents[position], child)))
+    return arrows
 
 
-def _misfits(cells: np.ndarray, mass: np.ndarray, level: float) -> list[int]:
-    root = np.sqrt(mass)[:, None]
+def _nonlinear_parents(cells: np.ndarray, mass: np.ndarray, level: float) -> list[int]:
+    """The positions of the parents that a line misses. `cells` is [row, member], the child last."""
+    # Every column below is multiplied by the root of the mass, which makes the squares weighted.
+    root_mass = np.sqrt(mass)[:, None]
     spreads = cells.std(axis=0)
     standard = (cells - cells.mean(axis=0)) / np.where(spreads > 0, spreads, 1)
-    ranks = 2 * stats.rankdata(cells[:, :-1], axis=0) / (len(cells) + 1) - 1
-    design, child = np.hstack([root, root * standard[:, :-1]]), root * standard[:, -1:]
+    design = np.hstack([root_mass, root_mass * standard[:, :-1]])
+    child = root_mass * standard[:, -1:]
     inverse = np.linalg.pinv(design)
     slopes = inverse @ child
-    residual = child - design @ slopes
-    if (left := (residual**2).sum()) < 1e-10 * mass.sum():
+    residuals = child - design @ slopes
+    unexplained = (residuals**2).sum()
+    if unexplained < 1e-10 * mass.sum():
         return []
-    by_line = slopes[1:, 0] ** 2 / np.maximum((inverse[1:] ** 2).sum(axis=1), 1e-300)
-    sizes = root * stats.rankdata(abs(residual / root), axis=0)
+    # This is the sum of squares that each parent's line explains, given the others.
+    explained = slopes[1:, 0] ** 2 / np.maximum((inverse[1:] ** 2).sum(axis=1), 1e-300)
+    line_shares = explained / (explained + unexplained)
     degrees = mass.sum() - design.shape[1]
 
     def centred(columns: np.ndarray) -> np.ndarray:
-        return columns - root @ (root.T @ columns) / mass.sum()
+        return columns - root_mass @ (root_mass.T @ columns) / mass.sum()
 
-    def explains(features: np.ndarray, target: np.ndarray, least: float) -> bool:
-        weights, _, rank, _ = np.linalg.lstsq(features, target, rcond=1e-8)
+    def explains(features: np.ndarray, target: np.ndarray, least_share: float) -> bool:
+        """Whether the features explain more than this share, and pass the F test."""
+        weights, rank = solve_rows(features, target)
         share = ((features @ weights) ** 2).sum() / max((target**2).sum(), 1e-300)
-        return share > least and stats.beta.sf(share, rank / 2, (degrees - rank) / 2) < level
+        if share <= least_share or degrees <= rank:
+            return False
+        return betaincc(rank / 2, (degrees - rank) / 2, min(share, 1)) < level
 
-    found = []
-    for at, line_share in enumerate(by_line / (by_line + left)):
-        curves = root * ranks[:, [at]] ** [1, 2, 3, 4]
-        terms = np.hstack([curves, root * ranks[:, [at]] * np.delete(ranks, at, axis=1)])
-        bends = terms - design @ (inverse @ terms)
-        if explains(bends, residual, min(_MATERIAL_SHARE, line_share)) or explains(
-            centred(curves), centred(sizes), line_share
-        ):
-            found.append(at)
-    return found
+    # Curves are polynomials in the ranks, which run from -1 to 1 and so have no outliers.
+    ranks = 2 * _ranks(cells[:, :-1]) / (len(cells) + 1) - 1
+    residual_sizes = centred(root_mass * _ranks(abs(residuals / root_mass)))
+    nonlinear = []
+    for position, line_share in enumerate(line_shares):
+        parent_ranks = ranks[:, [position]]
+        curves = root_mass * parent_ranks ** [1, 2, 3, 4]
+        products = root_mass * parent_ranks * np.delete(ranks, position, axis=1)
+        terms = np.hstack([curves, products])
+        beyond_lines = terms - design @ (inverse @ terms)
+        bends_mean = explains(beyond_lines, residuals, min(_MATERIAL_SHARE, line_share))
+        if bends_mean or explains(centred(curves), residual_sizes, line_share):
+            nonlinear.append(position)
+    return nonlinear
+
+
+def _ranks(columns: np.ndarray) -> np.ndarray:
+    """Each column's ranks from 1 up; ties share their mean. SciPy's version is slow to import."""
+    return pd.DataFrame(columns).rank().to_numpy()

@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 LEAST_NOISE = 1e-3
-"""As a share of the column's spread. A column that its parents determine still needs a density."""
+"""The noise is at least this share of the column's spread, since a column that its parents
+determine still needs a density."""
 
 
 class Loss(Protocol):
@@ -22,40 +23,50 @@ class Loss(Protocol):
         """Minus the log-likelihood, and the log-likelihood's slope by each of the sums."""
 
     def information(self, sums: np.ndarray, loading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Fisher's, as the product of a weight for each row and one for each direction."""
+        """Fisher's information, as the product of a weight for each row and for each direction."""
 
     def rescale(self, sums: np.ndarray, degrees: float) -> None:
         """Estimate any dispersion again, after a fit with so many degrees of freedom."""
 
 
-class Mean:
+class MeanLoss:
+    """Least squares, in units of the residual variance."""
+
     def __init__(self, values: np.ndarray, mass: np.ndarray) -> None:
-        self.values, self.mass, self.loadings = values[:, None], mass, [np.ones((1, 1))]
-        self.start = mass @ self.values / mass.sum()
-        self.rescale(self.start, 1)
+        self.mass = mass
+        self.loadings = [np.ones((1, 1))]
+        self._values = values[:, None]
+        self.start = mass @ self._values / mass.sum()
+        self.rescale(self.start, degrees=1)
 
     def evaluate(self, sums: np.ndarray) -> tuple[float, np.ndarray]:
-        slopes = self.weights[:, None] * (residuals := self.values - sums)
+        residuals = self._values - sums
+        slopes = self._precisions[:, None] * residuals
         return float(np.vdot(slopes, residuals)) / 2, slopes
 
     def information(self, sums: np.ndarray, loading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.weights, np.ones(1)
+        return self._precisions, np.ones(1)
 
     def rescale(self, sums: np.ndarray, degrees: float) -> None:
-        variance = self.mass @ (self.values - sums)[:, 0] ** 2 / max(self.mass.sum() - degrees, 1)
-        self.weights = self.mass / max(variance, LEAST_NOISE**2)
+        residuals = (self._values - sums)[:, 0]
+        variance = self.mass @ residuals**2 / max(self.mass.sum() - degrees, 1)
+        self._precisions = self.mass / max(variance, LEAST_NOISE**2)
 
 
-class Spread:
+class SpreadLoss:
     """The log of the mean absolute residual, which unlike the variance a far value cannot rule."""
 
     def __init__(self, sizes: np.ndarray, mass: np.ndarray) -> None:
-        self.sizes, self.mass, self.loadings = sizes[:, None], mass, [np.ones((1, 1))]
-        self.start = np.log(mass @ self.sizes / mass.sum())
+        self.mass = mass
+        self.loadings = [np.ones((1, 1))]
+        self._sizes = sizes[:, None]
+        self.start = np.log(mass @ self._sizes / mass.sum())
 
     def evaluate(self, sums: np.ndarray) -> tuple[float, np.ndarray]:
-        ratios = self.sizes * np.exp(-sums.clip(-50))
-        return float(self.mass @ (sums + ratios)[:, 0]), self.mass[:, None] * (ratios - 1)
+        # The limit keeps the exponential finite when the optimiser tries a wild point.
+        ratios = self._sizes * np.exp(-sums.clip(min=-50))
+        loss = self.mass @ (sums + ratios)[:, 0]
+        return float(loss), self.mass[:, None] * (ratios - 1)
 
     def information(self, sums: np.ndarray, loading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.mass, np.ones(1)
@@ -64,21 +75,30 @@ class Spread:
         pass
 
 
-class Logits:
-    """States with an order can also be moved along it as a whole, by one number for each term."""
+class LogitLoss:
+    """The multinomial logistic loss, with an output for each state.
+
+    States with an order can also be moved along it as a whole, by one number for each term.
+    """
 
     def __init__(self, codes: np.ndarray, mass: np.ndarray, states: int, ordered: bool) -> None:
-        self.mass, self.seen = mass, (np.arange(len(codes)), codes.astype(int))
+        self.mass = mass
+        codes = codes.astype(int)
+        self._observed = np.arange(len(codes)), codes
         # A share of one imaginary row keeps a state without rows possible.
-        self.start = np.log(np.bincount(self.seen[1], mass, states) + 1 / states)
-        ranks = np.arange(states) - np.exp(self.start) @ np.arange(states) / (mass.sum() + 1)
-        along = [ranks[None] / (states - 1) ** 0.5] if ordered or states == 2 else []
-        self.loadings = along + [np.eye(states)] * (states > 2)
+        self.start = np.log(np.bincount(codes, mass, states) + 1 / states)
+        self.loadings = []
+        if ordered or states == 2:
+            ranks = np.arange(states)
+            mean_rank = np.exp(self.start) @ ranks / (mass.sum() + 1)
+            self.loadings.append((ranks - mean_rank)[None] / (states - 1) ** 0.5)
+        if states > 2:
+            self.loadings.append(np.eye(states))
 
     def evaluate(self, sums: np.ndarray) -> tuple[float, np.ndarray]:
         chances = _softmax(sums)
-        loss = -self.mass @ np.log(chances[self.seen] + 1e-300)
-        chances[self.seen] -= 1
+        loss = -self.mass @ np.log(chances[self._observed] + 1e-300)
+        chances[self._observed] -= 1
         return float(loss), chances * -self.mass[:, None]
 
     def information(self, sums: np.ndarray, loading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +107,7 @@ class Logits:
             variances = chances @ loading.T**2 - (chances @ loading.T) ** 2
         else:
             variances = chances * (1 - chances)
-        variances = self.mass[:, None] * variances.clip(1e-9)
+        variances = self.mass[:, None] * variances.clip(min=1e-9)
         return variances.sum(axis=1), variances.sum(axis=0) / variances.sum()
 
     def rescale(self, sums: np.ndarray, degrees: float) -> None:
@@ -95,7 +115,7 @@ class Logits:
 
 
 def _softmax(sums: np.ndarray) -> np.ndarray:
-    """SciPy's is slow along short rows."""
-    chances = np.ascontiguousarray(sums.T)
-    chances = np.exp(chances - chances.max(axis=0))
-    return (chances / chances.sum(axis=0)).T
+    """Each row's probabilities. SciPy's softmax is slow along short rows."""
+    by_state = np.ascontiguousarray(sums.T)
+    odds = np.exp(by_state - by_state.max(axis=0))
+    return (odds / odds.sum(axis=0)).T

@@ -1,4 +1,8 @@
-"""A network of states and measurements, in which each family has the model that suits it."""
+"""A network of states and measurements, in which each family has the model that suits it.
+
+Values are [node, row]: codes, or measurements in their own units. Cells are the same on each node's
+`Scale`. Both are NaN where missing.
+"""
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
@@ -11,20 +15,33 @@ import numpy as np
 from lowcit.data.bins import Bins
 from lowcit.data.design import Design
 from lowcit.networks.discrete import DiscreteFit, fit_tables
-from lowcit.networks.families import Family, Measured, find_piles, fit_logits, fit_measured
+from lowcit.networks.families import (
+    Family,
+    Measured,
+    bic_penalty,
+    find_piles,
+    fit_logits,
+    fit_measured,
+)
 from lowcit.networks.gaussian import fit_line
 from lowcit.networks.particles import Particles
 from lowcit.networks.schema import Coding
 from lowcit.networks.smoothing import Smoother
 from lowcit.networks.structure import Structure, count
-from lowcit.networks.terms import Term
+from lowcit.networks.terms import ColumnKind, Term
 
-_MAX_TABLE_CELLS = 2**16
+_MAX_SMOOTHED_CELLS = 2**16
+"""A family of states whose table has more cells gets a regression alone, as most would be empty."""
 _IMPUTATIONS = 4
+"""Stochastic EM takes so many steps. They are few, as each fits every family with a gap again."""
 _MAX_IMPUTED_CASES = 20_000
+"""A row with gaps is drawn once for each case that it counts, or less often past so many cases."""
 _LEAST_SKEW_FOR_LOGS = 0.5
-_LEAST_ROWS = 10
+"""Logarithms are tried only on a column with more skewness, since trying doubles the work."""
+_LEAST_ROWS_PER_MEMBER = 10
+"""With fewer complete rows for each member, a family's first fit uses incomplete rows too."""
 _SIMULATED_ROWS = 100_000
+"""The tables for pgmpy are fitted to so many drawn rows, so that the draws add little noise."""
 
 
 class Scale(NamedTuple):
@@ -35,46 +52,57 @@ class Scale(NamedTuple):
     least: float = 0.0
     """If positive, logarithms are taken, and below this value their tangent."""
     most: float = math.inf
+    """Under logarithms, a larger value counts as this in a predicted mean."""
     piles: tuple[float, ...] = ()
     """The values that have a probability, not a density."""
 
     @classmethod
     def candidates(cls, values: np.ndarray, mass: np.ndarray) -> Iterator["Scale"]:
         """The plain scale, and that of logarithms if the values are positive and skewed."""
-        piles, most = tuple(find_piles(values, mass)), 2 * values.max()
-        apart = ~np.isin(values, piles)
-        values, shares = values[apart], mass[apart] / mass[apart].sum()
+        piles = tuple(find_piles(values, mass))
+        most = 2 * values.max()
+        off_piles = ~np.isin(values, piles)
+        values = values[off_piles]
+        shares = mass[off_piles] / mass[off_piles].sum()
 
-        def fitted(cells: np.ndarray, least: float) -> Scale:
-            centre = shares @ cells
-            spread = math.sqrt(shares @ (cells - centre) ** 2)
-            return cls(centre, spread if spread > 1e-14 * abs(centre) else 1, least, most, piles)
+        def standardising(numbers: np.ndarray, least: float) -> Scale:
+            centre = shares @ numbers
+            spread = math.sqrt(shares @ (numbers - centre) ** 2)
+            if not spread > 1e-14 * abs(centre):
+                spread = 1  # Only rounding varies.
+            return cls(centre=centre, spread=spread, least=least, most=most, piles=piles)
 
-        yield (plain := fitted(values, 0))
+        plain = standardising(values, least=0)
+        yield plain
         if values.min() > 0 and shares @ plain.standard(values) ** 3 > _LEAST_SKEW_FOR_LOGS:
-            yield fitted(np.log(values), values.min() / 2)
+            yield standardising(np.log(values), least=values.min() / 2)
 
     def standard(self, values: np.ndarray) -> np.ndarray:
         if self.least:
-            values = np.log(np.maximum(values, self.least)) + np.minimum(values / self.least - 1, 0)
+            tangent_below = np.minimum(values / self.least - 1, 0)
+            values = np.log(np.maximum(values, self.least)) + tangent_below
         return (values - self.centre) / self.spread
 
     def original(self, cells: np.ndarray) -> np.ndarray:
+        """The inverse of `standard`."""
         values = self.centre + self.spread * cells
         if not self.least:
             return values
         floor = math.log(self.least)
-        return np.exp(values.clip(floor)) * (1 + (values - floor).clip(max=0))
+        return np.exp(values.clip(min=floor)) * (1 + (values - floor).clip(max=0))
 
     def log_slopes(self, values: np.ndarray) -> np.ndarray:
-        """Of `standard`; 0 for a missing cell, and on a pile."""
-        slopes = -np.log(self.spread * (np.maximum(values, self.least) if self.least else 1))
+        """The log of the derivative of `standard`; 0 for a missing cell, and on a pile."""
+        if self.least:
+            slopes = -np.log(self.spread * np.maximum(values, self.least))
+        else:
+            slopes = -np.log(self.spread)
         return np.where(np.isnan(values) | np.isin(values, self.piles), 0, slopes)
 
 
 @dataclass(frozen=True)
 class MixedFit:
-    """Values are [node, row]: codes or measurements, and NaN where missing."""
+    """A scale and a family for each node. A node with states has the scale that changes nothing."""
 
     structure: Structure
     """In topological order, with 0 for the size of a measurement."""
@@ -86,122 +114,190 @@ class MixedFit:
         return Particles(self.structure, self.families)
 
     def standard(self, values: np.ndarray) -> np.ndarray:
+        """The cells of these values, as [row, node]."""
         return np.array(list(map(Scale.standard, self.scales, values))).T
 
     def log_likelihoods(self, values: np.ndarray, is_set: np.ndarray) -> np.ndarray:
-        slopes = sum(map(Scale.log_slopes, self.scales, np.where(is_set, np.nan, values)))
-        return self.particles.log_likelihoods(self.standard(values), is_set.T) + slopes
+        """For each row, the log-density of the cells that are observed and not set."""
+        scored = np.where(is_set, np.nan, values)
+        log_jacobian = sum(map(Scale.log_slopes, self.scales, scored))
+        return self.particles.log_likelihoods(self.standard(values), is_set.T) + log_jacobian
 
     def expect(self, values: np.ndarray, target: int) -> np.ndarray:
-        """[row, state] of a target's probabilities, or a column of its means."""
-        scale, cells = self.scales[target], self.standard(values)
+        """A target's probabilities as [row, state], or a column of its means."""
+        scale = self.scales[target]
+        cells = self.standard(values)
         if not scale.least:
             return scale.original(self.particles.expect(cells, target))
-        # The mean of an exponential would hang on a tail in which no row was ever seen.
-        limits = scale.standard(np.array([scale.least, scale.most]))
-        return math.exp(scale.centre) * self.particles.expect(cells, target, scale.spread, *limits)
+        # Without a ceiling, the mean of an exponential would hang on a tail where no row was seen.
+        floor, ceiling = scale.standard(np.array([scale.least, scale.most]))
+        ratios = self.particles.expect(
+            cells, target, growth=scale.spread, floor=floor, ceiling=ceiling
+        )
+        return math.exp(scale.centre) * ratios
 
     def binned(self, codings: Mapping[Hashable, Coding]) -> DiscreteFit:
         """Tables that are fitted to rows drawn from this network."""
-        labels, drawn = self.structure.nodes, self.particles.simulate(_SIMULATED_ROWS).T
-        for node, label in enumerate(labels):
-            if isinstance(bins := codings[label], Bins) and not self.structure.sizes[node]:
-                drawn[node] = bins.cuts.searchsorted(self.scales[node].original(drawn[node]))
+        drawn = self.particles.simulate(_SIMULATED_ROWS).T
+        for node, label in enumerate(self.structure.nodes):
+            coding = codings[label]
+            if isinstance(coding, Bins) and not self.structure.sizes[node]:
+                drawn[node] = coding.cuts.searchsorted(self.scales[node].original(drawn[node]))
         rows = Design(np.ones(_SIMULATED_ROWS), None, {})
         return fit_tables(self.structure, codings, drawn.astype(np.int32), rows)
 
 
+class _CopiedRows(NamedTuple):
+    """The rows of stochastic EM, in which one with gaps is repeated to get several draws."""
+
+    cells: np.ndarray
+    is_set: np.ndarray
+    mass: np.ndarray
+    squares: np.ndarray
+
+
 class MixedFitter:
-    """Fits each family to the rows that are complete for it, and then to rows that it fills in."""
+    """Fits each family to the rows that are complete for it; `finish` then uses those with gaps."""
 
     def __init__(
         self, structure: Structure, ordered: list[bool], values: np.ndarray, rows: Design
     ) -> None:
-        self.structure, self.kinds = structure, list(zip(structure.sizes, ordered, strict=True))
-        # In an order of their content, so that the draws do not depend on the table's.
+        self._structure = structure
+        self._kinds = list(map(ColumnKind, structure.sizes, ordered))
+        # The rows go in an order of their content, so that the draws do not depend on the table's.
         order = np.lexsort([rows.mass, *values])
         order = order[rows.mass[order] > 0]
-        self.values, self.rows = values[:, order], rows.on(order)
-        self.is_set = self.rows.mask(structure.nodes).T
-        self.cells, self.scales = self.values.copy(), [Scale()] * len(values)
+        self._values = values[:, order]
+        self._rows = rows.on(order)
+        self._is_set = self._rows.mask(structure.nodes).T
+        # A measurement's scale is chosen with its first fit, which comes before its children's.
+        self._scales = [Scale()] * len(values)
+        self._cells = self._values.copy()
         self.gaussian = not any(structure.sizes)
         """Whether no family does better, by BIC, than a line with normal noise."""
-        self.first = MixedFit(structure, self.scales, list(map(self._start, range(len(values)))))
+        self._first_families = [self._fit_first(node) for node in range(len(values))]
 
     def finish(self) -> MixedFit:
         """Stochastic EM, which is unbiased where cells are missing at random."""
-        fit, missing, rows = self.first, np.isnan(self.values), self.rows
-        gapped = [n for n in range(len(missing)) if missing[list(self.structure.family(n))].any()]
-        cases = np.where(missing.any(axis=0), rows.counts, 1)
-        copies = np.ceil(cases * min(1, _MAX_IMPUTED_CASES / cases.sum())).astype(int)
-        mass, squares = ((amount / copies).repeat(copies) for amount in (rows.mass, rows.squares))
-        cells, is_set, missing = (
-            a.repeat(copies, axis=1) for a in (self.cells, self.is_set, missing)
-        )
-        for seed in range(_IMPUTATIONS if gapped else 0):
-            filled, families = fit.particles.fill(cells.T, is_set.T, seed).T, list(fit.families)
-            for node in gapped:
-                family = filled[list(self.structure.family(node))]
-                used = ~(np.isnan(family).any(axis=0) | is_set[node])
-                # Cells that were drawn from the model are no more evidence for it.
-                if seen := mass @ (used & ~missing[node]):
-                    share = seen / (mass @ used)
-                    weights = share * mass[used], share * squares[used]
-                    families[node] = self._fit(node, family[:, used], *weights)
+        fit = MixedFit(self._structure, self._scales, self._first_families)
+        has_gaps = np.isnan(self._values).any(axis=1)
+        if not has_gaps.any():
+            return fit
+        rows = self._copied_rows()
+        for seed in range(_IMPUTATIONS):
+            filled = fit.particles.fill(rows.cells.T, rows.is_set.T, seed).T
+            families = list(fit.families)
+            for node, family in enumerate(fit.families):
+                if has_gaps[self._members(node)].any():
+                    families[node] = self._refit(node, family, filled, rows)
             fit = replace(fit, families=families)
         return fit
 
-    def _start(self, node: int) -> Family:
-        """Also chooses the scale of a measurement."""
-        members, mass = list(self.structure.family(node)), self.rows.mass
-        parents, values = self.cells[members[:-1]], self.values[node]
+    def _members(self, node: int) -> list[int]:
+        return list(self._structure.family(node))
+
+    def _fit_first(self, node: int) -> Family:
+        """Fit a family before any cell is imputed. For a measurement, also choose the scale."""
+        parents, used = self._first_rows(node)
+        if self._kinds[node].states:
+            cells = np.vstack([parents, self._values[node]])[:, used]
+            return self._fit_states(node, cells, self._rows.mass[used], self._rows.squares[used])
+        bic, scale, family = self._fit_on_best_scale(node, parents, used)
+        self._scales[node] = scale
+        self._cells[node] = scale.standard(self._values[node])
+        if self.gaussian:
+            line_bic = _line_bic(self._values[self._members(node)][:, used], self._rows.mass[used])
+            self.gaussian = bic < line_bic and not scale.piles
+        return family
+
+    def _first_rows(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """The parents' cells, and which rows a family's first fit uses."""
+        members = self._members(node)
+        parents = self._cells[members[:-1]]
+        seen = ~np.isnan(self._values[node])
+        observed = seen & ~self._is_set[node]
+        complete = observed & ~np.isnan(parents).any(axis=0)
+        if complete.sum() >= _LEAST_ROWS_PER_MEMBER * len(members):
+            return parents, complete
+        # As a start, the parents' gaps get other rows' values.
+        for cells in parents:
+            gaps = np.isnan(cells)
+            donors = [0] if gaps.all() else cells[~gaps]
+            cells[gaps] = np.random.default_rng(0).choice(donors, gaps.sum())
+        return parents, observed if observed.any() else seen
+
+    def _fit_on_best_scale(
+        self, node: int, parents: np.ndarray, used: np.ndarray
+    ) -> tuple[float, Scale, Measured]:
+        """The best BIC of a measurement in its own units, with the scale and fit that reach it."""
+        values = self._values[node]
+        mass = self._rows.mass
         seen = ~np.isnan(values)
-        used = seen & ~self.is_set[node] & ~np.isnan(parents).any(axis=0)
-        if used.sum() < _LEAST_ROWS * len(members):  # as a start, gaps get other rows' values
-            used = seen & ~self.is_set[node] if (seen & ~self.is_set[node]).any() else seen
-            for cells in parents:
-                gaps = np.isnan(cells)
-                cells[gaps] = np.random.default_rng(0).choice(
-                    cells[~gaps] if (~gaps).any() else [0], gaps.sum()
-                )
-        weights = mass[used], self.rows.squares[used]
-        if self.structure.sizes[node]:
-            return self._fit(node, np.vstack([parents, values])[:, used], *weights)
         if not seen.any():
-            raise ValueError(f"Every cell of {self.structure.nodes[node]!r} is missing.")
+            raise ValueError(f"Every cell of {self._structure.nodes[node]!r} is missing.")
         fits = []
         for scale in Scale.candidates(values[seen], mass[seen]):
-            self.scales[node] = scale
-            model = self._fit(node, np.vstack([parents, scale.standard(values)])[:, used], *weights)
-            assert isinstance(model, Measured)
-            fits.append((model.bic + mass[used] @ scale.log_slopes(values[used]), scale, model))
-        bic, self.scales[node], model = max(fits, key=lambda fit: fit[0])
-        self.cells[node] = self.scales[node].standard(values)
-        if self.gaussian:
-            line = _line_bic(self.values[members][:, used], mass[used])
-            self.gaussian = bic < line and not self.scales[node].piles
-        return model
+            cells = np.vstack([parents, scale.standard(values)])[:, used]
+            family = self._fit_measured(node, cells, mass[used], scale)
+            bic = family.bic + mass[used] @ scale.log_slopes(values[used])
+            fits.append((bic, scale, family))
+        return max(fits, key=lambda fit: fit[0])
 
-    def _fit(self, node: int, cells: np.ndarray, mass: np.ndarray, squares: np.ndarray) -> Family:
-        kinds = [self.kinds[member] for member in self.structure.family(node)]
-        shape = [states for states, _ in kinds]
-        if not shape[-1]:
-            scale = self.scales[node]
-            return fit_measured(cells, kinds, mass, scale.standard(np.array(scale.piles)))
+    def _copied_rows(self) -> _CopiedRows:
+        cases = np.where(np.isnan(self._values).any(axis=0), self._rows.counts, 1)
+        copies = np.ceil(cases * min(1, _MAX_IMPUTED_CASES / cases.sum())).astype(int)
+        return _CopiedRows(
+            cells=self._cells.repeat(copies, axis=1),
+            is_set=self._is_set.repeat(copies, axis=1),
+            mass=(self._rows.mass / copies).repeat(copies),
+            squares=(self._rows.squares / copies).repeat(copies),
+        )
+
+    def _refit(self, node: int, previous: Family, filled: np.ndarray, rows: _CopiedRows) -> Family:
+        """Fit a family to the rows as they were filled in, if its child was seen in any."""
+        cells = filled[self._members(node)]
+        used = ~(np.isnan(cells).any(axis=0) | rows.is_set[node])
+        observed_mass = rows.mass @ (used & ~np.isnan(rows.cells[node]))
+        if not observed_mass:
+            return previous
+        # Cells that were drawn from the model are no more evidence for it.
+        share = observed_mass / (rows.mass @ used)
+        mass = share * rows.mass[used]
+        if self._kinds[node].states:
+            return self._fit_states(node, cells[:, used], mass, share * rows.squares[used])
+        return self._fit_measured(node, cells[:, used], mass, self._scales[node])
+
+    def _fit_measured(
+        self, node: int, cells: np.ndarray, mass: np.ndarray, scale: Scale
+    ) -> Measured:
+        kinds = [self._kinds[member] for member in self._members(node)]
+        return fit_measured(cells, kinds, mass, piles=scale.standard(np.array(scale.piles)))
+
+    def _fit_states(
+        self, node: int, cells: np.ndarray, mass: np.ndarray, squares: np.ndarray
+    ) -> Family:
+        """A smoothed table if the parents have few states, and else the terms of the logits."""
+        kinds = [self._kinds[member] for member in self._members(node)]
+        shape = [kind.states for kind in kinds]
         if not len(mass):
-            return [Term((), np.zeros((1, shape[-1])))]
-        if not 0 < math.prod(shape) <= _MAX_TABLE_CELLS:
+            return [Term((), np.zeros((1, shape[-1])))]  # With no rows, all states are alike.
+        has_measured_parent = 0 in shape
+        if has_measured_parent or math.prod(shape) > _MAX_SMOOTHED_CELLS:
             return fit_logits(cells, kinds, mass).terms
-        counts, squares = (count(cells.astype(int), shape, weights) for weights in (mass, squares))
-        return Smoother(counts, squares, kinds).table(counts)
+        codes = cells.astype(int)
+        counts = count(codes, shape, mass)
+        return Smoother(counts, count(codes, shape, squares), kinds).table(counts)
 
 
 def _line_bic(values: np.ndarray, mass: np.ndarray) -> float:
-    """With the margin of two parameters more, since lines give exact answers, and quickly."""
+    """The BIC of a line with normal noise, for a family's values with the child last.
+
+    Its intercept and noise go free of charge, since lines give exact answers, and quickly.
+    """
     spreads = np.nanstd(values, axis=1, keepdims=True) + 1e-300
     cells = np.nan_to_num((values - np.nanmean(values, axis=1, keepdims=True)) / spreads)
-    noise, cases = spreads[-1, 0] * fit_line(cells.T, mass, 0)[1], mass.sum()
-    return (
-        -cases * (math.log(noise) + math.log(math.tau * math.e) / 2)
-        - (len(values) - 1) * math.log1p(cases) / 2
-    )
+    _, standard_noise = fit_line(cells.T, mass)
+    noise = spreads[-1, 0] * standard_noise
+    cases = mass.sum()
+    log_likelihood = -cases * (math.log(noise) + math.log(math.tau * math.e) / 2)
+    return log_likelihood - bic_penalty(len(values) - 1, cases)

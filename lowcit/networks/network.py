@@ -56,7 +56,10 @@ class Network:
         model: DiscreteFit | GaussianFit | MixedFit,
         bins: Mapping[Hashable, Coding],
     ) -> None:
-        self.dag, self._reader, self._model, self._bins = dag, reader, model, bins
+        self.dag = dag
+        self._reader = reader
+        self._model = model
+        self._bins = bins
         self.states = {
             label: coding.names
             for label, coding in reader.codings.items()
@@ -81,11 +84,8 @@ class Network:
         answers, index = self._expect(rows, target)
         if target in self.states:
             cells = self._states(target)[answers.argmax(axis=1)]
-        elif (unit := self._reader.codings[target]) == "number":
-            cells = answers[:, 0]
         else:
-            ticks = np.rint(answers[:, 0] * 1e6).astype(np.int64)
-            cells = ticks.view("M8[us]" if unit == "date" else "m8[us]")
+            cells = _in_unit(answers[:, 0], self._reader.codings[target])
         return pd.Series(cells, index, name=target)
 
     def predict_proba(self, rows: Any, target: Hashable) -> pd.DataFrame:
@@ -126,10 +126,14 @@ class Network:
             measurements it is a density in their own units, or in seconds for times. In a series
             it is given the row's past.
         """
-        labels, lags = self._model.structure.nodes, lags_of(self._reader.timeline)
+        labels = self._model.structure.nodes
         values, index = self._reader.values(rows, labels)
-        given = np.array([[label in lags] for label in labels]) & ~np.isnan(values)
-        return pd.Series(self._model.log_likelihoods(values, given), index, name="log_likelihood")
+        # The past is given and not scored, just as a cell that was set by hand.
+        lags = lags_of(self._reader.timeline)
+        is_lag = np.array([label in lags for label in labels])
+        is_given = is_lag[:, None] & ~np.isnan(values)
+        scores = self._model.log_likelihoods(values, is_given)
+        return pd.Series(scores, index, name="log_likelihood")
 
     def to_pgmpy(self) -> Any:
         """Export the network to pgmpy, which takes only tables or only lines.
@@ -140,10 +144,12 @@ class Network:
             The same distribution, if it is of one of these kinds. Else its measurements are
             binned, and the tables are fitted to rows drawn from it.
         """
-        model, reader = self._model, self._reader
+        model = self._model
+        reader = self._reader
         if isinstance(model, MixedFit):
             bins = {label: self._bins[label] for label in self.dag}
-            model, reader = model.binned(bins), replace(reader, codings=bins)
+            model = model.binned(bins)
+            reader = replace(reader, codings=bins)
         return adapter("pgmpy", "fitted").export(self.dag, model, reader)
 
     def __repr__(self) -> str:
@@ -157,8 +163,17 @@ class Network:
         return pd.Index(self.states[target], tupleize_cols=False)
 
     def _expect(self, rows: Any, target: Hashable) -> tuple[np.ndarray, pd.Index]:
+        """The target's probabilities as [row, state], or a column of its means; and the index."""
         labels = self._model.structure.nodes
         if target not in self.dag:
             raise ValueError(f"The network has no column {target!r}, only {listed(self.dag)}.")
         values, index = self._reader.values(rows, labels, unread=[target])
         return self._model.expect(values, labels.index(target)), index
+
+
+def _in_unit(numbers: np.ndarray, unit: str) -> np.ndarray:
+    """Numbers as they are, or seconds as dates or durations."""
+    if unit == "number":
+        return numbers
+    microseconds = np.rint(numbers * 1e6).astype(np.int64)
+    return microseconds.view("datetime64[us]" if unit == "date" else "timedelta64[us]")

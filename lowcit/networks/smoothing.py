@@ -16,17 +16,26 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax, xlogy
 
-from lowcit.networks.families import Kind, fit_logits
+from lowcit.networks.families import fit_logits
+from lowcit.networks.terms import ColumnKind
 
 _ROWS_IN_A_FULL_CELL = 50
 """With so many rows for each cell, a table has little to gain from a regression."""
-_SHARES = np.linspace(0, 0.98, 15)
+_REGRESSION_SHARES = np.linspace(0, 0.98, 15)
+"""These shares of the regression are weighed. The chains always keep some, as they follow the
+counts."""
 _STRATUM_PRIORS = 2.0 ** np.arange(-10, 15)
+"""These values of `Prior.stratum` are weighed, in rows: from a strict rule to an idle parent."""
 _EFFECT_PRIORS = 4.0 ** np.arange(6)
+"""These values of `Prior.effect` are weighed, in rows: from a free main effect to next to none."""
 _FLAT_SHARES = np.array([0, 0.03, 0.1, 0.3, 1])
+"""These values of `Prior.flat` are weighed: from following the simpler table to ignoring it."""
 _MAX_CHAINS = 4
+"""A table is the mean of at most so many chains, since each costs as much as the first."""
 _MAX_CELLS_OF_ALL_CHAINS = 2**22
+"""A large table has fewer chains, so that together they have at most so many cells."""
 _MAX_LEFT_OUT_ENTRIES = 1_000_000
+"""Tuning leaves rows out of only a sample of the cells, to keep its arrays to about this size."""
 
 
 class Prior(NamedTuple):
@@ -47,6 +56,14 @@ class Chain(NamedTuple):
     margin: float
     priors: list[Prior]
 
+    def table(self, counts: np.ndarray) -> np.ndarray:
+        margin, *levels = _levels(counts, self.order)
+        table = _shrink(margin, 1 / counts.shape[-1], self.margin)
+        for level, prior in zip(levels, self.priors, strict=True):
+            table = _extend(table, level, prior)
+        axes = [*self.order, counts.ndim - 1]
+        return table.reshape([counts.shape[axis] for axis in axes]).transpose(np.argsort(axes))
+
 
 class Smoother:
     """How one table is smoothed, as chosen on the counts of complete rows.
@@ -54,90 +71,113 @@ class Smoother:
     `squares` holds each cell's sum of squared weights, which tells how much one row weighs.
     """
 
-    def __init__(self, counts: np.ndarray, squares: np.ndarray, kinds: Sequence[Kind]) -> None:
-        # A chain ends in each of the weakest parents, so that a stratum borrows from many sides.
-        axes = range(counts.ndim - 1)
-        order = sorted(axes, key=lambda axis: -information(sum_to(counts, [axis])))
-        chains = min(_MAX_CHAINS, max(_MAX_CELLS_OF_ALL_CHAINS // counts.size, 1))
-        orders = [[*(a for a in order if a != last), last] for last in order[::-1][:chains]]
-        cells = np.flatnonzero(counts)
-        width = max(counts.shape[-1], 2 * len(_STRATUM_PRIORS))
-        stride = 1 + len(cells) * width // _MAX_LEFT_OUT_ENTRIES
-        place = np.unravel_index(cells[::stride], counts.shape)
-        tuned = [_tune(counts, squares, order, place, stride) for order in orders or [[]]]
-        self._chains, self._kinds = [chain for chain, _ in tuned], kinds
-        self.logistic = 0.0
+    def __init__(
+        self, counts: np.ndarray, squares: np.ndarray, kinds: Sequence[ColumnKind]
+    ) -> None:
+        self._kinds = kinds
+        self._tuned_on = counts
+        left_out = _LeftOutRows(counts, squares)
+        tuned = [_tune(counts, order, left_out) for order in _chain_orders(counts)]
+        self._chains = [chain for chain, _ in tuned]
+        self.regression_share = 0.0
         """The share of a logistic regression in the table."""
-        if len(axes) > 1 and 0 < counts.sum() < _ROWS_IN_A_FULL_CELL * counts.size:
-            self._regressed = counts, *self._regress(counts)
-            _, table, optimism = self._regressed
-            chances = np.mean([chances for _, chances in tuned], axis=0), table[place] / optimism
-            mixed = np.outer(1 - _SHARES, chances[0]) + np.outer(_SHARES, chances[1])
-            self.logistic = _mean(stride * np.log(mixed + 1e-300) @ counts[place], _SHARES)
+        parent_count = counts.ndim - 1
+        if parent_count > 1 and 0 < counts.sum() < _ROWS_IN_A_FULL_CELL * counts.size:
+            self._regressed, optimism = _regress(counts, kinds)
+            by_chains = np.mean([chances for _, chances in tuned], axis=0)
+            by_regression = self._regressed[left_out.cells] / optimism
+            self.regression_share = _choose_share(by_chains, by_regression, left_out)
 
     def chained(self, counts: np.ndarray) -> np.ndarray:
         """The mean of the chains' tables."""
-        mean = np.zeros(counts.shape)
+        total = np.zeros(counts.shape)
         for chain in self._chains:
-            margin, *levels = _levels(counts, chain.order)
-            table = _shrink(margin, 1 / counts.shape[-1], chain.margin)
-            for level, prior in zip(levels, chain.priors, strict=True):
-                table = _extend(table, level, prior)
-            axes = [*chain.order, counts.ndim - 1]
-            mean += table.reshape([counts.shape[a] for a in axes]).transpose(np.argsort(axes))
-        return mean / len(self._chains)
+            total += chain.table(counts)
+        return total / len(self._chains)
 
     def table(self, counts: np.ndarray) -> np.ndarray:
         """The chains and the regression, each with its share."""
-        if not self.logistic:
+        share = self.regression_share
+        if not share:
             return self.chained(counts)
-        tuned_on, regressed, _ = self._regressed
-        regressed = regressed if counts is tuned_on else self._regress(counts)[0]
-        return (1 - self.logistic) * self.chained(counts) + self.logistic * regressed
-
-    def _regress(self, counts: np.ndarray) -> tuple[np.ndarray, float]:
-        """The table, and by Akaike how much likelier it makes a fitted row than a new one."""
-        filled = counts.nonzero()
-        terms, degrees = fit_logits(np.array(filled, float), self._kinds, counts[filled])
-        logits = np.zeros(counts.shape)
-        for axes, values in terms:
-            parents = [axis.parent for axis in axes]
-            shape = [size if at in parents else 1 for at, size in enumerate(counts.shape[:-1])]
-            grid = values.reshape(*(counts.shape[at] for at in parents), -1)
-            logits += grid.transpose(*np.argsort(parents), -1).reshape(*shape, -1)
-        return softmax(logits, axis=-1), math.exp(min(degrees / counts.sum(), 50))
-
-
-def sum_to(counts: np.ndarray, parents: list[int]) -> np.ndarray:
-    """The counts of the child and these parents alone."""
-    return counts.sum(axis=tuple(a for a in range(counts.ndim - 1) if a not in parents))
+        if counts is self._tuned_on:
+            regressed = self._regressed
+        else:
+            regressed, _ = _regress(counts, self._kinds)
+        return (1 - share) * self.chained(counts) + share * regressed
 
 
 def information(pairs: np.ndarray) -> float:
     """What the rows of a two-way table say about its columns, in nats, less Akaike's penalty."""
-    rows, columns = pairs.sum(axis=1), pairs.sum(axis=0)
-    joint, by_row, by_column, total = (
-        xlogy(n, n).sum() for n in (pairs, rows, columns, rows.sum())
-    )
-    free = np.count_nonzero(pairs) - np.count_nonzero(rows) - np.count_nonzero(columns) + 1
-    return round(float(joint - by_row - by_column + total - max(free, 0)), 6)
+    rows = pairs.sum(axis=1)
+    columns = pairs.sum(axis=0)
+    gain = _n_log_n(pairs) - _n_log_n(rows) - _n_log_n(columns) + _n_log_n(rows.sum())
+    degrees = np.count_nonzero(pairs) - np.count_nonzero(rows) - np.count_nonzero(columns) + 1
+    # Rounding makes ties exact, so that they break the same way whatever the order of the rows.
+    return round(float(gain - max(int(degrees), 0)), 6)
+
+
+def _n_log_n(counts: np.ndarray) -> float:
+    return xlogy(counts, counts).sum()
+
+
+def _chain_orders(counts: np.ndarray) -> list[list[int]]:
+    """Orders of the parents, strongest first but for the last.
+
+    A chain ends in each of the weakest parents, so that a stratum borrows from many sides.
+    """
+    parents = range(counts.ndim - 1)
+    if not parents:
+        return [[]]
+
+    def strength(parent: int) -> float:
+        others = tuple(other for other in parents if other != parent)
+        return information(counts.sum(axis=others))
+
+    strongest_first = sorted(parents, key=strength, reverse=True)
+    chain_count = min(_MAX_CHAINS, max(_MAX_CELLS_OF_ALL_CHAINS // counts.size, 1))
+    orders = []
+    for last in strongest_first[::-1][:chain_count]:
+        earlier = [parent for parent in strongest_first if parent != last]
+        orders.append([*earlier, last])
+    return orders
+
+
+def _regress(counts: np.ndarray, kinds: Sequence[ColumnKind]) -> tuple[np.ndarray, float]:
+    """The table of a logistic regression, and its optimism.
+
+    That is, by Akaike, how many times likelier it makes a fitted row than a new one.
+    """
+    filled = counts.nonzero()
+    terms, degrees = fit_logits(np.array(filled, float), kinds, counts[filled])
+    logits = np.zeros(counts.shape)
+    for term in terms:
+        parents = [axis.parent for axis in term.axes]
+        grid = term.values.reshape(*(counts.shape[parent] for parent in parents), -1)
+        # The grid is turned to the table's order of axes, and broadcast over the other parents.
+        shape = [size if axis in parents else 1 for axis, size in enumerate(counts.shape[:-1])]
+        logits += grid.transpose(*np.argsort(parents), -1).reshape(*shape, -1)
+    return softmax(logits, axis=-1), math.exp(min(degrees / counts.sum(), 50))
 
 
 def _levels(counts: np.ndarray, order: list[int]) -> list[np.ndarray]:
     """The child's margin, then for each step the counts as [earlier strata, parent, child]."""
-    levels, states = [], counts.shape[-1]
-    level = np.ascontiguousarray(counts.transpose([*order, counts.ndim - 1]))
-    for axis in order[::-1]:
-        levels.append(level.reshape(-1, counts.shape[axis], states))
-        level = levels[-1].sum(axis=1)
-    return [level.reshape(1, states), *levels[::-1]]
+    states = counts.shape[-1]
+    levels = []
+    summed = np.ascontiguousarray(counts.transpose([*order, counts.ndim - 1]))
+    for axis in reversed(order):
+        level = summed.reshape(-1, counts.shape[axis], states)
+        levels.append(level)
+        summed = level.sum(axis=1)
+    return [summed.reshape(1, states), *reversed(levels)]
 
 
 def _shrink(counts: np.ndarray, base: np.ndarray | float, prior: float) -> np.ndarray:
+    """The distributions after adding `prior` imaginary rows that follow `base`."""
     return (counts + prior * base) / (counts.sum(axis=-1, keepdims=True) + prior)
 
 
-def _step(counts: np.ndarray, simpler: np.ndarray, prior: Prior) -> np.ndarray:
+def _shrink_strata(counts: np.ndarray, simpler: np.ndarray, prior: Prior) -> np.ndarray:
     base = (1 - prior.flat) * simpler + prior.flat / counts.shape[-1]
     return _shrink(counts, base, prior.stratum)
 
@@ -145,85 +185,136 @@ def _step(counts: np.ndarray, simpler: np.ndarray, prior: Prior) -> np.ndarray:
 def _tilt(
     table: np.ndarray, observed: np.ndarray, expected: np.ndarray, prior: np.ndarray | float
 ) -> np.ndarray:
+    """A table times a parent's main effect: the shrunk ratio of observed to expected counts."""
     tilted = table * ((observed + prior) / (expected + prior))
     return tilted / tilted.sum(axis=-1, keepdims=True)
 
 
 def _extend(table: np.ndarray, level: np.ndarray, prior: Prior) -> np.ndarray:
-    tilted = _tilt(table[:, None], level.sum(axis=0), level.sum(axis=2).T @ table, prior.effect)
-    return _step(level, tilted, prior).reshape(-1, table.shape[1])
+    """One step of a chain: the table as [stratum, child], with one parent more."""
+    observed = level.sum(axis=0)
+    expected = level.sum(axis=2).T @ table
+    tilted = _tilt(table[:, None], observed, expected, prior.effect)
+    return _shrink_strata(level, tilted, prior).reshape(-1, table.shape[1])
 
 
-def _tune(
-    counts: np.ndarray,
-    squares: np.ndarray,
-    order: list[int],
-    place: tuple[np.ndarray, ...],
-    stride: int,
-) -> tuple[Chain, np.ndarray]:
-    """Follow, for each cell in `place`, the table that one row fewer would have given.
+class _LeftOutRows:
+    """One row from each of a sample of a table's filled cells, to be left out in turn."""
+
+    def __init__(self, counts: np.ndarray, squares: np.ndarray) -> None:
+        states = counts.shape[-1]
+        filled = np.flatnonzero(counts)
+        entries_for_a_cell = max(states, 2 * len(_STRATUM_PRIORS))
+        self.stride = 1 + len(filled) * entries_for_a_cell // _MAX_LEFT_OUT_ENTRIES
+        """The number of filled cells that each stands for."""
+        self.cells = np.unravel_index(filled[:: self.stride], counts.shape)
+        """For each axis, the rows' states."""
+        self.mass = counts[self.cells]
+        """The mass of each row's cell."""
+        self.weights = np.minimum(squares[self.cells] / self.mass, self.mass)
+        """The mass of each row itself."""
+        self._observed = np.arange(len(self.mass)), self.cells[-1]
+        self._counts = np.zeros((len(self.mass), states))
+        self._counts[self._observed] = self.weights
+        # The hyperprior keeps a table with no exception so far from calling one impossible.
+        self._hyperprior = np.log(_STRATUM_PRIORS) - 1.25 * np.log(_STRATUM_PRIORS + states)
+
+    def removed_from(self, counts: np.ndarray) -> np.ndarray:
+        """Counts as [row, child], each line without its own row."""
+        return np.maximum(counts - self._counts, 0)
+
+    def chances(self, tables: np.ndarray) -> np.ndarray:
+        """From distributions as [..., row, child], the probability of each row's own state."""
+        rows, states = self._observed
+        return tables[..., rows, states]
+
+    def log_posteriors(self, others: np.ndarray, base_chances: np.ndarray) -> np.ndarray:
+        """[base, stratum prior]: how well shrinking towards each base predicts the rows.
+
+        `others` are the counts of each row's stratum without it; `base_chances` is [base, row].
+        """
+        priors = _STRATUM_PRIORS[:, None]
+        numerators = priors * base_chances[:, None]
+        numerators += others[self._observed]
+        log_numerators = np.log(numerators, out=numerators) @ self.mass
+        log_denominators = np.log(others.sum(axis=1) + priors) @ self.mass
+        return self.stride * (log_numerators - log_denominators) + self._hyperprior
+
+
+def _tune(counts: np.ndarray, order: list[int], left_out: _LeftOutRows) -> tuple[Chain, np.ndarray]:
+    """Choose a chain's priors step by step, following the table that one row fewer would give.
 
     Returns the chain, and the probability that it gives to each row that was left out.
     """
     states = counts.shape[-1]
-    *parents, child = place
-    mass = counts[place]
-    unit = np.minimum(squares[place] / mass, mass)[:, None]
-    seen = np.arange(len(child)), child
-    left_out = np.zeros((len(child), states))
-    left_out[seen] = unit[:, 0]
-    # The hyperprior keeps a table with no exception so far from calling one impossible.
-    hyperprior = np.log(_STRATUM_PRIORS) - 1.25 * np.log(_STRATUM_PRIORS + states)
-
-    def scores(others: np.ndarray, base: np.ndarray) -> np.ndarray:
-        """[base, stratum prior]: the log posterior, given each base's chance of each row."""
-        priors = _STRATUM_PRIORS[:, None]
-        chances = priors * base[:, None]
-        chances += others[seen]
-        totals = np.log(others.sum(axis=1) + priors) @ mass
-        return stride * (np.log(chances, out=chances) @ mass - totals) + hyperprior
-
+    row_count = len(left_out.mass)
     margin, *levels = _levels(counts, order)
-    others = np.maximum(margin - left_out, 0)
-    strength = _posterior_mean(
-        scores(others, np.full((1, len(mass)), 1 / states))[0], _STRATUM_PRIORS
-    )
-    chain = Chain(order, min(strength, states), [])
-    table = _shrink(margin, 1 / states, chain.margin)
-    predicted = _shrink(others, 1 / states, chain.margin)
-    stratum = np.zeros(len(child), np.int64)
+    others = left_out.removed_from(margin)
+    (log_posteriors,) = left_out.log_posteriors(others, np.full((1, row_count), 1 / states))
+    margin_prior = min(_geometric_mean(log_posteriors, _STRATUM_PRIORS), states)
+    # `table` is that of all the rows. `predicted` has each row's line of it, had it been left out.
+    table = _shrink(margin, 1 / states, margin_prior)
+    predicted = _shrink(others, 1 / states, margin_prior)
+    stratum = np.zeros(row_count, np.int64)
+    priors = []
     for axis, level in zip(order, levels, strict=True):
-        parent = parents[axis]
-        observed = np.maximum(level.sum(axis=0)[parent] - left_out, 0)
+        parent = left_out.cells[axis]
+        observed = left_out.removed_from(level.sum(axis=0)[parent])
         # The row leaves the expected counts twice: itself, and through the table that it moved.
         totals = level.sum(axis=2)
-        mates = totals[stratum, parent][:, None]
-        expected = (totals.T @ table)[parent] - mates * table[stratum] + (mates - unit) * predicted
+        alike = totals[stratum, parent][:, None]
+        from_other_strata = (totals.T @ table)[parent] - alike * table[stratum]
+        expected = from_other_strata + (alike - left_out.weights[:, None]) * predicted
         expected = np.maximum(expected, 0)
-        others = np.maximum(level[stratum, parent] - left_out, 0)
-        tilted = _tilt(predicted, observed, expected, _EFFECT_PRIORS[:, None, None])
-        by_effect = np.logaddexp.reduce(scores(others, tilted[:, seen[0], child]), axis=1)
-        effect = _posterior_mean(by_effect, _EFFECT_PRIORS)
+        others = left_out.removed_from(level[stratum, parent])
+
+        every_tilt = _tilt(predicted, observed, expected, _EFFECT_PRIORS[:, None, None])
+        effect = _choose_effect_prior(every_tilt, others, left_out)
         tilted = _tilt(predicted, observed, expected, effect)
-        flat = _FLAT_SHARES[:, None]
-        by_share = scores(others, (1 - flat) * tilted[seen] + flat / states)
-        prior = Prior(
-            effect,
-            _posterior_mean(np.logaddexp.reduce(by_share, axis=0), _STRATUM_PRIORS),
-            _mean(np.logaddexp.reduce(by_share, axis=1), _FLAT_SHARES),
-        )
-        chain.priors.append(prior)
-        table, predicted = _extend(table, level, prior), _step(others, tilted, prior)
-        stratum = stratum * level.shape[1] + parent
-    return chain, predicted[seen]
+        prior = _choose_stratum_prior(effect, tilted, others, left_out)
+
+        priors.append(prior)
+        table = _extend(table, level, prior)
+        predicted = _shrink_strata(others, tilted, prior)
+        stratum = stratum * counts.shape[axis] + parent
+    return Chain(order, margin_prior, priors), left_out.chances(predicted)
 
 
-def _posterior_mean(scores: np.ndarray, grid: np.ndarray) -> float:
-    """The geometric mean, which unlike the best point does not jump with the rounding."""
-    return math.exp(_mean(scores, np.log(grid)))
+def _choose_effect_prior(tilted: np.ndarray, others: np.ndarray, left_out: _LeftOutRows) -> float:
+    """`Prior.effect`, given the predictions under each as [effect prior, row, child]."""
+    log_posteriors = left_out.log_posteriors(others, left_out.chances(tilted))
+    return _geometric_mean(np.logaddexp.reduce(log_posteriors, axis=1), _EFFECT_PRIORS)
 
 
-def _mean(scores: np.ndarray, grid: np.ndarray) -> float:
-    """Of a grid whose points have these log posteriors."""
-    weights = np.exp(scores - scores.max())
+def _choose_stratum_prior(
+    effect: float, tilted: np.ndarray, others: np.ndarray, left_out: _LeftOutRows
+) -> Prior:
+    """The rest of a step's prior, given the predictions under its main effect as [row, child]."""
+    flat = _FLAT_SHARES[:, None]
+    base_chances = (1 - flat) * left_out.chances(tilted) + flat / tilted.shape[-1]
+    log_posteriors = left_out.log_posteriors(others, base_chances)
+    return Prior(
+        effect=effect,
+        stratum=_geometric_mean(np.logaddexp.reduce(log_posteriors, axis=0), _STRATUM_PRIORS),
+        flat=_posterior_mean(np.logaddexp.reduce(log_posteriors, axis=1), _FLAT_SHARES),
+    )
+
+
+def _choose_share(
+    by_chains: np.ndarray, by_regression: np.ndarray, left_out: _LeftOutRows
+) -> float:
+    """The regression's share, given the probability that each model gives to the rows left out."""
+    shares = _REGRESSION_SHARES
+    mixed = np.outer(1 - shares, by_chains) + np.outer(shares, by_regression)
+    log_posteriors = left_out.stride * np.log(mixed + 1e-300) @ left_out.mass
+    return _posterior_mean(log_posteriors, shares)
+
+
+def _posterior_mean(log_posteriors: np.ndarray, grid: np.ndarray) -> float:
+    """The mean over a grid, which unlike the best point does not jump with the rounding."""
+    weights = np.exp(log_posteriors - log_posteriors.max())
     return float(weights @ grid / weights.sum())
+
+
+def _geometric_mean(log_posteriors: np.ndarray, grid: np.ndarray) -> float:
+    return math.exp(_posterior_mean(log_posteriors, np.log(grid)))

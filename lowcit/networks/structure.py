@@ -11,7 +11,9 @@ from lowcit.graphs.dags import arrows_of, nearest_order
 Tables = dict[int, np.ndarray]
 """By node, with an axis for each parent and the last for the node itself."""
 
-MAX_TABLE_CELLS = 2**23
+MAX_EM_CELLS = 2**23
+"""A circuit's parameters, and any one of its steps, have at most so many cells. EM from many starts
+keeps several vectors of that size."""
 
 
 class TooLargeError(ValueError):
@@ -24,7 +26,8 @@ class Structure:
     def __init__(
         self, sizes: Iterable[int], parents: Iterable[Iterable[int]], nodes: Iterable[Hashable] = ()
     ) -> None:
-        self.sizes, self.parents = tuple(sizes), tuple(map(tuple, parents))
+        self.sizes = tuple(sizes)
+        self.parents = tuple(map(tuple, parents))
         self.nodes = tuple(nodes) or tuple(range(len(self.sizes)))
 
     @cached_property
@@ -120,31 +123,35 @@ class Structure:
         list of int
             The nodes and all their ancestors, in topological order.
         """
-        found = set(nodes)
+        ancestors = set(nodes)
         for node in reversed(self.order):
-            if node in found:
-                found.update(self.parents[node])
-        return [node for node in self.order if node in found]
+            if node in ancestors:
+                ancestors.update(self.parents[node])
+        return [node for node in self.order if node in ancestors]
 
 
 class Layout:
     """Where the conditional tables of some nodes lie in a vector of parameters."""
 
-    def __init__(
-        self, model: Structure, nodes: Sequence[int], limit: float = MAX_TABLE_CELLS
-    ) -> None:
-        self.model, self.nodes = model, nodes
+    def __init__(self, model: Structure, nodes: Sequence[int], limit: float = MAX_EM_CELLS) -> None:
+        self.model = model
+        self.nodes = nodes
         cells = [model.cells(model.family(node)) for node in nodes]
-        self.size, self.largest = sum(cells), max(cells)
+        self.size = sum(cells)
+        self.largest = max(cells)
+        """The cells of the largest table."""
         if self.size > limit:
+            largest_node = nodes[cells.index(self.largest)]
             raise TooLargeError(
                 f"The model is too large: the conditional tables around "
-                f"{model.nodes[nodes[cells.index(self.largest)]]!r} have more than "
+                f"{model.nodes[largest_node]!r} have more than "
                 f"{limit:,} cells. Give it fewer parents or fewer states."
             )
         self.start = dict(zip(nodes, np.cumsum([0, *cells[:-1]]).tolist(), strict=True))
+        """Where each node's table starts."""
         sizes = np.array(model.shape(nodes))
         self.widths = sizes.repeat(cells // sizes)
+        """The number of states in each conditional distribution."""
         self.bounds = np.concatenate([[0], self.widths.cumsum()])
         """Each conditional distribution lies between two neighbouring bounds."""
 
@@ -153,6 +160,7 @@ class Layout:
         return np.add.reduceat(values, self.bounds[:-1], axis=-1)
 
     def flatten(self, tables: Tables) -> np.ndarray:
+        """The tables as one vector."""
         return np.concatenate([tables[node].ravel() for node in self.nodes])
 
     def spread_totals(self, values: np.ndarray) -> np.ndarray:
@@ -160,17 +168,21 @@ class Layout:
         return self.totals(values).repeat(self.widths, axis=-1)
 
     def tables(self, values: np.ndarray) -> Tables:
-        shapes = {node: self.model.shape(self.model.family(node)) for node in self.nodes}
-        return {
-            node: values[start : start + math.prod(shapes[node])].reshape(shapes[node])
-            for node, start in self.start.items()
-        }
+        """Each node's table, as a view of the vector."""
+        tables = {}
+        for node, start in self.start.items():
+            shape = self.model.shape(self.model.family(node))
+            tables[node] = values[start : start + math.prod(shape)].reshape(shape)
+        return tables
 
 
 def strides_of(model: Structure, axes: Sequence[int]) -> dict[int, int]:
-    strides, step = {}, 1
+    """How far one state of each of these nodes moves in their flattened table."""
+    strides = {}
+    stride = 1
     for axis in reversed(axes):
-        strides[axis], step = step, step * model.sizes[axis]
+        strides[axis] = stride
+        stride *= model.sizes[axis]
     return strides
 
 
@@ -178,12 +190,17 @@ def count(codes: np.ndarray, shape: Sequence[int], mass: np.ndarray) -> np.ndarr
     """The mass in each cell of a table. `codes` is [axis, row]; a row with a -1 is left out."""
     if codes.min(initial=0) < 0:
         complete = (codes >= 0).all(axis=0)
-        codes, mass = codes.compress(complete, axis=1), mass[complete]
+        codes = codes.compress(complete, axis=1)
+        mass = mass[complete]
     cells = np.ravel_multi_index(tuple(codes), shape)
     return np.bincount(cells, mass, math.prod(shape)).reshape(shape).astype(float)
 
 
 def conditional(counts: np.ndarray, pseudo_cases: float = 0) -> np.ndarray:
     """The distribution of the last axis given the others; uniform in a stratum without rows."""
-    counts = counts + (pseudo_cases or counts.sum(axis=-1, keepdims=True) == 0)
+    if pseudo_cases:
+        counts = counts + pseudo_cases
+    else:
+        is_empty = counts.sum(axis=-1, keepdims=True) == 0
+        counts = np.where(is_empty, 1, counts)
     return counts / counts.sum(axis=-1, keepdims=True)

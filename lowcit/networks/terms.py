@@ -13,13 +13,29 @@ import numpy as np
 from scipy import sparse
 
 MAX_DENSE_STATES = 64
-"""Beyond this a category's effects are not centred, which keeps their information diagonal."""
-_MAX_KNOTS, _PRODUCT_KNOTS = 48, 5
+"""A category of more states has effects that are not centred, which keeps their information
+diagonal and so cheap."""
+_MAX_KNOTS = 48
+"""A curve has at most so many knots, since the work on it grows with their cube."""
+_PRODUCT_KNOTS = 5
+"""A curve in a product has so many knots, since their numbers multiply. No curve asks for fewer."""
 _LEAST_ROWS_BESIDE_A_STEP = 10
+"""A step needs so many cases on each side, or it would single out a few extreme rows."""
+
+
+class ColumnKind(NamedTuple):
+    """What a regression needs to know about a parent, or about its child."""
+
+    states: int
+    """0 for a measurement."""
+    ordered: bool
 
 
 class Axis(NamedTuple):
+    """One parent's side of a term."""
+
     parent: int
+    """Its position among the family's parents."""
     knots: np.ndarray
     basis: np.ndarray | None = None
     """[knot, feature], such that the features' coefficients are alike a priori; None for each
@@ -27,6 +43,8 @@ class Axis(NamedTuple):
 
 
 class Term(NamedTuple):
+    """A fitted term. One with no axis is a constant."""
+
     axes: tuple[Axis, ...]
     values: np.ndarray
     """[cell of the axes' grid, output]"""
@@ -35,106 +53,137 @@ class Term(NamedTuple):
 def interpolation(axes: Sequence[Axis], cells: np.ndarray) -> sparse.csr_array:
     """[row, cell of the axes' grid]: the weights with which a row reads a term's table."""
     rows = cells.shape[1]
-    places, shares, size = np.zeros((rows, 1), np.int32), np.ones((rows, 1)), 1
-    for parent, knots, _ in axes:
-        position = np.interp(cells[parent], knots, np.arange(len(knots)))[:, None]
-        below = position.astype(np.int32)
-        near, weights = below, np.ones((rows, 1))
-        if (beyond := position - below).any():
-            near, weights = (
-                np.hstack([below, below + (beyond > 0)]),
-                np.hstack([1 - beyond, beyond]),
-            )
-        places = (places[:, :, None] * len(knots) + near[:, None]).reshape(rows, -1)
-        shares, size = (shares[:, :, None] * weights[:, None]).reshape(rows, -1), size * len(knots)
-    ends = np.arange(rows + 1, dtype=np.int32) * places.shape[1]
-    return sparse.csr_array((shares.ravel(), places.ravel(), ends), (rows, size))
+    grid_size = 1
+    # Both are [row, corner]: the cells of the grid around each row, and its weight on each.
+    corners = np.zeros((rows, 1), np.int32)
+    weights = np.ones((rows, 1))
+    for axis in axes:
+        near_knots, shares = _nearest_knots(axis.knots, cells[axis.parent])
+        corners = (corners[:, :, None] * len(axis.knots) + near_knots[:, None]).reshape(rows, -1)
+        weights = (weights[:, :, None] * shares[:, None]).reshape(rows, -1)
+        grid_size *= len(axis.knots)
+    row_bounds = np.arange(rows + 1, dtype=np.int32) * corners.shape[1]
+    return sparse.csr_array((weights.ravel(), corners.ravel(), row_bounds), (rows, grid_size))
+
+
+def _nearest_knots(knots: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two knots around each value and its share of each; or one, if all values are on knots."""
+    position = np.interp(values, knots, np.arange(len(knots)))[:, None]
+    below = position.astype(np.int32)
+    fraction = position - below
+    if not fraction.any():
+        return below, np.ones((len(values), 1))
+    above = np.where(fraction > 0, below + 1, below)
+    return np.hstack([below, above]), np.hstack([1 - fraction, fraction])
 
 
 def evaluate(terms: Sequence[Term], cells: np.ndarray) -> np.ndarray:
     """The sum of the terms, as [row, output]."""
-    return np.sum([interpolation(axes, cells) @ values for axes, values in terms], axis=0)
+    return np.sum([interpolation(term.axes, cells) @ term.values for term in terms], axis=0)
 
 
 class Parent:
-    """The ways in which one parent may act. `states` is 0 for a measurement."""
+    """The ways in which one parent may act, each as the axis of a term."""
 
     def __init__(
-        self, at: int, cells: np.ndarray, mass: np.ndarray, states: int, ordered: bool
+        self, position: int, cells: np.ndarray, mass: np.ndarray, kind: ColumnKind
     ) -> None:
-        self.at, self.cells, self.states, self.ordered = at, cells, states, ordered
-        self.shares, self.cases = mass / mass.sum(), mass.sum()
-        self.mean = self.shares @ cells[at]
-        self.spread = math.sqrt(self.shares @ (cells[at] - self.mean) ** 2)
-        low, high = cells[at].min(), cells[at].max()
-        self.ends = np.array([low - 10 * (high - low), high + 10 * (high - low)])
-        """How far a line is followed."""
+        self.states = kind.states
+        self.cases = mass.sum()
+        self._position = position
+        self._ordered = kind.ordered
+        self._cells = cells
+        self._values = cells[position]
+        self._shares = mass / self.cases
+        self._mean = self._shares @ self._values
+        self._spread = math.sqrt(self._shares @ (self._values - self._mean) ** 2)
+        # A term is level beyond its knots, so those of a line lie ten ranges outside the rows.
+        low = self._values.min()
+        high = self._values.max()
+        margin = 10 * (high - low)
+        self._line_ends = np.array([low - margin, high + margin])
 
     @cached_property
     def plain(self) -> Axis:
         """A line if the parent has an order, and else an effect for each state."""
-        if self.states > 2 and not self.ordered:
+        if self.states > 2 and not self._ordered:
             return self.rich
-        knots = np.arange(self.states, dtype=float) if self.states else self.ends
-        return Axis(self.at, knots, (knots[:, None] - self.mean) / self.spread)
+        knots = np.arange(self.states, dtype=float) if self.states else self._line_ends
+        return Axis(self._position, knots, self._standard(knots)[:, None])
 
     @cached_property
     def rich(self) -> Axis:
         """An effect for each state, or a curve that is coarse enough to enter a product."""
         if not self.states:
-            return self._centred(*self._waves(_PRODUCT_KNOTS), line=False)
+            knots, cosines = self._cosines(_PRODUCT_KNOTS)
+            return self._centred(knots, cosines, without_line=False)
         if self.states == 2:
             return self.plain
         knots = np.arange(self.states, dtype=float)
         if self.states > MAX_DENSE_STATES:
-            return Axis(self.at, knots)
-        return self._centred(knots, np.eye(self.states), line=False)
+            return Axis(self._position, knots)
+        return self._centred(knots, np.eye(self.states), without_line=False)
 
     @cached_property
     def curve(self) -> Axis:
         """What a smoothing spline adds to the line."""
-        count = min(max(round(math.sqrt(self.cases) / 2), _PRODUCT_KNOTS), _MAX_KNOTS)
-        return self._centred(*self._waves(count), line=True)
+        wanted = round(math.sqrt(self.cases) / 2)
+        knots, cosines = self._cosines(min(max(wanted, _PRODUCT_KNOTS), _MAX_KNOTS))
+        return self._centred(knots, cosines, without_line=True)
 
     def step(self, slopes: np.ndarray, weights: np.ndarray) -> Axis | None:
-        """The threshold that would add most to the line, for these working residuals."""
-        order = self._order
-        values, weights = self.cells[self.at, order], weights[order]
+        """The threshold that would add most to the line, by the score test.
+
+        `slopes` are the log-likelihood's, as [row, direction]; `weights` are the information.
+        """
+        values = self._values[self._order]
+        weights = weights[self._order]
+        # This is the information about a step after each row that the mean and the line leave.
         centred = values - weights @ values / weights.sum()
-        left, lever = weights.cumsum(), (weights * centred).cumsum()
-        information = left * (1 - left / left[-1]) - lever**2 / (weights @ centred**2 + 1e-300)
-        cases = self.shares[order].cumsum() * self.cases
-        enough = np.minimum(cases, self.cases - cases) >= _LEAST_ROWS_BESIDE_A_STEP
-        cuts = np.flatnonzero(
-            (np.diff(values) > 0) & (enough & (information > 1e-6 * left[-1]))[:-1]
-        )
+        weight_below = weights.cumsum()
+        total_weight = weight_below[-1]
+        line_overlap = (weights * centred).cumsum()
+        taken_by_line = line_overlap**2 / (weights @ centred**2 + 1e-300)
+        information = weight_below * (1 - weight_below / total_weight) - taken_by_line
+
+        cases_below = self._shares[self._order].cumsum() * self.cases
+        has_rows = np.minimum(cases_below, self.cases - cases_below) >= _LEAST_ROWS_BESIDE_A_STEP
+        allowed = has_rows & (information > 1e-6 * total_weight)
+        cuts = np.flatnonzero((np.diff(values) > 0) & allowed[:-1])
         if not len(cuts):
             return None
-        gains = (slopes[order].cumsum(axis=0)[cuts] ** 2).sum(axis=1) / information[cuts]
+        slopes_below = slopes[self._order].cumsum(axis=0)
+        gains = (slopes_below[cuts] ** 2).sum(axis=1) / information[cuts]
         best = cuts[gains.argmax()]
-        knots = np.array([self.ends[0], values[best], values[best + 1], self.ends[1]])
-        return self._centred(knots, np.array([[0.0], [0], [1], [1]]), line=True)
+        far_below, far_above = self._line_ends
+        knots = np.array([far_below, values[best], values[best + 1], far_above])
+        return self._centred(knots, np.array([[0.0], [0], [1], [1]]), without_line=True)
 
     @cached_property
     def _order(self) -> np.ndarray:
-        return self.cells[self.at].argsort(kind="stable")
+        """The rows, by rising value."""
+        return self._values.argsort(kind="stable")
 
-    def _waves(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _standard(self, values: np.ndarray) -> np.ndarray:
+        return (values - self._mean) / self._spread
+
+    def _cosines(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Knots near quantiles, and cosines that shrink as under a penalty on curvature."""
-        values, reached = self.cells[self.at, self._order], self.shares[self._order].cumsum()
-        # Halfway to even spacing, or the tails would have next to no knots.
-        reached = (reached + (values - values[0]) / (values[-1] - values[0])) / 2
+        values = self._values[self._order]
+        quantiles = self._shares[self._order].cumsum()
+        # The knots move halfway to even spacing, or the tails would have next to none.
+        positions = (quantiles + (values - values[0]) / (values[-1] - values[0])) / 2
         levels = np.linspace(1e-9, 1 - 1e-9, count)
-        knots = np.unique(values[reached.searchsorted(levels).clip(max=len(values) - 1)])
-        waves = np.arange(1, len(knots))
-        return knots, np.cos(np.pi * np.outer(np.linspace(0, 1, len(knots)), waves)) / waves**2
+        knots = np.unique(values[positions.searchsorted(levels).clip(max=len(values) - 1)])
+        frequencies = np.arange(1, len(knots))
+        phases = np.pi * np.outer(np.linspace(0, 1, len(knots)), frequencies)
+        return knots, np.cos(phases) / frequencies**2
 
-    def _centred(self, knots: np.ndarray, basis: np.ndarray, line: bool) -> Axis:
-        """Less the features' means, and perhaps their lines, which other terms hold."""
-        reading = interpolation([Axis(self.at, knots)], self.cells)
-        basis = basis - (self.shares @ reading) @ basis
-        if line:
-            standard = (self.cells[self.at] - self.mean) / self.spread
-            slopes = (self.shares * standard) @ reading @ basis
-            basis = basis - np.outer((knots - self.mean) / self.spread, slopes)
-        return Axis(self.at, knots, basis)
+    def _centred(self, knots: np.ndarray, basis: np.ndarray, *, without_line: bool) -> Axis:
+        """An axis less its features' means, and perhaps their lines, which other terms hold."""
+        row_weights = interpolation([Axis(self._position, knots)], self._cells)
+        basis = basis - (self._shares @ row_weights) @ basis
+        if without_line:
+            slopes = (self._shares * self._standard(self._values)) @ row_weights @ basis
+            basis = basis - np.outer(self._standard(knots), slopes)
+        return Axis(self._position, knots, basis)

@@ -113,7 +113,7 @@ def test_the_gaussian_density_equals_scipys():
     fit = GaussianFit(Structure([0] * 3, [[], [0], [0, 1]]), np.zeros(3), np.ones(3), lines, noise)
     table = np.where(rng.random((60, 3)) < 0.4, np.nan, rng.normal(size=(60, 3)))
     is_set = rng.random((60, 3)) < 0.2
-    scores = fit.e_step(table, is_set, np.ones(60))[0]
+    scores = fit.e_step(table, is_set, np.ones(60)).scores
     for cells, forced, score in zip(table, is_set, scores, strict=True):
         slopes = np.array([[0, 0, 0], [0.8, 0, 0], [0.5, -0.7, 0]]) * ~forced[:, None]
         total, seen = np.linalg.inv(np.eye(3) - slopes), ~np.isnan(cells)

@@ -13,6 +13,7 @@ from lowcit.data import read_dataset
 from lowcit.networks import Schema, discrete
 from lowcit.networks.fitting import fit_for_pgmpy
 from lowcit.networks.smoothing import Smoother
+from lowcit.networks.terms import ColumnKind
 from lowcit.support.warnings import silenced
 from tests.cases import BASE_ARROWS, base_table, gaussian_table, with_gaps
 
@@ -35,7 +36,9 @@ def losses(true, rows_each):
     ours, *others = (
         rel_entr(true, table).sum(-1).mean()
         for table in (
-            Smoother(counts, counts, [(size, False) for size in counts.shape]).table(counts),
+            Smoother(counts, counts, [ColumnKind(size, False) for size in counts.shape]).table(
+                counts
+            ),
             *usual,
         )
     )
