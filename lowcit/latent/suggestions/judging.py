@@ -1,13 +1,17 @@
-"""Whether a hidden node stands against the explanations that do without it."""
+"""Whether a hidden node stands against the explanations that do without it.
+
+`compare` finds the best network without the node, and `stands` runs the checks. These are
+described for users in docs/suggestions.md.
+"""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
-from scipy.special import chdtri, entr
+from scipy.special import chdtri
 
 from lowcit.latent.suggestions import moves
 from lowcit.latent.suggestions.candidates import MIN_CHILDREN
@@ -21,11 +25,15 @@ from lowcit.latent.suggestions.networks import (
 from lowcit.latent.suggestions.rewiring import rewire
 
 _STAND_INS = 3
+"""This many of the columns most like a node are tried in its place, since each costs a search."""
 _MAX_PAIRS = 300
-_MAX_MEASURED = 6
-_AIC = 1.0
+"""At most this many pairs of children are tested for a common cause, to limit the cost."""
+_MAX_BINNED = 6
+"""Four tied columns are sought among this many binned ones, which makes at most 15 sets to test."""
+_AIC_PENALTY = 1.0
+"""AIC charges this many nats for a parameter."""
 _MISSED_SHARE = 0.05
-"""Of true nodes that save few parameters, the share that may fail the AIC check by chance."""
+"""Of true nodes that save few parameters, this share may fail the AIC check by chance."""
 
 
 class Verdict(NamedTuple):
@@ -33,18 +41,21 @@ class Verdict(NamedTuple):
 
     baseline: LatentNetwork
     gain: float
+    """`bic_gain`, with each side charged for its structure."""
     bic_gain: float
+    """The lead over the baseline in BIC with the effective dimension, in nats."""
 
 
 def compare(
     network: LatentNetwork, node: int, incumbent: LatentNetwork, rng: np.random.Generator
 ) -> Verdict:
-    """`incumbent` is a network with no hidden node, or with all the others."""
-    draft = network.completed
-    return lead_over(network, best_of([incumbent, _best_without(draft, node, rng)]) or incumbent)
+    """Weigh a hidden node. `incumbent` is a network with no hidden node, or with all the others."""
+    baseline = incumbent.or_better(_best_without(network.completed, node, rng))
+    return lead_over(network, baseline)
 
 
 def lead_over(network: LatentNetwork, baseline: LatentNetwork) -> Verdict:
+    """The verdict against a baseline that is already known."""
     bic_gain = network.bic - baseline.bic
     gain = bic_gain - network.draft.structure_cost + baseline.draft.structure_cost
     return Verdict(baseline, gain, bic_gain)
@@ -61,41 +72,111 @@ def stands(network: LatentNetwork, node: int, verdict: Verdict, rng: np.random.G
     )
 
 
-def likenesses(draft: LatentDraft, node: int) -> list[int]:
-    """The columns around a hidden node, from the one that it most nearly determines."""
-
-    def uncertainty_left(column: int) -> float:
-        joint = draft.counts([node, column]) / draft.table.mass.sum()
-        left = entr(joint).sum() - entr(joint.sum(axis=1)).sum()
-        return float(left / max(entr(joint.sum(axis=0)).sum(), 1e-9))
-
-    return sorted(sorted(draft.blanket(node).difference(draft.hidden)), key=uncertainty_left)
-
-
 def _best_without(draft: LatentDraft, node: int, rng: np.random.Generator) -> LatentNetwork | None:
     """The best network reached by letting a column, or another hidden node, take its place."""
-    linked = sorted(draft.blanket(node).intersection(draft.hidden))
+    blanket = draft.blanket(node)
     associates = (draft.table.associates[child] for child in draft.children(node))
-    region = {n - (n > node) for n in draft.blanket(node).union(*associates)}
-    found = [rewire(s, rng, region, thorough=True).fit(rng) for s in _stand_ins(draft, node)]
-    for other in linked:
-        merged = moves.drop_node(draft, node, other).fit(rng)
-        while merged:
-            found.append(merged)
-            larger = moves.add_state(merged.completed, other - (other > node)).fit(
-                rng, to_beat=merged.score()
-            )
-            if not larger or larger.score() <= merged.score():
-                found.append(rewire(merged.completed, rng, region).fit(rng))
-                break
-            merged = larger
-    best = best_of(found)
-    return best and best.refined(rng)
+    region = {moves.number_after_drop(other, node) for other in blanket.union(*associates)}
+    rivals = [
+        rewire(start, rng, region, thorough=True).fit(rng) for start in _stand_ins(draft, node)
+    ]
+    for other in sorted(blanket.intersection(draft.hidden)):
+        merged = moves.drop_node(draft, node, stand_in=other).fit(rng)
+        if merged:
+            merged = _with_enough_states(merged, moves.number_after_drop(other, node), rng)
+            rivals.append(merged)
+            rivals.append(rewire(merged.completed, rng, region).fit(rng))
+    best = best_of(rivals)
+    return best.refined(rng) if best else None
+
+
+def _with_enough_states(
+    network: LatentNetwork, node: int, rng: np.random.Generator
+) -> LatentNetwork:
+    """Add states to a hidden node for as long as each raises the score."""
+    while True:
+        larger = moves.add_state(network.completed, node).fit(rng, to_beat=network.score())
+        if larger is None or larger.score() <= network.score():
+            return network
+        network = larger
 
 
 def _stand_ins(draft: LatentDraft, node: int) -> list[LatentDraft]:
-    """Without the node, each with one of the columns most like it in its place."""
-    return [moves.drop_node(draft, node, n) for n in likenesses(draft, node)[:_STAND_INS]]
+    """Drafts without the node, each with one of the columns most like it in its place."""
+    columns = draft.columns_like(node)[:_STAND_INS]
+    return [moves.drop_node(draft, node, stand_in=column) for column in columns]
+
+
+def is_common_cause(draft: LatentDraft, node: int) -> bool:
+    """Whether the pairs of children whose dependence no column explains close a cycle.
+
+    That fails for a node that copies a column, summarises its parents or restores what bins took
+    from a measurement, though such a node can save parameters. The tests see the columns unbinned.
+    """
+    nearest_first = draft.columns_like(node)
+    children = sorted(draft.children(node), key=nearest_first.index)
+    if len(children) < MIN_CHILDREN:
+        return False
+    stand_ins = nearest_first[:_STAND_INS]
+    # In this order, the children most like the node close a cycle soonest.
+    pairs = ((first, second) for rank, second in enumerate(children) for first in children[:rank])
+    tied = nx.utils.UnionFind()
+    for first, second in itertools.islice(pairs, _MAX_PAIRS):
+        if _are_tied(draft, node, first, second, stand_ins):
+            if tied[first] == tied[second]:
+                return True
+            tied.union(first, second)
+    return False
+
+
+def _are_tied(draft: LatentDraft, node: int, first: int, second: int, stand_ins: list[int]) -> bool:
+    """Whether two children stay dependent given the parents, with or without any one suspect.
+
+    A suspect is a column that might explain their dependence in place of the hidden node.
+    """
+    table = draft.table
+    pair = {first, second}
+
+    def dependent_given(nodes: Iterable[int]) -> bool:
+        given = [table.nodes[column] for column in set(nodes) - set(draft.hidden) - pair]
+        outcome = table.tests.ask(table.nodes[first], table.nodes[second], given)
+        return outcome.p_value <= table.alpha
+
+    parents = draft.parents[first] | draft.parents[second]
+    if not parents.isdisjoint(pair):
+        return False  # An arrow between them explains their dependence.
+    parents |= draft.parents[node]
+    suspects = set(stand_ins)
+    if table.explained[first, second]:
+        suspects |= set(table.associates[first]).intersection(table.associates[second])
+    return dependent_given(parents) and all(
+        dependent_given(parents | {suspect}) for suspect in sorted(suspects - pair)
+    )
+
+
+def _is_testable(draft: LatentDraft, node: int) -> bool:
+    """Whether the node's district rules out any table that direct arrows would allow."""
+    district = next(nodes for nodes in draft.districts if node in nodes)
+    columns = [member for member in district if member not in draft.hidden]
+    parents = {parent for member in district for parent in draft.parents[member]}
+    saturated = draft.cells(parents.difference(district)) * (draft.cells(columns) - 1)
+    return draft.dimension(district) < saturated
+
+
+def _ties_measurements(draft: LatentDraft, node: int) -> bool:
+    """Whether four binned columns around the node stay dependent in pairs, given the other two.
+
+    States fit a graded cause only roughly, so with enough arrows AIC prefers to do without it. But
+    the tests see such columns whole, and only a cause or six direct arrows would tie four so.
+    """
+    table = draft.table
+    binned = [table.nodes[column] for column in draft.columns_like(node) if table.binned[column]]
+    for four in map(set, itertools.combinations(binned[:_MAX_BINNED], 4)):
+        # A query lists the given columns and then the pair.
+        queries = [(*four.difference(pair), *pair) for pair in itertools.combinations(four, 2)]
+        if not any(outcome.independent for outcome in table.tests.ask_all(queries)):
+            return True
+    return False
 
 
 def _leads_by_aic(
@@ -107,53 +188,81 @@ def _leads_by_aic(
     approximation, which BIC prefers to the true arrows; a true hidden node does not need the help.
     """
     draft = network.completed
-    columns = range(draft.table.width)
-    children, blanket = set(draft.children(node)), draft.blanket(node)
-    # An arrow out of a child may point inwards on the other side, so its head is free on both.
-    region = {
-        n
-        for n in columns
-        if n in blanket
-        or not children.isdisjoint(draft.parents[n])
-        or draft.parents[n].intersection(columns) != baseline.draft.parents[n].intersection(columns)
-    }
+    children = set(draft.children(node))
+    region = _contested_columns(draft, node, baseline.draft)
 
-    def lenient(start: LatentDraft, growing: Iterable[int] = ()) -> LatentNetwork | None:
-        frozen = set(start.hidden).difference(growing)
-        denser = rewire(
-            start, rng, region.union(growing), penalty=_AIC, thorough=not growing, frozen=frozen
-        )
-        return denser.fit(rng, FINE)
-
-    starts = _stand_ins(draft, node)
+    rival_drafts = _stand_ins(draft, node)
     # A baseline that gives these children to another hidden node is no account by arrows.
-    taken = (children.intersection(baseline.draft.children(n)) for n in baseline.draft.hidden)
-    if not any(2 * len(shared) > len(children) for shared in taken):
-        starts.append(baseline.completed)
-    rivals = list(map(lenient, starts))
+    if not _has_hidden_parent_of_most(baseline.draft, children):
+        rival_drafts.append(baseline.completed)
+    rivals = [_densified(rival, region, rng) for rival in rival_drafts]
     # A search that adds arrows misses those that pay only together, so one starts with them all.
     joined = moves.join_children(draft, node)
     if joined.parameters(children) <= MAX_PARAMETERS:
-        rivals += [joined.fit(rng, FINE), lenient(joined)]
-    scored, margin = [(rival, _aic(rival)) for rival in rivals if rival], _aic_margin(draft, joined)
+        rivals.append(joined.fit(rng, FINE))
+        rivals.append(_densified(joined, region, rng))
 
-    def leads(found: LatentNetwork | None) -> bool:
-        if found is None:
-            return False
-        score = _aic(found)
-        for rival, rival_score in scored:
-            lead, picking = (
-                score - rival_score,
-                rival.draft.structure_cost - found.draft.structure_cost,
-            )
-            # What fits better than some arrows is no approximation of them. They are then charged,
-            # as in the search, for having been picked from so many.
-            fits_better = found.log_likelihood >= rival.log_likelihood
-            if lead <= margin and not (fits_better and lead + picking >= draft.table.margin):
-                return False
+    margin = _aic_margin(draft, joined)
+    rival_aics = {rival: _aic(rival) for rival in rivals if rival}
+    if _leads_all(network, rival_aics, margin):
         return True
+    denser = _densified(draft, region, rng, growing=[node])
+    return denser is not None and _leads_all(denser, rival_aics, margin)
 
-    return leads(network) or leads(lenient(draft, [node]))
+
+def _contested_columns(draft: LatentDraft, node: int, baseline: LatentDraft) -> set[int]:
+    """The columns whose parents both sides of the AIC check may choose again."""
+    columns = range(draft.table.width)
+    children = set(draft.children(node))
+    blanket = draft.blanket(node)
+    contested = set()
+    for column in columns:
+        parents = draft.parents[column].intersection(columns)
+        differs = parents != baseline.parents[column].intersection(columns)
+        # An arrow out of a child may point inwards on the other side, so its head is free on both.
+        follows_a_child = not children.isdisjoint(parents)
+        if column in blanket or follows_a_child or differs:
+            contested.add(column)
+    return contested
+
+
+def _has_hidden_parent_of_most(draft: LatentDraft, columns: set[int]) -> bool:
+    """Whether some one hidden node is a parent of more than half of these columns."""
+    return any(
+        len(columns.intersection(draft.children(node))) > len(columns) / 2 for node in draft.hidden
+    )
+
+
+def _densified(
+    draft: LatentDraft, region: set[int], rng: np.random.Generator, growing: Collection[int] = ()
+) -> LatentNetwork | None:
+    """The fit with the arrows that AIC allows. Of the hidden nodes, only `growing` gain any."""
+    denser = rewire(
+        draft,
+        rng,
+        region.union(growing),
+        penalty=_AIC_PENALTY,
+        thorough=not growing,
+        frozen=set(draft.hidden).difference(growing),
+    )
+    return denser.fit(rng, FINE)
+
+
+def _leads_all(
+    network: LatentNetwork, rival_aics: dict[LatentNetwork, float], margin: float
+) -> bool:
+    """Whether a network leads each rival in AIC by the margin, or by less with a better fit."""
+    aic = _aic(network)
+    for rival, rival_aic in rival_aics.items():
+        lead = aic - rival_aic
+        # What fits better than some arrows is no approximation of them. They are then charged,
+        # as in the search, for having been picked from so many.
+        fits_better = network.log_likelihood >= rival.log_likelihood
+        charge = rival.draft.structure_cost - network.draft.structure_cost
+        excused = fits_better and lead + charge >= network.draft.table.margin
+        if lead <= margin and not excused:
+            return False
+    return True
 
 
 def _aic_margin(draft: LatentDraft, joined: LatentDraft) -> float:
@@ -162,75 +271,18 @@ def _aic_margin(draft: LatentDraft, joined: LatentDraft) -> float:
     A true node leads the full table only by what it saves, less half a chi-square. One that saves
     little, as above four binary columns, is asked for no more than it would nearly always show.
     """
-    saved = max(joined.parameters(range(len(joined.sizes))) - draft.effective_dimension, 1)
-    attainable = _AIC * saved - chdtri(float(saved), _MISSED_SHARE) / 2
+    saved = max(joined.parameters(joined.nodes) - draft.effective_dimension, 1)
+    attainable = _AIC_PENALTY * saved - chdtri(float(saved), _MISSED_SHARE) / 2
     return min(draft.table.margin + math.log(draft.table.width), attainable)
 
 
 def _aic(network: LatentNetwork) -> float:
     """The log-likelihood, less the parameters for those states of the parents that occur."""
     draft = network.completed
-    strata = (draft.counts(draft.family(node)).sum(axis=-1) for node in range(len(draft.sizes)))
-    occupied = [np.count_nonzero(cases > 0.5) for cases in strata]
-    return network.log_likelihood - _AIC * float(np.dot(occupied, np.subtract(draft.sizes, 1)))
-
-
-def _ties_measurements(draft: LatentDraft, node: int) -> bool:
-    """Whether four binned columns around the node stay dependent in pairs, given the other two.
-
-    States fit a graded cause only roughly, so with enough arrows AIC prefers to do without it. But
-    the tests see such columns whole, and only a cause or six direct arrows would tie four so.
-    """
-    table = draft.table
-    measured = [column for column in likenesses(draft, node) if table.binned[column]]
-    for four in itertools.combinations(measured[:_MAX_MEASURED], 4):
-        columns = {table.nodes[column] for column in four}
-        queries = [(*(columns - {x, y}), x, y) for x, y in itertools.combinations(columns, 2)]
-        if not any(outcome.independent for outcome in table.tests.ask_all(queries)):
-            return True
-    return False
-
-
-def _is_testable(draft: LatentDraft, node: int) -> bool:
-    """Whether the node's district rules out any table that direct arrows would allow."""
-    district = next(nodes for nodes in draft.districts if node in nodes)
-    columns = [member for member in district if member not in draft.hidden]
-    outside = set().union(*(draft.parents[member] for member in district)).difference(district)
-    return draft.dimension(district) < draft.cells(outside) * (draft.cells(columns) - 1)
-
-
-def is_common_cause(draft: LatentDraft, node: int) -> bool:
-    """Whether the pairs of children whose dependence no column explains close a cycle.
-
-    That fails for a node that copies a column, summarises its parents or restores what bins took
-    from a measurement, though such a node can save parameters. The tests see the columns unbinned.
-    """
-    table, hidden = draft.table, set(draft.hidden)
-    nearest, below = likenesses(draft, node), draft.children(node)
-    children, stand_ins = [column for column in nearest if column in below], nearest[:_STAND_INS]
-    if len(children) < MIN_CHILDREN:
-        return False
-
-    def dependent(a: int, b: int, given: Iterable[int]) -> bool:
-        x, y, *others = (table.nodes[n] for n in (a, b, *set(given) - hidden - {a, b}))
-        return table.tests.ask(x, y, others).p_value <= table.alpha
-
-    def tied_pairs() -> Iterator[tuple[int, int]]:
-        pairs = ((a, b) for at, b in enumerate(children) for a in children[:at])
-        for a, b in itertools.islice(pairs, _MAX_PAIRS):
-            given = draft.parents[a] | draft.parents[b]
-            if a not in given and b not in given:
-                given |= draft.parents[node]
-                suspects = set(stand_ins)
-                if table.explained[a, b]:
-                    suspects.update(set(table.associates[a]).intersection(table.associates[b]))
-                conditions = [given, *(given | {n} for n in sorted(suspects - {a, b}))]
-                if all(dependent(a, b, condition) for condition in conditions):
-                    yield a, b
-
-    tied = nx.utils.UnionFind()
-    for a, b in tied_pairs():
-        if tied[a] == tied[b]:
-            return True
-        tied.union(a, b)
-    return False
+    parameters = 0
+    for node in draft.nodes:
+        cases_by_parents = draft.counts(draft.family(node)).sum(axis=-1)
+        # The counts are expected ones, so a state occurs if its count rounds to a whole case.
+        occurring = int(np.count_nonzero(cases_by_parents > 0.5))
+        parameters += occurring * (draft.sizes[node] - 1)
+    return network.log_likelihood - _AIC_PENALTY * parameters

@@ -3,23 +3,41 @@
 import itertools
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from lowcit.latent.suggestions.candidates import MIN_CHILDREN
-from lowcit.latent.suggestions.networks import LatentDraft
+from lowcit.latent.suggestions.candidates import MIN_AFFINITY, MIN_CHILDREN
+from lowcit.latent.suggestions.networks import TINY, LatentDraft
 from lowcit.networks.structure import conditional
 
 _MAX_CONTRASTED_STATES = 12
+"""Only this many of a column's states help to place a cut, to keep the eigenproblem small."""
 _MAX_CONTRASTED_DRAWS = 20_000
+"""A hidden state with more draws is thinned out to place a cut, to limit the cost."""
+_MAX_COPIED_STATES = 4
+"""A node that starts as a copy of a column takes at most this many states; more can grow later."""
+_NOISE_PERIOD = 5
+"""One in this many of that copy's draws is overwritten, since EM would keep an exact copy exact."""
+
+
+class _StateCut(NamedTuple):
+    """How one state of a hidden node would be cut in two."""
+
+    chi_square: float
+    """The dependence among the children in this state, along `direction`."""
+    draws: np.ndarray
+    direction: np.ndarray
+    """A draw goes to the new state if its residuals point this way."""
 
 
 def gather(
     draft: LatentDraft, node: int, group: Collection[int], alone: bool = False
 ) -> LatentDraft:
     """Put columns under a node, with no arrow among them; if `alone`, with no other parent."""
-    parents, rules = list(draft.parents), draft.table.rules
+    rules = draft.table.rules
     members = [member for member in group if not rules.exogenous[member]]
+    parents = list(draft.parents)
     parents[node] = frozenset()
     for member in members:
         kept = frozenset() if alone else parents[member].difference(members)
@@ -29,10 +47,11 @@ def gather(
 
 def release(draft: LatentDraft, node: int, child: int) -> LatentDraft:
     """Make a child of a hidden node a parent of its other children as well."""
-    parents, allowed = list(draft.parents), draft.table.rules.allowed
-    above = {other for other in draft.children(node) if child in _descendants(parents, other)}
-    for other in set(draft.children(node)) - above:
-        parents[other] |= {child} if allowed[child, other] else set()
+    parents = list(draft.parents)
+    for sibling in draft.children(node):
+        closes_cycle = child in _descendants(draft.parents, sibling)
+        if not closes_cycle and draft.table.rules.allowed[child, sibling]:
+            parents[sibling] |= {child}
     return replace(draft, parents=tuple(parents))
 
 
@@ -41,38 +60,47 @@ def lift_parents(draft: LatentDraft, node: int) -> LatentDraft | None:
 
     A search over arrows seldom finds this, since turning either alone gains nothing.
     """
-    table, children = draft.table, draft.children(node)
-    pairs = [
-        pair
-        for pair in itertools.combinations(children, 2)
-        if not table.dependent[pair]
-        and all(table.rules.allowed[n, c] for n in pair for c in children if c not in pair)
-    ]
-    if not pairs or len(children) < MIN_CHILDREN + 2:
+    table = draft.table
+    children = draft.children(node)
+    if len(children) - 2 < MIN_CHILDREN:
         return None
-    pair = max(pairs, key=lambda pair: table.strength[np.ix_(pair, children)].sum(axis=1).min())
+
+    def may_be_parents(pair: tuple[int, int]) -> bool:
+        if table.dependent[pair]:
+            return False
+        others = [child for child in children if child not in pair]
+        return bool(table.rules.allowed[np.ix_(pair, others)].all())
+
+    def strength_of_weaker(pair: tuple[int, int]) -> float:
+        return table.strength[np.ix_(pair, children)].sum(axis=1).min()
+
+    pairs = list(filter(may_be_parents, itertools.combinations(children, 2)))
+    if not pairs:
+        return None
+    lifted = max(pairs, key=strength_of_weaker)
     parents = list(draft.parents)
-    for column in pair:
-        parents[column] = (
-            parents[column].difference(children, [node]).union(table.rules.required[column])
-        )
-    parents[node] |= set(pair)
+    for column in lifted:
+        kept = parents[column].difference(children, [node])
+        parents[column] = kept.union(table.rules.required[column])
+    parents[node] |= set(lifted)
     return replace(draft, parents=tuple(parents))
 
 
 def add_node(draft: LatentDraft, group: Collection[int], alone: bool = False) -> LatentDraft:
-    """A new hidden node with two states, above these columns."""
-    wider = _appended(draft, 1, np.zeros_like(draft.codes[0]))
-    return add_state(gather(wider, len(draft.sizes), group, alone), len(draft.sizes))
+    """Add a hidden node with two states, above these columns."""
+    node = len(draft.nodes)
+    wider = _appended(draft, states=1, codes=np.zeros_like(draft.codes[0]))
+    return add_state(gather(wider, node, group, alone), node)
 
 
 def add_behind(draft: LatentDraft, column: int) -> LatentDraft:
-    """A new hidden node of which a column is a noisy reading, and which takes its children."""
-    states = min(draft.sizes[column], 4)
+    """Add a hidden node of which a column is a noisy reading, and which takes its children."""
+    node = len(draft.nodes)
+    states = min(draft.sizes[column], _MAX_COPIED_STATES)
     codes = draft.codes[column].clip(max=states - 1)
-    codes[::5] = np.arange(len(codes[::5])) % states
-    wider = _appended(draft, states, codes)
-    return gather(wider, len(draft.sizes), [column, *draft.children(column)])
+    noisy = codes[::_NOISE_PERIOD]
+    noisy[:] = np.arange(len(noisy)) % states
+    return gather(_appended(draft, states, codes), node, [column, *draft.children(column)])
 
 
 def add_state(draft: LatentDraft, node: int, choice: int = 0) -> LatentDraft:
@@ -80,132 +108,197 @@ def add_state(draft: LatentDraft, node: int, choice: int = 0) -> LatentDraft:
 
     `choice` picks the state, from the one that leaves most.
     """
-    return cut_state(draft, node, choice)[0]
+    larger, _ = cut_state(draft, node, choice)
+    return larger
 
 
 def cut_state(draft: LatentDraft, node: int, choice: int = 0) -> tuple[LatentDraft, float]:
     """As `add_state`, with a chi-square of the dependence that all the states leave."""
+    states = draft.sizes[node]
     residuals, owners = _residuals(draft, draft.children(node))
-    mass, cuts = draft.table.draw_mass.astype(np.float32), []
-    for state in range(draft.sizes[node]):
-        rows = (draft.codes[node] == state).nonzero()[0]
-        some = rows[:: 1 + len(rows) // _MAX_CONTRASTED_DRAWS]
-        block = residuals.take(some, axis=0)
-        products = (block.T * mass[some]) @ block * (owners[:, None] != owners)
-        values, vectors = np.linalg.eigh(products)
-        strength = values[-1] ** 2 / (mass[some].sum() + 1) if len(values) else 0.0
-        strength *= len(rows) / max(len(some), 1)
-        cuts.append((-strength, state, rows, vectors[:, -1:].sum(axis=1)))
-    _, _, rows, direction = sorted(cuts, key=lambda cut: cut[:2])[choice % len(cuts)]
+    across_columns = owners[:, None] != owners
+    mass = draft.table.draw_mass.astype(np.float32)
+    cuts = [
+        _best_cut(np.flatnonzero(draft.codes[node] == state), residuals, mass, across_columns)
+        for state in range(states)
+    ]
+    strongest_first = sorted(cuts, key=lambda cut: -cut.chi_square)
+    chosen = strongest_first[choice % states]
+    moving = residuals.take(chosen.draws, axis=0) @ chosen.direction > 0
     codes = draft.codes.copy()
-    codes[node, rows[residuals.take(rows, axis=0) @ direction > 0]] = draft.sizes[node]
-    return _resized(draft, node, draft.sizes[node] + 1, codes), -sum(cut[0] for cut in cuts) / 2
+    codes[node, chosen.draws[moving]] = states
+    # The products hold each pair of columns twice.
+    chi_square = sum(cut.chi_square for cut in cuts) / 2
+    return _resized(draft, node, states + 1, codes), chi_square
 
 
-def drop_state(draft: LatentDraft, node: int) -> LatentDraft:
-    """Merge the two states that the children tell apart least."""
-    states, loss = draft.sizes[node], 0
-    for child in draft.below(node):
-        counts = draft.counts([node, child]) + 1e-9
-        both = counts[:, None] + counts
-        apart = (counts * np.log(conditional(counts))).sum(axis=1)
-        loss += apart[:, None] + apart - (both * np.log(conditional(both))).sum(axis=2)
-    first, second = np.triu_indices(states, 1)
-    pair = np.asarray(loss)[first, second].argmin()
-    recode = np.arange(states) - (np.arange(states) > second[pair])
-    recode[second[pair]] = first[pair]
-    codes = draft.codes.copy()
-    codes[node] = recode[codes[node]]
-    return _resized(draft, node, states - 1, codes)
-
-
-def split_node(draft: LatentDraft, node: int) -> LatentDraft | None:
-    """Two linked hidden nodes of two states, each above a cluster of this one's children."""
-    children = np.array(draft.children(node))
-    if len(children) < 6:
-        return None
-    # The normalised affinities' second eigenvector gives the weakest cut (Shi and Malik 2000).
-    affinity = draft.table.strength[np.ix_(children, children)] + 1e-12
-    scale = affinity.sum(axis=1) ** -0.5
-    lean = np.linalg.eigh(affinity * scale * scale[:, None])[1][:, -2] * scale
-    order = children[lean.argsort(kind="stable")].tolist()
-    cut = int(np.clip((lean < 0).sum(), 3, len(order) - 3))
-    parents = list(draft.parents)
-    for child in order[cut:]:
-        parents[child] -= {node}
-    codes = draft.codes.copy()
-    codes[node] = 0
-    remainder = _resized(replace(draft, parents=tuple(parents), fitted={}), node, 1, codes)
-    both = add_node(add_state(remainder, node), order[cut:])
-    return replace(both, parents=(*both.parents[:-1], frozenset([node])))
-
-
-def drop_node(draft: LatentDraft, node: int, stand_in: int | None = None) -> LatentDraft:
-    """Without a hidden node, whose children may pass to another node. Later ones move down."""
-    parents, width = [above - {node} for above in draft.parents], draft.table.width
-    rules = draft.table.rules
-    if stand_in is not None:
-        for child in draft.below(node):
-            if child == stand_in or (
-                max(child, stand_in) < width and not rules.allowed[stand_in, child]
-            ):
-                continue
-            trial = list(parents)
-            kept = rules.required[stand_in] if stand_in < width else ()
-            trial[stand_in] = (trial[stand_in] - _descendants(parents, child)).union(kept)
-            if stand_in not in _descendants(trial, child):
-                parents = trial
-                parents[child] |= {stand_in}
-    del parents[node]
-    return LatentDraft(
-        draft.table,
-        tuple(frozenset(parent - (parent > node) for parent in above) for above in parents),
-        draft.sizes[:node] + draft.sizes[node + 1 :],
-        np.delete(draft.codes, node, axis=0),
-        draft.fitted if node == len(parents) else {},
-    )
-
-
-def join_children(draft: LatentDraft, node: int) -> LatentDraft:
-    """Without a hidden node, and with every allowed arrow among the columns that it linked."""
-    parents, allowed = list(draft.parents), draft.table.rules.allowed
-    earlier = set(draft.parents[node])
-    for child in sorted(draft.children(node), key=draft.order.index):
-        parents[child] |= {n for n in earlier if n in draft.hidden or allowed[n, child]}
-        earlier.add(child)
-    return drop_node(replace(draft, parents=tuple(parents)), node)
-
-
-def _descendants(parents: list[frozenset[int]], node: int) -> set[int]:
-    found, fresh = {node}, {node}
-    while fresh := {n for n, above in enumerate(parents) if not above.isdisjoint(fresh)} - found:
-        found |= fresh
-    return found
-
-
-def _appended(draft: LatentDraft, states: int, codes: np.ndarray) -> LatentDraft:
-    parents, sizes = (*draft.parents, frozenset[int]()), (*draft.sizes, states)
-    return replace(draft, parents=parents, sizes=sizes, codes=np.vstack([draft.codes, codes]))
-
-
-def _resized(draft: LatentDraft, node: int, states: int, codes: np.ndarray) -> LatentDraft:
-    sizes = (*draft.sizes[:node], states, *draft.sizes[node + 1 :])
-    return replace(draft, sizes=sizes, codes=codes)
+def _best_cut(
+    draws: np.ndarray, residuals: np.ndarray, mass: np.ndarray, across_columns: np.ndarray
+) -> _StateCut:
+    """Cut these draws along the top eigenvector of the products of different columns' residuals."""
+    if residuals.shape[1] == 0:
+        return _StateCut(0.0, draws, np.empty(0, np.float32))
+    sample = draws[:: 1 + len(draws) // _MAX_CONTRASTED_DRAWS]
+    sampled = residuals.take(sample, axis=0)
+    products = (sampled.T * mass[sample]) @ sampled
+    eigenvalues, eigenvectors = np.linalg.eigh(products * across_columns)
+    chi_square = eigenvalues[-1] ** 2 / (mass[sample].sum() + 1)
+    chi_square *= len(draws) / max(len(sample), 1)
+    return _StateCut(chi_square, draws, eigenvectors[:, -1].copy())
 
 
 def _residuals(draft: LatentDraft, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """[draw, state]: standardised indicators less what the parents predict; and their columns."""
-    blocks, owners = [np.empty((draft.codes.shape[1], 0), np.float32)], []
+    table = draft.table
+    blocks = [np.empty((draft.codes.shape[1], 0), np.float32)]
+    owners = []
     for column in columns:
-        family, states = draft.family(column), min(draft.sizes[column], _MAX_CONTRASTED_STATES)
-        cells = draft.index(family)
-        counts = np.bincount(cells, draft.table.draw_mass, draft.cells(family))
-        counts = counts.reshape(-1, draft.sizes[column])
-        scale = conditional(counts.sum(axis=0), 1)[:states] ** -0.5
-        left = np.eye(draft.sizes[column], states) - conditional(counts, 1e-9)[:, None, :states]
-        block = (left * scale).astype(np.float32).reshape(-1, states).take(cells, axis=0)
-        if draft.table.incomplete:  # a drawn cell only repeats what the draft says
-            block[draft.table.codes[column, draft.table.row_of_draw] < 0] = 0
+        family = draft.family(column)
+        states = draft.sizes[column]
+        contrasted = min(states, _MAX_CONTRASTED_STATES)
+        cells = draft.cell_of_draws(family)
+        counts = np.bincount(cells, table.draw_mass, draft.cells(family)).reshape(-1, states)
+        scale = conditional(counts.sum(axis=0), pseudo_cases=1)[:contrasted] ** -0.5
+        predicted = conditional(counts, TINY)[:, None, :contrasted]
+        by_cell = (np.eye(states, contrasted) - predicted) * scale
+        block = by_cell.astype(np.float32).reshape(-1, contrasted).take(cells, axis=0)
+        if table.incomplete:
+            # A drawn cell only repeats what the draft says.
+            block[table.codes[column, table.row_of_draw] < 0] = 0
         blocks.append(block)
-        owners += [column] * states
+        owners += [column] * contrasted
     return np.hstack(blocks), np.array(owners)
+
+
+def drop_state(draft: LatentDraft, node: int) -> LatentDraft:
+    """Merge the two states that the children tell apart least."""
+    states = draft.sizes[node]
+    loss_if_merged = np.zeros((states, states))
+    for child in draft.below(node):
+        counts = draft.counts([node, child]) + TINY
+        apart = _log_likelihoods(counts)
+        together = _log_likelihoods(counts[:, None] + counts)
+        loss_if_merged += apart[:, None] + apart - together
+    pairs = itertools.combinations(range(states), 2)
+    kept, dropped = min(pairs, key=lambda pair: loss_if_merged[pair])
+    new_state = np.arange(states)
+    new_state[dropped] = kept
+    new_state[dropped + 1 :] -= 1
+    codes = draft.codes.copy()
+    codes[node] = new_state[codes[node]]
+    return _resized(draft, node, states - 1, codes)
+
+
+def _log_likelihoods(counts: np.ndarray) -> np.ndarray:
+    """The greatest log-likelihood of each set of counts along the last axis."""
+    return (counts * np.log(conditional(counts))).sum(axis=-1)
+
+
+def split_node(draft: LatentDraft, node: int) -> LatentDraft | None:
+    """Make two linked hidden nodes of two states, each above a cluster of this one's children."""
+    if len(draft.children(node)) < 2 * MIN_CHILDREN:
+        return None
+    leaving = _second_cluster(draft, draft.children(node))
+    parents = list(draft.parents)
+    for child in leaving:
+        parents[child] -= {node}
+    codes = draft.codes.copy()
+    codes[node] = 0
+    narrower = replace(draft, parents=tuple(parents), fitted={})
+    restarted = add_state(_resized(narrower, node, states=1, codes=codes), node)
+    both = add_node(restarted, leaving)
+    return replace(both, parents=(*both.parents[:-1], frozenset([node])))
+
+
+def _second_cluster(draft: LatentDraft, columns: list[int]) -> list[int]:
+    """One side of the weakest cut through these columns that leaves enough children on each."""
+    # The normalised affinities' second eigenvector gives the weakest cut (Shi and Malik 2000).
+    affinity = draft.table.strength[np.ix_(columns, columns)] + MIN_AFFINITY
+    scale = affinity.sum(axis=1) ** -0.5
+    _, eigenvectors = np.linalg.eigh(affinity * scale * scale[:, None])
+    side = eigenvectors[:, -2] * scale
+    by_side = [columns[index] for index in side.argsort(kind="stable")]
+    staying = int(np.clip((side < 0).sum(), MIN_CHILDREN, len(columns) - MIN_CHILDREN))
+    return by_side[staying:]
+
+
+def drop_node(draft: LatentDraft, node: int, stand_in: int | None = None) -> LatentDraft:
+    """Remove a hidden node, whose children may pass to another node. Later nodes move down."""
+    parents = [tails - {node} for tails in draft.parents]
+    if stand_in is not None:
+        for child in draft.below(node):
+            parents = _with_arrow(draft, parents, stand_in, child)
+    del parents[node]
+    renumbered = [frozenset(number_after_drop(tail, node) for tail in tails) for tails in parents]
+    # Earlier fits are kept under the nodes' numbers, so they hold only if no number changes.
+    was_last = node == draft.hidden[-1]
+    return LatentDraft(
+        table=draft.table,
+        parents=tuple(renumbered),
+        sizes=draft.sizes[:node] + draft.sizes[node + 1 :],
+        codes=np.delete(draft.codes, node, axis=0),
+        fitted=draft.fitted if was_last else {},
+    )
+
+
+def number_after_drop(node: int, dropped: int) -> int:
+    """The number that a node has once another has been dropped."""
+    return node - 1 if node > dropped else node
+
+
+def _with_arrow(
+    draft: LatentDraft, parents: list[frozenset[int]], tail: int, head: int
+) -> list[frozenset[int]]:
+    """`parents` with one more arrow, if the knowledge allows it and no required cycle results.
+
+    The tail gives up those of its own parents that would close a cycle.
+    """
+    rules = draft.table.rules
+    between_columns = tail not in draft.hidden and head not in draft.hidden
+    if tail == head or (between_columns and not rules.allowed[tail, head]):
+        return parents
+    required = () if tail in draft.hidden else rules.required[tail]
+    changed = list(parents)
+    changed[tail] = (parents[tail] - _descendants(parents, head)).union(required)
+    if tail in _descendants(changed, head):
+        return parents
+    changed[head] |= {tail}
+    return changed
+
+
+def join_children(draft: LatentDraft, node: int) -> LatentDraft:
+    """Replace a hidden node by every allowed arrow among the columns that it linked."""
+    allowed = draft.table.rules.allowed
+    parents = list(draft.parents)
+    earlier = set(draft.parents[node])
+    for child in sorted(draft.children(node), key=draft.order.index):
+        parents[child] |= {tail for tail in earlier if tail in draft.hidden or allowed[tail, child]}
+        earlier.add(child)
+    return drop_node(replace(draft, parents=tuple(parents)), node)
+
+
+def _descendants(parents: Collection[frozenset[int]], node: int) -> set[int]:
+    """A node and all that it leads to."""
+    reached = {node}
+    frontier = {node}
+    while frontier:
+        children = {child for child, tails in enumerate(parents) if not tails.isdisjoint(frontier)}
+        frontier = children - reached
+        reached |= frontier
+    return reached
+
+
+def _appended(draft: LatentDraft, states: int, codes: np.ndarray) -> LatentDraft:
+    """The draft with one more hidden node, which has no arrows."""
+    return replace(
+        draft,
+        parents=(*draft.parents, frozenset[int]()),
+        sizes=(*draft.sizes, states),
+        codes=np.vstack([draft.codes, codes]),
+    )
+
+
+def _resized(draft: LatentDraft, node: int, states: int, codes: np.ndarray) -> LatentDraft:
+    """The draft with another number of states for a node, and all nodes' codes to suit."""
+    sizes = (*draft.sizes[:node], states, *draft.sizes[node + 1 :])
+    return replace(draft, sizes=sizes, codes=codes)

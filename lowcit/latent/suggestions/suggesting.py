@@ -14,7 +14,8 @@ from lowcit.latent.suggestions.binning import bins_for, choose_bins
 from lowcit.latent.suggestions.candidates import MIN_CHILDREN, candidate_groups
 from lowcit.latent.suggestions.findings import Findings
 from lowcit.latent.suggestions.networks import Parents
-from lowcit.latent.suggestions.search import HiddenSearch, best_observed
+from lowcit.latent.suggestions.observed import best_observed
+from lowcit.latent.suggestions.search import HiddenSearch
 from lowcit.latent.suggestions.suggestion import Suggestion
 from lowcit.latent.suggestions.table import SearchTable
 from lowcit.learning import Result

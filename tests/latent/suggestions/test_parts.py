@@ -56,8 +56,15 @@ def test_the_search_reaches_the_best_expected_score_of_all_dags():
     )
     # Four units of a quarter of a case stand for each row.
     counts = prepare_counts(data.to_numpy(np.uint16).T.copy(), sizes, np.full(len(data), 4), 0.25)
-    ties, rules = 1 - np.eye(4), make_rules(Knowledge(), None, range(4))
-    known = ties, ties > 0, rules, np.ones(4, bool), np.random.default_rng(0), Workers()
-    search = OrderSearch(ExpectedScore(counts, 3, penalty), *known)
+    associations = 1 - np.eye(4)
+    search = OrderSearch(
+        score=ExpectedScore(counts, 3, penalty),
+        associations=associations,
+        related=associations > 0,
+        rules=make_rules(Knowledge(), None, range(4)),
+        active=np.ones(4, bool),
+        rng=np.random.default_rng(0),
+        workers=Workers(),
+    )
     search.start()
     assert search.fitness == pytest.approx(best, abs=0.01)
