@@ -12,6 +12,7 @@ from lowcit.networks.structure import Tables
 
 
 def as_evidence(model: LatentModel, codes: np.ndarray) -> dict[int, np.ndarray]:
+    """Each observed node's codes, by its position in the model."""
     return dict(zip(model.visible, codes, strict=True))
 
 
@@ -27,13 +28,24 @@ def district_likelihoods(model: LatentModel, codes: np.ndarray) -> Iterator[Dist
         yield DistrictLikelihood(model, district, as_evidence(model, codes))
 
 
+def district_containing(model: LatentModel, codes: np.ndarray, node: int) -> list[int] | None:
+    """A node's district; None for a hidden node from which nothing observed descends."""
+    for district in districts_of(model, codes):
+        if node in district:
+            return district
+    return None
+
+
 def hidden_posteriors(
     model: LatentModel, tables: Tables, hidden: int, codes: np.ndarray
 ) -> np.ndarray:
     """A hidden node's distribution in each row."""
-    district = next((nodes for nodes in districts_of(model, codes) if hidden in nodes), None)
-    if district is None:  # nothing observed descends from it, so its table is uniform
-        return np.full((codes.shape[1], model.sizes[hidden]), 1 / model.sizes[hidden])
-    ranks, examples = number_rows(codes)
+    district = district_containing(model, codes, hidden)
+    if district is None:
+        # No row says anything of this node, and its table is uniform.
+        states = model.sizes[hidden]
+        return np.full((codes.shape[1], states), 1 / states)
+    distinct_of_row, examples = number_rows(codes)
     evidence = as_evidence(model, codes[:, examples])
-    return Inference(model, district, evidence, asked=[hidden]).marginals(tables)[ranks]
+    posteriors = Inference(model, district, evidence, asked=[hidden]).marginals(tables)
+    return posteriors[distinct_of_row]

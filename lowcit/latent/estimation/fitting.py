@@ -12,6 +12,7 @@ from lowcit.networks.em import Effort
 from lowcit.support.arguments import RandomState, check_count, generator
 
 _MAX_RESTARTS = 10_000
+"""More random starts than this are refused, since they would take very long and gain nothing."""
 
 
 def fit(
@@ -71,18 +72,22 @@ def fit(
     >>> round(fit(model, data, counts="n").log_likelihood, 3)
     -69.315
     """
-    model, effort = as_model(model), read_effort(restarts, max_iter, tolerance)
+    model = as_model(model)
+    effort = read_effort(restarts, max_iter, tolerance)
     observations = read_for_model(model, data, counts, weights, literal)
     return fit_observations(model, observations, effort, draw_seed(random_state), show_progress)
 
 
 def draw_seed(random_state: RandomState) -> int:
+    """One integer from which later work, such as a refit, can seed itself alike."""
     return int(generator(random_state).integers(2**63))
 
 
 def read_effort(restarts: Any, max_iter: Any, tolerance: Any) -> Effort:
+    """Check the three arguments that limit EM."""
     if not isinstance(tolerance, Real) or not 0 < float(tolerance) < math.inf:
         raise ValueError(f"tolerance must be a positive number, such as 1e-8, not {tolerance!r}.")
     if check_count(restarts, "restarts") > _MAX_RESTARTS:
         raise ValueError(f"restarts must be at most {_MAX_RESTARTS:,}, not {restarts:,}.")
-    return Effort(int(restarts), check_count(max_iter, "max_iter"), float(tolerance))
+    max_iter = check_count(max_iter, "max_iter")
+    return Effort(restarts=int(restarts), max_iter=max_iter, tolerance=float(tolerance))

@@ -14,7 +14,11 @@ import pandas as pd
 from scipy.special import entr
 
 from lowcit.latent.algebra.dimension import effective_dimension
-from lowcit.latent.estimation.districts import district_likelihoods, districts_of, hidden_posteriors
+from lowcit.latent.estimation.districts import (
+    district_containing,
+    district_likelihoods,
+    hidden_posteriors,
+)
 from lowcit.latent.estimation.errors import Errors, district_errors
 from lowcit.latent.estimation.residuals import pair_residuals
 from lowcit.latent.estimation.summary import summarise
@@ -111,6 +115,7 @@ class Fit:
 
     @property
     def _penalty(self) -> float:
+        """What BIC charges for a parameter."""
         return math.log(self.effective_sample_size) / 2
 
     @property
@@ -124,7 +129,9 @@ class Fit:
         return tuple(filter(self._has_state_to_spare, self.model.hidden))
 
     def _has_state_to_spare(self, node: Hashable) -> bool:
-        model, states = self.model, self.model.cardinalities[node]
+        """Whether one state fewer loses no more likelihood than BIC charges for that state."""
+        model = self.model
+        states = model.cardinalities[node]
         if states == 1:
             return False
         smaller = model.with_cardinalities({node: states - 1})
@@ -139,14 +146,17 @@ class Fit:
         return self.log_likelihood - fewer.log_likelihood <= saved * self._penalty
 
     def _without_state(self, hidden: int, state: int) -> Tables:
+        """The fitted tables less one state of a hidden node, as a start for EM."""
         tables = dict(self.estimate.tables)
         for node, table in tables.items():
-            if hidden in (family := self.model.family(node)):
+            family = self.model.family(node)
+            if hidden in family:
                 tables[node] = conditional(np.delete(table, state, axis=family.index(hidden)))
         return tables
 
     @cached_property
     def _refits(self) -> dict[LatentModel, Fit]:
+        """The fits of other models to the same rows. All those fits share this one dictionary."""
         return {self.model: self}
 
     def refit(self, model: LatentModel) -> Fit:
@@ -164,6 +174,7 @@ class Fit:
         """
         if model not in self._refits:
             other = fit_observations(model, self.observations, self.effort, self.seed)
+            # A Fit is frozen, so its cached property is set in this way.
             vars(other)["_refits"] = self._refits
             self._refits[model] = other
         return self._refits[model]
@@ -209,13 +220,17 @@ class Fit:
         DataFrame
             Shaped like ``table(node)``.
         """
-        values, boundary, unidentifiable, _ = self.errors_at(self._position(node))
-        causes = {"on the boundary (0 or 1)": boundary, "not identifiable": unidentifiable}
-        if found := [f"{mask.sum()} {cause}" for cause, mask in causes.items() if mask.any()]:
-            warn(f"Probabilities of {node!r} have no standard error (NaN): {', '.join(found)}.")
+        errors = self.errors_at(self._position(node))
+        masks = {
+            "on the boundary (0 or 1)": errors.boundary,
+            "not identifiable": errors.unidentifiable,
+        }
+        causes = [f"{mask.sum()} {cause}" for cause, mask in masks.items() if mask.any()]
+        if causes:
+            warn(f"Probabilities of {node!r} have no standard error (NaN): {', '.join(causes)}.")
         if not self.converged:
             warn("EM did not converge, so the standard errors may be wrong. Raise max_iter.")
-        return self._labelled(node, values)
+        return self._labelled(node, errors.values)
 
     def predict_proba(self, data: Any, hidden: Hashable = None) -> pd.DataFrame:
         """The probability of each class for each row, given the cells that the row has.
@@ -233,10 +248,10 @@ class Fit:
         DataFrame
             On the index of `data`, with a column for each state of the hidden node.
         """
-        at = self._hidden_position(hidden)
+        position = self._hidden_position(hidden)
         codes, index = read_new_rows(data, self.observations)
-        shares = hidden_posteriors(self.seen_model, self.tables, at, codes)
-        return pd.DataFrame(shares, index, self._axis(self.model.nodes[at]))
+        shares = hidden_posteriors(self.seen_model, self.tables, position, codes)
+        return pd.DataFrame(shares, index, self._axis(self.model.nodes[position]))
 
     def class_shares(self, hidden: Hashable = None) -> pd.Series:
         """The estimated share of the population in each class.
@@ -251,9 +266,9 @@ class Fit:
         Series
             The mean of the class probabilities over the fitted cases.
         """
-        at = self._hidden_position(hidden)
-        shares = np.average(self._posteriors(at), axis=0, weights=self.observations.weights)
-        return pd.Series(shares, self._axis(self.model.nodes[at]), name="share")
+        position = self._hidden_position(hidden)
+        shares = np.average(self._posteriors(position), axis=0, weights=self.observations.weights)
+        return pd.Series(shares, self._axis(self.model.nodes[position]), name="share")
 
     def entropy(self, hidden: Hashable = None) -> float:
         """The relative entropy: 1 if every case's class is certain, 0 if all are equally likely.
@@ -269,9 +284,12 @@ class Fit:
             One less the mean entropy of the class probabilities over the log of the number of
             classes, as StepMix's ``relative_entropy``. NaN for one class.
         """
-        shares = self._posteriors(self._hidden_position(hidden))
-        mean = np.average(entr(shares).sum(axis=1), weights=self.observations.weights)
-        return 1 - float(mean) / math.log(shares.shape[1]) if shares.shape[1] > 1 else math.nan
+        posteriors = self._posteriors(self._hidden_position(hidden))
+        classes = posteriors.shape[1]
+        if classes == 1:
+            return math.nan
+        mean = np.average(entr(posteriors).sum(axis=1), weights=self.observations.weights)
+        return 1 - float(mean) / math.log(classes)
 
     def profile(self, hidden: Hashable = None) -> pd.DataFrame:
         """The probability of each answer to each item, in each class.
@@ -288,18 +306,19 @@ class Fit:
         DataFrame
             A row for each (item, state), and a column for each class.
         """
-        at, model = self._hidden_position(hidden), self.seen_model
-        below = nx.descendants(model.graph, model.nodes[at])
-        if not (items := [node for node in model.visible if model.nodes[node] in below]):
-            raise ValueError(f"No observed node descends from {model.nodes[at]!r}.")
-        classes = {at: np.arange(model.sizes[at])}
-        shares = Inference(model, model.ancestors(items), classes, asked=items).marginals(
-            self.tables
-        )
+        position = self._hidden_position(hidden)
+        model = self.seen_model
+        descendants = nx.descendants(model.graph, model.nodes[position])
+        items = [node for node in model.visible if model.nodes[node] in descendants]
+        if not items:
+            raise ValueError(f"No observed node descends from {model.nodes[position]!r}.")
+        one_row_per_class = {position: np.arange(model.sizes[position])}
+        inference = Inference(model, model.ancestors(items), one_row_per_class, asked=items)
+        shares = inference.marginals(self.tables)
         rows = [(item, state) for item in model.labels(items) for state in self.states[item]]
         levels = [pd.Index(level, object, tupleize_cols=False) for level in zip(*rows, strict=True)]
         index = pd.MultiIndex.from_arrays(levels, names=["item", "state"])
-        return pd.DataFrame(shares.T, index, self._axis(model.nodes[at]))
+        return pd.DataFrame(shares.T, index, self._axis(model.nodes[position]))
 
     def plot_profile(self, hidden: Hashable = None, *, ax: Axes | None = None) -> Axes:
         """Draw `profile`, with a line for each class.
@@ -349,12 +368,14 @@ class Fit:
     def tables(self) -> Tables:
         """Each table as an array, by position. A hidden node above no column has a uniform one."""
         model = self.seen_model
-        idle = set(model.order).difference(self.estimate.tables)
-        uniform = {n: np.full(model.shape(model.family(n)), 1 / model.sizes[n]) for n in idle}
-        return self.estimate.tables | uniform
+        tables = dict(self.estimate.tables)
+        for node in set(model.order).difference(tables):
+            tables[node] = np.full(model.shape(model.family(node)), 1 / model.sizes[node])
+        return tables
 
     @cached_property
     def _errors(self) -> dict[int, Errors]:
+        """The errors found so far, by position."""
         return {}
 
     def errors_at(self, node: int, max_products: float = math.inf) -> Errors:
@@ -362,15 +383,15 @@ class Fit:
 
         :meta private:
         """
-        if node not in self._errors:
-            model, rows = self.seen_model, self.observations
-            if district := next((d for d in districts_of(model, rows.codes) if node in d), None):
-                self._errors.update(
-                    district_errors(model, self.tables, district, rows, self.seed, max_products)
-                )
-            else:
-                every = np.ones(self.tables[node].shape, np.bool_)
-                self._errors[node] = Errors(every * math.nan, ~every, every, ~every)
+        if node in self._errors:
+            return self._errors[node]
+        model = self.seen_model
+        rows = self.observations
+        district = district_containing(model, rows.codes, node)
+        if district is None:
+            return Errors.unknown(self.tables[node].shape)
+        errors = district_errors(model, self.tables, district, rows, self.seed, max_products)
+        self._errors.update(errors)
         return self._errors[node]
 
     def _posteriors(self, hidden: int) -> np.ndarray:
@@ -382,21 +403,27 @@ class Fit:
         return self.model.position[node]
 
     def _hidden_position(self, hidden: Hashable) -> int:
+        """The position of the hidden node that an argument names, or else of the only one."""
         nodes = self.model.hidden
         if not nodes:
             raise ValueError("The model has no hidden node, and so no classes.")
-        if hidden not in nodes and (hidden is not None or len(nodes) > 1):
+        if hidden is None and len(nodes) == 1:
+            hidden = nodes[0]
+        if hidden not in nodes:
             raise ValueError(f"hidden must name one of {listed(nodes)}, not {hidden!r}.")
-        return self.model.position[nodes[0] if hidden is None else hidden]
+        return self.model.position[hidden]
 
     def _axis(self, node: Hashable) -> pd.Index:
+        """A node's states, as the labels of a frame's rows or columns."""
         return pd.Index(self.states[node], tupleize_cols=False).rename(node)
 
     def _labelled(self, node: Hashable, values: np.ndarray) -> pd.DataFrame:
+        """An array like a node's table, with a labelled row for each state of the parents."""
         parents = self.model.labels(self.model.parents[self.model.position[node]])
         levels = list(map(self._axis, parents))
-        rows = pd.MultiIndex.from_product(levels, names=parents) if parents else None
-        return pd.DataFrame(values.reshape(-1, values.shape[-1]), rows, self._axis(node), copy=True)
+        index = pd.MultiIndex.from_product(levels, names=parents) if parents else None
+        by_parents = values.reshape(-1, values.shape[-1])
+        return pd.DataFrame(by_parents, index=index, columns=self._axis(node), copy=True)
 
     def to_pgmpy(self) -> Any:
         """The fit as a pgmpy network.
@@ -452,4 +479,5 @@ def on_states_seen(model: LatentModel, observations: Observations) -> LatentMode
 def deviance(weights: np.ndarray, log_likelihood: float) -> float:
     """G-squared, from the counts of distinct complete rows."""
     seen = weights[weights > 0]
-    return max(0.0, 2 * (float(seen @ np.log(seen / seen.sum())) - log_likelihood))
+    saturated = float(seen @ np.log(seen / seen.sum()))
+    return max(0.0, 2 * (saturated - log_likelihood))

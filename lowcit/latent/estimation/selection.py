@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from lowcit.data import label_key
 from lowcit.latent.algebra.dimension import effective_dimension
 from lowcit.latent.estimation.fitting import draw_seed, read_effort
 from lowcit.latent.estimation.result import Fit, fit_observations
+from lowcit.latent.estimation.singular_scores import rusakov_geiger, singular_bic
 from lowcit.latent.model import LatentModel, as_model
 from lowcit.latent.observations import read_observations, refuse_extra_states
 from lowcit.networks.em import Effort
@@ -66,22 +66,22 @@ def select(
     """
     candidates = _read_models(models)
     check_choice(criterion, "criterion", ("bic", "sbic"))
-    if criterion == "sbic" and (odd := [n for n, m in candidates.items() if not m.is_naive_bayes]):
-        raise ValueError(
-            f"criterion='sbic' is for latent class models only, which model {listed(odd)} is not. "
-            "Use criterion='bic'."
-        )
+    if criterion == "sbic":
+        _check_latent_class_models(candidates)
     if dependent_features is not None:
         _check_dependent_features(dependent_features, candidates.values())
-    effort, first = read_effort(restarts, max_iter, tolerance), next(iter(candidates.values()))
+    effort = read_effort(restarts, max_iter, tolerance)
+    first = next(iter(candidates.values()))
     observations = read_observations(data, first.observed, counts, weights, literal)
     for model in candidates.values():
         refuse_extra_states(model, observations)
-        effective_dimension(model)  # refuses a model that is too large before any is fitted
+        # This refuses a model that is too large, before any is fitted.
+        effective_dimension(model)
 
-    base = fit_observations(first, observations, effort, draw_seed(random_state), show_progress)
-    chosen = progress(candidates.values(), label="Fitting models", show=show_progress)
-    rows = [_describe(base.refit(model), dependent_features) for model in chosen]
+    seed = draw_seed(random_state)
+    first_fit = fit_observations(first, observations, effort, seed, show_progress)
+    in_turn = progress(candidates.values(), label="Fitting models", show=show_progress)
+    rows = [_describe(first_fit.refit(model), dependent_features) for model in in_turn]
     table = pd.DataFrame(rows, pd.Index(list(candidates), tupleize_cols=False))
     scores = table[criterion]
     if criterion == "bic" and dependent_features is not None:
@@ -91,58 +91,11 @@ def select(
     return table.iloc[np.lexsort((parameters, -scores.round(4)))]
 
 
-def rusakov_geiger(fitted: Fit, dependent_features: int) -> float:
-    """The log marginal likelihood of two classes and binary features, up to a constant.
-
-    This is Theorem 4 of Rusakov and Geiger (JMLR 6, 2005). It assumes a positive table.
-    """
-    features, log_size = len(fitted.model.observed), math.log(fitted.effective_sample_size)
-    if features == 1:
-        penalty = log_size / 2
-    elif features == 2:
-        penalty = 3 / 2 * log_size - (2 * math.log(log_size) if dependent_features < 2 else 0)
-    elif dependent_features < 2:
-        penalty = (features + 1) / 2 * log_size
-    else:
-        penalty = (2 * features + (1 if dependent_features > 2 else -1)) / 2 * log_size
-    return fitted.log_likelihood - penalty
-
-
-def singular_bic(fitted: Fit) -> float:
-    """The sBIC of a latent class model, which needs the fit of every smaller number of classes.
-
-    With L_ij the approximation for i classes when j are true, S_i is the mean of L_ij over
-    j <= i weighted by S_j: a quadratic in S_i, solved here on the log scale.
-    """
-    model, log_size = fitted.model, math.log(fitted.effective_sample_size)
-    per_class = sum(size - 1 for size in model.shape(model.visible))
-    scores: list[float] = []
-    for classes in range(1, model.cardinalities[model.hidden[0]] + 1):
-        current = fitted.refit(model.with_cardinalities({model.hidden[0]: classes}))
-        true = np.arange(1, classes + 1)
-        emptied = true * per_class + (per_class + 1) / 2 * (classes - true)
-        exponents = np.minimum(emptied, classes * per_class) + true - 1
-        exponents = np.minimum(exponents, current.effective_dimension)
-        *singular, regular = current.log_likelihood - exponents / 2 * log_size
-        scores.append(_solve_sbic(regular, np.array(singular), np.array(scores)))
-    return scores[-1]
-
-
-def _solve_sbic(regular: float, singular: np.ndarray, smaller: np.ndarray) -> float:
-    """ln S, where S**2 + b S = c, b = sum(S_j) - L_ii and c = sum(L_ij S_j)."""
-    if not len(smaller):
-        return float(regular)
-    log_c = logsumexp(singular + smaller)
-    log_b, sign = logsumexp([*smaller, regular], b=[1] * len(smaller) + [-1], return_sign=True)
-    log_root = np.logaddexp(2 * log_b, math.log(4) + log_c) / 2
-    log_half_sum = np.logaddexp(log_root, log_b) - math.log(2)
-    return float(log_c - log_half_sum if sign > 0 else log_half_sum)
-
-
 def _describe(fitted: Fit, dependent_features: int | None) -> dict[str, Any]:
+    """One row of the ranking."""
     model = fitted.model
     states = tuple(model.cardinalities[node] for node in model.hidden)
-    row = {
+    row: dict[str, Any] = {
         "states": states[0] if len(states) == 1 else states,
         "log_likelihood": fitted.log_likelihood,
         "effective_dimension": fitted.effective_dimension,
@@ -154,12 +107,24 @@ def _describe(fitted: Fit, dependent_features: int | None) -> dict[str, Any]:
     if dependent_features is not None:
         applies = _is_binary_mixture(model)
         row["rusakov_geiger"] = rusakov_geiger(fitted, dependent_features) if applies else math.nan
-    flags = {"converged": fitted.converged, "singular": fitted.singular}
-    return row | flags | {"model": model, "fit": fitted}
+    row["converged"] = fitted.converged
+    row["singular"] = fitted.singular
+    row["model"] = model
+    row["fit"] = fitted
+    return row
 
 
 def _is_binary_mixture(model: LatentModel) -> bool:
     return model.is_naive_bayes and set(model.sizes) == {2}
+
+
+def _check_latent_class_models(candidates: Mapping[Hashable, LatentModel]) -> None:
+    others = [name for name, model in candidates.items() if not model.is_naive_bayes]
+    if others:
+        raise ValueError(
+            f"criterion='sbic' is for latent class models only, which model {listed(others)} is "
+            "not. Use criterion='bic'."
+        )
 
 
 def _check_dependent_features(count: Any, models: Iterable[LatentModel]) -> None:
@@ -176,7 +141,9 @@ def _check_dependent_features(count: Any, models: Iterable[LatentModel]) -> None
 
 
 def _read_models(models: Any) -> dict[Hashable, LatentModel]:
-    if not isinstance(models, Iterable) or isinstance(models, str) or hasattr(models, "nodes"):
+    """The `models` argument by name or position, checked to be of the same columns."""
+    is_one_graph = hasattr(models, "nodes")
+    if not isinstance(models, Iterable) or isinstance(models, str) or is_one_graph:
         raise TypeError(f"models must be a list or dict of models, not {type(models).__name__}.")
     named = models.items() if isinstance(models, Mapping) else enumerate(models)
     candidates = {name: as_model(model) for name, model in named}
@@ -184,7 +151,8 @@ def _read_models(models: Any) -> dict[Hashable, LatentModel]:
         raise ValueError("models is empty; give at least one LatentModel.")
     (first, reference), *others = candidates.items()
     for name, model in others:
-        if differing := sorted(set(model.observed) ^ set(reference.observed), key=label_key):
+        differing = sorted(set(model.observed) ^ set(reference.observed), key=label_key)
+        if differing:
             raise ValueError(
                 f"Scores compare only between models of the same columns, but models {first!r} "
                 f"and {name!r} differ in {listed(differing)}. Add it to both, if only as an "
