@@ -7,9 +7,14 @@ its parents are connected to. Layer -1 stands for the empty conditioning set.
 import numpy as np
 
 from lowcit.graphs._kernels import connect_given, has_bit
-from lowcit.support.jit import lean_kernel, lowest_bit
+from lowcit.support.jit import inner_kernel, lean_kernel, lowest_bit
 
-SILENT, REMOVE, FIX = range(3)
+SILENT = 0
+"""Dropping the parent would create no new separation, so the table says nothing of it."""
+REMOVE = 1
+"""The data confirm every separation that dropping the parent would create."""
+FIX = 2
+"""The data deny one of those separations, so the arrow must stay."""
 
 
 @lean_kernel
@@ -24,12 +29,14 @@ def trace_parents(
 
     The last layer is the empty set, so `connected` is left holding the marginal connections.
     """
-    for at in range(len(layers)):
-        connect_given(arrows, layers[at], connected)
+    for layer in range(len(layers)):
+        given = layers[layer]
+        connect_given(arrows, given, connected)
         for slot in range(len(parents)):
+            parent = parents[slot]
             for word in range(connected.shape[1]):
-                open_word = connected[parents[slot], word]
-                reach[slot, at, word] = 0 if parents[slot] == layers[at] else open_word
+                # A parent that is given blocks every path through it.
+                reach[slot, layer, word] = 0 if parent == given else connected[parent, word]
 
 
 @lean_kernel
@@ -45,38 +52,69 @@ def weigh_removal(
 ) -> tuple[int, int, int, int]:
     """What the separations that dropping one parent would newly create say about it.
 
-    Returns FIX if the data deny one, REMOVE if they confirm all, or SILENT if there are none,
-    and then the deciding statement as (given, x, y).
+    That parent is in `slot`, and `present` marks the slots of the parents that remain. Returns
+    FIX, REMOVE or SILENT, and then the deciding statement as (given, x, y).
     """
-    found = (SILENT, -1, -1, -1)
-    last, words = len(layers) - 1, reach.shape[2]
-    for at in range(last, -1, -1):
-        given = layers[at]
-        for word in range(words):
-            lost = reach[slot, at, word] & usable[word]
-            for other in range(len(present)):
-                if present[other] and other != slot:
-                    lost &= ~reach[other, at, word]
-            while lost:
-                y = 64 * word + lowest_bit(lost)
-                lost &= lost - np.uint64(1)
+    finding = SILENT
+    statement = (-1, -1, -1)
+    has_order_one = len(independent) > 1
+    for layer in range(len(layers) - 1, -1, -1):
+        given = layers[layer]
+        for word in range(len(usable)):
+            through_others = _reach_without(reach, present, slot, layer, word)
+            separated = reach[slot, layer, word] & usable[word] & ~through_others
+            while separated:
+                y = 64 * word + lowest_bit(separated)
+                separated &= separated - np.uint64(1)
                 if y == given:
                     continue
                 if not has_bit(independent[given, node], y):
                     return FIX, given, node, y
-                if found[0] == SILENT:
-                    found = (REMOVE, given, node, y)
-                if given >= 0 or len(independent) == 1:
-                    continue
-                # Given the node, y was connected through it to all that the node is connected to.
-                for part in range(words):
-                    opened = np.uint64(0)
-                    for other in range(len(present)):
-                        if present[other]:
-                            opened |= reach[other, last, part]
-                    denied = (
-                        opened & usable[part] & ~marginal[y, part] & ~independent[node, y, part]
+                if finding == SILENT:
+                    finding = REMOVE
+                    statement = (given, node, y)
+                if given < 0 and has_order_one:
+                    partner = _dependent_through(
+                        independent[node], usable, marginal, reach, present, y
                     )
-                    if denied:
-                        return FIX, node, y, 64 * part + lowest_bit(denied)
-    return found
+                    if partner >= 0:
+                        return FIX, node, y, partner
+    statement_given, statement_x, statement_y = statement
+    return finding, statement_given, statement_x, statement_y
+
+
+@inner_kernel
+def _reach_without(
+    reach: np.ndarray, present: np.ndarray, left_out: int, layer: int, word: int
+) -> np.uint64:
+    """One word of the nodes that the present parents reach, but for the one in slot `left_out`."""
+    reached = np.uint64(0)
+    for slot in range(len(present)):
+        if present[slot] and slot != left_out:
+            reached |= reach[slot, layer, word]
+    return reached
+
+
+@inner_kernel
+def _dependent_through(
+    independent_given_node: np.ndarray,
+    usable: np.ndarray,
+    marginal: np.ndarray,
+    reach: np.ndarray,
+    present: np.ndarray,
+    y: int,
+) -> int:
+    """A column that depends on y given the node, and that only the node links to y; or -1.
+
+    Given the node, y is connected through it to all that the node is connected to. Those
+    connections go too when y is cut off from the node.
+    """
+    marginal_layer = reach.shape[1] - 1
+    no_slot = -1
+    for word in range(len(usable)):
+        reached = _reach_without(reach, present, no_slot, marginal_layer, word)
+        only_through_node = reached & usable[word] & ~marginal[y, word]
+        dependent = only_through_node & ~independent_given_node[y, word]
+        if dependent:
+            return 64 * word + lowest_bit(dependent)
+    return -1

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from lowcit.graphs._kernels import as_bits
-from lowcit.graphs.dags import places_of
 from lowcit.graphs.knowledge import Rules
 from lowcit.graphs.orderings import Found, Genetics
 from lowcit.independence.low_order import LowOrder
@@ -15,9 +15,16 @@ from lowcit.support.jit import new_seed
 from lowcit.support.progress import progress
 from lowcit.support.workers import Workers, spans
 
-_POPULATION, _GENERATIONS, _MUTATION = 61, 1_000, 0.05
+_POPULATION = 61
+"""By default a generation has this many orderings, as in the published search."""
+_GENERATIONS = 1_000
+"""By default the search ends after this many generations, as the published one does."""
+_MUTATION = 0.05
+"""By default each node of a child moves with this chance, as in the published search."""
 _NO_CAP = 2**60
+"""No count of statements reaches this cap, and a kernel can still double it in 64 bits."""
 _IDLE_STEPS_PER_NODE = 30
+"""Polishing ends after this many steps without a gain for each node, as arrows grow with nodes."""
 
 
 class StatementFitness:
@@ -25,35 +32,52 @@ class StatementFitness:
 
     def __init__(self, low_order: LowOrder, rules: Rules, active: np.ndarray) -> None:
         assert low_order.independent is not None
-        self.independent, self.usable, self.rules = low_order.independent, as_bits(active), rules
+        self.rules = rules
+        self._independent = low_order.independent
+        self._usable = as_bits(active)
         possible = low_order.adjacent & rules.allowed
         for tail, head in rules.required_arrows:
             possible[tail, head] = True
         heads, tails = np.nonzero(possible.T)
-        self.tails = np.ascontiguousarray(tails)
-        self.starts = np.searchsorted(heads, np.arange(len(active) + 1))
+        self._tails = np.ascontiguousarray(tails)
+        """The possible parents of every node, one node after another."""
+        self._starts = np.searchsorted(heads, np.arange(len(active) + 1))
+        """Where each node's possible parents begin."""
 
     def of_orders(self, orders: np.ndarray, workers: Workers, cap: int = _NO_CAP) -> np.ndarray:
-        layers, nodes, words = self.independent.shape
+        """g of the prior graph as each ordering directs it. A value past `cap` is not exact."""
+        layers, nodes, words = self._independent.shape
         fitness = np.empty(len(orders), np.int64)
 
         def rate(span: tuple[int, int]) -> None:
-            part, graph = slice(*span), (self.starts, self.tails)
-            memory = np.empty(nodes, np.int64), np.empty((len(self.tails), 2), np.int64)
-            table, connected = (self.independent, self.usable), np.empty((nodes, words), np.uint64)
+            members = slice(*span)
+            buffers = kernels.RatingBuffers(
+                place=np.empty(nodes, np.int64),
+                arrows=np.empty((len(self._tails), 2), np.int64),
+                connected=np.empty((nodes, words), np.uint64),
+            )
             kernels.rate_orders(
-                orders[part], *graph, *table, cap, fitness[part], *memory, connected
+                orders=orders[members],
+                starts=self._starts,
+                tails=self._tails,
+                independent=self._independent,
+                usable=self._usable,
+                cap=cap,
+                fitness=fitness[members],
+                buffers=buffers,
             )
 
-        seconds = 2e-9 * layers * (words + 2) * (nodes + len(self.tails))
-        workers.map(rate, spans(len(orders), seconds), "Rating orderings")
+        seconds_per_order = 2e-9 * layers * (words + 2) * (nodes + len(self._tails))
+        workers.map(rate, spans(len(orders), seconds_per_order), "Rating orderings")
         return fitness
 
     def of_graph(self, order: list[int], parents: list[list[int]]) -> int:
-        arrows = np.array([(p, node) for node in order for p in parents[node]], np.int64)
-        connected = np.empty(self.independent.shape[1:], np.uint64)
-        table = self.independent, self.usable
-        return kernels.count_disagreements(arrows.reshape(-1, 2), *table, connected, _NO_CAP)
+        """g of a DAG, of which `order` is a topological order."""
+        arrows = np.array(_arrows_in_order(order, parents), np.int64).reshape(-1, 2)
+        connected = np.empty(self._independent.shape[1:], np.uint64)
+        return kernels.count_disagreements(
+            arrows, self._independent, self._usable, connected, _NO_CAP
+        )
 
 
 def search_by_statements(
@@ -67,29 +91,55 @@ def search_by_statements(
 
     It stops early at g = 0, or after `patience` generations without a gain.
     """
-    rules, nodes = fitness.rules, len(fitness.rules.tier)
+    rules = fitness.rules
+    nodes = len(rules.tier)
     size = genetics.population or _POPULATION
+    generations = genetics.generations or _GENERATIONS
     mutation = _MUTATION if genetics.mutation is None else genetics.mutation
     constrained = any(rules.required) or (rules.tier >= 0).any()
-    seed, taken = new_seed(rng), np.empty(nodes, bool)
-    orders, ratings = np.empty((0, nodes), np.int64), np.empty(0, np.int64)
+    seed = new_seed(rng)
+    from_second = np.empty(nodes, bool)
+
+    # The population is kept best first. Generation 0 fills it with random orderings.
+    population = np.empty((0, nodes), np.int64)
+    ratings = np.empty(0, np.int64)
     children = np.array([rng.permutation(nodes) for _ in range(size)])
+    worst_rating = _NO_CAP
     history: list[float] = []
-    generations = range(1 + (genetics.generations or _GENERATIONS))
-    for generation in progress(generations, label="Ordering", show=workers.show_progress):
-        if generation:
-            kernels.breed(orders, genetics.crossover, mutation, seed, taken, children)
+    show = workers.show_progress
+    for generation in progress(range(1 + generations), label="Ordering", show=show):
+        if generation > 0:
+            kernels.breed(population, genetics.crossover, mutation, seed, from_second, children)
         if constrained:
             children[:] = [rules.comply(child) for child in children]
-        rated = fitness.of_orders(children, workers, int(ratings[-1]) if generation else _NO_CAP)
+        child_ratings = fitness.of_orders(children, workers, cap=worst_rating)
         # Children come first, so that among equals the population keeps drifting.
-        orders, ratings = np.vstack([children, orders]), np.append(rated, ratings)
-        best = ratings.argsort(kind="stable")[:size]
-        orders, ratings = orders[best], ratings[best]
-        history.append(int(ratings[0]))
-        if history[-1] == 0 or history.count(history[-1]) > patience:
+        population = np.vstack([children, population])
+        ratings = np.append(child_ratings, ratings)
+        survivors = ratings.argsort(kind="stable")[:size]
+        population = population[survivors]
+        ratings = ratings[survivors]
+
+        best_rating = int(ratings[0])
+        worst_rating = int(ratings[-1])
+        history.append(best_rating)
+        if best_rating == 0 or history.count(best_rating) > patience:
             break
-    return Found(orders[0].tolist(), history)
+    return Found(population[0].tolist(), history)
+
+
+class _RatedOrder(NamedTuple):
+    """An ordering, and the graph that it is refined to."""
+
+    order: list[int]
+    parents: list[list[int]]
+    disagreements: int
+    arrows: int
+
+    @property
+    def cost(self) -> tuple[int, int]:
+        """Lower is better. The number of arrows breaks ties in g."""
+        return self.disagreements, self.arrows
 
 
 def polish(
@@ -105,35 +155,55 @@ def polish(
     true ordering of a faithful distribution gives the refined graph g = 0 and the fewest arrows.
     """
 
-    def rate(order: list[int]) -> tuple[tuple[int, int], list[int], list[list[int]]]:
+    def rate(order: list[int]) -> _RatedOrder:
         parents = refine(order)
-        return (fitness.of_graph(order, parents), sum(map(len, parents))), order, parents
+        disagreements = fitness.of_graph(order, parents)
+        return _RatedOrder(order, parents, disagreements, arrows=sum(map(len, parents)))
 
-    best = current = rate(found.order)
-    idle, patience = 0, _IDLE_STEPS_PER_NODE * len(found.order)
+    def turn_one_or_two_arrows(rated: _RatedOrder) -> _RatedOrder:
+        for _ in range(rng.integers(1, 3)):
+            if rated.arrows > 0:
+                turned = _turn_an_arrow(rated.order, rated.parents, rng)
+                rated = rate(fitness.rules.comply(turned))
+        return rated
+
+    current = rate(found.order)
+    best = current
+    idle_steps = 0
+    patience = _IDLE_STEPS_PER_NODE * len(found.order)
     with progress(label="Polishing the ordering", show=workers.show_progress) as bar:
-        while idle < patience and any(current[2]):
-            trial = current
-            for _ in range(rng.integers(1, 3)):
-                trial = rate(fitness.rules.comply(_turn_an_arrow(*trial[1:], rng)))
-                if not any(trial[2]):
-                    break
-            idle = 0 if trial[0] < best[0] else idle + 1
-            best = min(best, trial, key=lambda rated: rated[0])
-            current = trial if trial[0] <= current[0] else current
+        while idle_steps < patience and current.arrows > 0:
+            trial = turn_one_or_two_arrows(current)
+            if trial.cost < best.cost:
+                best = trial
+                idle_steps = 0
+            else:
+                idle_steps += 1
+            # A tie is taken too, so that the search can cross a plateau.
+            if trial.cost <= current.cost:
+                current = trial
             bar.update()
-    return Found(best[1], [*found.history, best[0][0]])
+    return Found(best.order, [*found.history, best.disagreements])
 
 
 def _turn_an_arrow(
     order: list[int], parents: list[list[int]], rng: np.random.Generator
 ) -> list[int]:
     """Put a random arrow's head before its tail, along with its ancestors between the two."""
-    arrows = [(parent, node) for node in order for parent in parents[node]]
+    arrows = _arrows_in_order(order, parents)
     tail, head = arrows[rng.integers(len(arrows))]
-    place = places_of(order)
-    moving, later = {head}, order[place[tail] :]
+    place_of_tail = order.index(tail)
+    later = order[place_of_tail:]
+    moving = {head}
     for node in reversed(later):
-        moving.update(parents[node] if node in moving else ())
+        if node in moving:
+            moving.update(parents[node])
     moving.remove(tail)
-    return order[: place[tail]] + sorted(later, key=lambda node: node not in moving)
+    moved = [node for node in later if node in moving]
+    passed = [node for node in later if node not in moving]
+    return order[:place_of_tail] + moved + passed
+
+
+def _arrows_in_order(order: list[int], parents: list[list[int]]) -> list[tuple[int, int]]:
+    """Each (tail, head), by the place of its head."""
+    return [(tail, head) for head in order for tail in parents[head]]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lowcit.graphs._kernels import as_bits
-from lowcit.paper import _proposition_kernels as _kernels
+from lowcit.paper import _proposition_kernels as kernels
 
 
 class TableEvidence:
@@ -22,25 +22,31 @@ class TableEvidence:
         node: int,
         parents: list[int],
     ) -> None:
-        self.independent, self.node, self.parents = independent, node, list(parents)
-        conditions = [z for z in earlier if active[z]] if len(independent) > 1 else []
-        self.layers = np.array([*conditions, -1])
-        self.usable = as_bits(active)
-        self.marginal = np.empty(independent.shape[1:], np.uint64)
-        self.reach = np.empty((len(parents), len(self.layers), len(self.usable)), np.uint64)
-        _kernels.trace_parents(arrows, self.layers, np.array(parents), self.marginal, self.reach)
+        self._independent = independent
+        self._node = node
+        self._parents = list(parents)
+        self._usable = as_bits(active)
+        has_order_one = len(independent) > 1
+        conditions = [column for column in earlier if active[column]] if has_order_one else []
+        self._layers = np.array([*conditions, -1])
+        """The node that is given in each layer. The last layer gives none."""
+        self._marginal = np.empty(independent.shape[1:], np.uint64)
+        """[node, word]: the bits of the nodes that are connected to each, with nothing given."""
+        self._reach = np.empty((len(parents), len(self._layers), len(self._usable)), np.uint64)
+        """[parent, layer, word]: the bits of the nodes that each parent connects this node to."""
+        kernels.trace_parents(arrows, self._layers, np.array(parents), self._marginal, self._reach)
 
     def weigh(self, parent: int, remaining: list[int]) -> tuple[int, tuple[int, ...]]:
         """FIX, REMOVE or SILENT, and the query (given..., x, y) that decides it."""
-        present = np.array([other in remaining for other in self.parents])
-        finding, given, x, y = _kernels.weigh_removal(
-            self.independent,
-            self.usable,
-            self.layers,
-            self.marginal,
-            self.reach,
-            present,
-            self.parents.index(parent),
-            self.node,
+        finding, given, x, y = kernels.weigh_removal(
+            independent=self._independent,
+            usable=self._usable,
+            layers=self._layers,
+            marginal=self._marginal,
+            reach=self._reach,
+            present=np.array([other in remaining for other in self._parents]),
+            slot=self._parents.index(parent),
+            node=self._node,
         )
-        return finding, (x, y) if given < 0 else (given, x, y)
+        query = (x, y) if given < 0 else (given, x, y)
+        return finding, query
