@@ -316,9 +316,9 @@ class LatentDraft:
         def maximisation_step(counts: Tables, _: bool) -> Tables:
             nonlocal expected_gain
             refitted = normalised(counts)
-            expected_gain = sum(
-                np.vdot(counts[node], np.log(refitted[node] / tables[node])) for node in self.order
-            )
+            expected_gain = 0.0
+            for node in self.order:
+                expected_gain += float(np.vdot(counts[node], np.log(refitted[node] / tables[node])))
             return refitted
 
         tables = normalised(tables)

@@ -99,7 +99,7 @@ def _may_point_into(draft: LatentDraft, node: int) -> np.ndarray:
     allowed = draft.table.rules.allowed[:, children]
     # A child that became a parent would need no arrow to itself.
     allowed[children, range(len(children))] = True
-    return allowed.all(axis=1)
+    return np.asarray(allowed.all(axis=1))
 
 
 def _point_outwards(parents: list[frozenset[int]], node: int, hidden: range, rules: Rules) -> None:
