@@ -3,38 +3,44 @@
 import contextlib
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from lowcit.data.columns import Column, as_times, in_seconds
+from lowcit.data.columns import Column
 from lowcit.data.dates import is_written_date, settle_form
+from lowcit.data.times import as_times, in_seconds
 
-_LEVELS = np.linspace(0, 1, 129)[1:-1]
+_QUANTILES = np.linspace(0, 1, 129)[1:-1]
+"""A sketch keeps the gaps around these quantiles, which lie under 1% of the rows apart."""
 _ROUNDING_SHARE = 0.01
-"""How many of the rows a cut may pass over to reach a rounder number."""
+"""A cut may pass over this share of the rows to reach a rounder number."""
 _CLOCK_STEPS = (86_400, 3_600, 60)
+"""A day, an hour and a minute in seconds. A round time is a whole number of one of them."""
 
 
 def measure(column: Column, unit: str) -> np.ndarray:
     """The column's states as floats: dates in seconds since 1970 (UTC), durations in seconds."""
     if not len(column.states):
         return np.empty(0)
-    found = column.unit
-    if unit == found and column.numbers is not None:
+    if unit == column.unit and column.numbers is not None:
         return column.numbers
     # Text is let through to pandas, since dates that were saved to a file come back as text.
     written = as_times(column.states.tolist())
-    if unit == "date" and (days := settle_form(written)):
-        written = days.rewrite(written)
-    if unit == "date" and isinstance(written[0], str) and is_written_date(written[0]):
-        raise ValueError(
-            f"The days and months of column {column.label!r} cannot be told apart, as in "
-            f"{column.states[0]!r}. Convert it with pandas.to_datetime."
-        )
+    if unit == "date":
+        days = settle_form(written)
+        if days is not None:
+            written = days.rewrite(written)
+        if isinstance(written[0], str) and is_written_date(written[0]):
+            raise ValueError(
+                f"The days and months of column {column.label!r} cannot be told apart, as in "
+                f"{column.states[0]!r}. Convert it with pandas.to_datetime."
+            )
     if unit != "number" and column.numbers is None:
         with contextlib.suppress(TypeError, ValueError):
             return in_seconds(np.fromiter(written, object), unit)
@@ -50,6 +56,7 @@ class Bins:
 
     cuts: np.ndarray
     unit: str
+    """As `Column.unit`. The cuts of dates and durations are in seconds."""
 
     @property
     def names(self) -> list[str]:
@@ -71,7 +78,9 @@ class Sketch:
     """At most a few hundred gaps between neighbouring values, at which a column may be cut."""
 
     below: np.ndarray
+    """The value just below each gap."""
     above: np.ndarray
+    """The value just above each gap."""
     shares: np.ndarray
     """The share of the rows below each gap."""
     unit: str
@@ -85,51 +94,79 @@ class Sketch:
             values, merged = np.unique(values, return_inverse=True)
             mass = np.bincount(merged, mass)
         shares = mass.cumsum() / (mass.sum() or 1)
-        reached = np.searchsorted(shares, _LEVELS)
+        reached = np.searchsorted(shares, _QUANTILES)
         gaps = np.unique([reached - 1, reached])
         gaps = gaps[(gaps >= 0) & (gaps < len(values) - 1)]
         return cls(values[gaps], values[gaps + 1], shares[gaps], unit)
 
     def bins(self, count: int) -> Bins:
         """The bins of greatest entropy: quantiles, or with ties the nearest thing to them."""
-        bounds = np.concatenate([[0], self.shares, [1]])
-        gains = entr(np.maximum(bounds - bounds[:, None], 0))
-        gains[np.tril_indices(len(bounds))] = -np.inf
-        best, previous = gains[0], []
-        for _ in range(min(count - 1, len(self.shares))):
-            totals = np.round(best[:, None] + gains, 10)
-            previous.append(totals.argmax(axis=0))
-            best = totals.max(axis=0)
-        bound, cuts = len(bounds) - 1, []
-        for step in previous[::-1]:
-            bound = step[bound]
-            cuts.append(self._round_cut(bound - 1))
+        cuts = [self._round_cut(gap) for gap in self._best_gaps(count - 1)]
         return Bins(np.unique(cuts), self.unit)
 
+    def _best_gaps(self, cuts: int) -> list[int]:
+        """The gaps at which so many cuts give the most entropy, by dynamic programming."""
+        bounds = np.concatenate([[0], self.shares, [1]])
+        # This is [lower bound, upper bound]: what one bin between them adds to the entropy.
+        entropies = entr(np.maximum(bounds - bounds[:, None], 0))
+        entropies[np.tril_indices(len(bounds))] = -np.inf
+        best_up_to = entropies[0]
+        last_cuts = []
+        for _ in range(min(cuts, len(self.shares))):
+            # Rounding makes ties break the same way on every machine.
+            totals = np.round(best_up_to[:, None] + entropies, 10)
+            last_cuts.append(totals.argmax(axis=0))
+            best_up_to = totals.max(axis=0)
+        gaps = []
+        bound = len(bounds) - 1
+        for last_cut_before in reversed(last_cuts):
+            bound = last_cut_before[bound]
+            gaps.append(bound - 1)  # The first bound is no gap.
+        return gaps
+
     def _round_cut(self, gap: int) -> float:
+        """The roundest number that cuts the rows nearly as this gap does."""
         near = np.flatnonzero(abs(self.shares - self.shares[gap]) <= _ROUNDING_SHARE)
-        steps = np.diff(self.shares, prepend=0, append=1)[gap : gap + 2]
-        if steps.max() > 2 * _ROUNDING_SHARE:  # a pile of ties keeps its bin to itself
+        shares_beside = np.diff(self.shares, prepend=0, append=1)[gap : gap + 2]
+        if shares_beside.max() > 2 * _ROUNDING_SHARE:  # A pile of ties keeps its bin to itself.
             near = np.array([gap])
-        low, high, target = self.below[near[0]], self.above[near[-1]], self.below[gap]
-        for step in _CLOCK_STEPS if self.unit != "number" else ():
-            for cut in (target // step * step, (target // step + 1) * step):
-                if low <= cut < high:
-                    return float(cut)
-        coarsest = -math.ceil(math.log10(max(abs(low), abs(high))))
-        for digits in range(coarsest, coarsest + 17):
-            for nudge in (0, 10.0**-digits, -(10.0**-digits)):
-                if low <= (cut := round(float(target + nudge), digits)) < high:
-                    return cut + 0.0  # not -0.0
+        low = self.below[near[0]]
+        high = self.above[near[-1]]
+        target = self.below[gap]
+        for cut in _roundings(target, max(abs(low), abs(high)), self.unit):
+            if low <= cut < high:
+                return cut
         return float(target)
 
 
+def _roundings(target: float, magnitude: float, unit: str) -> Iterator[float]:
+    """Numbers around the target, the roundest first."""
+    if unit != "number":
+        for step in _CLOCK_STEPS:
+            yield float(target // step * step)
+            yield float((target // step + 1) * step)
+    coarsest = -math.ceil(math.log10(magnitude))
+    for digits in range(coarsest, coarsest + 17):  # A float has at most 17 digits.
+        for nudge in (0, 10.0**-digits, -(10.0**-digits)):
+            yield round(float(target + nudge), digits) + 0.0  # Adding 0 turns -0.0 into 0.0.
+
+
 def _written(cut: float, unit: str) -> str:
+    """A cut as it stands in the name of a bin."""
     if unit == "number":
         return repr(float(cut)).removesuffix(".0")
-    # Nanoseconds span only 1677 to 2262, and a float holds none for dates that far away.
-    digits, tick = (0, "s") if cut % 1 == 0 else (6, "us") if abs(cut) > 9e9 else (9, "ns")
+    tick: Any
+    if cut % 1 == 0:
+        tick = "s"
+    elif abs(cut) > 9e9:
+        # Nanoseconds span only 1677 to 2262, and a float holds none for dates that far away.
+        tick = "us"
+    else:
+        tick = "ns"
+    digits = {"s": 0, "us": 6, "ns": 9}[tick]
     ticks = int(Decimal(str(cut)).scaleb(digits))
     if unit == "date":
-        return str(pd.Timestamp(np.datetime64(ticks, tick))).removesuffix(" 00:00:00")  # type: ignore[call-overload]
-    return str(pd.Timedelta(np.timedelta64(ticks, tick))).removesuffix(" 00:00:00")  # type: ignore[call-overload]
+        text = str(pd.Timestamp(np.datetime64(ticks, tick)))
+    else:
+        text = str(pd.Timedelta(np.timedelta64(ticks, tick)))
+    return text.removesuffix(" 00:00:00")

@@ -1,8 +1,12 @@
-"""Telling whole numbers that are amounts from those that are mere codes for categories."""
+"""Telling whole numbers that are amounts from those that are mere codes for categories.
 
-import itertools
+A table of small whole numbers alone is judged as a whole. In any other, each column is judged by
+its *roughness*: how much of what it says of other columns is lost on a smooth curve of its values.
+"""
+
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
@@ -11,146 +15,271 @@ from lowcit.data._layout import MAX_LEVELS, MISSING
 from lowcit.data.bins import Sketch
 from lowcit.data.columns import FEW_VALUES, Column
 from lowcit.data.dataset import Dataset
-from lowcit.data.kinds import UNDECIDED, Reading
+from lowcit.data.kinds import MIN_ROWS_PER_STATE, UNDECIDED, Reading
 from lowcit.data.measurements import MAX_INDICATORS, Measurement, count_bins, count_indicators
-from lowcit.data.pilot import Pilot
+from lowcit.data.pilot import MAX_PILOT_ROWS, Pilot
 from lowcit.data.relations import find_linear_relations
+from lowcit.support.switches import Switch
 
-_JURY, _JURY_ROWS = 6, 1_000
-_CLEAR_Z, _LEVEL, _MAX_ALIKE = 4.0, 0.01, 30
-_JUMP, _HEAPED_Z = 1.0, 2.5
+FEW_STATES = Switch(
+    "few states",
+    "A table of small whole numbers is nominal if over 3 in 4 columns have at most three values.",
+)
+CODED_TABLES = Switch(
+    "coded tables", "A table of small whole numbers is nominal if a few columns vote for tables."
+)
+ROUGH_NUMBERS = Switch(
+    "rough numbers", "Whole numbers are nominal if a smooth curve loses much of what they say."
+)
+SHARED_CODES = Switch(
+    "shared codes", "A column with the same number in most rows is no evidence of an order."
+)
+SPREAD_AMOUNTS = Switch(
+    "spread amounts", "Many numbers that are spread like an amount must be far rougher for codes."
+)
+
+_JURY = 6
+"""So many columns, each with two related ones, vote on whether a whole table is coded."""
+_JURY_ROWS = 1_000
+"""They vote on so many rows, which keeps the reading of a coded table quick."""
+_CLEAR_Z = 4.0
+"""Roughness must pass what chance gives by so many standard deviations."""
+_LEVEL = 0.01
+"""It must also be significant at this level, allowing for the choice of the related columns."""
+_MAX_ALIKE = 30
+"""At most so many related columns are searched for three that do not share a column's codes."""
+_JUMP = 1.0
+"""The log frequencies of neighbouring amounts usually differ by less than this."""
+_HEAPED_Z = 2.5
+"""Values heap at round numbers if roundness and log frequency correlate with this z-score."""
 _MAX_PILOT_INDICATORS = 1_000
+"""The categories share about so many features in the pilot, which bounds its work."""
 
 
 def settle_kinds(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Dataset:
     """Finish a dataset that is being read, in place. `mass` is the weight of each source row."""
-    kinds, states, measurements = dataset.kinds, dataset.states, dataset.measurements
-    columns, used = dataset.source.columns, dataset.active.nonzero()[0].tolist()
+    kinds = dataset.kinds
+    used = dataset.active.nonzero()[0].tolist()
     undecided = [node for node in used if kinds[node] == UNDECIDED]
-    ordered = [node for node in used if kinds[node] != "nominal"]
-    many_states = sum(states[node] > 3 for node in ordered)
-    # A table of small whole numbers alone is most often one of categories that were coded.
-    coded = not measurements and all(
-        states[node] <= FEW_VALUES
-        and (kinds[node] == UNDECIDED or (states[node] == 2 and columns[node].numbers is not None))
-        for node in used
-    )
-
-    def make_nominal(nodes: list[int]) -> Dataset:
-        for node in nodes:
-            kinds[node], dataset.levels[node] = "nominal", -1
-            measurements.pop(node, None)
+    if reading == "nominal" or _holds_only_categories(dataset, used, mass):
+        _make_nominal(dataset, undecided)
         return dataset
-
-    def measure(nodes: list[int], rows: np.ndarray) -> dict[int, Measurement]:
-        return {
-            node: Measurement.of(
-                replace(columns[node], codes=columns[node].codes[rows]), columns[node].mass(mass)
-            )
-            for node in nodes
-            if kinds[node] != "nominal" and node not in measurements
-        }
-
-    if reading == "nominal" or not (measurements or many_states):
-        return make_nominal(undecided)
-    if coded and 4 * many_states < len(used):
-        return make_nominal(undecided)
-    if coded:
-        jury = _most_related(dataset, used)
-        measured = measure(jury, dataset.examples[:_JURY_ROWS])
-        if _pilot(dataset, jury, measured, _JURY_ROWS).prefers_tables(jury):
-            return make_nominal(undecided)
     if reading == "auto":
-        measurements |= measure(ordered, dataset.examples)
+        dataset.measurements.update(_measure(dataset, used, dataset.examples, mass))
     if undecided:
-        pilot = _pilot(dataset, used, measurements)
-        make_nominal([node for node in undecided if _are_codes(dataset, pilot, node)])
-    for node in (node for node in undecided if kinds[node] == UNDECIDED):
-        kinds[node] = "continuous" if states[node] > FEW_VALUES else "ordinal"
-        if kinds[node] == "continuous":
-            dataset.source.sketches[node] = Sketch.of(columns[node], columns[node].mass(mass))
-            bins = count_bins(dataset.design.size)
-            put_in_bins(dataset, dataset.codes, node, measurements[node], bins)
-    if not measurements:
+        pilot = _pilot(dataset, used, dataset.measurements)
+        _make_nominal(dataset, [node for node in undecided if _are_codes(dataset, pilot, node)])
+    for node in undecided:
+        if kinds[node] == UNDECIDED:
+            _make_ordered(dataset, node, mass)
+    if not dataset.measurements:
         return dataset
     return replace(dataset, linear_relations=find_linear_relations(dataset))
+
+
+def _holds_only_categories(dataset: Dataset, used: list[int], mass: np.ndarray | None) -> bool:
+    """Whether the table as a whole is best counted, with no use for the order of any column."""
+    if dataset.measurements:
+        return False
+    # A line and a parabola span three states, so an order can help only with more.
+    scales = [
+        node for node in used if dataset.kinds[node] != "nominal" and dataset.states[node] > 3
+    ]
+    if not scales:
+        return True
+    # A table of small whole numbers alone is most often one of categories that were coded.
+    if not all(_holds_small_numbers(dataset, node) for node in used):
+        return False
+    if 4 * len(scales) < len(used) and FEW_STATES.is_on():
+        return True
+    jury = _most_related(dataset, used)
+    measurements = _measure(dataset, jury, dataset.examples[:_JURY_ROWS], mass)
+    pilot = _pilot(dataset, jury, measurements, most_rows=_JURY_ROWS)
+    return pilot.prefers_tables(jury) and CODED_TABLES.is_on()
+
+
+def _holds_small_numbers(dataset: Dataset, node: int) -> bool:
+    states = dataset.states[node]
+    if dataset.kinds[node] == UNDECIDED:
+        return states <= FEW_VALUES
+    return states == 2 and dataset.source.columns[node].numbers is not None
+
+
+def _measure(
+    dataset: Dataset, nodes: list[int], rows: np.ndarray, mass: np.ndarray | None
+) -> dict[int, Measurement]:
+    """Measurements on these source rows, of the nodes that may have an order and lack one."""
+    measurements = {}
+    for node in nodes:
+        if dataset.kinds[node] != "nominal" and node not in dataset.measurements:
+            column = dataset.source.columns[node]
+            on_rows = replace(column, codes=column.codes[rows])
+            measurements[node] = Measurement.of(on_rows, column.mass(mass))
+    return measurements
+
+
+def _make_nominal(dataset: Dataset, nodes: list[int]) -> None:
+    for node in nodes:
+        dataset.kinds[node] = "nominal"
+        dataset.levels[node] = -1
+        dataset.measurements.pop(node, None)
+
+
+def _make_ordered(dataset: Dataset, node: int, mass: np.ndarray | None) -> None:
+    """Make a column ordinal, or continuous if it has many values."""
+    if dataset.states[node] <= FEW_VALUES:
+        dataset.kinds[node] = "ordinal"
+        return
+    dataset.kinds[node] = "continuous"
+    column = dataset.source.columns[node]
+    dataset.source.sketches[node] = Sketch.of(column, column.mass(mass))
+    bins = count_bins(dataset.design.size)
+    put_in_bins(dataset, dataset.codes, node, dataset.measurements[node], bins)
 
 
 def put_in_bins(
     dataset: Dataset, codes: np.ndarray, node: int, cells: Measurement, bins: int
 ) -> None:
-    codes[node], dataset.states[node], dataset.binned[node] = cells.bins(bins), bins, True
+    """Give a measurement so many equally full states, in `codes` and in the dataset."""
+    codes[node] = cells.bins(bins)
+    dataset.states[node] = bins
+    dataset.binned[node] = True
     dataset.levels[node] = -1
     dataset.levels[node, :bins] = range(bins)
 
 
 def _pilot(
-    dataset: Dataset, nodes: list[int], measurements: dict[int, Measurement], *most_rows: int
+    dataset: Dataset,
+    nodes: list[int],
+    measurements: dict[int, Measurement],
+    most_rows: int = MAX_PILOT_ROWS,
 ) -> Pilot:
-    widths, mass = np.zeros(len(dataset.kinds), int), dataset.design.mass
-    most = min(
-        max(_MAX_PILOT_INDICATORS // (len(nodes) - len(measurements) + 1), 1), MAX_INDICATORS
-    )
+    mass = dataset.design.mass
+    categories = len(nodes) - len(measurements)
+    most_indicators = min(max(_MAX_PILOT_INDICATORS // (categories + 1), 1), MAX_INDICATORS)
+    widths = np.zeros(len(dataset.kinds), int)
     for node in nodes:
-        cells = measurements.get(node)
-        widths[node] = (
-            cells.width if cells else min(count_indicators(dataset.codes[node], mass), most)
-        )
-    return Pilot(dataset.codes, widths, measurements, mass, *most_rows)
+        if node in measurements:
+            widths[node] = measurements[node].width
+        else:
+            widths[node] = min(count_indicators(dataset.codes[node], mass), most_indicators)
+    return Pilot(dataset.codes, widths, measurements, mass, most_rows)
+
+
+class _Roughness(NamedTuple):
+    """What a column's values explain of the columns that are most related to it.
+
+    Each statistic is a chi-squared.
+    """
+
+    values: int
+    """How many different ones the pilot's rows hold."""
+    explained: float
+    """What the means at each value explain, beyond chance."""
+    rough: float
+    """The part of that which a smooth curve loses, beyond chance."""
+    degrees: int
+    """The degrees of freedom of the rough part."""
+    smooth_per_degree: float
+    """What the curve explains, for each of its own degrees of freedom."""
+    choices: int
+    """In how many ways the related columns could have been chosen."""
 
 
 def _are_codes(dataset: Dataset, pilot: Pilot, node: int) -> bool:
     """Whether much of what these numbers say of other columns is lost on a smooth curve."""
-    cells, filled = pilot.cells([node])
-    degree = 1 if filled <= 4 else 2 if filled <= 7 else 3
-    if not degree < filled - 1 < pilot.cases / 5 or len(pilot.nodes) < 2:
+    roughness = _measure_roughness(dataset, pilot, node)
+    if roughness is None:
         return False
-    between, (owners, leads) = pilot.between(cells), pilot.leads
-    if (missing := pilot.codes[node] == MISSING).any() and not missing.all():
-        between -= pilot.between(missing.astype(np.int64))
-    smooth = (pilot.gram[np.ix_(pilot.spans[node][:degree], leads)] ** 2).sum(axis=0)
-    others = [other for other in pilot.nodes if other != node]
-    sizes, between, smooth = (np.bincount(owners, x)[others] for x in (None, between, smooth))
-    excess = pilot.cases * between - sizes * (filled - 1)
-    # Two columns that share their codes follow a line, whatever the codes mean.
-    ranked = (-excess / np.sqrt(sizes)).argsort(kind="stable")[:_MAX_ALIKE].tolist()
-    unlike = (at for at in ranked if not _share_codes(dataset, node, others[at]))
-    if not (top := list(itertools.islice(unlike, 3))):
-        return False
-    degrees = sizes[top].sum() * (filled - 1 - degree)
-    rough = pilot.cases * (between - smooth)[top].sum() - degrees
-    amount = _is_spread_like_an_amount(dataset.source.columns[node])
-    share = 0.5 if amount else 0.25
-    # Rows that come in clusters make any measurement rough, but codes favour no curve.
-    each_smooth = pilot.cases * smooth[top].sum() / (sizes[top].sum() * degree)
-    if amount and filled > FEW_VALUES and each_smooth > _CLEAR_Z * (rough / degrees + 1):
-        return False
+    rough = roughness.rough
+    degrees = roughness.degrees
     # The few most related of many columns are rough by chance.
-    by_choice = chdtri(degrees, _LEVEL / math.comb(len(others), len(top))) - degrees
-    by_chance = max(_CLEAR_Z * math.sqrt(2 * degrees) + 8, by_choice)
-    return bool(rough > max(by_chance, share * excess[top].sum()))
+    by_choice = chdtri(degrees, _LEVEL / roughness.choices) - degrees
+    # The 8 allows for the skew of a chi-squared with few degrees of freedom.
+    by_chance = _CLEAR_Z * math.sqrt(2 * degrees) + 8
+    if not rough > max(by_chance, by_choice, roughness.explained / 4):
+        return False
+    # Rows that come in clusters make any measurement rough, but codes favour no curve.
+    favours_curve = roughness.smooth_per_degree > _CLEAR_Z * (rough / degrees + 1)
+    mostly_smooth = rough <= roughness.explained / 2
+    may_be_amount = mostly_smooth or (favours_curve and roughness.values > FEW_VALUES)
+    column = dataset.source.columns[node]
+    if may_be_amount and _is_spread_like_an_amount(column) and SPREAD_AMOUNTS.is_on():
+        return False
+    return ROUGH_NUMBERS.is_on()
+
+
+def _measure_roughness(dataset: Dataset, pilot: Pilot, node: int) -> _Roughness | None:
+    """None if the column has too few values, or too many for the rows, or nothing to explain."""
+    groups, values = pilot.cells([node])
+    curve_degree = _curve_degree(values)
+    if not curve_degree < values - 1 < pilot.cases / MIN_ROWS_PER_STATE or len(pilot.nodes) < 2:
+        return None
+
+    # These are the shares of each leading feature that the means, and the curve, explain.
+    owners, leads = pilot.leads
+    by_means = pilot.between(groups)
+    missing = pilot.codes[node] == MISSING
+    if missing.any() and not missing.all():
+        by_means -= pilot.between(missing.astype(np.int64))
+    by_curve = (pilot.gram[np.ix_(pilot.spans[node][:curve_degree], leads)] ** 2).sum(axis=0)
+
+    # From here on they are summed for each of the other columns.
+    others = [other for other in pilot.nodes if other != node]
+    widths = np.bincount(owners)[others]
+    by_means = np.bincount(owners, by_means)[others]
+    by_curve = np.bincount(owners, by_curve)[others]
+    explained = pilot.cases * by_means - widths * (values - 1)
+
+    related = []
+    for place in (-explained / np.sqrt(widths)).argsort(kind="stable")[:_MAX_ALIKE].tolist():
+        # Two columns that share their codes follow a line, whatever the codes mean.
+        if not (_share_codes(dataset, node, others[place]) and SHARED_CODES.is_on()):
+            related.append(place)
+        if len(related) == 3:
+            break
+    if not related:
+        return None
+    width = widths[related].sum()
+    degrees = width * (values - 1 - curve_degree)
+    return _Roughness(
+        values=values,
+        explained=explained[related].sum(),
+        rough=pilot.cases * (by_means - by_curve)[related].sum() - degrees,
+        degrees=degrees,
+        smooth_per_degree=pilot.cases * by_curve[related].sum() / (width * curve_degree),
+        choices=math.comb(len(others), len(related)),
+    )
+
+
+def _curve_degree(values: int) -> int:
+    """The degree of the smooth curve. On few values, a cubic would fit codes too."""
+    if values <= 4:
+        return 1
+    return 2 if values <= 7 else 3
 
 
 def _is_spread_like_an_amount(column: Column) -> bool:
     """Whether the frequencies change gently from value to value, or else heap at round numbers."""
-    frequencies = np.log1p(column.counts)
-    if len(frequencies) <= FEW_VALUES or column.numbers is None:
+    if len(column.states) <= FEW_VALUES or column.numbers is None:
         return False
-    if np.median(abs(np.diff(frequencies))) < _JUMP:
+    log_counts = np.log1p(column.counts)
+    if np.median(abs(np.diff(log_counts))) < _JUMP:
         return True
     roundness = sum(column.numbers % base == 0 for base in (2, 4, 5))
-    heaping = np.cov(roundness, frequencies)[0, 1] * math.sqrt(len(frequencies))
-    return bool(heaping > _HEAPED_Z * np.std(roundness) * frequencies.std())
+    heaping = np.cov(roundness, log_counts)[0, 1] * math.sqrt(len(log_counts))
+    return bool(heaping > _HEAPED_Z * np.std(roundness) * log_counts.std())
 
 
-def _share_codes(dataset: Dataset, a: int, b: int) -> bool:
-    """Whether two columns of many whole numbers hold the same one in most rows."""
-    columns = [dataset.source.columns.get(node) for node in (a, b)]
-    if not all(c is not None and len(c.states) > 7 and c.numbers is not None for c in columns):
-        return False
+def _share_codes(dataset: Dataset, node: int, other: int) -> bool:
+    """Whether two columns of over seven whole numbers hold the same one in most rows."""
     rows = dataset.examples[:_JURY_ROWS]
-    first, second = (replace(c, codes=c.codes[rows]).values() for c in columns if c)
-    return bool((first == second).mean() > 0.5)
+    cells = []
+    for column in map(dataset.source.columns.get, (node, other)):
+        if column is None or len(column.states) <= 7 or column.numbers is None:
+            return False
+        cells.append(replace(column, codes=column.codes[rows]).values())
+    return bool((cells[0] == cells[1]).mean() > 0.5)
 
 
 def _most_related(dataset: Dataset, used: list[int]) -> list[int]:
@@ -158,10 +287,14 @@ def _most_related(dataset: Dataset, used: list[int]) -> list[int]:
     if len(used) <= 3 * _JURY:
         return used
     levels = np.full((len(used), MAX_LEVELS + 1), -1, np.float32)  # the last is for missing cells
-    levels[:, :-1], places = dataset.levels[used], np.arange(len(used))[:, None] * (MAX_LEVELS + 1)
-    values = levels.take(places + np.minimum(dataset.codes[used, :_JURY_ROWS], MAX_LEVELS))
+    levels[:, :-1] = dataset.levels[used]
+    codes = np.minimum(dataset.codes[used, :_JURY_ROWS], MAX_LEVELS)
+    row_starts = np.arange(len(used))[:, None] * levels.shape[1]
+    values = levels.take(row_starts + codes)
     values -= values.mean(axis=1, keepdims=True)
     values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-9
     jury = np.random.default_rng(0).permutation(len(used))[:_JURY]
-    nearest = (-abs(values[jury] @ values.T)).argsort(axis=1, kind="stable")[:, :3]
-    return [used[at] for at in np.unique(nearest)]
+    correlations = values[jury] @ values.T
+    # The nearest to each column is itself.
+    nearest = (-abs(correlations)).argsort(axis=1, kind="stable")[:, :3]
+    return [used[place] for place in np.unique(nearest)]

@@ -1,6 +1,5 @@
 """Reading one column: its states, its missing cells and what kind of variable it is."""
 
-import contextlib
 import datetime
 import math
 import re
@@ -17,14 +16,23 @@ import pandas as pd
 
 from lowcit.data._count_kernels import SMALL_CODES, TURNS, count_codes
 from lowcit.data.frames import label_key
+from lowcit.data.times import as_times, in_seconds
+from lowcit.support.switches import Switch
+
+STANDARD_TIMES = Switch(
+    "standard times", "Many dates or durations as text, such as '2020-06-30', are read as times."
+)
 
 FEW_VALUES = 20
+"""Up to so many distinct values may be ratings or labels; more may be a measurement."""
+MANY_VALUES = 100
+"""Text with more distinct values than this may be names, and not categories."""
 NEARLY_ALL = 0.9
+"""A column hardly repeats itself if its distinct values are over this share of its cells."""
 _MAX_CELLS_COPIED = 10**7
+"""A table of up to so many cells may be copied into one array, which takes at most 80 MB."""
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
-CLOCK = r"([T ]\d\d?:\d\d.*)?"
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d)?" + CLOCK)
-_ISO_DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?\d+ days")
+"""Text that spells a number. Python's `float` would also take "nan" and "1_0"."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class Column:
 
     @cached_property
     def present(self) -> int:
+        """How many cells are not missing."""
         return int(self.counts.sum())
 
     @cached_property
@@ -51,10 +60,18 @@ class Column:
         """Whether the column holds a "date", a "duration" or anything else, as "number"."""
         if self.states.dtype != object:
             return {"M": "date", "m": "duration"}.get(self.states.dtype.kind, "number")
-        for unit, types in (("date", datetime.date | pd.Period), ("duration", datetime.timedelta)):
-            if len(self.states) and all(isinstance(state, types) for state in self.states):
-                return unit
+        if not len(self.states):
+            return "number"
+        if all(isinstance(state, datetime.date | pd.Period) for state in self.states):
+            return "date"
+        if all(isinstance(state, datetime.timedelta) for state in self.states):
+            return "duration"
         return "number"
+
+    @property
+    def in_numeric_order(self) -> bool:
+        """Whether `numbers` is sure to be sorted and distinct. Text such as "10" need not be."""
+        return self.states.dtype != object and not self.categorical
 
     @cached_property
     def numbers(self) -> np.ndarray | None:
@@ -65,7 +82,8 @@ class Column:
             return self.states.astype(float, copy=False)
         parsed = []
         for state in self.states:
-            if (number := as_number(state)) is None:
+            number = as_number(state)
+            if number is None:
                 return None
             parsed.append(number)
         return np.array(parsed, dtype=float)
@@ -97,42 +115,57 @@ class Column:
 
     def as_numbers(self) -> np.ndarray:
         """The cells as floats, NaN where missing; text becomes its codes."""
-        return (
-            np.where(self.codes >= 0, self.codes, np.nan) if self.numbers is None else self.values()
-        )
+        if self.numbers is None:
+            return np.where(self.codes >= 0, self.codes, np.nan)
+        return self.values()
 
     def values(self) -> np.ndarray:
         """The cells as floats, NaN where missing."""
-        if (numbers := self.numbers) is None:
-            text = next(state for state in self.states if as_number(state) is None)
+        if self.numbers is None:
             raise ValueError(
-                f"This test needs numbers, but column {self.label!r} holds {text!r}. Convert "
-                "the column, or choose a test for discrete data."
+                f"This test needs numbers, but column {self.label!r} holds {self.first_text()!r}. "
+                "Convert the column, or choose a test for discrete data."
             )
-        return np.append(numbers, np.nan)[self.codes]
+        return np.append(self.numbers, np.nan)[self.codes]
+
+    def first_text(self) -> Any:
+        """The first state that is not a number, for a message."""
+        return next(state for state in self.states if as_number(state) is None)
 
 
 def read_column(label: Hashable, cells: pd.Series | np.ndarray) -> Column:
     """Encode a column as it stands. All work beyond one pass is done on its distinct values."""
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iubf":
-        numbers = np.asarray(cells)
-        wide = float if numbers.dtype.kind == "f" else np.int64
-        codes, counts = np.empty(len(numbers), np.int32), np.zeros((TURNS, SMALL_CODES), np.int64)
-        safe = numbers.dtype != np.uint64
-        if safe and count_codes(_read_only(numbers, wide), codes, counts):
-            seen = (counts := counts[0]).nonzero()[0]
-            if len(seen) and seen[-1] >= len(seen):
-                ranks = np.append((counts > 0).cumsum() - 1, -1).astype(np.int32)
-                codes = ranks.take(codes, mode="wrap")
-            return Column(label, codes, seen.astype(numbers.dtype), counts[seen], False, False)
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iufmM":
+    in_numpy = isinstance(cells.dtype, np.dtype)
+    if in_numpy and cells.dtype.kind in "iubf":
+        column = _read_by_counting(label, np.asarray(cells))
+        if column is not None:
+            return column
+    if in_numpy and cells.dtype.kind in "iufmM":
         column = _read_by_sorting(label, np.asarray(cells))
     else:
-        column = _read_by_hashing(
-            label, cells if isinstance(cells, pd.Series) else pd.Series(cells)
-        )
+        series = cells if isinstance(cells, pd.Series) else pd.Series(cells)
+        column = _read_by_hashing(label, series)
     _refuse_infinities(column)
     return column
+
+
+def _read_by_counting(label: Hashable, cells: np.ndarray) -> Column | None:
+    """The fastest way, for small whole numbers. None if the column holds any other."""
+    if cells.dtype == np.uint64:  # Its largest values would wrap round to negative ones.
+        return None
+    numbers = _read_only(cells, float if cells.dtype.kind == "f" else np.int64)
+    codes = np.empty(len(cells), np.int32)
+    tallies = np.zeros((TURNS, SMALL_CODES), np.int64)
+    if not count_codes(numbers, codes, tallies):
+        return None
+    counts = tallies[0]  # The kernel leaves the sums in the first row.
+    seen = counts.nonzero()[0]
+    skips_a_number = len(seen) > 0 and seen[-1] >= len(seen)
+    if skips_a_number:
+        code_of_number = np.append((counts > 0).cumsum() - 1, -1).astype(np.int32)
+        codes = code_of_number.take(codes, mode="wrap")
+    states = seen.astype(cells.dtype)
+    return Column(label, codes, states, counts[seen], categorical=False, tidied=False)
 
 
 def _read_only(numbers: np.ndarray, dtype: type) -> np.ndarray:
@@ -143,15 +176,17 @@ def _read_only(numbers: np.ndarray, dtype: type) -> np.ndarray:
 
 
 def _read_by_sorting(label: Hashable, cells: np.ndarray) -> Column:
+    """For NumPy's numbers and times, whose missing cells do not equal themselves."""
     present = (cells == cells).nonzero()[0]
     values = cells[present].astype(cells.dtype.newbyteorder("="), copy=False)
     states, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     codes = np.full(len(cells), -1, np.int32)
     codes[present] = inverse
-    return Column(label, codes, states, counts, False, False)
+    return Column(label, codes, states, counts, categorical=False, tidied=False)
 
 
 def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
+    """For text, objects, and the types that pandas and Arrow add."""
     if cells.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {label!r} is complex.")
     try:
@@ -163,29 +198,49 @@ def _read_by_hashing(label: Hashable, cells: pd.Series) -> Column:
         ) from None
     raw = np.asarray(distinct)
     categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+    declared_order = distinct.codes.argsort() if categorical else None
     if raw.dtype.kind in "iubf":
-        known = raw == raw  # an Arrow column can hold NaN beside its nulls
-        rank = (distinct.codes if categorical else raw).argsort()[: known.sum()]
-        states, recode, tidied = raw[rank], np.full(len(raw), -1), False
-        recode[rank] = np.arange(len(rank))
+        states, state_of_value = _number_states(raw, declared_order)
+        tidied = False
     else:
         originals = raw.tolist() if raw.dtype == object else list(distinct)
         values = tidy(originals)
         if not categorical and len(values) > FEW_VALUES:
-            values = as_times(values)
-        declared = [values[at] for at in distinct.codes.argsort()] if categorical else values
-        kept = [value for value in dict.fromkeys(declared) if value is not None]
-        if not categorical:
-            alike = all(isinstance(value, str) for value in kept) or _are_times(kept)
-            kept.sort(key=None if alike else label_key)
-        states = np.fromiter(kept, dtype=object, count=len(kept))
-        position = {state: code for code, state in enumerate(kept)}
-        recode = np.array([position.get(value, -1) for value in values], dtype=int)
+            times = as_times(values)
+            if times is not values and STANDARD_TIMES.is_on():
+                values = times
+        states, state_of_value = _object_states(values, declared_order)
         tidied = values != originals
-    recoded = np.append(recode, -1).astype(np.int32)[codes]
-    counts = np.bincount(recoded + 1, minlength=1)[1:]
+    codes = np.append(state_of_value, -1).astype(np.int32)[codes]
+    counts = np.bincount(codes + 1, minlength=1)[1:]
     ordered = categorical and bool(cells.dtype.ordered)
-    return Column(label, recoded, states, counts, categorical, tidied, ordered)
+    return Column(label, codes, states, counts, categorical, tidied, ordered)
+
+
+def _number_states(
+    values: np.ndarray, declared_order: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distinct numbers in order, and the place of each among them, or -1 for NaN."""
+    order = values.argsort() if declared_order is None else declared_order
+    # An Arrow column can hold NaN beside its nulls, and NaN sorts last.
+    order = order[: np.count_nonzero(values == values)]
+    state_of_value = np.full(len(values), -1)
+    state_of_value[order] = np.arange(len(order))
+    return values[order], state_of_value
+
+
+def _object_states(
+    values: list[Any], declared_order: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ones of tidied values in order, and the place of each, or -1 for None."""
+    in_order = values if declared_order is None else [values[place] for place in declared_order]
+    states = [value for value in dict.fromkeys(in_order) if value is not None]
+    if declared_order is None:
+        comparable = all(isinstance(state, str) for state in states) or _are_times(states)
+        states.sort(key=None if comparable else label_key)
+    code_of = {state: code for code, state in enumerate(states)}
+    state_of_value = np.array([code_of.get(value, -1) for value in values], dtype=int)
+    return np.fromiter(states, dtype=object, count=len(states)), state_of_value
 
 
 def read_columns(frame: pd.DataFrame) -> list[Column]:
@@ -194,54 +249,17 @@ def read_columns(frame: pd.DataFrame) -> list[Column]:
 
 def cells_of(frame: pd.DataFrame) -> Sequence[Any]:
     """Each column's cells. Making a Series of a short column takes longer than encoding it."""
-    dtypes = set(frame.dtypes.tolist()) if frame.size <= _MAX_CELLS_COPIED else set()
-    if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf":
+    if frame.size <= _MAX_CELLS_COPIED and _has_one_type_of_number(frame):
         return frame.to_numpy().T
     return [cells for _, cells in frame.items()]
 
 
-def in_seconds(times: np.ndarray, unit: str) -> np.ndarray:
-    """Dates as seconds since 1970 (UTC), or durations as seconds."""
-    if unit == "duration":
-        return np.asarray(pd.to_timedelta(times) / pd.Timedelta(seconds=1).as_unit("s"))
-    if times.dtype == object and isinstance(index := pd.Index(times), pd.DatetimeIndex):
-        times = index.tz_convert(None).to_numpy() if index.tz else index.to_numpy()
-    elif times.dtype == object:  # one by one, since pandas 2 would not hold those before 1677
-        times = np.array(list(map(_as_instant, times)), "M8[us]")
-    return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
-
-
-def _as_instant(time: Any) -> np.datetime64:
-    if isinstance(time, pd.Period):
-        return np.datetime64(time.asfreq("us", "start").ordinal, "us")
-    return pd.Timestamp(time).asm8
-
-
-def parse_dates(written: list[str], form: str) -> np.ndarray:
-    """The instants in UTC. It raises ValueError if some text does not have this form."""
-    parsed = pd.to_datetime(written, format=form, utc=True, errors="coerce")
-    dates: np.ndarray = parsed.tz_localize(None).to_numpy().astype("M8[us]")
-    for at in np.isnat(dates).nonzero()[0]:  # which in pandas 2 includes those before 1677
-        text = written[at]
-        if form == "ISO8601":
-            text += "-01" if len(text) == len("2000-01") else ""
-            dates[at] = _as_instant(datetime.datetime.fromisoformat(text))
-        else:
-            dates[at] = _as_instant(datetime.datetime.strptime(text, form))
-    return dates
-
-
-def as_times(values: list[Any]) -> list[Any]:
-    """Dates or durations in the standard's own form, as what they stand for. None is missing."""
-    written = [value for value in values if value is not None]
-    for pattern in (_ISO_DATE, _ISO_DURATION):
-        if all(isinstance(value, str) and pattern.fullmatch(value) for value in written):
-            with contextlib.suppress(ValueError):
-                dates = pattern is _ISO_DATE
-                parsed = parse_dates(written, "ISO8601") if dates else pd.to_timedelta(written)
-                times = iter(parsed.tolist())
-                return [None if value is None else next(times) for value in values]
-    return values
+def _has_one_type_of_number(frame: pd.DataFrame) -> bool:
+    dtypes = set(frame.dtypes.tolist())
+    if len(dtypes) != 1:
+        return False
+    (dtype,) = dtypes
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def _are_times(values: list[Any]) -> bool:
@@ -251,14 +269,17 @@ def _are_times(values: list[Any]) -> bool:
 
 def tidy(values: list[Any]) -> list[Any]:
     """Text without surrounding blanks, None if nothing is left, and "1" as 1 among numbers."""
-    values = [
-        unicodedata.normalize("NFC", value).strip() or None if isinstance(value, str) else value
-        for value in values
-    ]
-    held: dict[Any, Any] = {value: value for value in values if isinstance(value, Real)}
-    if held:
-        return [held.get(as_number(value), value) for value in values]
+    values = list(map(_stripped, values))
+    numbers: dict[Any, Any] = {value: value for value in values if isinstance(value, Real)}
+    if numbers:
+        return [numbers.get(as_number(value), value) for value in values]
     return values
+
+
+def _stripped(value: Any) -> Any:
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value).strip() or None
+    return value
 
 
 def as_number(value: Any) -> float | None:
@@ -268,16 +289,20 @@ def as_number(value: Any) -> float | None:
     return float(value) if isinstance(value, Real | Decimal | np.bool_) else None
 
 
+def _holds_infinity(column: Column) -> bool:
+    states = column.states
+    if states.dtype != object:
+        return states.dtype.kind == "f" and bool(np.isinf(states).any())
+    if any(isinstance(state, float) and math.isinf(state) for state in states):
+        return True
+    # Among a few values, the text "inf" is a label like any other.
+    if len(states) <= FEW_VALUES or column.numbers is None:
+        return False
+    return bool(np.isinf(column.numbers).any())
+
+
 def _refuse_infinities(column: Column) -> None:
-    if column.states.dtype == object:
-        infinite = any(isinstance(s, float) and math.isinf(s) for s in column.states) or (
-            len(column.states) > FEW_VALUES
-            and (numbers := column.numbers) is not None
-            and np.isinf(numbers).any()
-        )
-    else:
-        infinite = column.states.dtype.kind == "f" and np.isinf(column.states).any()
-    if infinite:
+    if _holds_infinity(column):
         raise ValueError(
             f"Column {column.label!r} holds an infinity (inf). Replace it with a number, or "
             "with NaN to mark the cell as missing."

@@ -23,13 +23,15 @@ _ADVICE = {
     kinds.UNREAD_DATES: "Columns of dates as text, whose days, months and years cannot be told "
     "apart safely, stay isolated: {}. Convert them with pandas.to_datetime.",
 }
+"""What is said of the columns that were set aside for each cause."""
 FREQUENCY_NAME = re.compile(r"(?i)n|freq(uency)?|counts?|cases|size|_?weight")
 """What a column of frequencies is usually called; match it in full."""
 
 
 def warn_of_set_aside(labels: list[Hashable], causes: Mapping[int, str]) -> None:
     for cause, message in _ADVICE.items():
-        if named := [labels[node] for node in causes if causes[node] == cause]:
+        named = [labels[node] for node in causes if causes[node] == cause]
+        if named:
             warn(message.format(listed(named)))
 
 
@@ -49,46 +51,63 @@ def warn_of_missing(absent: Mapping[Hashable, float], rows: float) -> float:
 
 def warn_of_twins(columns: Iterable[Column]) -> None:
     """Point out states that differ only by case, or by how a number is written."""
-    found = []
+    examples = []
     for column in columns:
-        if column.categorical or column.states.dtype != object:
-            continue
-        spellings = defaultdict(list)
-        for state in column.states:
-            number = as_number(state)
-            spellings[str(state).casefold() if number is None else number].append(state)
-        if twins := next((same for same in spellings.values() if len(same) > 1), None):
-            found.append(f"{column.label!r} ({listed(twins)})")
-    if found:
+        twins = _first_twins(column)
+        if twins:
+            examples.append(f"{column.label!r} ({listed(twins)})")
+    if examples:
         warn(
-            f"States that differ only by case or spelling are kept apart in {abridged(found)}. "
+            f"States that differ only by case or spelling are kept apart in {abridged(examples)}. "
             "If they mean the same, unify them; if not, make the column categorical."
         )
 
 
+def _first_twins(column: Column) -> list[object]:
+    if column.categorical or column.states.dtype != object:
+        return []
+    spellings_of = defaultdict(list)
+    for state in column.states:
+        number = as_number(state)
+        meaning = str(state).casefold() if number is None else number
+        spellings_of[meaning].append(state)
+    return next((spellings for spellings in spellings_of.values() if len(spellings) > 1), [])
+
+
 def warn_of_frequencies(columns: list[Column]) -> None:
     """Point out a column of counts beside columns that hold each of their patterns once."""
-    rows = len(columns[0].codes) if len(columns) > 2 else 0
-    log_cells = sum(math.log(len(column.states)) for column in columns) if rows else 0
-    for column in columns if rows > 3 else ():
-        # The pairs of rows that chance would make alike in the other columns.
-        alike = math.exp(2 * math.log(rows) - log_cells) * len(column.states) / 2
+    if len(columns) <= 2 or len(columns[0].codes) <= 3:
+        return
+    rows = len(columns[0].codes)
+    log_patterns = sum(math.log(len(column.states)) for column in columns)
+    for column in columns:
+        # These are the pairs of rows that chance would make alike in the other columns.
+        ties_by_chance = math.exp(2 * math.log(rows) - log_patterns) * len(column.states) / 2
         named = isinstance(column.label, str) and FREQUENCY_NAME.fullmatch(column.label)
-        if not (named or alike > 7) or column.categorical or (numbers := column.numbers) is None:
+        if not (named or ties_by_chance > kinds.EXPECTED_TIES) or not _may_be_counts(column):
             continue
-        if numbers.min() < 0 or (numbers % 1).any() or numbers.max() < 3:
-            continue
-        others = [other for other in columns if other is not column]
-        if rows <= math.prod(len(other.states) for other in others) and all(
-            2 * len(other.states) <= rows for other in others
-        ):
-            patterns = np.unique([other.codes for other in others], axis=1).shape[1]
-            if patterns == rows:
-                warn(
-                    f"Each row is a different pattern, and {column.label!r} looks like its "
-                    f"frequency. If it is, pass counts={column.label!r}."
-                )
-                return
+        if _hold_each_pattern_once([other for other in columns if other is not column], rows):
+            warn(
+                f"Each row is a different pattern, and {column.label!r} looks like its "
+                f"frequency. If it is, pass counts={column.label!r}."
+            )
+            return
+
+
+def _may_be_counts(column: Column) -> bool:
+    if column.categorical or column.numbers is None:
+        return False
+    numbers = column.numbers
+    return bool(numbers.min() >= 0 and numbers.max() >= 3 and not (numbers % 1).any())
+
+
+def _hold_each_pattern_once(columns: list[Column], rows: int) -> bool:
+    """Whether the rows all differ, though each column repeats its states."""
+    states = [len(column.states) for column in columns]
+    if math.prod(states) < rows or 2 * max(states) > rows:
+        return False
+    patterns = np.unique([column.codes for column in columns], axis=1)
+    return patterns.shape[1] == rows
 
 
 def _percent(share: float) -> str:

@@ -7,30 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowcit.data.misreadings import refuse_title, refuse_triangle, refuse_unsplit
 from lowcit.support.warnings import listed
 
 MAX_COLUMNS = 5_000
+"""A wider table is refused, since time and memory grow with the square of the columns."""
 MAX_ROWS = 100_000_000
+"""A longer table is refused, since all its rows are held in memory."""
 MAX_CELLS = 2_000_000_000
-_MAX_TITLE_ROWS = 10
-_NOT_A_HEADER = re.compile(r"Unnamed: [1-9]|sep=|```")
-_MAX_HEADER_LINES = 4
-_ROWS_BELOW_HEADER = 200
-_COVARIANCES = (
-    "data looks like a correlation or covariance matrix. lowcit needs the rows that it was "
-    "computed from, one for each case."
-)
-_NUMERIC = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d.*")
-_BLANK = re.compile(r"[-\s?.*]*")
+"""A larger table is refused: at two bytes a cell, its codes alone would take 4 GB."""
 _DIGITS = re.compile(r"(\d{1,18})")
+"""A run of digits that fits 64 bits. The group makes `split` keep it."""
 
 
 def label_key(label: Any) -> tuple[int, Any]:
     """A sort key that orders labels of any mix of types, the same way in every process."""
     if isinstance(label, str):
         # Digits compare as numbers, so that x0..xn sort as the columns of an array do.
-        runs = _DIGITS.split(label)
-        return 1, ([int(run) if at % 2 else run for at, run in enumerate(runs)], label)
+        runs: list[Any] = _DIGITS.split(label)
+        runs[1::2] = map(int, runs[1::2])
+        return 1, (runs, label)
     if isinstance(label, Real | np.bool_):
         return 0, label
     if isinstance(label, tuple):
@@ -60,8 +56,8 @@ def as_frame(data: Any, least_rows: int = 1) -> pd.DataFrame:
     if columns == 0:
         raise ValueError("data has no columns.")
     if rows < least_rows:
-        found = {0: "no rows", 1: "only one row"}.get(rows, f"only {rows} rows")
-        raise ValueError(f"data has {found}; at least {least_rows} are needed.")
+        amount = {0: "no rows", 1: "only one row"}.get(rows, f"only {rows} rows")
+        raise ValueError(f"data has {amount}; at least {least_rows} are needed.")
     _check_size(rows, columns)
     frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data, copy=False)
     if frame.columns.has_duplicates:
@@ -69,106 +65,11 @@ def as_frame(data: Any, least_rows: int = 1) -> pd.DataFrame:
         raise ValueError(f"data has duplicate column names: {listed(repeated)}. Rename them.")
     if frame.columns.nlevels == 1 and frame.columns.hasnans:
         raise ValueError("A column of data has no name (it is None or NaN). Give it one.")
-    _refuse_triangle(frame)
-    _refuse_misread(frame)
+    if rows <= MAX_COLUMNS + 2:  # A matrix has a row for each column, its names and its size.
+        refuse_triangle(frame)
+    refuse_unsplit(frame)
+    refuse_title(frame)
     return frame
-
-
-def _refuse_misread(frame: pd.DataFrame) -> None:
-    """Refuse the shapes that `read_csv` gives to a file with another separator or a title."""
-    names = [label for label in frame.columns.tolist() if isinstance(label, str)]
-    if frame.shape[1] == len(names) == 1 and len(frame):
-        # A line with more commas than the header has its first parts put into the index.
-        line = ",".join(map(str, [*np.atleast_1d(frame.index[0]), frame.iat[0, 0]])).strip()
-        for separator in ";\t|, ":
-            fields = len(names[0].split(separator.strip() or None))
-            split = separator != " " or fields == len(line.split())
-            if separator in names[0] and separator in line and split:
-                raise ValueError(
-                    f"data has the single column {names[0]!r}, which looks like several that were "
-                    f"not split. Read the file with sep={separator!r}"
-                    + (" and decimal=','." if frame.index.dtype != int else ".")
-                )
-    if not (odd := [name for name in names if _NOT_A_HEADER.match(name)]):
-        return
-    filled = frame.head(_MAX_TITLE_ROWS).dropna()
-    first = filled.iloc[0].tolist() if len(filled) and len(frame) > _MAX_TITLE_ROWS else []
-    unique = (
-        isinstance(c, str) and (frame.iloc[:, at] == c).sum() == 1 for at, c in enumerate(first)
-    )
-    if first and all(unique):
-        raise ValueError(
-            f"The column names, such as {odd[0]!r}, seem to come from a line above the real "
-            f"header, which holds {listed(first)}. Read the file with skiprows= or header=."
-        )
-
-
-def refuse_covariances(frame: pd.DataFrame) -> None:
-    """Refuse a symmetric matrix with a positive diagonal, perhaps beside a column of its names."""
-    size = len(frame)
-    if size > 2 and frame.shape[1] in (size, size + 1):
-        square = frame.iloc[:, -size:].to_numpy()
-        if square.dtype.kind == "f" and (square.diagonal() > 0).all():
-            mirrored = np.isclose(square, square.T) | np.isnan(square + square.T)
-            if mirrored.all() and np.isfinite(square).sum() > size:
-                raise ValueError(_COVARIANCES)
-
-
-def _refuse_triangle(frame: pd.DataFrame) -> None:
-    """Refuse a sample size above the lower half of a matrix, however the lines were split."""
-    rows, width = frame.shape
-    if not 3 <= rows <= MAX_COLUMNS + 2:
-        return
-    size, lines = frame.columns[0], frame
-    if not (isinstance(size, str) and size.strip().isdigit() and (width == 1 or rows <= width + 1)):
-        if not 0 < rows - width <= 2 or frame.iloc[0].count() != 1:
-            return
-        lines = frame.iloc[1:]
-    keys = [()] * rows if isinstance(frame.index, pd.RangeIndex) else lines.index
-    found = []
-    for key, cells in zip(keys, lines.itertuples(index=False), strict=False):
-        text = " ".join(map(str, [*(key if isinstance(key, tuple) else [key]), *cells]))
-        found.append(sum(map(bool, map(_NUMERIC.fullmatch, re.split(r"[\s,;]+", text)))))
-        if found[-1] != len(found) - (found[0] == 0):  # the names may come first
-            return
-    if found[-1] > 2:
-        raise ValueError(_COVARIANCES)
-
-
-def count_header_lines(frame: pd.DataFrame) -> int:
-    """How many of the first rows hold units or questions, which no case does."""
-    if len(frame) <= 2 * _MAX_HEADER_LINES or all(d.kind in "iuf" for d in frame.dtypes.tolist()):
-        return 0
-    for _, column in frame.items():  # most tables are cleared by their first cell
-        first, *later = column.array[:_ROWS_BELOW_HEADER].tolist()
-        if not _is_blank(first) and (not _is_text(first) or first in filter(_is_text, later)):
-            return 0
-    top = frame.head(_ROWS_BELOW_HEADER).to_numpy(object).T
-    lines = 0
-    for line in range(_MAX_HEADER_LINES):
-        filled = [cells for cells in top if not _is_blank(cells[line])]
-        unlike = 0.0
-        for cells in filled:
-            below = [cell for cell in cells[_MAX_HEADER_LINES:] if isinstance(cell, str | Real)]
-            below = [cell for cell in below if not _is_blank(cell)]
-            if not _is_text(cells[line]) or cells[line] in below:
-                return lines
-            # Text above numbers says more than a new word above a few that recur.
-            if 10 * sum(map(_is_text, below)) < len(below):
-                unlike += 1
-            elif 10 * len(set(below)) < len(below):
-                unlike += 2 / 3
-        if unlike >= 2 or (unlike == len(filled) == 1 < len(top)):
-            lines = line + 1
-    return lines
-
-
-def _is_blank(cell: Any) -> bool:
-    return bool(_BLANK.fullmatch(cell)) if isinstance(cell, str) else pd.isna(cell) is True
-
-
-def _is_text(cell: Any) -> bool:
-    return isinstance(cell, str) and not _NUMERIC.fullmatch(cell.strip())
 
 
 def _check_size(rows: int, columns: int) -> None:

@@ -7,29 +7,52 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from lowcit.data.columns import FEW_VALUES, NEARLY_ALL, Column, as_number
+from lowcit.data.columns import FEW_VALUES, MANY_VALUES, NEARLY_ALL, Column, as_number
 from lowcit.data.dates import is_written_date
 from lowcit.support.arguments import check_choice
+from lowcit.support.switches import Switch
 from lowcit.support.warnings import listed
 
+NUMBERED_IDENTIFIERS = Switch(
+    "numbered identifiers", "Whole numbers that are too seldom tied for their range are ignored."
+)
+TEXT_IDENTIFIERS = Switch("text identifiers", "Text that is new in nearly every row is ignored.")
+RARE_VALUES = Switch("rare values", "Text of over 100 mostly rare values is ignored.")
+AMBIGUOUS_DATES = Switch("ambiguous dates", "Many dates whose form is not settled are ignored.")
+NUMBERS_WITH_TEXT = Switch(
+    "numbers with text", "Many whole numbers with some text, such as '90+', are ignored."
+)
+SKEWED_AMOUNTS = Switch(
+    "skewed amounts", "Many whole numbers that thin out as they grow are continuous, never codes."
+)
+
 KINDS = ("nominal", "ordinal", "continuous", "ignored")
+"""What `kinds=` may call a column."""
 UNDECIDED = "undecided"
-"""Numbers that may be codes. How they vary with other columns will tell."""
+"""The kind of numbers that may be codes. How they vary with other columns will tell."""
 MAX_STATES = 10_000
+"""A nominal column has at most so many states, which keeps its tables of counts within memory."""
 MIN_ROWS_PER_STATE = 5
+"""A state in fewer rows is rare. Five is the usual least count for a chi-squared test."""
 
 Reading = Literal["auto", "nominal", "continuous"]
 """What a test asks of the columns: each as its own kind, or all as states, or all as lines."""
 
-CONSTANT, EMPTY, IDENTIFIER, IGNORED = "constant", "all missing", "an identifier", "ignored"
-RARE, UNREAD_DATES = "made of rare values", "dates in an unknown form"
+# These are the causes for which a column is set aside, in the words that messages use.
+CONSTANT = "constant"
+EMPTY = "all missing"
+IDENTIFIER = "an identifier"
+IGNORED = "ignored"
+RARE = "made of rare values"
+UNREAD_DATES = "dates in an unknown form"
 PARTLY_TEXT = "whole numbers with some text"
 
 _MIN_IDENTIFIER_ROWS = 50
-_MANY_STATES = 100
-_EXPECTED_TIES = 7
+"""On fewer rows than this, any column may have a new value in each."""
+EXPECTED_TIES = 7
 """Where chance would give so many ties, it gives none once in a thousand columns."""
 _WRITTEN_NUMBER = re.compile(r"\D{0,3}\d[\d.,' ]*[.,]\d+([eE][+-]?\d+)?\D{0,3}")
+"""A number with a dot or a comma, and perhaps a few characters on either side."""
 
 
 def check_kinds(kinds: Any, frame: pd.DataFrame) -> dict[Hashable, str]:
@@ -54,18 +77,23 @@ def classify(
             f"{reading}. Leave one of them out."
         )
     if len(column.states) < 2:
-        return named or "nominal", CONSTANT if len(column.states) else EMPTY
-    kind = named or (None if reading == "auto" else reading)
-    if kind is None:
-        kind, cause = _infer(column)
+        cause = CONSTANT if len(column.states) else EMPTY
+        return named or "nominal", cause
+    if named:
+        kind = named
+    elif reading != "auto":
+        kind = reading
+    else:
+        cause = _cause_to_set_aside(column)
         if cause:
             return IGNORED, cause
+        kind = _infer_kind(column)
     needs_numbers = kind == "continuous" or (kind == "ordinal" and not column.categorical)
     if needs_numbers and column.numbers is None:
-        text = next(state for state in column.states if as_number(state) is None)
         raise ValueError(
-            f"Column {column.label!r} holds {text!r}, so it cannot be read as {kind}. Convert "
-            "it to numbers, or give its order with pandas.Categorical(..., ordered=True)."
+            f"Column {column.label!r} holds {column.first_text()!r}, so it cannot be read as "
+            f"{kind}. Convert it to numbers, or give its order with "
+            "pandas.Categorical(..., ordered=True)."
         )
     if kind == "nominal" and len(column.states) > MAX_STATES:
         raise ValueError(
@@ -75,29 +103,41 @@ def classify(
     return kind, ""
 
 
-def _infer(column: Column) -> tuple[str, str]:
-    states = len(column.states)
-    if column.ordered:
-        return "ordinal", ""
-    if column.continuous:
-        return "continuous", ""
+def _cause_to_set_aside(column: Column) -> str:
+    """Why nothing can be learned from this column, or "" if something can."""
+    if column.ordered or column.continuous:
+        return ""
     if not column.categorical and column.numbers is not None:
-        if _is_numbering(column.numbers, column.present):
-            return IGNORED, IDENTIFIER
-        if states > FEW_VALUES and _spans_magnitudes(column.numbers):
-            return "continuous", ""
-        return "nominal" if states == 2 else UNDECIDED if states <= MAX_STATES else "continuous", ""
+        numbering = _is_numbering(column.numbers, column.present)
+        return IDENTIFIER if numbering and NUMBERED_IDENTIFIERS.is_on() else ""
+    states = len(column.states)
     if not column.categorical and states > FEW_VALUES:
-        if _most_match(is_written_date, column):
-            return IGNORED, UNREAD_DATES
-        if _are_numbers_with_some_text(column):
-            return IGNORED, PARTLY_TEXT
-        if states > NEARLY_ALL * max(column.present, _MIN_IDENTIFIER_ROWS):
-            return IGNORED, IDENTIFIER
-        rare = column.counts[column.counts < MIN_ROWS_PER_STATE].sum()
-        if states > _MANY_STATES and 2 * rare > column.present:
-            return IGNORED, RARE
-    return "nominal", RARE if states > MAX_STATES else ""
+        if _most_match(is_written_date, column) and AMBIGUOUS_DATES.is_on():
+            return UNREAD_DATES
+        if _are_numbers_with_some_text(column) and NUMBERS_WITH_TEXT.is_on():
+            return PARTLY_TEXT
+        hardly_repeats = states > NEARLY_ALL * max(column.present, _MIN_IDENTIFIER_ROWS)
+        if hardly_repeats and TEXT_IDENTIFIERS.is_on():
+            return IDENTIFIER
+        rare_rows = column.counts[column.counts < MIN_ROWS_PER_STATE].sum()
+        if states > MANY_VALUES and 2 * rare_rows > column.present and RARE_VALUES.is_on():
+            return RARE
+    return RARE if states > MAX_STATES else ""
+
+
+def _infer_kind(column: Column) -> str:
+    if column.ordered:
+        return "ordinal"
+    if column.continuous:
+        return "continuous"
+    states = len(column.states)
+    if column.categorical or column.numbers is None or states == 2:
+        return "nominal"
+    if states > MAX_STATES:
+        return "continuous"
+    if states > FEW_VALUES and _spans_magnitudes(column.numbers) and SKEWED_AMOUNTS.is_on():
+        return "continuous"
+    return UNDECIDED
 
 
 def _spans_magnitudes(numbers: np.ndarray) -> bool:
@@ -111,18 +151,21 @@ def _is_numbering(numbers: np.ndarray, rows: int) -> bool:
     if rows < _MIN_IDENTIFIER_ROWS or len(numbers) <= NEARLY_ALL * rows:
         return False
     steps = np.diff(np.sort(numbers))
-    possible = steps.sum() / max(steps.min(), 1) + 1
+    possible_values = steps.sum() / max(steps.min(), 1) + 1
+    ties_by_chance = rows**2 / (2 * possible_values)
     ties = rows - len(numbers)
-    return bool(rows**2 / (2 * possible) > _EXPECTED_TIES + 4 * ties)
+    return bool(ties_by_chance > EXPECTED_TIES + 4 * ties)
 
 
 def _most_match(matches: Callable[[str], Any], column: Column) -> bool:
-    some = column.states[:: 1 + len(column.states) // 1000]
-    return 2 * sum(bool(matches(str(state))) for state in some) > len(some)
+    """Whether most states match as text, judged by at most a thousand of them."""
+    sample = column.states[:: 1 + len(column.states) // 1000]
+    matching = sum(1 for state in sample if matches(str(state)))
+    return 2 * matching > len(sample)
 
 
 def _are_numbers_with_some_text(column: Column) -> bool:
-    """Such a column would pass for hundreds of states. If it is no code, it is refused."""
+    """Such a column would pass for hundreds of states. One of fractions is refused."""
     unread = [state for state in column.states if as_number(state) is None]
     if _most_match(_WRITTEN_NUMBER.fullmatch, column):
         raise ValueError(
@@ -130,4 +173,5 @@ def _are_numbers_with_some_text(column: Column) -> bool:
             "read as a number. Convert it (see decimal=, thousands= and na_values= of "
             "pandas.read_csv), or make it categorical if these are labels."
         )
-    return len(unread) * FEW_VALUES < min(len(column.states), _MANY_STATES)
+    # Some text is at most four states, and under one in twenty.
+    return len(unread) * FEW_VALUES < min(len(column.states), MANY_VALUES)

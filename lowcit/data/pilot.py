@@ -1,4 +1,8 @@
-"""What a sample of the rows shows of each column's associations with the others."""
+"""What a sample of the rows shows of each column's associations with the others.
+
+This *pilot* makes the choices that come before the search: whether numbers are codes, and whether
+a column is modelled by a table of counts or by a sum of features.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,11 +12,27 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from lowcit.data.measurements import Measurement, indicators, whitened
+from lowcit.support.least_squares import solve_standardised
+from lowcit.support.switches import Switch
 
-_MAX_ROWS, _MAX_WORK = 5_000, 5e10
+CATEGORIES_ABSTAIN = Switch(
+    "categories abstain", "A category whose nearest neighbours are such never votes against tables."
+)
+
+MAX_PILOT_ROWS = 5_000
+"""The pilot takes at most so many rows, so that its cost does not grow with the table's length."""
+_MIN_ROWS = 500
+"""It takes at least so many rows, however wide the table is."""
+_MAX_WORK = 5e10
+"""Between those two, the products of all features may take so many multiplications."""
 _CELLS_AT_ONCE = 2**15
+"""A temporary array of so many cells stays in the processor's cache."""
 _NEIGHBOURS = 6
-_MAX_VOTERS, _LANDSLIDE = 200, 9
+"""So many of the most associated columns stand in for a column's unknown parents and children."""
+_MAX_VOTERS = 200
+"""At most so many columns vote, which bounds the work on a wide table."""
+_LANDSLIDE = 9
+"""Voting stops once the total's squared z-score passes this, or half of it if tables lead."""
 _TABLE_ADVANTAGE = 3
 """Tables can only lose power, while a sum of features can be wrong on any number of rows."""
 
@@ -29,31 +49,45 @@ class Pilot:
         widths: np.ndarray,
         measurements: Mapping[int, Measurement],
         mass: np.ndarray,
-        most_rows: int = _MAX_ROWS,
+        most_rows: int = MAX_PILOT_ROWS,
     ) -> None:
-        affordable = _MAX_WORK / (widths.sum() + len(widths)) ** 2
-        self.rows = rows = slice(int(np.clip(affordable, 500, most_rows)))
-        self.codes, self.nodes = codes[:, rows], widths.nonzero()[0].tolist()
-        self.cases, self.all_cases = float(mass[rows].sum()), float(mass.sum())
-        self.shares = mass[rows] / self.cases
-        self.measurements = {node: cells.on(rows) for node, cells in measurements.items()}
+        affordable_rows = _MAX_WORK / (widths.sum() + len(widths)) ** 2
+        self.rows = slice(int(np.clip(affordable_rows, _MIN_ROWS, most_rows)))
+        self.codes = codes[:, self.rows]
+        self.nodes = widths.nonzero()[0].tolist()
+        """The columns that take part."""
+        self.cases = float(mass[self.rows].sum())
+        self.all_cases = float(mass.sum())
+        """Those of the whole table."""
+        self.shares = mass[self.rows] / self.cases
+        """Each row's share of the pilot's cases."""
+        self.measurements = {node: cells.on(self.rows) for node, cells in measurements.items()}
         starts = np.append(0, widths.cumsum())
         self.spans = {node: np.arange(starts[node], starts[node + 1]) for node in self.nodes}
-        self.features = np.empty((starts[-1], len(self.shares)), np.float32)
-        for width in set(widths.tolist()) - {0}:
-            alike, step = np.flatnonzero(widths == width), 1 + _CELLS_AT_ONCE // (width * rows.stop)
-            for nodes in (alike[at : at + step] for at in range(0, len(alike), step)):
-                blocks = np.array([self._basis(node, width) for node in nodes.tolist()])
-                self.features[starts[nodes, None] + np.arange(width)] = whitened(
-                    blocks, self.shares
-                )
+        """The places of each column's features."""
+        self.features = self._whitened_features(widths, starts)
+        """[feature, row], scaled by the root of the row's share."""
         self.gram = self.features @ self.features.T
+        """[feature, feature]: their correlations."""
+
+    def _whitened_features(self, widths: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """Columns of one width are whitened in batches, which is faster than one at a time."""
+        features = np.empty((starts[-1], len(self.shares)), np.float32)
+        for width in set(widths.tolist()) - {0}:
+            nodes = np.flatnonzero(widths == width)
+            batch_size = 1 + _CELLS_AT_ONCE // (width * self.rows.stop)
+            for first in range(0, len(nodes), batch_size):
+                batch = nodes[first : first + batch_size]
+                blocks = np.array([self._basis(node, width) for node in batch.tolist()])
+                features[starts[batch, None] + np.arange(width)] = whitened(blocks, self.shares)
+        return features
 
     @cached_property
     def associations(self) -> np.ndarray:
         """[place in `nodes`, place]: about a z-score of each pair's dependence."""
-        firsts, widths = np.array([(span[0], len(span)) for span in self.spans.values()]).T
-        squares = np.add.reduceat(np.add.reduceat(self.gram**2, firsts), firsts, 1)
+        firsts = np.array([span[0] for span in self.spans.values()])
+        widths = np.array([len(span) for span in self.spans.values()])
+        squares = np.add.reduceat(np.add.reduceat(self.gram**2, firsts, axis=0), firsts, axis=1)
         degrees = np.outer(widths, widths)
         associations = (self.cases * squares - degrees) / np.sqrt(2 * degrees)
         np.fill_diagonal(associations, -np.inf)
@@ -78,31 +112,42 @@ class Pilot:
 
     def prefers_tables(self, nodes: Sequence[int] | np.ndarray) -> bool:
         """The sign of these columns' votes, which are taken only until it is clear."""
-        total = squares = 0.0
+        total = 0.0
+        squares = 0.0
         for node in np.random.default_rng(0).permutation(nodes)[:_MAX_VOTERS].tolist():
             vote = self._vote(node)
-            vote *= _TABLE_ADVANTAGE if vote > 0 else 1
-            total, squares = total + vote, squares + vote**2
-            if total**2 > _LANDSLIDE * squares / (1 + (total > 0)):
+            if vote > 0:
+                vote *= _TABLE_ADVANTAGE
+            total += vote
+            squares += vote**2
+            landslide = _LANDSLIDE / 2 if total > 0 else _LANDSLIDE
+            if total**2 > landslide * squares:
                 break
         return total > 0
 
     def cells(self, nodes: Sequence[int]) -> tuple[np.ndarray, int]:
-        """Each row's joint state of these columns, numbered from 0, and how many there are."""
-        # Adding 1 wraps a missing cell round to 0.
-        joint, size = np.zeros(1, np.intp), 1
+        """Each row's joint state of these columns, numbered from 0, and how many there are.
+
+        A missing cell is a state too, but for a single column it is not counted.
+        """
+        joint = np.zeros(1, np.intp)
+        possible = 1
         for node in nodes:
-            states = int((codes := self.codes[node] + np.uint16(1)).max()) + 1
-            joint, size = joint * states + codes, size * states
-        if size > _CELLS_AT_ONCE:
-            joint = np.unique(joint, return_inverse=True)[1]
+            codes = self.codes[node] + np.uint16(1)  # Adding 1 wraps a missing cell round to 0.
+            states = int(codes.max()) + 1
+            joint = joint * states + codes
+            possible *= states
+        if possible > _CELLS_AT_ONCE:
+            _, joint = np.unique(joint, return_inverse=True)
         seen = np.bincount(joint) > 0
-        return (seen.cumsum() - 1).take(joint), int(seen[len(nodes) == 1 :].sum())
+        counted = seen[1:] if len(nodes) == 1 else seen
+        return (seen.cumsum() - 1).take(joint), int(counted.sum())
 
     def group_sums(self, groups: np.ndarray) -> np.ndarray:
         """[group, leading feature]: its mean in the group, times the group's share of the rows."""
         roots = np.sqrt(self.shares).astype(np.float32)
-        return csc_array((roots, groups, np.arange(len(groups) + 1))) @ self._leads_by_row
+        membership = csc_array((roots, groups, np.arange(len(groups) + 1)))  # [group, row]
+        return membership @ self._leads_by_row
 
     def between(self, groups: np.ndarray) -> np.ndarray:
         """The share of each leading feature that the means of the groups explain."""
@@ -110,7 +155,9 @@ class Pilot:
         return (1 / shares) @ self.group_sums(groups).astype(float) ** 2
 
     def _basis(self, node: int, width: int) -> np.ndarray:
-        if (cells := self.measurements.get(node)) is None:
+        """[feature, row], before whitening. A measurement leads with its normal scores."""
+        cells = self.measurements.get(node)
+        if cells is None:
             return indicators(self.codes[node], width)
         block = cells.features(slice(None))
         block[0] = cells.normal_scores()
@@ -121,38 +168,56 @@ class Pilot:
 
         It is the root of a gain in AIC, so that no one exact relation outvotes the table.
         """
-        near, lead = self.neighbours[node][:2], self.lead(node)
-        if not near:
+        neighbours = self.neighbours[node][:2]
+        if not neighbours:
             return 0.0
-
-        def fit(explained: np.ndarray, degrees: int) -> float:
-            unexplained = (1 - float(explained.sum()) / len(lead)) / max(
-                1 - degrees / self.cases, 0.1
-            )
-            return -len(lead) * (self.all_cases * math.log(max(unexplained, 0.02)) + 2 * degrees)
-
-        def fit_sum(terms: np.ndarray) -> float:
-            products = self.gram.take(terms, 0)
-            among, across = products.take(terms, 1), products.take(lead, 1)
-            return fit(explained_shares(among, across), len(terms))
-
-        cells, filled = self.cells(near)
-        roots = np.sqrt(self.shares)
-        sums = np.array([np.bincount(cells, roots * feature) for feature in self.features[lead]])
-        by_table = sums**2 @ (1 / np.bincount(cells, self.shares)) * (2 * filled < self.cases)
-        sums_of = (self.lead, self.spans.get) if self.measurements.keys() & near else (self.lead,)
-        gain = fit(by_table, filled - 1) - max(
-            fit_sum(np.concatenate(list(map(terms, near)))) for terms in sums_of
-        )
-        if self.measurements.keys().isdisjoint([node, *near]):
-            gain = max(gain, 0)  # categories alone lose little by being counted
+        targets = self.lead(node)
+        by_sum = self._fit_of_sum(targets, [self.lead(other) for other in neighbours])
+        measured_neighbour = any(other in self.measurements for other in neighbours)
+        if measured_neighbour:
+            by_curves = self._fit_of_sum(targets, [self.spans[other] for other in neighbours])
+            by_sum = max(by_sum, by_curves)
+        gain = self._fit_of_table(targets, neighbours) - by_sum
+        # Categories alone lose little by being counted.
+        only_categories = not measured_neighbour and node not in self.measurements
+        if gain < 0 and only_categories and CATEGORIES_ABSTAIN.is_on():
+            return 0.0
         return math.copysign(math.sqrt(abs(gain)), gain)
+
+    def _fit_of_table(self, targets: np.ndarray, nodes: list[int]) -> float:
+        """The fit of the features `targets` by their means in each joint state of the nodes."""
+        cells, filled = self.cells(nodes)
+        if 2 * filled >= self.cases:  # So sparse a table would explain anything.
+            return self._fit(np.zeros(len(targets)), filled - 1)
+        roots = np.sqrt(self.shares)
+        sums = np.array([np.bincount(cells, roots * target) for target in self.features[targets]])
+        return self._fit(sums**2 @ (1 / np.bincount(cells, self.shares)), filled - 1)
+
+    def _fit_of_sum(self, targets: np.ndarray, spans: list[np.ndarray]) -> float:
+        """The fit of the features `targets` by a regression on those in the spans."""
+        terms = np.concatenate(spans)
+        products = self.gram.take(terms, axis=0)
+        explained = explained_shares(products.take(terms, axis=1), products.take(targets, axis=1))
+        return self._fit(explained, len(terms))
+
+    def _fit(self, explained: np.ndarray, degrees: int) -> float:
+        """Minus the AIC on the whole table of a model that explains these shares of its targets."""
+        targets = len(explained)
+        # The pilot's own rows flatter a model by its degrees of freedom.
+        flattery = max(1 - degrees / self.cases, 0.1)
+        unexplained = (1 - float(explained.sum()) / targets) / flattery
+        # The floor keeps the logarithm of an exact relation finite.
+        return -targets * (self.all_cases * math.log(max(unexplained, 0.02)) + 2 * degrees)
 
     @cached_property
     def _leads_by_row(self) -> np.ndarray:
-        return np.ascontiguousarray(self.features[self.leads[1]].T)
+        _, places = self.leads
+        return np.ascontiguousarray(self.features[places].T)
 
 
 def explained_shares(among: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """Of each standardised target, from its products with some terms and theirs with each other."""
-    return (across * np.linalg.solve(among + 1e-6 * np.eye(len(among)), across)).sum(axis=0)
+    """The share of each standardised target that some terms explain.
+
+    `among` holds the terms' products with each other, and `across` those with the targets.
+    """
+    return (across * solve_standardised(among, across)).sum(axis=0)

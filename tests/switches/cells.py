@@ -1,0 +1,124 @@
+"""For each rule on cells and kinds, a table whose result it changes."""
+
+import numpy as np
+import pandas as pd
+
+ROWS = 600
+
+
+def chain(rows=ROWS):
+    """Standard normal columns, each a cause of the next."""
+    steps = np.random.default_rng(0).normal(size=(rows, 4))
+    for column in range(1, 4):
+        steps[:, column] = 0.7 * steps[:, column - 1] + 0.71 * steps[:, column]
+    return pd.DataFrame(steps, columns=list("abcd"))
+
+
+SCORES = chain()
+MEASURED = (50 + 10 * SCORES).round(1)
+WHOLE = MEASURED.a.round().astype(int)
+ANSWERS = pd.Series(np.where(SCORES.a > 0, "yes", "no"))
+DATES = pd.Timestamp("2020-01-01") + pd.to_timedelta(30 * WHOLE, unit="D")
+SOME = np.random.default_rng(1).random(ROWS) < 0.1
+NOISE = np.random.default_rng(2).normal(size=(4, ROWS))
+
+
+def beside_measurements(cells):
+    return lambda: (MEASURED.assign(a=cells), {})
+
+
+def graded(scores, states):
+    return pd.qcut(scores, states, labels=False)
+
+
+def scrambled(codes):
+    return np.random.default_rng(0).permutation(codes.max() + 1)[codes]
+
+
+def header_lines():
+    ratings = SCORES.apply(graded, states=5)
+    questions = pd.DataFrame([{label: f"How was {label}?" for label in ratings}])
+    return pd.concat([questions, ratings], ignore_index=True), {}
+
+
+def top_codes():
+    """Beside ratings, a 99 would be taken for a gap."""
+    visits = (4 + 2 * SCORES.a).round().clip(0)
+    return MEASURED.assign(a=visits.where(SCORES.a < 1.5, 99)), {}
+
+
+def text_identifiers():
+    return MEASURED.head(80).assign(a=[f"key-{row:x}-k" for row in range(80)]), {}
+
+
+def few_states():
+    table = pd.DataFrame({label: graded(SCORES[label], 3) for label in "bcd"})
+    return table.assign(a=graded(SCORES.a, 9), e=graded(SCORES.a + NOISE[0], 3)), {}
+
+
+def coded_tables():
+    table = pd.DataFrame({label: scrambled(graded(SCORES[label], 5)) for label in "abc"})
+    return table.assign(d=graded(SCORES.d, 3)), {}
+
+
+def shared_codes():
+    """Most people still live in the region of their birth."""
+    region = graded(SCORES.a + 0.3 * NOISE[1], 12)
+    moved = region.mask(SOME, graded(NOISE[0], 12))
+    return MEASURED[["c"]].assign(a=scrambled(region), e=scrambled(moved)), {}
+
+
+def spread_amounts():
+    """Forty equally common values, each with an effect of its own around a line."""
+    values = np.random.default_rng(0).permutation(np.arange(ROWS) % 40)
+    effects = (values - 20) / 12 + 1.2 * NOISE[0, values]
+    return pd.DataFrame({"a": values, "b": effects + 0.3 * NOISE[1]}), {}
+
+
+def categories_abstain():
+    """Three categories that a sum predicts well would outvote an interaction of two ordinals."""
+    table = pd.DataFrame()
+    for label, noise in zip("abc", NOISE, strict=False):
+        table[label] = graded(SCORES.a + 0.7 * noise, 7).map("tuvwxyz".__getitem__)
+    interacting = SCORES.c + SCORES.d + SCORES.c * SCORES.d + NOISE[3]
+    for label, scores in zip("efgh", [SCORES.b, SCORES.c, SCORES.d, interacting], strict=True):
+        table[label] = pd.qcut(scores, 4)
+    return table, {}
+
+
+def long_tails():
+    """A series whose shocks have long tails."""
+    drift = SCORES.ewm(alpha=0.3).mean()
+    return np.sinh(4 * drift).assign(time=range(ROWS)), {"time": "time"}
+
+
+CASES = {
+    "header lines": header_lines,
+    "labelled numbers": beside_measurements(pd.Categorical(WHOLE)),
+    "gap marks": beside_measurements(ANSWERS.mask(SOME, "?")),
+    "stray text": beside_measurements(WHOLE.astype(str).mask(SOME, "refused")),
+    "spellings": beside_measurements(ANSWERS.mask(SOME, ANSWERS.str.upper())),
+    "quantities": beside_measurements(WHOLE.map("{} kg".format)),
+    "standard times": beside_measurements(DATES.dt.strftime("%Y-%m")),
+    "local dates": beside_measurements(DATES.dt.strftime("%d/%m/%Y")),
+    "written months": beside_measurements(DATES.dt.strftime("%B %Y")),
+    "ambiguous dates": beside_measurements(DATES.dt.strftime("%m/%d/%y")),
+    "gap codes": beside_measurements(MEASURED.a.mask(SOME, -999)),
+    "common codes": beside_measurements(MEASURED.a.where(SOME, -1)),
+    "top codes": top_codes,
+    "numbered identifiers": beside_measurements(np.random.default_rng(0).permutation(ROWS)),
+    "text identifiers": text_identifiers,
+    "rare values": beside_measurements([f"w{row % 200}" for row in range(ROWS)]),
+    "numbers with text": beside_measurements(WHOLE.astype(str).mask(WHOLE > 65, "65+")),
+    "skewed amounts": beside_measurements(
+        np.round(10 * 1.25 ** scrambled(graded(SCORES.a, 30))).astype(int)
+    ),
+    "few states": few_states,
+    "coded tables": coded_tables,
+    "rough numbers": beside_measurements(scrambled(graded(SCORES.a, 8))),
+    "shared codes": shared_codes,
+    "spread amounts": spread_amounts,
+    "categories abstain": categories_abstain,
+    "wild values": beside_measurements(MEASURED.a.mask(MEASURED.index % 200 == 0, 1234.5)),
+    "long tails": long_tails,
+}
