@@ -19,6 +19,7 @@ from scipy.special import chdtrc, expit
 
 from lowcit.evidence.absences import Absences, squared_z
 from lowcit.graphs.dags import components_of
+from lowcit.support.switches import Switch
 
 SURE = 0.95
 """The probability from which an edge or a direction is stated with no mark of doubt."""
@@ -29,6 +30,8 @@ _MISSED = 0.01
 """The share of absent pairs that are missed edges, in either group."""
 _VARIANCES = np.array([1.0, 2, 4, 8, 16])
 """Of an absent pair's z: in a sparse neighbourhood, and in ever more diffuse ones."""
+_SPARSE = 0
+"""The place of the sparse group among those."""
 _WEAK_SHARES = np.array([0.05, 0.2, 0.2, 0.2, 0.2])
 """Of a node's pairs that have a weak edge. Strong edges occur in either group."""
 _WEAK_EDGE = 0.02
@@ -41,20 +44,37 @@ is connected to. On real tables, a few pairs that fit amid many that do not are 
 _PRIOR_PAIRS = 4
 """A local misfit starts from so many pairs that fit."""
 _USUAL_DEGREE = 4
+"""The neighbours that a column is expected to have, before the rows are seen."""
 _EM_STEPS = 10
-_SPARSE_TEMPERATURE, _DIFFUSE_TEMPERATURE = 2.0, 10.0
-"""Divide a loss, since the best rival graph stands for many. The first is fitted to simulated
-networks, and the second to real tables in which some columns are known to come first."""
-_HUB_POWER, _HUB_PRIOR = 0.75, 0.3
-"""Powers of the ratio of the ends' degrees, by which a diffuse direction's loss and its odds grow.
-Fitted to the same tables: a column with many neighbours is more often their cause than their
-effect, since one cause can explain any number of columns, but causes must share one variance."""
+"""For the shares of the groups, which need only be rough."""
+_SPARSE_TEMPERATURE = 2.0
+"""Divides a loss, since the best rival graph stands for many. Fitted to simulated networks."""
+_DIFFUSE_TEMPERATURE = 10.0
+"""The same in a diffuse neighbourhood. Fitted to real tables whose first columns are known."""
+_HUB_POWER = 0.75
+"""A diffuse direction's loss grows by this power of the ratio of its ends' degrees. Fitted to the
+same tables: a column with many neighbours is more often their cause than their effect, since one
+cause can explain any number of columns, but causes must share one variance."""
+_HUB_PRIOR = 0.3
+"""Its odds grow by this power of that ratio besides. Fitted to the same tables."""
 _MOST_IF_DIFFUSE = 0.96
 """No loss rules out that hidden causes or a misread mechanism made it."""
-_EDGE_TAIL, _EDGE_TAIL_TEMPERATURE = 0.1, 10.0
+_EDGE_TAIL = 0.1
 """So often an edge has a far better rival than the search found, as half-samples reveal."""
-_ROUGH, _ROUGH_LEVEL = 1.5, 0.001
-"""A graph is called an approximation from this misfit, if chance is ruled out at this level."""
+_EDGE_TAIL_TEMPERATURE = 10.0
+"""Divides the loss of such an edge."""
+_ROUGH = 1.5
+"""A graph is called an approximation from this misfit, where 1 is a fit."""
+_ROUGH_LEVEL = 0.001
+"""The level at which chance must then be ruled out."""
+
+CONTAGION = Switch(
+    "contagion", "A direction is doubted more if anything that it is connected to misfits."
+)
+HUBS_ARE_CAUSES = Switch(
+    "hubs are causes", "Amid weak dependence, an arrow out of a hub is believed more."
+)
+EDGE_TAIL = Switch("edge tail", "An edge keeps some doubt, in case the search missed a rival.")
 
 
 @dataclass(frozen=True)
@@ -79,27 +99,29 @@ class Background:
         cls, absences: Absences, edges: list[tuple[int, int]], strengths: np.ndarray, nodes: int
     ) -> "Background":
         squares = np.minimum(squared_z(absences.p_value), _MAX_SQUARED_Z)
-        density = _density(squares, _VARIANCES[:, None])
-        density += _MISSED * (_density(squares, _MAX_SQUARED_Z) - density)
-        terms = [squares, None, *np.log(density * (1 - _WEAK_SHARES[:, None]))]
-        totals, counts, *by_group = (
-            np.bincount(absences.earlier, term, nodes) + np.bincount(absences.later, term, nodes)
-            for term in terms
-        )
         arrows = np.array(edges, np.int64).reshape(-1, 2)
-        weak = np.bincount(arrows[strengths < _WEAK_EDGE].ravel(), minlength=nodes)
-        log_likelihoods = weak[:, None] * np.log(_WEAK_SHARES) + np.array(by_group).T
-        likelihoods, prior = _chances(log_likelihoods[arrows].sum(axis=1)), _PRIOR
-        for _ in range(_EM_STEPS):
-            prior = _PRIOR + prior * (1 / likelihoods.dot(prior)).dot(likelihoods)
+        totals = _sum_by_node(absences, squares, nodes)
+        counts = _sum_by_node(absences, None, nodes)
+        weak_edges = np.bincount(arrows[strengths < _WEAK_EDGE].ravel(), minlength=nodes)
+        log_likelihoods = _log_likelihoods(absences, squares, weak_edges)
+        prior = _group_shares(_chances(log_likelihoods[arrows].sum(axis=1)))
+
         component = np.array(components_of(nodes, edges), np.int64)
-        connected = _shrunk(np.bincount(component, totals), np.bincount(component, counts))
-        log_likelihoods[:, 0] -= _CONTAGION * np.log(connected[component])
-        degrees = np.bincount(arrows.ravel(), minlength=nodes)
+        misfits = _shrunk(np.bincount(component, totals), np.bincount(component, counts))
+        if misfits.max() > 1 and CONTAGION.is_on():
+            log_likelihoods[:, _SPARSE] -= _CONTAGION * np.log(misfits[component])
+
         sample = squares[absences.uniform]
         misfit = float(sample.mean()) if len(sample) else np.nan
-        is_rough = bool(misfit > _ROUGH and chdtrc(len(sample), sample.sum()) < _ROUGH_LEVEL)
-        return cls(misfit, is_rough, totals, counts, degrees, log_likelihoods, np.log(prior))
+        return cls(
+            misfit=misfit,
+            is_rough=bool(misfit > _ROUGH and chdtrc(len(sample), sample.sum()) < _ROUGH_LEVEL),
+            totals=totals,
+            counts=counts,
+            degrees=np.bincount(arrows.ravel(), minlength=nodes),
+            log_likelihoods=log_likelihoods,
+            log_prior=np.log(prior),
+        )
 
     def local_misfit(self, pairs: np.ndarray) -> np.ndarray:
         """Of the absent pairs that touch either end; at least 1."""
@@ -107,12 +129,14 @@ class Background:
 
     def sparse_chance(self, pairs: np.ndarray) -> np.ndarray:
         """The probability that the pair's neighbourhood is of the sparse group."""
-        return _chances(self.log_likelihoods[pairs].sum(axis=-2) + self.log_prior)[..., 0]
+        return _chances(self.log_likelihoods[pairs].sum(axis=-2) + self.log_prior)[..., _SPARSE]
 
     def edge_probability(self, arrows: np.ndarray, dropped: np.ndarray) -> np.ndarray:
         """From the nats lost without each edge, which a wider z inflates by its variance."""
         variance = self.local_misfit(arrows)
         usual = expit(dropped / variance / _SPARSE_TEMPERATURE)
+        if not EDGE_TAIL.is_on():
+            return usual
         tail = expit(dropped / np.sqrt(variance) / _EDGE_TAIL_TEMPERATURE)
         return usual + _EDGE_TAIL * (tail - usual)
 
@@ -125,7 +149,10 @@ class Background:
         """
         nats = np.minimum(reversed_, np.maximum(dropped, 0))
         if_sparse = expit(nats / self.local_misfit(arrows) / _SPARSE_TEMPERATURE)
-        ratio = self.degrees[arrows[:, 0]].clip(1) / self.degrees[arrows[:, 1]].clip(1)
+        tails, heads = arrows.T
+        ratio = self.degrees[tails].clip(1) / self.degrees[heads].clip(1)
+        if not HUBS_ARE_CAUSES.is_on():
+            ratio = np.ones(len(arrows))
         log_odds = self.diffuse_log_odds(arrows, nats) * ratio**_HUB_POWER
         if_diffuse = expit(log_odds + _HUB_PRIOR * np.log(ratio)).clip(0.5, _MOST_IF_DIFFUSE)
         return if_diffuse + self.sparse_chance(arrows) * (if_sparse - if_diffuse)
@@ -146,8 +173,10 @@ class Background:
         one row. The search has declined the edge, so the odds only approach even.
         """
         squares = np.minimum(squared_z(p_value), _MAX_SQUARED_Z)
-        total = self.totals[pairs].sum(axis=-1) - 2 * drawn * squares
-        variance = _shrunk(total, self.counts[pairs].sum(axis=-1) - 2 * drawn)
+        # A pair that was drawn stands in the sums of both its ends, and must not judge itself.
+        times_counted = np.where(drawn, 2, 0)
+        total = self.totals[pairs].sum(axis=-1) - times_counted * squares
+        variance = _shrunk(total, self.counts[pairs].sum(axis=-1) - times_counted)
         log_factor = (squares / variance - np.log1p(cases / variance)) / 2
         chance = expit(log_factor + np.log(self.prior_odds))
         return chance / (1 + chance)
@@ -158,14 +187,38 @@ class Background:
         return _USUAL_DEGREE / (len(self.counts) + 2 * _USUAL_DEGREE)
 
 
+def _sum_by_node(absences: Absences, terms: np.ndarray | None, nodes: int) -> np.ndarray:
+    """Over the absent pairs that touch each node; with no terms, their number."""
+    return np.bincount(absences.earlier, terms, nodes) + np.bincount(absences.later, terms, nodes)
+
+
+def _log_likelihoods(absences: Absences, squares: np.ndarray, weak_edges: np.ndarray) -> np.ndarray:
+    """[node, group]: of its absent pairs' z, and of its number of weak edges."""
+    density = _density(squares, _VARIANCES[:, None])
+    density += _MISSED * (_density(squares, _MAX_SQUARED_Z) - density)
+    by_group = np.log(density * (1 - _WEAK_SHARES[:, None]))
+    of_absences = [_sum_by_node(absences, terms, len(weak_edges)) for terms in by_group]
+    return weak_edges[:, None] * np.log(_WEAK_SHARES) + np.array(of_absences).T
+
+
+def _group_shares(likelihoods: np.ndarray) -> np.ndarray:
+    """The arrows in each group, by EM from their likelihoods, which are [arrow, group]."""
+    arrows = _PRIOR
+    for _ in range(_EM_STEPS):
+        arrows = _PRIOR + arrows * (1 / likelihoods.dot(arrows)).dot(likelihoods)
+    return arrows
+
+
 def _density(squares: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
     """Of a normal z, but for a constant factor."""
     return np.exp(squares / (-2 * variance)) / np.sqrt(variance)
 
 
 def _chances(log_odds: np.ndarray) -> np.ndarray:
+    """The probabilities along the last axis."""
     return np.exp(log_odds - np.logaddexp.reduce(log_odds, axis=-1, keepdims=True))
 
 
 def _shrunk(total: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """The mean of some squared z, drawn towards 1 and never below it."""
     return np.maximum((total + _PRIOR_PAIRS) / (count + _PRIOR_PAIRS), 1)

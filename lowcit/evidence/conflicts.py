@@ -29,13 +29,15 @@ class Conflict(NamedTuple):
 def find_conflicts(evidence: Evidence) -> list[Conflict]:
     """At most one for each pair."""
     words = Explanations(evidence)
-    found = [*_missing(words), *_unsupported(words), *_misdirected(words)]
-    return list({pair(conflict.tail, conflict.head): conflict for conflict in found}.values())
+    conflicts = [*_missing(words), *_unsupported(words), *_misdirected(words)]
+    by_pair = {pair(conflict.tail, conflict.head): conflict for conflict in conflicts}
+    return list(by_pair.values())
 
 
 def _missing(words: Explanations) -> Iterator[Conflict]:
     """The forbidden arrows whose ends are dependent beyond the table's background."""
-    evidence, absences = words.evidence, words.evidence.absences
+    evidence = words.evidence
+    absences = evidence.absences
     forbidden = ~evidence.rules.allowed[absences.earlier, absences.later]
     pairs = np.column_stack([absences.earlier, absences.later])[forbidden]
     p_values = absences.p_value[forbidden]
@@ -58,26 +60,35 @@ def _misdirected(words: Explanations) -> Iterator[Conflict]:
 
     The ends of that edge are independent, and a neighbour of both has the wrong role between them.
     """
-    evidence, parents = words.evidence, words.evidence.parents
+    evidence = words.evidence
     for a, b in _surplus_edges(evidence):
-        separator, p_value = int(evidence.separator[a, b]), float(evidence.p_value[a, b])
-        if separator > MARGINAL and {a, b} <= {*parents[separator]}:
-            suspects = [(separator, "no collider", [(a, separator), (b, separator)])]
-        else:
-            suspects = [
-                (middle, "a collider", [(middle, a), (middle, b)])
-                for middle in parents[b]
-                if middle != separator and evidence.adjacent(middle, a)
-            ]
-        for middle, role, arrows in suspects:
+        p_value = float(evidence.p_value[a, b])
+        for middle, role, arrows in _suspect_middles(evidence, a, b):
             reason = (
                 f"{words.named((a, b))} are {words.low_order(a, b)}, as if "
                 f"{words.named([middle])} were {role} between them"
             )
             for tail, head in arrows:
                 known = evidence.by_knowledge(tail, head) or evidence.rules.order is not None
-                if known and tail in parents[head] and not evidence.is_past(tail):
+                if known and tail in evidence.parents[head] and not evidence.is_past(tail):
                     yield Conflict(tail, head, "direction", p_value, reason)
+
+
+def _suspect_middles(
+    evidence: Evidence, a: int, b: int
+) -> Iterator[tuple[int, str, list[tuple[int, int]]]]:
+    """Each neighbour of both, the role that the rows give it, and the arrows that deny it that."""
+    separator = int(evidence.separator[a, b])
+    if _is_common_child(evidence, separator, a, b):
+        yield separator, "no collider", [(a, separator), (b, separator)]
+        return
+    for middle in evidence.parents[b]:
+        if middle != separator and evidence.adjacent(middle, a):
+            yield middle, "a collider", [(middle, a), (middle, b)]
+
+
+def _is_common_child(evidence: Evidence, separator: int, a: int, b: int) -> bool:
+    return separator > MARGINAL and {a, b} <= {*evidence.parents[separator]}
 
 
 def _surplus_edges(evidence: Evidence) -> list[tuple[int, int]]:
@@ -85,23 +96,32 @@ def _surplus_edges(evidence: Evidence) -> list[tuple[int, int]]:
 
     Two routes of an effect can cancel, and in a diffuse neighbourhood they often do.
     """
-    if evidence.rules.order is None and not any(evidence.by_knowledge(*a) for a in evidence.arrows):
+    any_known = any(evidence.by_knowledge(*arrow) for arrow in evidence.arrows)
+    if evidence.rules.order is None and not any_known:
         return []
-    graph, surplus, expected = nx.Graph(evidence.arrows), [], 0.0
     place = places_of(evidence.order)
+    surplus = []
+    expected_by_chance = 0.0
+    for a, b, p_value in _clear_edges_in_triangles(evidence):
+        expected_by_chance += _CANCELLING / np.sqrt(squared_z(np.array(p_value)))
+        separator = evidence.separator[a, b]
+        # Given a later column that stands in for one of them, any two may look independent.
+        is_earlier = separator > MARGINAL and place[separator] < place[b]
+        if separator == MARGINAL or is_earlier or _is_common_child(evidence, separator, a, b):
+            surplus.append((a, b))
+    beyond_chance = len(surplus) > expected_by_chance + np.sqrt(expected_by_chance) / 2
+    return surplus if beyond_chance else []
+
+
+def _clear_edges_in_triangles(evidence: Evidence) -> Iterator[tuple[int, int, float]]:
+    """Each arrow's tail, head and p-value."""
+    graph = nx.Graph(evidence.arrows)
     for a, b in evidence.arrows:
-        outcome, separator = evidence.decisions[pair(a, b)].outcome, evidence.separator[a, b]
+        outcome = evidence.decisions[pair(a, b)].outcome
         if outcome is None or not outcome.p_value <= evidence.alpha:
             continue
-        clear = evidence.is_clear(a, b) and graph[a].keys() & graph[b].keys()
-        diffuse = evidence.background.is_rough and not evidence.is_sparse(a, b)
-        if not clear or (diffuse and not evidence.stands_out(a, b, outcome.p_value)):
+        if not evidence.is_clear(a, b) or graph[a].keys().isdisjoint(graph[b]):
             continue
-        expected += _CANCELLING / np.sqrt(squared_z(np.array(outcome.p_value)))
-        # Given a later column that stands in for one of them, any two may look independent.
-        if separator == MARGINAL or (
-            separator > MARGINAL
-            and (place[separator] < place[b] or {a, b} <= {*evidence.parents[separator]})
-        ):
-            surplus.append((a, b))
-    return surplus if len(surplus) > expected + np.sqrt(expected) / 2 else []
+        diffuse = evidence.background.is_rough and not evidence.is_sparse(a, b)
+        if not diffuse or evidence.stands_out(a, b, outcome.p_value):
+            yield a, b, outcome.p_value

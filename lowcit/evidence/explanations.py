@@ -15,11 +15,14 @@ from lowcit.independence.low_order import MARGINAL, UNTESTED
 
 @dataclass(frozen=True)
 class Explanations:
+    """Each method gives a clause or a sentence, which `explain` and `edges` put together."""
+
     evidence: Evidence
 
     def of_arrow(self, tail: int, head: int) -> str:
         decision = self.evidence.decisions[pair(tail, head)]
-        reason, outcome = decision.reason, decision.outcome
+        reason = decision.reason
+        outcome = decision.outcome
         if reason == Reason.DERIVED:
             return self._derivation(head)
         if reason == Reason.TOO_HIGH:
@@ -42,20 +45,23 @@ class Explanations:
         evidence = self.evidence
         for node in (a, b):
             if node in evidence.set_aside:
-                other = "other " * any(node in family for family in evidence.parents)
+                has_children = any(node in family for family in evidence.parents)
+                other = "other " if has_children else ""
                 cause = evidence.set_aside[node]
                 return f"{evidence.labels[node]} is {cause}, and takes no {other}arrows"
             if node in evidence.derived and not evidence.is_a_cause(node):
                 return f"{self._derivation(node)}, and takes no other arrows"
         if not (evidence.rules.allowed[a, b] or evidence.rules.allowed[b, a]):
             return "forbidden in both directions"
-        sparse = pair(a, b) in evidence.undersampled
-        return self._separating_test(a, b) + ", but on too few rows to tell" * sparse
+        test = self._separating_test(a, b)
+        if pair(a, b) in evidence.undersampled:
+            return f"{test}, but on too few rows to tell"
+        return test
 
     def with_level(self, reason: str) -> str:
         """A reason, with the level of any test that it cites."""
         cites_test = re.search(r", p [=<] [\d.e-]+(, |$)", reason)
-        return f"{reason}{f' (at level {self.evidence.alpha:g})' if cites_test else ''}"
+        return f"{reason} (at level {self.evidence.alpha:g})" if cites_test else reason
 
     def of_chance(self, a: int, b: int) -> str:
         """With a score, a further sentence on the probability of an edge, less its full stop."""
@@ -64,18 +70,18 @@ class Explanations:
             return ""
         if not evidence.adjacent(a, b):
             return f". An edge has probability {chance_text(evidence.absent_probability[a, b])}"
-        edge, _ = evidence.probabilities(*((a, b) if a in evidence.parents[b] else (b, a)), True)
+        edge, _ = evidence.probabilities(*evidence.arrow_between(a, b), compelled=True)
         return f". The edge has probability {chance_text(edge)}"
 
     def of_lags(self, a: int, b: int) -> str:
         """A further sentence on effects between the two across rows, less its full stop."""
-        labels, lags = self.evidence.labels, self.evidence.lags
-        arrows = [
-            f"{labels[tail]} -> {labels[head]}"
-            for head, other in ((b, a), (a, b))
-            for tail in self.evidence.parents[head]
-            if labels[tail] in lags and lags[labels[tail]][0] == labels[other]
-        ]
+        evidence = self.evidence
+        arrows = []
+        for head, column in ((b, a), (a, b)):
+            for tail in evidence.parents[head]:
+                label = evidence.labels[tail]
+                if evidence.is_past(tail) and evidence.lags[label][0] == evidence.labels[column]:
+                    arrows.append(f"{label} -> {evidence.labels[head]}")
         return f". Across rows there is {' and '.join(arrows)}" if arrows else ""
 
     def of_background(self, a: int, b: int) -> str:
@@ -133,7 +139,8 @@ class Explanations:
 
     def finding(self, independent: bool, p_value: float, given: Sequence[int]) -> str:
         relation = "independent" if independent else "dependent"
-        return f"{relation}{' ' + self._given(given) if given else ''}{_p(p_value)}"
+        condition = f" {self._given(given)}" if given else ""
+        return f"{relation}{condition}{_cite_p(p_value)}"
 
     def low_order(self, a: int, b: int) -> str:
         given = int(self.evidence.separator[a, b])
@@ -143,7 +150,7 @@ class Explanations:
         assert decision.witness is not None and decision.outcome is not None
         *given, x, y = decision.witness
         condition = f"{self._given(given)} " if given else ""
-        return f"{condition}{self.named((x, y))} would be {relation}{_p(decision.outcome.p_value)}"
+        return f"{condition}{self.named((x, y))} would be {relation}{_cite_p(decision.outcome.p_value)}"
 
     def named(self, nodes: Iterable[int]) -> str:
         *most, last = [str(self.evidence.labels[node]) for node in nodes] or [""]
@@ -152,12 +159,16 @@ class Explanations:
 
 def chance_text(probability: float) -> str:
     """Never rounded to a certainty, nor up to what counts as sure."""
-    if probability < 0.01 or probability > 0.99:
-        return "<0.01" if probability < 0.01 else ">0.99"
-    return f"{min(probability, SURE - 0.01) if probability < SURE else probability:.2f}"
+    if probability < 0.01:
+        return "<0.01"
+    if probability > 0.99:
+        return ">0.99"
+    if probability < SURE:
+        probability = min(probability, SURE - 0.01)
+    return f"{probability:.2f}"
 
 
-def _p(p_value: float) -> str:
+def _cite_p(p_value: float) -> str:
     if math.isnan(p_value):
         return ""
     return ", p < 1e-300" if p_value < 1e-300 else f", p = {p_value:.2g}"

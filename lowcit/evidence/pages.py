@@ -57,8 +57,8 @@ def table(frame: pd.DataFrame, max_rows: int, caption: str = "") -> str:
         f"<tr>{''.join(map(cell, names, values))}</tr>"
         for values in frame.head(max_rows).itertuples(index=False)
     )
-    more = [f"... and {len(frame) - max_rows:,} more."] * (len(frame) > max_rows)
+    more = f"... and {len(frame) - max_rows:,} more." if len(frame) > max_rows else ""
     return (
         f"{paragraphs([caption])}<table><thead><tr>{header}</tr></thead>\n"
-        f"<tbody>{rows}</tbody></table>{paragraphs(more)}"
+        f"<tbody>{rows}</tbody></table>{paragraphs([more])}"
     )

@@ -74,6 +74,10 @@ class Evidence:
     def adjacent(self, a: int, b: int) -> bool:
         return a in self.parents[b] or b in self.parents[a]
 
+    def arrow_between(self, a: int, b: int) -> tuple[int, int]:
+        """The tail and the head of an adjacent pair's arrow."""
+        return (a, b) if a in self.parents[b] else (b, a)
+
     def by_knowledge(self, tail: int, head: int) -> bool:
         """Whether the knowledge alone directs this arrow."""
         return not self.rules.allowed[head, tail] or tail in self.rules.required[head]
@@ -85,18 +89,19 @@ class Evidence:
     def reversible(self, knowledge: bool = True, experiments: bool = True) -> list[tuple[int, int]]:
         """The arrows whose direction the equivalence class leaves open."""
 
-        def is_known(*ends: int) -> bool:
-            return (knowledge and self.by_knowledge(*ends)) or (
-                experiments and self.by_experiment(*ends)
-            )
+        def is_known(tail: int, head: int) -> bool:
+            if knowledge and self.by_knowledge(tail, head):
+                return True
+            return experiments and self.by_experiment(tail, head)
 
         return find_reversible({node: sorted(self.parents[node]) for node in self.order}, is_known)
 
     def equivalence_class(self, knowledge: bool = True, experiments: bool = True) -> nx.DiGraph:
         """On the labels, in the order of the table's columns."""
-        labels, free = self.labels, self.reversible(knowledge, experiments)
+        labels = self.labels
         graph = nx.empty_graph([labels[node] for node in self.positions.argsort()], nx.DiGraph)
-        arcs = *self.arrows, *(arrow[::-1] for arrow in free)
+        opposites = [(head, tail) for tail, head in self.reversible(knowledge, experiments)]
+        arcs = self.arrows + opposites
         graph.add_edges_from((labels[tail], labels[head]) for tail, head in arcs)
         return graph
 
@@ -110,18 +115,21 @@ class Evidence:
     @cached_property
     def chances(self) -> dict[tuple[int, int], tuple[float, float]]:
         """For each weighed arrow, what the rows alone give its edge and its direction."""
-        losses, background = self.losses or {}, self.background
+        losses = self.losses or {}
+        background = self.background
         arrows = np.array(list(losses), np.int64).reshape(-1, 2)
         dropped, reversed_ = np.reshape(list(losses.values()), (-1, 2)).T
         edge = background.edge_probability(arrows, dropped)
         direction = background.direction_probability(arrows, dropped, reversed_)
         # An experiment directs an arrow by a dependence, which a background only inflates.
-        decided = self.experiment_of[arrows[:, 0]] != self.experiment_of[arrows[:, 1]]
+        tails, heads = arrows.T
+        decided = self.experiment_of[tails] != self.experiment_of[heads]
         if decided.any():
             direction[decided] = background.edge_probability(arrows, reversed_)[decided]
         if self.rules.order is not None:
             direction[:] = 1.0
-        return dict(zip(losses, zip(edge.tolist(), direction.tolist(), strict=True), strict=True))
+        both = zip(edge.tolist(), direction.tolist(), strict=True)
+        return dict(zip(losses, both, strict=True))
 
     def is_sparse(self, a: int, b: int) -> bool:
         """Whether the independences around this pair can be taken at their word."""
@@ -134,7 +142,8 @@ class Evidence:
 
     def is_clear(self, tail: int, head: int) -> bool:
         """Whether the edge is sure, or was never weighed."""
-        return self.chances.get((tail, head), (1.0, 1.0))[0] >= SURE
+        edge, _ = self.chances.get((tail, head), (1.0, 1.0))
+        return edge >= SURE
 
     def probabilities(self, tail: int, head: int, compelled: bool) -> tuple[float, float]:
         """The chance of the edge, and then of its direction, with the knowledge and the copies."""
@@ -149,7 +158,9 @@ class Evidence:
             edge, direction = self.chances[tail, head]
             # The arrow is as likely to belong to any copy of either end.
             edge /= (1 + self.copies[tail]) * (1 + self.copies[head])
-        return edge, 1.0 if self.by_knowledge(tail, head) else direction if compelled else 0.5
+        if self.by_knowledge(tail, head):
+            return edge, 1.0
+        return edge, direction if compelled else 0.5
 
     @cached_property
     def absent_probability(self) -> np.ndarray:
@@ -158,27 +169,35 @@ class Evidence:
         It rests on the test given the parents of the later column, or else on the one that
         separated the two.
         """
-        earlier, later = self.absences.earlier, self.absences.later
-        p_value = np.where(self.separator >= MARGINAL, self.p_value, np.nan)
-        p_value[earlier, later] = p_value[later, earlier] = self.absences.p_value
+        p_value = self._p_values_of_absences()
         drawn = np.zeros(p_value.shape, bool)
-        drawn[earlier, later] = drawn[later, earlier] = True
-        for (a, b), decision in self.decisions.items():
-            if decision.outcome is not None:
-                p_value[a, b] = p_value[b, a] = np.fmax(p_value[a, b], decision.outcome.p_value)
-        chance, nodes = np.zeros_like(p_value), np.arange(len(p_value))
-        for node, row in enumerate(np.nan_to_num(p_value, nan=1.0)):
+        drawn[self.absences.earlier, self.absences.later] = True
+        drawn |= drawn.T
+        chance = np.zeros_like(p_value)
+        nodes = np.arange(len(p_value))
+        for node, row in enumerate(p_value):
             pairs = np.column_stack([np.full_like(nodes, node), nodes])
             chance[node] = self.background.absent_probability(pairs, row, drawn[node], self.cases)
         odds = self.background.prior_odds
-        for a, b in self.undersampled:  # the test says nothing, so the prior stands
+        for a, b in self.undersampled:
+            # The test says nothing, so the prior stands.
             chance[a, b] = chance[b, a] = max(chance[a, b], odds / (1 + odds))
-        chance *= self.rules.allowed | self.rules.allowed.T
+        chance[~(self.rules.allowed | self.rules.allowed.T)] = 0
         apart = [*self.set_aside, *(node for node in self.derived if not self.is_a_cause(node))]
         chance[apart] = chance[:, apart] = 0
         for tail, head in self.arrows:
             chance[tail, head] = chance[head, tail] = 0
         return chance
+
+    def _p_values_of_absences(self) -> np.ndarray:
+        """[a, b]: the largest p-value among the pair's tests; 1 if it had none."""
+        earlier, later, screened, _ = self.absences
+        p_value = np.where(self.separator >= MARGINAL, self.p_value, np.nan)
+        p_value[earlier, later] = p_value[later, earlier] = screened
+        for (a, b), decision in self.decisions.items():
+            if decision.outcome is not None:
+                p_value[a, b] = p_value[b, a] = np.fmax(p_value[a, b], decision.outcome.p_value)
+        return np.nan_to_num(p_value, nan=1.0)
 
     def is_a_cause(self, derived: int) -> bool:
         """Whether a derived column has a child that is not, as a total may."""
@@ -192,29 +211,33 @@ class Evidence:
         nodes = range(len(self.labels))
         places = np.maximum(self.separator.astype(np.int32) - MARGINAL, -1)
         sets: list[tuple[int, ...]] = [(), *((node,) for node in nodes)]
-        special = itertools.product({*self.set_aside, *self.derived}, nodes)
-        for a, b in {*self.decisions, *(pair(a, b) for a, b in special if a != b)}:
-            if places[a, b] < 0 and (given := self.separating_set(a, b)) is not None:
+        untested = itertools.product({*self.set_aside, *self.derived}, nodes)
+        for a, b in {*self.decisions, *(pair(a, b) for a, b in untested if a != b)}:
+            given = self.separating_set(a, b) if places[a, b] < 0 else None
+            if given is not None:
                 places[a, b] = places[b, a] = len(sets)
                 sets.append(given)
         for tail, head in self.arrows:
             places[tail, head] = places[head, tail] = -1
-        return places, [tuple(n for n in given if not self.is_past(n)) for given in sets]
+        return places, [tuple(itertools.filterfalse(self.is_past, given)) for given in sets]
 
     def separating_set(self, a: int, b: int) -> tuple[int, ...] | None:
         """A set given which the test accepts that the two are independent, if one was found."""
-        if self.separator[a, b] >= MARGINAL:
-            return (int(self.separator[a, b]),) if self.separator[a, b] > MARGINAL else ()
-        if (decision := self.decisions.get(pair(a, b))) is not None:
-            tested = decision.witness is None or {*decision.witness[-2:]} == {a, b}
-            given = decision.given if decision.witness is None else decision.witness[:-2]
-            accepted = decision.reason in (Reason.INDEPENDENT, Reason.REMOVED)
-            if accepted and tested:
-                return given
+        separator = int(self.separator[a, b])
+        if separator >= MARGINAL:
+            return () if separator == MARGINAL else (separator,)
+        decision = self.decisions.get(pair(a, b))
+        if decision is not None and decision.reason in (Reason.INDEPENDENT, Reason.REMOVED):
+            if decision.witness is None:
+                return decision.given
+            *given, x, y = decision.witness
+            if {x, y} == {a, b}:
+                return tuple(given)
         # Nothing depends on a constant, as a derived column is once its sources are given.
         for node, other in ((a, b), (b, a)):
             if self.set_aside.get(node) == CONSTANT:
                 return ()
-            if other not in self.derived.get(node, [other]) and other not in self.set_aside:
-                return tuple(self.derived[node])
+            sources = self.derived.get(node)
+            if sources and other not in sources and other not in self.set_aside:
+                return tuple(sources)
         return None

@@ -1,5 +1,6 @@
 """How a graph with evidence is printed, drawn, and shown in a notebook or on a page."""
 
+import itertools
 from collections.abc import Hashable, Iterable
 from numbers import Real
 from typing import Any
@@ -12,8 +13,14 @@ from lowcit.drawing.plots import to_svg
 from lowcit.evidence import pages
 from lowcit.support.warnings import listed
 
-_MAX_PRINTED, _MAX_NAME_WIDTH, _MAX_IN_NOTEBOOK = 20, 50, 100
+_MAX_PRINTED = 20
+"""The edges that fit on one screen of a terminal."""
+_MAX_NAME_WIDTH = 50
+"""In characters. One long label should not push every edge's figures off the screen."""
+_MAX_IN_NOTEBOOK = 100
+"""The rows of a table in a notebook, which is saved with its outputs."""
 MAX_ON_PAGE = 5_000
+"""The rows of a table on a page, which a browser still opens at once."""
 _MAX_DRAWN_ON_PAGE = 60
 """The edges that one picture can show and still be read."""
 
@@ -75,19 +82,11 @@ class View:
             A whole HTML document in ASCII, with no script and no link to any other file. Beyond
             60 edges, the picture shows the strongest.
         """
-        graph, ranked, note = self._graph(), self._ranked(), []
-        shown = [ends for ends in _pairs(ranked) if graph.has_edge(*ends)]
-        if len(shown) > _MAX_DRAWN_ON_PAGE:
-            graph = _without(graph, shown[_MAX_DRAWN_ON_PAGE:])
-            note.append(
-                f"The {_MAX_DRAWN_ON_PAGE} strongest of the {len(shown):,} edges are drawn."
-            )
-        if note or len(graph) > _MAX_DRAWN_ON_PAGE:
-            graph = graph.edge_subgraph(graph.edges)
-            note.append("Columns with no edge in the picture are left out.")
+        ranked = self._ranked()
+        graph, note = _legible_part(self._graph(), ranked)
         title, *summary = self._summary()
         sections = {
-            "The graph": pages.paragraphs([*self._caveats(), " ".join(note)])
+            "The graph": pages.paragraphs([*self._caveats(), note])
             + to_svg(graph, **self._style_of(graph)),
             **self._sections(),
             "The edges": pages.table(ranked, MAX_ON_PAGE, self._key),
@@ -166,6 +165,19 @@ class View:
         return _without(self._graph(), _pairs(self._shown()[chances < min_probability]))
 
 
+def _legible_part(graph: nx.DiGraph, ranked: pd.DataFrame) -> tuple[nx.DiGraph, str]:
+    """As much of a graph as one picture can show, and a note on what is left out."""
+    edges = [ends for ends in _pairs(ranked) if graph.has_edge(*ends)]
+    notes = []
+    if len(edges) > _MAX_DRAWN_ON_PAGE:
+        graph = _without(graph, edges[_MAX_DRAWN_ON_PAGE:])
+        notes.append(f"The {_MAX_DRAWN_ON_PAGE} strongest of the {len(edges):,} edges are drawn.")
+    if notes or len(graph) > _MAX_DRAWN_ON_PAGE:
+        graph = graph.edge_subgraph(graph.edges)
+        notes.append("Columns with no edge in the picture are left out.")
+    return graph, " ".join(notes)
+
+
 def focused(graphs: list[nx.DiGraph], focus: Any) -> list[nx.DiGraph]:
     """The graphs on these columns and their neighbours in any of them."""
     if focus is None:
@@ -174,7 +186,9 @@ def focused(graphs: list[nx.DiGraph], focus: Any) -> list[nx.DiGraph]:
     labels = list(focus) if several else [focus]
     if unknown := [label for label in labels if label not in graphs[0]]:
         raise ValueError(f"focus names unknown columns: {listed(unknown)}.")
-    near = {*labels}.union(*(nx.all_neighbors(g, label) for g in graphs for label in labels))
+    near = set(labels)
+    for graph, label in itertools.product(graphs, labels):
+        near.update(nx.all_neighbors(graph, label))
     return [graph.subgraph(near) for graph in graphs]
 
 

@@ -1,19 +1,33 @@
-"""`learn`: a table goes in, a network structure comes out."""
+"""`learn`, stage by stage: read, choose features, screen, search, confirm, refine and weigh."""
 
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from lowcit.graphs.orderings import Genetics
-from lowcit.learning.diagnostics import report_functions, report_search
-from lowcit.learning.evidence import weigh_evidence
+from lowcit.data import Dataset
+from lowcit.data.lags import with_lags
+from lowcit.families import choose_features
+from lowcit.learning.by_tests import draft_as_published, draft_by_tests
+from lowcit.learning.confirming import confirm, with_absences_explained
+from lowcit.learning.draft import Draft
+from lowcit.learning.lags import first_lags, lags_in_use, lags_of_originals
 from lowcit.learning.options import Options, takes_options
-from lowcit.learning.oracles import learn_structure
-from lowcit.learning.orders import describe_order
-from lowcit.learning.recipes import Structure
+from lowcit.learning.products import with_products
+from lowcit.learning.reading import read
 from lowcit.learning.result import Result
-from lowcit.networks import Schema
+from lowcit.learning.run import Run
+from lowcit.learning.screening import screen
+from lowcit.learning.searching import search
+from lowcit.learning.set_aside import with_derived_columns, with_found_unit
+from lowcit.learning.weighing import describe
 from lowcit.support.warnings import recorded
+
+REFINEMENTS: tuple[Callable[[Draft], Draft], ...] = (
+    with_products,
+    with_derived_columns,
+    with_absences_explained,
+    with_found_unit,
+)
+"""In the order in which they run. Each returns its draft unchanged where it does not apply."""
 
 
 @takes_options
@@ -91,32 +105,32 @@ def learn(data: Any, **options: Any) -> Result:
     >>> sorted(learn(table).cpdag.edges)
     [(0, 2), (1, 2)]
     """
-    with recorded() as heard:
-        return describe(learn_structure(data, Options(**options), Genetics()), heard)
+    with recorded() as warnings:
+        draft = learn_draft(data, Run.of(Options(**options)))
+        return describe(draft, warnings)
 
 
-def describe(structure: Structure, heard: list[str] | None = None) -> Result:
-    """The result under the user's labels. `heard` is gathering the warnings of the run."""
-    problem = structure.problem
-    dataset, options, source = problem.dataset, problem.options, problem.dataset.source
-    by_position = np.argsort(source.positions).tolist()
-    report_search(structure)
-    functions, evidence = report_functions(structure), weigh_evidence(structure)
-    return Result(
-        kinds={source.labels[n]: dataset.kinds[n] for n in by_position if not evidence.is_past(n)},
-        tests_by_order=dict(sorted(problem.tests.tests_by_order.items())),
-        variant="paper" if options.paper else "robust",
-        test=problem.tests.test.name,
-        score=structure.score,
-        alpha=options.alpha,
-        rows=int(source.design.counts.sum()),
-        missing_share=source.missing_share,
-        functions={
-            label: found for label, found in functions.items() if label not in evidence.lags
-        },
-        warnings=[] if heard is None else heard,
-        ordering=describe_order(structure) if options.order is None else None,
-        knowledge=problem.knowledge,
-        evidence=evidence,
-        schema=Schema.of(dataset),
-    )
+def learn_draft(data: Any, run: Run) -> Draft:
+    """Read a table, and learn its graph with the lags that it needs."""
+    dataset, run = read(data, run)
+    draft = draft_graph(with_lags(dataset, first_lags(dataset, run.options)), run)
+    for choose_lags in (lags_of_originals, lags_in_use):
+        lags = choose_lags(draft)
+        if len(lags) < len(draft.dataset.lags):
+            draft = draft_graph(with_lags(dataset, lags), run)
+    return draft
+
+
+def draft_graph(dataset: Dataset, run: Run) -> Draft:
+    """Learn the graph of a table whose kinds, design and lags are settled."""
+    features = choose_features(dataset)
+    prior = screen(features, run)
+    if run.options.paper:
+        draft = draft_as_published(prior)
+    elif run.options.score is None:
+        draft = draft_by_tests(prior)
+    else:
+        draft = confirm(prior, search(prior))
+    for refine in REFINEMENTS:
+        draft = refine(draft)
+    return draft

@@ -22,7 +22,8 @@ from lowcit.support.workers import Workers
 
 VARIANTS = ("robust", "paper")
 NAMING_A_COLUMN = ("counts", "weights", "time", "groups")
-Outcome = TypeVar("Outcome")
+"""The options whose value is a column's label, which a host's entry point must translate."""
+Returned = TypeVar("Returned")
 
 
 @dataclass(kw_only=True)
@@ -53,30 +54,31 @@ class Options:
     def __post_init__(self) -> None:
         """Check each, and turn the test and the score into a `TestChoice` and a `ScoreChoice`."""
         self.paper = check_choice(self.variant, "variant", VARIANTS) == "paper"
-        score, penalty = choose_score(self.score), self.penalty
-        if isinstance(penalty, bool) or not isinstance(penalty, Real) or not 0 < penalty < math.inf:
-            raise ValueError(f"penalty must be a positive number, such as 1, not {penalty!r}.")
-        if self.paper and (penalty != 1 or (score is not None and score.name != "auto")):
-            raise ValueError("The paper's variant has no score, so it takes no score= or penalty=.")
-        self.score, self.penalty = None if self.paper else score, float(penalty)
-        self.order = None if self.order is None else list_order(self.order)
-        self.alpha, self.test = check_alpha(self.alpha), choose_test(self.test)
-        self.highest_order: float = (
-            math.inf if self.max_order is None else check_count(self.max_order, "max_order", 0)
-        )
+        self.score = choose_score(self.score)
+        self.penalty = _check_penalty(self.penalty)
+        if self.paper:
+            self._drop_score()
+        if self.order is not None:
+            self.order = list_order(self.order)
+        self.alpha = check_alpha(self.alpha)
+        self.test = choose_test(self.test)
+        self.highest_order: float = math.inf
+        if self.max_order is not None:
+            self.highest_order = check_count(self.max_order, "max_order", least=0)
         self.workers: Workers = Workers(check_jobs(self.n_jobs), self.show_progress)
-        # Other tests and scores read the cells as they stand, and take each row for a case.
-        builtin = self.test.name in ("auto", "mixed", "fisherz") and self.test.make_ask is None
-        if self.score is not None:
-            builtin &= self.score.make is None and self.score.reading != "nominal"
         self.dependence: Dependence = Dependence(
-            self.time, self.groups, self.lags, builtin and not self.paper
+            self.time, self.groups, self.lags, self._allows_for_dependent_rows()
         )
         if self.dependence.labels and not self.dependence.allowed_for:
             raise ValueError(
                 "time= and groups= need the robust variant with its own test and score ('auto', "
                 "or 'fisherz' and 'gaussian'), since no other can allow for dependent rows."
             )
+
+    @property
+    def needs_whole_table(self) -> bool:
+        """Whether every test of order 1 must be run, and not just those likely to separate."""
+        return self.paper or (self.score is None and self.order is None)
 
     @property
     def design(self) -> dict[str, Any]:
@@ -94,31 +96,54 @@ class Options:
 
     def read(self, data: Any, as_independent: bool = False) -> Dataset:
         """The table as the test and the score need it, or with each row taken for a case."""
-        wishes = self.test.reading, self.score.reading if self.score else None
-        asked: set[Reading] = {wish for wish in wishes if wish is not None and wish != "auto"}
-        if len(asked) > 1:
-            assert self.score is not None
-            raise ValueError(
-                f"The test {self.test.name} reads every column as {self.test.reading}, but the "
-                f"score {self.score.name} as {self.score.reading}. Leave one of them to 'auto'."
-            )
-        reading: Reading = asked.pop() if asked else "auto"
-        # The published tests are G-squared for states and Fisher's z for measurements.
         return read_dataset(
             data,
-            reading,
+            self._reading(),
             kinds=self.kinds,
             literal=self.literal,
             **self.design,
+            # The published tests are G-squared for states and Fisher's z for measurements.
             plain=self.paper and self.test.name == "auto",
             dependence=Dependence() if as_independent else self.dependence,
         )
+
+    def _reading(self) -> Reading:
+        """How the test and the score need every column to be read."""
+        by_test = self.test.reading or "auto"
+        by_score = self.score.reading if self.score else "auto"
+        if by_test == "auto":
+            return by_score
+        if by_score not in ("auto", by_test):
+            raise ValueError(
+                f"The test {self.test.name} reads every column as {by_test}, but the "
+                f"score {self.score.name} as {by_score}. Leave one of them to 'auto'."
+            )
+        return by_test
+
+    def _drop_score(self) -> None:
+        is_named = self.score is not None and self.score.name != "auto"
+        if is_named or self.penalty != 1:
+            raise ValueError("The paper's variant has no score, so it takes no score= or penalty=.")
+        self.score = None
+
+    def _allows_for_dependent_rows(self) -> bool:
+        """Other tests and scores read the cells as they stand, and take each row for a case."""
+        test_allows = self.test.name in ("auto", "mixed", "fisherz") and self.test.make_ask is None
+        if self.paper or not test_allows:
+            return False
+        return self.score is None or (self.score.make is None and self.score.reading != "nominal")
+
+
+def _check_penalty(penalty: Any) -> float:
+    if isinstance(penalty, bool) or not isinstance(penalty, Real) or not 0 < penalty < math.inf:
+        raise ValueError(f"penalty must be a positive number, such as 1, not {penalty!r}.")
+    return float(penalty)
 
 
 OPTIONS = inspect.signature(Options).parameters
 
 
-def takes_options(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
+def takes_options(function: Callable[..., Returned]) -> Callable[..., Returned]:
     """Spell out a function's `**options` in its signature, and refuse any other keyword."""
     signature = inspect.signature(function)
     *named, _ = signature.parameters.values()
@@ -126,7 +151,7 @@ def takes_options(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
     signature = signature.replace(parameters=[*named, *shared])
 
     @functools.wraps(function)
-    def checked(*arguments: Any, **keywords: Any) -> Outcome:
+    def checked(*arguments: Any, **keywords: Any) -> Returned:
         if unknown := keywords.keys() - signature.parameters.keys():
             raise TypeError(
                 f"{function.__name__} got the unknown keyword {listed(sorted(unknown))}."

@@ -22,6 +22,7 @@ from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import to_cpdag
 from lowcit.independence.decisions import pair
 from lowcit.independence.low_order import ADJACENT
+from lowcit.independence.protocol import Outcome
 from lowcit.learning.orders import Ordering
 from lowcit.networks import Network, Schema, fit_network
 from lowcit.support.arguments import check_choice
@@ -29,7 +30,13 @@ from lowcit.support.hosts import HOSTS, adapter
 from lowcit.support.warnings import abridged
 
 TIERS_CALL = "knowledge=Knowledge(tiers=[earlier_columns, later_columns])"
-_NEAR_MISS, _MAX_NEAR_MISSES_SHOWN = 0.05, 20
+"""How advice shows the way to pass tiers."""
+_NEAR_MISS = 0.05
+"""The probability of an edge from which an absent pair is not surely absent."""
+_MAX_NEAR_MISSES_SHOWN = 20
+"""On the page, where they are only an appendix."""
+_UNTESTED = Outcome(math.nan, math.nan, math.nan, degenerate=False, sign=0, independent=False)
+"""Stands in for the outcome of an arrow that had no test."""
 _EDGE_COLUMNS = {
     "compelled": bool,
     "p_value": float,
@@ -109,10 +116,9 @@ class Result(View):
     @cached_property
     def unrolled_dag(self) -> nx.DiGraph:
         """`dag`, with a further node such as "ads[t-2]" for each lag that has an arrow."""
-        dag, names = nx.empty_graph(self.kinds, nx.DiGraph), list(_EDGE_COLUMNS)
-        dag.add_edges_from(
-            (a, b, dict(zip(names, cells, strict=True))) for a, b, *cells in self._rows
-        )
+        dag = nx.empty_graph(self.kinds, nx.DiGraph)
+        for source, target, *cells in self._rows:
+            dag.add_edge(source, target, **dict(zip(_EDGE_COLUMNS, cells, strict=True)))
         return dag
 
     @cached_property
@@ -131,7 +137,8 @@ class Result(View):
     @cached_property
     def prior_graph(self) -> nx.Graph:
         """The pairs that no test of order 0 or 1 separated."""
-        graph, labels = nx.empty_graph(self.kinds), self.evidence.labels
+        graph = nx.empty_graph(self.kinds)
+        labels = self.evidence.labels
         pairs = np.argwhere(np.triu(self.evidence.separator == ADJACENT)).tolist()
         graph.add_edges_from((labels[a], labels[b]) for a, b in pairs)
         return self.evidence.within_rows(graph)
@@ -157,8 +164,8 @@ class Result(View):
         sign
             1 or -1 for a monotone effect between ordered or binary columns, else 0.
         """
-        position = {label: at for at, label in enumerate(self.kinds)}
-        rows = (row for row in self._rows if row[0] in position)
+        position = {label: place for place, label in enumerate(self.kinds)}
+        rows = [(source, *cells) for source, *cells in self._rows if source in position]
         return tabulate(sorted(rows, key=lambda row: position[row[0]]), _EDGE_COLUMNS)
 
     @cached_property
@@ -167,9 +174,13 @@ class Result(View):
 
         The other columns are those of `edges`. A column's own past is such an effect too.
         """
-        lags, position = self.evidence.lags, {label: at for at, label in enumerate(self.kinds)}
-        rows = [(lags[a][0], b, lags[a][1], *cells) for a, b, *cells in self._rows if a in lags]
-        rows.sort(key=lambda row: (position[row[0]], position[row[1]], row[2]))
+        position = {label: place for place, label in enumerate(self.kinds)}
+        keyed = {}
+        for lag_label, target, *cells in self._rows:
+            if lag_label in self.evidence.lags:
+                source, lag = self.evidence.lags[lag_label]
+                keyed[position[source], position[target], lag] = (source, target, lag, *cells)
+        rows = [keyed[key] for key in sorted(keyed)]
         return tabulate(rows, {"lag": int, **_EDGE_COLUMNS})
 
     @property
@@ -188,12 +199,13 @@ class Result(View):
 
         `source` comes before `target` in `order`. Without a score, it is empty.
         """
-        order, rows = self._nodes, []
+        rows = []
         if self.score:
-            chance = self.evidence.absent_probability[np.ix_(order, order)]
+            chance = self.evidence.absent_probability[np.ix_(self._nodes, self._nodes)]
             places = np.argwhere(np.triu(chance >= _NEAR_MISS)).tolist()
+            places.sort(key=lambda ends: -chance[tuple(ends)])
             rows = [(self.order[a], self.order[b], chance[a, b]) for a, b in places]
-        return tabulate(sorted(rows, key=lambda row: -row[2]), {"edge_probability": float})
+        return tabulate(rows, {"edge_probability": float})
 
     @cached_property
     def conflicts(self) -> pd.DataFrame:
@@ -249,13 +261,16 @@ class Result(View):
             A pair with no arrow is absent if it was never tested, or if some dependence remains
             that is too weak for an arrow. With `time`, each holds given the past too.
         """
-        labels, nodes = self.evidence.labels, sorted(self._nodes)
+        labels = self.evidence.labels
+        nodes = sorted(self._nodes)
         places, sets = self.evidence.separating_sets()
         named = [tuple(labels[node] for node in given) for given in sets]
         pairs = itertools.combinations([labels[node] for node in nodes], 2)
-        found = places[np.ix_(nodes, nodes)][np.triu_indices(len(nodes), 1)].tolist()
+        pair_places = places[np.ix_(nodes, nodes)][np.triu_indices(len(nodes), 1)].tolist()
         return {
-            frozenset(ends): named[at] for ends, at in zip(pairs, found, strict=True) if at >= 0
+            frozenset(ends): named[place]
+            for ends, place in zip(pairs, pair_places, strict=True)
+            if place >= 0
         }
 
     def search_space(self, host: str = "pgmpy", *, recovered: bool = False) -> Any:
@@ -401,10 +416,10 @@ class Result(View):
             other = against.cpdag
         else:
             other = to_cpdag(read_graph_on(against, list(self.kinds), "against"))
-        graph, other = focused(
-            [self.evidence.within_rows(self._likely(min_probability)), other], focus
-        )
-        style = {k: v for k, v in self._style_of(graph).items() if k not in ("strength", "sign")}
+        graph = self.evidence.within_rows(self._likely(min_probability))
+        graph, other = focused([graph, other], focus)
+        style = self._style_of(graph)
+        del style["strength"], style["sign"]
         return drawing.plot_difference(graph, other, **style, title=title, ax=ax)
 
     def plot_convergence(self, ax: Any = None) -> Any:
@@ -436,11 +451,12 @@ class Result(View):
         return rows
 
     def _summary(self) -> list[str]:
-        compelled, edges = int(self.edges.compelled.sum()), len(self.edges)
+        edges = len(self.edges)
+        compelled = int(self.edges.compelled.sum())
         doubtful = int((self.edges.compelled & (self.edges.direction_probability < SURE)).sum())
-        directed = f"{compelled - doubtful} directed, " + f"{doubtful} doubtfully so, " * bool(
-            doubtful
-        )
+        directed = f"{compelled - doubtful} directed, "
+        if doubtful:
+            directed += f"{doubtful} doubtfully so, "
         missing = f", {self.missing_share:.1%} of cells missing" if self.missing_share else ""
         tests = ", ".join(f"{order}: {count:,}" for order, count in self.tests_by_order.items())
         lagged = f", and {len(self.lagged)} lagged" if self.evidence.lags else ""
@@ -460,17 +476,23 @@ class Result(View):
             "Most directions are open. Tiers or an experiment would settle them: "
             f"learn(data, {TIERS_CALL}) or learn(data, interventions=mask)."
         )
-        return self._objections() + [advice] * bool(unsure.mean() > 0.5 and self.ordering)
+        if unsure.mean() > 0.5 and self.ordering:
+            return [*self._objections(), advice]
+        return self._objections()
 
     def _objections(self) -> list[str]:
         """What the rows hold against the graph and the knowledge."""
-        rough = (
-            f"This graph is only an approximation (misfit {self.misfit:.1f}, where 1 is a fit), so "
-            "columns with no edge may still be dependent, and the rows settle few directions."
-        )
-        pairs = _counted(len(self.conflicts), "pair")
-        conflict = f"The rows speak against the knowledge on {pairs}; see .conflicts."
-        return [rough] * self.evidence.background.is_rough + [conflict] * (len(self.conflicts) > 0)
+        objections = []
+        if self.evidence.background.is_rough:
+            objections.append(
+                f"This graph is only an approximation (misfit {self.misfit:.1f}, where 1 is a fit)"
+                ", so columns with no edge may still be dependent, and the rows settle few "
+                "directions."
+            )
+        if len(self.conflicts):
+            pairs = _counted(len(self.conflicts), "pair")
+            objections.append(f"The rows speak against the knowledge on {pairs}; see .conflicts.")
+        return objections
 
     def _sections(self) -> dict[str, str]:
         fit = (
@@ -486,7 +508,8 @@ class Result(View):
         }
 
     def _appendices(self) -> dict[str, str]:
-        evidence, notes = self.evidence, {}
+        evidence = self.evidence
+        notes = {}
         for label, sources in self.functions.items():
             notes[label] = f"determined by {abridged(map(str, sources))}"
         notes |= {evidence.labels[node]: cause for node, cause in evidence.set_aside.items()}
@@ -501,11 +524,14 @@ class Result(View):
         }
 
     def _direction(self, source: Hashable, target: Hashable) -> str:
-        evidence, edge = self.evidence, self.dag.edges[source, target]
-        ends = evidence.index[source], evidence.index[target]
-        if evidence.by_knowledge(*ends):
+        """What directs an arrow, as the predicate of a sentence."""
+        evidence = self.evidence
+        edge = self.dag.edges[source, target]
+        tail = evidence.index[source]
+        head = evidence.index[target]
+        if evidence.by_knowledge(tail, head):
             return "follows from the knowledge"
-        if ends[1] in evidence.derived:
+        if head in evidence.derived:
             return "is a convention, since the rows cannot tell a derived column from its source"
         if not edge["compelled"]:
             choice = "was chosen freely" if self.ordering else "follows the given order"
@@ -513,7 +539,7 @@ class Result(View):
         chance = edge["direction_probability"]
         doubt = "" if math.isnan(chance) else f", with probability {chance_text(chance)}"
         observed = evidence.equivalence_class(experiments=False)
-        if evidence.by_experiment(*ends) or observed.has_edge(target, source):
+        if evidence.by_experiment(tail, head) or observed.has_edge(target, source):
             return f"is decided by an experiment{doubt}"
         if evidence.equivalence_class(knowledge=False, experiments=False).has_edge(target, source):
             return f"follows from the knowledge{doubt}"
@@ -535,19 +561,28 @@ class Result(View):
 
     @cached_property
     def _rows(self) -> list[tuple[Any, ...]]:
-        evidence, words, rows = self.evidence, Explanations(self.evidence), []
+        """The source, the target and `_EDGE_COLUMNS` of each arrow, the lagged ones too."""
+        evidence = self.evidence
+        words = Explanations(evidence)
         reversible = set(evidence.reversible())
+        rows = []
         for tail, head in evidence.arrows:
-            if evidence.is_past(head):  # a copy of another column
+            # A lag has a parent only as a copy of another lag.
+            if evidence.is_past(head):
                 continue
-            source, target = evidence.labels[tail], evidence.labels[head]
-            outcome = evidence.decisions[pair(tail, head)].outcome
-            figures = (math.nan,) * 2 if outcome is None else (outcome.p_value, outcome.strength)
-            sign = 0 if outcome is None or math.isnan(outcome.sign) else int(outcome.sign)
+            outcome = evidence.decisions[pair(tail, head)].outcome or _UNTESTED
             compelled = (tail, head) not in reversible
-            chances = evidence.probabilities(tail, head, compelled)
             rows.append(
-                (source, target, compelled, *figures, words.of_arrow(tail, head), *chances, sign)
+                (
+                    evidence.labels[tail],
+                    evidence.labels[head],
+                    compelled,
+                    outcome.p_value,
+                    outcome.strength,
+                    words.of_arrow(tail, head),
+                    *evidence.probabilities(tail, head, compelled),
+                    0 if math.isnan(outcome.sign) else int(outcome.sign),
+                )
             )
         return rows
 
@@ -563,7 +598,9 @@ class Result(View):
 
 
 def _line(edge: Any) -> str:
-    return "--" if not edge.compelled else "?>" if edge.direction_probability < SURE else "->"
+    if not edge.compelled:
+        return "--"
+    return "?>" if edge.direction_probability < SURE else "->"
 
 
 def _counted(count: int, noun: str) -> str:

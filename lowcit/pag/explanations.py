@@ -32,8 +32,9 @@ class Record(Explanations):
 
     def turned(self, a: int, b: int) -> tuple[int, int]:
         """The pair with a single arrowhead at its second node; else in the table's order."""
-        at, position = self.marks.at, self.evidence.positions
-        first, second = sorted((a, b), key=lambda n: (at[a + b - n][n] == ARROW, position[n]))
+        has_arrowhead = {a: self.marks.at[b][a] == ARROW, b: self.marks.at[a][b] == ARROW}
+        position = self.evidence.positions
+        first, second = sorted((a, b), key=lambda node: (has_arrowhead[node], position[node]))
         return first, second
 
     def is_unconfounded(self, a: int, b: int) -> bool:
@@ -45,10 +46,11 @@ class Record(Explanations):
         required = a in evidence.rules.required[b]
         if self.exhaustive and not required:
             return "no set that was tested separates them"
-        return self.of_arrow(*((a, b) if a in evidence.parents[b] else (b, a)))
+        return self.of_arrow(*evidence.arrow_between(a, b))
 
     def of_separation(self, a: int, b: int) -> str:
-        if (decision := self.removed.get(pair(a, b))) is None:
+        decision = self.removed.get(pair(a, b))
+        if decision is None:
             return self.of_absence(a, b)
         p_value = math.nan if decision.outcome is None else decision.outcome.p_value
         finding = self.finding(True, p_value, decision.given)
@@ -66,8 +68,8 @@ class Record(Explanations):
         sentences = [f"{first} {self.symbol(a, b)} {second}: {meaning}."]
         if self.evidence.derived.keys() & {a, b}:
             sentences.append("The rows cannot tell a derived column from its source.")
-        if "o" in self.symbol(a, b) and (background := self.of_background(a, b)):
-            sentences.append(background.strip())
+        if "o" in self.symbol(a, b) and not self.evidence.is_sparse(a, b):
+            sentences.append(self.of_background(a, b).strip())
         at_a, at_b = self.marks.causes.get((b, a)), self.marks.causes.get((a, b))
         if at_a is not None and at_a == at_b:
             return " ".join([*sentences, f"Both marks are set because {self._cause(at_a, a, b)}."])
@@ -87,7 +89,8 @@ class Record(Explanations):
         if cause.triple is None:
             return f"a directed path leads from {here} to {there}"
         a, middle, b = cause.triple
-        between, ends = self.named([middle]), self.named((a, b))
+        between = self.named([middle])
+        ends = self.named((a, b))
         if cause.rule == Rule.NO_CYCLE:
             return f"otherwise the edges through {between} would contradict it"
         if cause.role is None:

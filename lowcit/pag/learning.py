@@ -4,13 +4,12 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from lowcit.graphs.orderings import Genetics
-from lowcit.learning.learning import describe
+from lowcit.learning.draft import Draft
+from lowcit.learning.learning import learn_draft
 from lowcit.learning.options import Options, takes_options
-from lowcit.learning.oracles import learn_structure
-from lowcit.learning.recipes import Structure
+from lowcit.learning.reading import has_degrees
+from lowcit.learning.run import Run
+from lowcit.learning.weighing import describe
 from lowcit.pag.explanations import Record
 from lowcit.pag.marks import Cause, Marks, Rule
 from lowcit.pag.orientation import Orienter
@@ -74,57 +73,55 @@ def learn_pag(data: Any, **options: Any) -> PAG:
 
 def find_pag(data: Any, options: Options, max_path: float = math.inf) -> PAG:
     """`learn_pag` with its arguments checked, and a limit on discriminating paths."""
-    masked = options.interventions is not None
-    if masked and any(
-        cells.any() for cells in options.leave_unread(data).source.design.is_set.values()
-    ):
+    if options.interventions is not None and options.leave_unread(data).source.design.is_set:
         raise ValueError(
             "A PAG cannot be learned with interventions=, since setting a cell also cuts it off "
             "from its hidden causes. Add a column that names each row's regime and pass "
             "knowledge=Knowledge(exogenous=[that column]), or keep to the unset rows."
         )
-    with recorded() as heard:
-        return _learn(data, options, max_path, heard)
+    with recorded() as warnings:
+        return _learn(data, options, max_path, warnings)
 
 
-def _learn(data: Any, options: Options, max_path: float, heard: list[str]) -> PAG:
-    structure = learn_structure(data, options, Genetics())
-    exact = _is_oracle(structure, options)
-    if exact and structure.score is not None:
-        structure = learn_structure(data, replace(options, score=None), Genetics())
-    learned = describe(structure, heard)
-    skeleton = Skeleton(structure, learned.evidence)
+def _learn(data: Any, options: Options, max_path: float, warnings: list[str]) -> PAG:
+    draft = learn_draft(data, Run.of(options))
+    exact = _is_oracle(draft, options)
+    if exact and draft.is_scored:
+        draft = learn_draft(data, Run.of(replace(options, score=None)))
+    learned = describe(draft, warnings)
+    skeleton = Skeleton(draft, learned.evidence)
     if exact:
         skeleton.prune_exhaustively()
     else:
         skeleton.prune_triangles()
     marks = _known_marks(skeleton)
     # The paper's graph has no edge to mimic a hidden cause, so its misfit says nothing of a PAG.
-    Orienter(marks, Roles(skeleton, exact, wary=not (exact or options.paper)), max_path).run()
-    tests = dict(sorted(structure.problem.tests.tests_by_order.items()))
+    roles = Roles(skeleton, exact, wary=not (exact or options.paper))
+    Orienter(marks, roles, max_path).run()
+    tests = dict(sorted(draft.prior.tests.tests_by_order.items()))
     record = Record(learned.evidence, marks, skeleton.removed, exact)
     return PAG(learned.kinds, tests, replace(learned, tests_by_order=tests), record)
 
 
-def _is_oracle(structure: Structure, options: Options) -> bool:
+def _is_oracle(draft: Draft, options: Options) -> bool:
     """Whether the test is an oracle by name, is not about the table, or answers only yes or no."""
     if options.test.reading is not None:
         return False
-    p_values = structure.problem.low_order.p_value
-    spurned_table = options.score is not None and structure.score is None
-    graded = len(np.unique(p_values[~np.isnan(p_values)])) > 2
-    return options.test.is_oracle or spurned_table or not graded
+    ignores_table = options.score is not None and not draft.is_scored
+    return options.test.is_oracle or ignores_table or not has_degrees(draft.prior.low_order.p_value)
 
 
 def _known_marks(skeleton: Skeleton) -> Marks:
     """Circles, but for the knowledge. The edges of the columns that were never tested join here."""
-    active, rules = skeleton.setting.active, skeleton.setting.rules
+    active = skeleton.setting.active
+    rules = skeleton.setting.rules
     neighbours = [set(near) for near in skeleton.neighbours]
     for tail, head in skeleton.learned.arrows:
         if not (active[tail] and active[head]):
             neighbours[tail].add(head)
             neighbours[head].add(tail)
-    marks, cause = Marks(neighbours), Cause(Rule.KNOWLEDGE)
+    marks = Marks(neighbours)
+    cause = Cause(Rule.KNOWLEDGE)
     for a, b in marks.circles():
         if not skeleton.allowed[b, a]:
             marks.set_arrow(a, b, cause)

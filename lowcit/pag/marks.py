@@ -59,18 +59,21 @@ class Marks:
     def set_arrow(self, a: int, b: int, cause: Cause) -> None:
         """Say that b is no ancestor of a."""
         if self.at[a][b] == CIRCLE and a not in self.descendants[b]:
-            self.at[a][b], self.causes[a, b] = ARROW, cause
+            self.at[a][b] = ARROW
+            self.causes[a, b] = cause
 
     def set_parent(self, a: int, b: int, cause: Cause) -> None:
         """Say that a is an ancestor of b."""
-        above, below = self.ancestors[a], self.descendants[b]
+        above = self.ancestors[a]
+        below = self.descendants[b]
         if self.at[b][a] != CIRCLE or a in below:
             return
         contradicted = any(other in below for node in above for other in self.arrowheads(node))
         if contradicted and cause.rule != Rule.KNOWLEDGE:
             return
         self.set_arrow(a, b, cause)
-        self.at[b][a], self.causes[b, a] = TAIL, cause
+        self.at[b][a] = TAIL
+        self.causes[b, a] = cause
         for node in above:
             self.descendants[node] |= below
         for node in below:
@@ -78,14 +81,15 @@ class Marks:
 
     def possible_ancestors(self, node: int, avoiding: int) -> set[int]:
         """The node and those with a path to it that no arrowhead opposes, avoiding one node."""
-        found, waiting = {node}, [node]
+        reached = {node}
+        waiting = [node]
         while waiting:
             child = waiting.pop()
             for other in self.at[child]:
-                if other != avoiding and other not in found and self.may_be_parent(other, child):
-                    found.add(other)
+                if other != avoiding and other not in reached and self.may_be_parent(other, child):
+                    reached.add(other)
                     waiting.append(other)
-        return found
+        return reached
 
     def is_direct(self, a: int, b: int) -> bool:
         """Whether no other path could carry the effect of ``a --> b``."""
@@ -101,7 +105,8 @@ class Marks:
 
         Each comes with the length of the path that it starts, the shortest first.
         """
-        seen, queue = {*path, child}, deque([(path[0], len(path))])
+        seen = {*path, child}
+        queue = deque([(path[0], len(path))])
         while queue:
             node, length = queue.popleft()
             for other in self.arrowheads(node):

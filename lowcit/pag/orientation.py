@@ -17,7 +17,9 @@ class Orienter:
     """Applies the rules until none sets a mark. `max_path` bounds a discriminating path's edges."""
 
     def __init__(self, marks: Marks, roles: Roles, max_path: float) -> None:
-        self.marks, self.roles, self.max_path = marks, roles, max_path
+        self.marks = marks
+        self.roles = roles
+        self.max_path = max_path
 
     def run(self) -> None:
         self._set_colliders()
@@ -44,6 +46,7 @@ class Orienter:
                     marks.set_arrow(end, middle, Cause(Rule.COLLIDER, (a, middle, b), role))
 
     def _pass_on(self) -> None:
+        """R1: a non-collider that an arrowhead enters is a cause of its other neighbour."""
         marks = self.marks
         triples = [
             (a, middle, b) for b, middle in marks.circles() for a in marks.arrowheads(middle)
@@ -52,7 +55,9 @@ class Orienter:
             marks.set_parent(middle, b, Cause(Rule.NON_COLLIDER, (a, middle, b), role))
 
     def _avoid_cycles(self) -> None:
-        marks, at = self.marks, self.marks.at
+        """R2: an edge gets the arrowhead without which it could close a cycle."""
+        marks = self.marks
+        at = marks.at
         for a, b in marks.circles():
             for middle in sorted(at[a].keys() & at[b].keys()):
                 directed = marks.is_parent(a, middle) or marks.is_parent(middle, b)
@@ -60,30 +65,37 @@ class Orienter:
                     marks.set_arrow(a, b, Cause(Rule.NO_CYCLE, (a, middle, b)))
 
     def _two_routes(self) -> None:
+        """R3: a non-collider between two nodes that point into a third points into it too."""
         marks = self.marks
         for middle, node in marks.circles():
             if triple := self._non_collider_among(middle, marks.arrowheads(node)):
                 marks.set_arrow(middle, node, Cause(Rule.TWO_ROUTES, triple))
 
     def _discriminate(self) -> None:
-        marks, at = self.marks, self.marks.at
+        """R4: a discriminating path shows the role of a node in a triangle."""
+        marks = self.marks
         for child, node in marks.circles():
-            for last in at[node]:
-                if not marks.is_parent(last, child) or at[node][last] != ARROW:
-                    continue
-                for start, length in marks.starts_of_collider_paths([last, node], child):
-                    if length + 1 > self.max_path or at[child][node] != CIRCLE:
-                        break
-                    for triple, role in self.roles.supported([(start, node, child)]):
-                        cause = Cause(Rule.DISCRIMINATING_PATH, triple, role)
-                        if not role.collider:
-                            marks.set_parent(node, child, cause)
-                        elif not marks.is_parent(node, last):
-                            for ends in ((last, node), (child, node), (node, child)):
-                                marks.set_arrow(*ends, cause)
+            for last in marks.at[node]:
+                if marks.is_parent(last, child) and marks.at[node][last] == ARROW:
+                    self._follow_paths(last, node, child)
+
+    def _follow_paths(self, last: int, node: int, child: int) -> None:
+        """Try the discriminating paths that end in these three, the shortest first."""
+        marks = self.marks
+        for start, length in marks.starts_of_collider_paths([last, node], child):
+            if length + 1 > self.max_path or marks.at[child][node] != CIRCLE:
+                return
+            for triple, role in self.roles.supported([(start, node, child)]):
+                cause = Cause(Rule.DISCRIMINATING_PATH, triple, role)
+                if not role.collider:
+                    marks.set_parent(node, child, cause)
+                elif not marks.is_parent(node, last):
+                    marks.set_arrow(last, node, cause)
+                    marks.set_arrow(child, node, cause)
+                    marks.set_arrow(node, child, cause)
 
     def _tails(self) -> None:
-        """A non-collider is a parent of one of two neighbours, and both may lead to one node."""
+        """R8 to R10: a non-collider causes one of two neighbours, and both may lead to one node."""
         marks = self.marks
         for b, a in marks.circles():
             if b in marks.descendants[a]:
@@ -120,5 +132,5 @@ class Orienter:
 
     def _non_collider_among(self, middle: int, ends: Iterable[int]) -> Triple | None:
         near = (end for end in ends if end in self.marks.at[middle])
-        found = self._non_colliders((a, middle, b) for a, b in itertools.combinations(near, 2))
-        return found[0][0] if found else None
+        triples = ((a, middle, b) for a, b in itertools.combinations(near, 2))
+        return next((triple for triple, _ in self._non_colliders(triples)), None)

@@ -62,9 +62,13 @@ class PAG(View):
 
         Each edge is there in both orders.
         """
-        labels, at = self.record.evidence.labels, self.record.marks.at
-        ends = (ends for a, b in self._pairs for ends in ((a, b), (b, a)))
-        return {(labels[a], labels[b]): at[a][b] for a, b in ends}
+        labels = self.record.evidence.labels
+        at = self.record.marks.at
+        marks = {}
+        for a, b in self._pairs:
+            marks[labels[a], labels[b]] = at[a][b]
+            marks[labels[b], labels[a]] = at[b][a]
+        return marks
 
     @cached_property
     def edges(self) -> pd.DataFrame:
@@ -75,11 +79,14 @@ class PAG(View):
         edge). `p_value`, `strength`, `edge_probability`, `sign` and `reason` are the evidence that
         the two are adjacent, as in `Result.edges`.
         """
-        record, dag, rows = self.record, self.learned.dag, []
+        record = self.record
+        dag = self.learned.dag
+        rows = []
         for a, b in self._pairs:
             source, target = record.evidence.labels[a], record.evidence.labels[b]
             known = dag.get_edge_data(source, target) or dag.get_edge_data(target, source) or {}
-            figures = (known.get(n, 0 if n == "sign" else math.nan) for n in _LEARNED_COLUMNS)
+            known = {"sign": 0} | known
+            figures = [known.get(name, math.nan) for name in _LEARNED_COLUMNS]
             marks = record.symbol(a, b), self.marks[target, source], self.marks[source, target]
             unconfounded = record.is_unconfounded(a, b)
             rows.append((source, target, *marks, unconfounded, *figures, record.of_edge(a, b)))
@@ -123,17 +130,19 @@ class PAG(View):
         return [(f"{e.source} {e.edge} {e.target}", e.reason) for e in edges.itertuples()]
 
     def _summary(self) -> list[str]:
-        found = Counter(self.edges.edge)
+        symbols = Counter(self.edges.edge)
         return [
             f"lowcit PAG: nodes {len(self.kinds)}, edges {len(self.edges)} "
-            f"({found['-->']} --> cause, {found['<->']} <-> hidden common cause, "
-            f"{found['o->']} o-> one or both, {found['o-o']} o-o open)",
+            f"({symbols['-->']} --> cause, {symbols['<->']} <-> hidden common cause, "
+            f"{symbols['o->']} o-> one or both, {symbols['o-o']} o-o open)",
             *self.learned._summary()[1:],
         ]
 
     def _caveats(self) -> list[str]:
         advice = f"Most directions are open. Tiers would help: learn_pag(data, {TIERS_CALL})."
-        return self.learned._objections() + [advice] * bool((self.edges.edge == "o-o").mean() > 0.5)
+        if (self.edges.edge == "o-o").mean() > 0.5:
+            return [*self.learned._objections(), advice]
+        return self.learned._objections()
 
     def _sections(self) -> dict[str, str]:
         return self.learned._sections()
@@ -143,7 +152,9 @@ class PAG(View):
 
     @cached_property
     def _pairs(self) -> list[tuple[int, int]]:
-        record, position = self.record, self.record.evidence.positions
+        """The edges within a row, turned as `edges` shows them, in the order of the columns."""
+        record = self.record
+        position = record.evidence.positions
         pairs = {record.turned(a, b) for a, near in enumerate(record.marks.at) for b in near}
         pairs = {ends for ends in pairs if not any(map(record.evidence.is_past, ends))}
         return sorted(pairs, key=lambda ends: (position[ends[0]], position[ends[1]]))

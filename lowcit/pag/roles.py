@@ -42,18 +42,23 @@ class Roles:
     """
 
     def __init__(self, skeleton: Skeleton, exact: bool, wary: bool) -> None:
-        self.skeleton, self.exact, self.wary = skeleton, exact, wary
+        self.skeleton = skeleton
+        self.exact = exact
+        self.wary = wary
         self._known: dict[Triple, Role | None] = {}
         triples = sum(math.comb(len(near), 2) for near in skeleton.neighbours)
         self._strict_level = skeleton.setting.alpha / max(triples, 1)
         learned = skeleton.learned
         chances = learned.chances | dict.fromkeys(learned.rules.required_arrows, (1.0, 1.0))
-        chances = {
-            arrow: (edge, 1.0 if learned.by_knowledge(*arrow) else direction)
-            for arrow, (edge, direction) in chances.items()
-        }
-        self._doubtful = {frozenset(arrow) for arrow in chances if chances[arrow][0] < SURE}
-        self._directed = {arrow for arrow in chances if min(chances[arrow]) >= SURE}
+        self._doubtful: set[frozenset[int]] = set()
+        """The edges that are not sure."""
+        self._directed: set[tuple[int, int]] = set()
+        """The arrows whose edge and direction are both sure."""
+        for arrow, (edge, direction) in chances.items():
+            if edge < SURE:
+                self._doubtful.add(frozenset(arrow))
+            elif direction >= SURE or learned.by_knowledge(*arrow):
+                self._directed.add(arrow)
 
     def colliders(self) -> list[tuple[Triple, Role]]:
         """The unshielded ones, the best supported first."""
@@ -72,20 +77,22 @@ class Roles:
 
     def supported(self, triples: Iterable[Triple]) -> list[tuple[Triple, Role]]:
         """The triples whose role is known, the best supported first."""
-        keys = {(a, m, b): (min(a, b), m, max(a, b)) for a, m, b in triples}
-        if new := [key for key in dict.fromkeys(keys.values()) if key not in self._known]:
+        keys = {(a, middle, b): (min(a, b), middle, max(a, b)) for a, middle, b in triples}
+        new = [key for key in dict.fromkeys(keys.values()) if key not in self._known]
+        if new:
             self._known |= dict.fromkeys(new)
             self._judge([triple for triple in new if self._can_be_judged(*triple)])
-        found = ((triple, role) for triple, key in keys.items() if (role := self._known[key]))
-        return sorted(found, key=lambda judged: judged[1].doubt)
+        roles = {triple: self._known[key] for triple, key in keys.items()}
+        known = {triple: role for triple, role in roles.items() if role is not None}
+        return [(triple, known[triple]) for triple in sorted(known, key=lambda t: known[t].doubt)]
 
     def _may_collide(self, a: int, middle: int, b: int) -> bool:
         """Whether anything so far suggests that the ends are separated without the middle."""
         learned = self.skeleton.learned
         if learned.losses is None or self._learned_collider(a, middle, b):
             return True
-        if (decision := self.skeleton.removed.get((a, b))) is not None:
-            return middle not in decision.given
+        if (a, b) in self.skeleton.removed:
+            return middle not in self.skeleton.removed[a, b].given
         return learned.separator[a, b] not in (ADJACENT, middle)
 
     def _learned_collider(self, a: int, middle: int, b: int) -> bool:
@@ -97,7 +104,10 @@ class Roles:
         return active[a] and active[middle] and active[b] and b not in self.skeleton.neighbours[a]
 
     def _judge(self, triples: list[Triple]) -> None:
-        setting, givens, queries = self.skeleton.setting, {}, []
+        """Test each triple's ends given their separator, with the middle left out and added."""
+        setting = self.skeleton.setting
+        givens = {}
+        queries = []
         for a, middle, b in triples:
             separator = self.skeleton.separator(a, b)
             given = tuple(node for node in separator if node != middle)
@@ -111,7 +121,8 @@ class Roles:
                     self._known[a, middle, b] = Role(True, given, math.nan)
         screened = iter(self.skeleton.screen(queries))
         for (a, middle, b), given in givens.items():
-            left_out, added = next(screened), next(screened)
+            left_out = next(screened)
+            added = next(screened)
             # A dependence that the learned graph denies must pass the full test.
             if self._learned_collider(a, middle, b):
                 left_out = left_out if left_out.independent else setting.tests.ask(a, b, given)
@@ -126,7 +137,7 @@ class Roles:
 
         Any other finding shares that level with all the triples. A false non-collider is the usual
         source of a false cause, and a score proposes one wherever a collider is too weak to see.
-        So a non-collider must not given on a doubtful edge either.
+        So a non-collider must not rest on a doubtful edge either.
         """
         collider = bool(left_out.independent)
         dependent = added if collider else left_out
@@ -147,6 +158,7 @@ class Roles:
 
     def _stands_out(self, triple: Triple, dependent: Outcome) -> bool:
         """Where all depends weakly on all, a role needs the evidence of a sure direction there."""
-        (a, middle, b), learned = triple, self.skeleton.learned
+        a, middle, b = triple
+        learned = self.skeleton.learned
         sparse = learned.is_sparse(a, middle) and learned.is_sparse(middle, b)
         return sparse or learned.stands_out(a, b, dependent.p_value)

@@ -6,33 +6,41 @@ A DAG on the observed columns mimics ``x -> a <-> b`` by ``x -> a -> b`` and an 
 
 import itertools
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from lowcit.evidence import Evidence
 from lowcit.graphs.dags import places_of
-from lowcit.graphs.separators import SINK, SOURCE, cheapest_cut
 from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.protocol import Outcome, Query, as_array
-from lowcit.learning.recipes import Structure
+from lowcit.learning.draft import Draft
 from lowcit.support.progress import progress
 from lowcit.support.warnings import abridged, warn
 
 MAX_SETS_PER_EDGE = 20_000
+"""With an oracle. It is every subset of 14 columns, and each further column doubles the work."""
 _MAX_GUESSES = 63
 """Of which parents are colliders instead, for each arrow: every subset of six, the small first."""
+
+
+class _Guess(NamedTuple):
+    """A set that would separate two adjacent nodes, were some of their parents colliders."""
+
+    a: int
+    b: int
+    given: tuple[int, ...]
+    colliders: tuple[int, ...]
 
 
 class Skeleton:
     """The learned graph's edges among the columns that may be tested."""
 
-    def __init__(self, structure: Structure, learned: Evidence) -> None:
-        self.setting = setting = structure.problem.setting
+    def __init__(self, draft: Draft, learned: Evidence) -> None:
+        self.setting = setting = draft.prior
         self.learned = learned
         # A screening takes no account of survey weights, and is trusted only beside a score.
-        self._may_screen = (
-            structure.score is not None and not structure.problem.dataset.design.weighted
-        )
+        self._may_screen = draft.is_scored and not draft.dataset.design.weighted
         self.neighbours: list[set[int]] = [set() for _ in learned.labels]
         self.removed: dict[tuple[int, int], Decision] = {}
         self._arrows = np.array(learned.arrows, np.int64).reshape(-1, 2)
@@ -69,29 +77,37 @@ class Skeleton:
 
     def prune_triangles(self) -> None:
         """Test each arrow given minimum separators, as if parents of both ends were colliders."""
-        parents, setting = self.learned.parents, self.setting
-        suspected = []
-        for a, b in self._optional_edges():
+        setting = self.setting
+        guesses = [guess for a, b in self._optional_edges() for guess in self._guesses(a, b)]
+        outcomes = self.screen([(*guess.given, guess.a, guess.b) for guess in guesses])
+        accepted = {
+            guess: outcome
+            for guess, outcome in zip(guesses, outcomes, strict=True)
+            if outcome.independent
+        }
+        for guess in sorted(accepted, key=lambda guess: -accepted[guess].p_value):
+            a, b, given, colliders = guess
             common = self.neighbours[a] & self.neighbours[b]
-            suspects = sorted(common.intersection(parents[a] + parents[b]))
-            for left_out in itertools.islice(_subsets(suspects, 1, len(suspects)), _MAX_GUESSES):
-                given = self._minimum_separator(a, b, left_out)
-                if len(given) <= setting.max_order and not set(left_out) & set(given):
-                    suspected.append((a, b, given, left_out))
-        outcomes = self.screen([(*given, a, b) for a, b, given, _ in suspected])
-        accepted = [row for row in zip(outcomes, suspected, strict=True) if row[0].independent]
-        for outcome, (a, b, given, left_out) in sorted(accepted, key=lambda row: -row[0].p_value):
-            near = self.neighbours[a] & self.neighbours[b]
-            if b not in self.neighbours[a] or not near.issuperset(left_out):
+            if b not in self.neighbours[a] or not common.issuperset(colliders):
                 continue
             # A test that merely lacks power would accept given the collider too.
-            opened = [(*given, node, a, b) for node in left_out if len(given) < setting.max_order]
-            if not any(test.independent for test in setting.tests.ask_all(opened)):
-                self._remove(a, b, Decision(Reason.INDEPENDENT, given, outcome))
+            opened = [(*given, node, a, b) for node in colliders if len(given) < setting.max_order]
+            if not any(outcome.independent for outcome in setting.tests.ask_all(opened)):
+                self._remove(a, b, Decision(Reason.INDEPENDENT, given, accepted[guess]))
+
+    def _guesses(self, a: int, b: int) -> Iterator[_Guess]:
+        parents = self.learned.parents
+        common = self.neighbours[a] & self.neighbours[b]
+        suspects = sorted(common.intersection(parents[a] + parents[b]))
+        for colliders in itertools.islice(_subsets(suspects, 1, len(suspects)), _MAX_GUESSES):
+            given = self._minimum_separator(a, b, colliders)
+            if len(given) <= self.setting.max_order and set(colliders).isdisjoint(given):
+                yield _Guess(a, b, given, colliders)
 
     def prune_exhaustively(self) -> None:
         """With a test that is never wrong, keep just the pairs that no set separates."""
-        setting, allowed = self.setting, self.allowed
+        setting = self.setting
+        allowed = self.allowed
         required = {pair(*arrow) for arrow in setting.rules.required_arrows}
         for a, b in itertools.combinations(setting.active.nonzero()[0].tolist(), 2):
             given = None if (a, b) in required else self.tested_separator(a, b)
@@ -99,7 +115,8 @@ class Skeleton:
                 self._join(a, b)
             elif given is not None and b in self.neighbours[a]:
                 self._remove(a, b, Decision(Reason.INDEPENDENT, given))
-        edges, unfinished = self._optional_edges(), []
+        edges = self._optional_edges()
+        unfinished = []
         show = setting.tests.workers.show_progress
         for a, b in progress(edges, label="Separating", show=show, total=len(edges)):
             if not self._search(a, b):
@@ -115,7 +132,8 @@ class Skeleton:
         pool = self._narrowed(a, b, min(self._reach(a, b), self._reach(b, a), key=len))
         sets = _subsets(pool, 0, int(min(len(pool), self.setting.max_order)))
         for given in itertools.islice(sets, MAX_SETS_PER_EDGE):
-            if (outcome := self.setting.tests.ask(a, b, given)).independent:
+            outcome = self.setting.tests.ask(a, b, given)
+            if outcome.independent:
                 self._remove(a, b, Decision(Reason.INDEPENDENT, given, outcome))
                 return True
         return next(sets, None) is None
@@ -127,13 +145,13 @@ class Skeleton:
         while steps:
             before, node = steps.pop()
             for after in self.neighbours[node] - {start, before}:
-                shielded = after in self.neighbours[before]
-                if (node, after) not in seen and (
-                    shielded or node not in (self.tested_separator(before, after) or ())
-                ):
+                if (node, after) not in seen and self._may_collide(before, node, after):
                     seen.add((node, after))
                     steps.append((node, after))
         return sorted({node for _, node in seen} - {other})
+
+    def _may_collide(self, a: int, middle: int, b: int) -> bool:
+        return b in self.neighbours[a] or middle not in (self.tested_separator(a, b) or ())
 
     def _narrowed(self, a: int, b: int, pool: list[int]) -> list[int]:
         """The part of the pool that is in the Markov blankets of both ends, within that part.
@@ -160,10 +178,7 @@ class Skeleton:
             cut_off = np.zeros(len(self.neighbours), bool)
             cut_off[[a, b, *left_out]] = True
             arrows = arrows[~(cut_off[tails] & ((heads == a) | (heads == b)))]
-        roles = np.zeros(len(self.neighbours), np.int8)
-        roles[a], roles[b] = SOURCE, SINK
-        cut = cheapest_cut(arrows, roles, self.setting.cost)
-        return tuple(node for node in cut or () if self.setting.active[node])
+        return self.setting.minimum_separator(arrows, a, b)
 
     def _optional_edges(self) -> list[tuple[int, int]]:
         required = self.setting.rules.required

@@ -1,31 +1,38 @@
 """From the prior graph to the network, as in figure 6 of the paper."""
 
 from lowcit.independence.decisions import Decision, Reason, pair
-from lowcit.independence.refinement import Refiner
+from lowcit.independence.refinement import Refiner, TestedGraph
 from lowcit.paper._proposition_kernels import FIX, REMOVE
 from lowcit.paper.propositions import TableEvidence
 
 
 class PaperRefiner(Refiner):
-    def run(self, choose_next: bool = True) -> "PaperRefiner":
+    def run(self, choose_next: bool = True) -> TestedGraph:
         """The published steps. Without `choose_next`, parents are tested in the ordering."""
-        setting, table = self.setting, self.setting.low_order.independent
-        assert table is not None
         for place, node in self._nodes():
-            if undecided := self._start(node, self._prior_parents(place)):
-                earlier, parents = self.order[:place], self.parents[node]
-                evidence = TableEvidence(
-                    table, setting.active, self._with_arrows([], node), earlier, node, parents
-                )
-                while self._apply_table(node, undecided, evidence, may_remove=True):
-                    pass
-                while undecided:
-                    parent, given = self._next_parent(node, undecided, choose_next)
-                    undecided.remove(parent)
-                    if not self._test(parent, node, [given]):
-                        self._apply_table(node, undecided, evidence, may_remove=False)
+            undecided = self._start(node, self._prior_parents(place))
+            if undecided:
+                self._settle(place, undecided, choose_next)
             self._finish(node)
-        return self
+        return self._graph()
+
+    def _settle(self, place: int, undecided: list[int], choose_next: bool) -> None:
+        """Decide what the table of low-order tests can, and test the other parents one by one."""
+        node = self.order[place]
+        table = self.setting.low_order.independent
+        assert table is not None
+        arrows = self._with_arrows([], node)
+        earlier = self.order[:place]
+        evidence = TableEvidence(
+            table, self.setting.active, arrows, earlier, node, self.parents[node]
+        )
+        while self._apply_table(node, undecided, evidence, may_remove=True):
+            pass
+        while undecided:
+            parent, given = self._next_parent(node, undecided, choose_next)
+            undecided.remove(parent)
+            if not self._test(parent, node, [given]):
+                self._apply_table(node, undecided, evidence, may_remove=False)
 
     def _next_parent(
         self, node: int, undecided: list[int], by_rule: bool
@@ -47,7 +54,9 @@ class PaperRefiner(Refiner):
                 if other != parent
             )
 
-        chosen = next(filter(shrinks_another, tied), tied[0]) if len(tied) > 1 else tied[0]
+        chosen = tied[0]
+        if len(tied) > 1:
+            chosen = next(filter(shrinks_another, tied), chosen)
         return chosen, separators[chosen]
 
     def _apply_table(
@@ -57,16 +66,19 @@ class PaperRefiner(Refiner):
         removed = False
         for parent in list(undecided):
             finding, witness = evidence.weigh(parent, self.parents[node])
-            if finding == FIX or (finding == REMOVE and may_remove):
-                given = self._separator(parent, node)
-                if finding == FIX and len(given) <= min(1, self.setting.max_order):
-                    reason, witness = Reason.DEPENDENT, (*given, parent, node)
-                else:
-                    reason = Reason.FIXED if finding == FIX else Reason.REMOVED
-                outcome = self.setting.tests.ask(witness[-2], witness[-1], witness[:-2])
-                self.decisions[pair(parent, node)] = Decision(reason, given, outcome, witness)
-                undecided.remove(parent)
-                if finding == REMOVE:
-                    self.parents[node].remove(parent)
-                    removed = True
+            if finding != FIX and not (finding == REMOVE and may_remove):
+                continue
+            given = self._separator(parent, node)
+            reason = Reason.FIXED if finding == FIX else Reason.REMOVED
+            if finding == FIX and len(given) <= min(1, self.setting.max_order):
+                # The table holds the arrow's own test, which is the plainer reason.
+                reason = Reason.DEPENDENT
+                witness = (*given, parent, node)
+            *witness_given, x, y = witness
+            outcome = self.setting.tests.ask(x, y, witness_given)
+            self.decisions[pair(parent, node)] = Decision(reason, given, outcome, witness)
+            undecided.remove(parent)
+            if finding == REMOVE:
+                self.parents[node].remove(parent)
+                removed = True
         return removed

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,47 +18,82 @@ from lowcit.families import Features
 from lowcit.graphs.dags import arrows_of, nearest_order, pairs_in, places_of
 from lowcit.graphs.knowledge import Rules
 from lowcit.independence.low_order import LowOrder
+from lowcit.support.switches import Switch
 
-_MAX_PARTS = 12
+_MAX_SUSPECTS = 12
+"""The columns that are tried as the sources of one, which gives under 300 sets of them."""
+_MAX_SOURCES = 3
+"""Of a code for each combination of other columns, such as a cell of an experiment's design."""
 _NEARLY_DETERMINED = 2.0
 """The information, in nats, of two features that correlate by 0.99."""
+_ALL_OF_IT = 0.999
+"""The share of a column's entropy that a column which determines it shows, but for rounding."""
+_MOST_OF_IT = 0.7
+"""The same where gaps, weights or repeats leave the two estimates on different rows."""
+
+RECODINGS = Switch("recodings", "A copy or a recoding of other columns takes no other arrows.")
+EXACT_SUMS = Switch("exact sums", "An exact sum of other columns is made their child.")
 
 
 def is_function(dataset: Dataset, sources: list[int], node: int) -> bool:
     """Whether the sources' states determine the node's, on enough rows to be no accident."""
     if dataset.binned[[*sources, node]].any():
         return False
-    codes, mass = dataset.codes[[*sources, node]], dataset.design.mass
+    codes = dataset.codes[[*sources, node]]
+    mass = dataset.design.mass
     if codes.max(initial=0) == MISSING:
         complete = (codes != MISSING).all(axis=0)
-        codes, mass = codes.compress(complete, axis=1), mass[complete]
-    cells, size = np.zeros(len(mass), np.int64), 1
-    for states, column in zip(dataset.states[sources].tolist(), codes, strict=False):
-        cells, size = cells * states + column, size * states
-        if size > len(mass):
+        codes = codes.compress(complete, axis=1)
+        mass = mass[complete]
+    node_codes = codes[-1]
+    cells, size = _joint_cells(codes[:-1], dataset.states[sources].tolist())
+    state_of_cell = np.full(size, -1)
+    state_of_cell[cells] = node_codes
+    if (state_of_cell[cells] != node_codes).any():
+        return False
+    filled = (state_of_cell >= 0).sum()
+    if filled < 2 or mass.sum() < MIN_ROWS_PER_STATE * filled:
+        return False
+    # Among the many cells of several columns, a few rows of the rarer states stand apart by luck.
+    beyond_luck = mass @ (node_codes > 0) - (state_of_cell > 0).sum()
+    return len(sources) == 1 or bool(beyond_luck >= MIN_ROWS_PER_STATE)
+
+
+def _joint_cells(codes: np.ndarray, states: list[int]) -> tuple[np.ndarray, int]:
+    """Each row's joint state of these columns, and a bound on those numbers."""
+    cells = np.zeros(codes.shape[1], np.int64)
+    size = 1
+    for column, count in zip(codes, states, strict=True):
+        cells = cells * count + column
+        size *= count
+        if size > len(cells):
             cells, seen = pd.factorize(cells)
             size = len(seen)
-    state_of = np.full(size, -1)
-    state_of[cells] = codes[-1]
-    if (state_of[cells] != codes[-1]).any():
-        return False
-    filled = (state_of >= 0).sum()
-    enough = mass.sum() >= MIN_ROWS_PER_STATE * filled
-    if len(sources) > 1:  # among the many cells of several columns, a few rows stand apart by luck
-        enough &= mass @ (codes[-1] > 0) - (state_of > 0).sum() >= MIN_ROWS_PER_STATE
-    return bool(enough and filled > 1)
+    return cells, size
 
 
-def find_derived(families: Features, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
+def find_derived(features: Features, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
     """The copies, the codes for each combination of a few columns, and the exact sums.
 
     No test or score can tell such a column from its sources, and it would take some of their
-    arrows at random. So it hangs from them as a leaf, unless the knowledge treats it otherwise.
+    arrows at random. So it becomes their child and a leaf, unless the knowledge treats it
+    otherwise.
     """
-    finder = _Finder(families, low_order, rules)
+    finder = _DerivedFinder(features, low_order, rules)
     finder.add_recodings()
     finder.add_sums()
     return finder.derived
+
+
+def order_with_derived(
+    order: list[int], parents: Sequence[list[int]], derived: Mapping[int, list[int]]
+) -> list[int]:
+    """The ordering with each derived column after its sources."""
+    if not derived:
+        return order
+    arrows = arrows_of(derived.get(node, family) for node, family in enumerate(parents))
+    others = [node for node in order if node not in derived]
+    return nearest_order([*others, *derived], arrows) or []
 
 
 def with_totals_for_parts(
@@ -73,11 +108,12 @@ def with_totals_for_parts(
     """
     parents = list(parents)
     for (total, parts), node in itertools.product(totals.items(), range(len(parents))):
-        spare = set(parents[node]).intersection(parts) - set(rules.required[node])
-        if len(spare) < 2 or not rules.allowed[total, node]:
+        replaceable = set(parents[node]).intersection(parts) - set(rules.required[node])
+        if len(replaceable) < 2 or not rules.allowed[total, node]:
             continue
-        others = set(parents[node]) - spare | {total}
-        rivals = [parents[node], sorted(others), *(sorted(others | {part}) for part in spare)]
+        with_total = (set(parents[node]) - replaceable) | {total}
+        rivals = [parents[node], sorted(with_total)]
+        rivals += [sorted(with_total | {part}) for part in replaceable]
         changed = parents.copy()
         changed[node] = max(rivals, key=partial(score, node))
         if nearest_order(range(len(parents)), arrows_of(changed)):
@@ -85,133 +121,167 @@ def with_totals_for_parts(
     return parents
 
 
-class _Finder:
-    def __init__(self, families: Features, low_order: LowOrder, rules: Rules) -> None:
-        self.dataset, self.low_order, self.rules = families.dataset, low_order, rules
-        self.counted = families.counted
+class _DerivedFinder:
+    """Gathers the derived columns one by one, since a source may not be derived itself."""
+
+    def __init__(self, features: Features, low_order: LowOrder, rules: Rules) -> None:
+        self.dataset = features.dataset
+        self.counted = features.counted
+        self.low_order = low_order
+        self.rules = rules
         self.derived: dict[int, list[int]] = {}
         self.place = None if rules.order is None else places_of(rules.order)
         self.in_required = set(itertools.chain.from_iterable(rules.required_arrows))
 
     def add_recodings(self) -> None:
-        may_determine, states = defaultdict(list), self.dataset.states
-        for node, part in self._may_determine():
-            may_determine[node].append(part)
-        for node in sorted(may_determine, key=lambda node: (states[node], self._seniority(node))):
-            parts = [part for part in may_determine[node] if part not in self.derived]
-            parts = sorted(parts, key=self._seniority)[:_MAX_PARTS]
-            choices = (list(c) for size in (1, 2, 3) for c in itertools.combinations(parts, size))
-            if found := next((own for own in choices if self._recodes(node, own)), None):
-                self.derived[node] = found
+        determined_by = defaultdict(list)
+        for node, other in self._may_determine():
+            determined_by[node].append(other)
+        states = self.dataset.states
+        for node in sorted(determined_by, key=lambda node: (states[node], self._seniority(node))):
+            suspects = [other for other in determined_by[node] if other not in self.derived]
+            suspects = sorted(suspects, key=self._seniority)[:_MAX_SUSPECTS]
+            sources = next(filter(partial(self._recodes, node), _small_sets(suspects)), None)
+            if sources and RECODINGS.is_on():
+                self.derived[node] = sources
 
     def add_sums(self) -> None:
         for relation in self.dataset.linear_relations:
-            copies = {node: own[0] for node, own in self.derived.items() if len(own) == 1}
-            terms = {copies.get(node, node): weight for node, weight in relation.items()}
-            positive = sum(weight > 0 for weight in terms.values())
-            alone = [n for n in terms if (positive if terms[n] > 0 else len(terms) - positive) == 1]
-            juniors = sorted(terms, key=self._seniority, reverse=True)
-            # A total is the one term whose sign differs from all the others'.
-            for node in [*alone, *juniors] if self.place is None else juniors[:1]:
-                sources = sorted(terms.keys() - {node})
-                if len(sources) > 1 and node not in self.derived and self._may_hang(node, sources):
-                    families = self.derived | {node: sources}
-                    arrows = [(source, head) for head in families for source in families[head]]
-                    if nearest_order(range(len(self.dataset.kinds)), arrows):
-                        self.derived[node] = sources
-                        break
+            originals = {
+                node: sources[0] for node, sources in self.derived.items() if len(sources) == 1
+            }
+            terms = {originals.get(node, node): weight for node, weight in relation.items()}
+            for node in self._possible_totals(terms):
+                parts = sorted(terms.keys() - {node})
+                if self._may_be_total(node, parts) and EXACT_SUMS.is_on():
+                    self.derived[node] = parts
+                    break
+
+    def _possible_totals(self, terms: dict[int, float]) -> list[int]:
+        """The likeliest first: a total is the one term whose sign differs from all the others'."""
+        juniors = sorted(terms, key=self._seniority, reverse=True)
+        if self.place is not None:
+            return juniors[:1]
+        signs = [weight > 0 for weight in terms.values()]
+        odd_ones = [node for node, weight in terms.items() if signs.count(weight > 0) == 1]
+        return odd_ones + juniors
+
+    def _may_be_total(self, node: int, parts: list[int]) -> bool:
+        if len(parts) < 2 or node in self.derived or not self._may_be_leaf(node, parts):
+            return False
+        families = self.derived | {node: parts}
+        arrows = [(source, head) for head, sources in families.items() for source in sources]
+        return bool(nearest_order(range(len(self.dataset.kinds)), arrows))
 
     def _may_determine(self) -> Iterable[tuple[int, int]]:
         """The pairs (a, b) in which a says about as much of b as there is to say."""
-        dataset, found = self.dataset, self.low_order
-        needed = np.full(len(dataset.kinds), _NEARLY_DETERMINED)
-        plain, margins = dataset.source.design.plain, []
-        for node in (nodes := (self.counted & dataset.active).nonzero()[0].tolist()):
-            if plain and node in dataset.source.columns:
-                margins.append(dataset.source.columns[node].counts)
-            else:
-                margin = np.bincount(dataset.codes[node], dataset.design.mass)
-                margins.append(margin[: dataset.states[node]])
-        if nodes:
-            owners, cases = np.repeat(nodes, list(map(len, margins))), np.concatenate(margins)
-            shares = cases / np.maximum(np.bincount(owners, cases), 1e-300)[owners]
-            needed[nodes] = np.bincount(owners, entr(shares))[nodes]
-        # Missing cells and repeats leave the two estimates on different rows.
-        rough = (
-            dataset.counts.incomplete[: len(needed)]
-            | (dataset.design.repeats > 1)
-            | (dataset.design.weighted)
-        )
-        a, b = pairs_in(found.adjacent)
-        enough = found.strength[a, b] >= np.where(rough[a] | rough[b], 0.7, 0.999) * needed[b]
+        dataset = self.dataset
+        entropies = self._entropies()
+        inexact_rows = dataset.design.repeats > 1 or dataset.design.weighted
+        inexact = dataset.counts.incomplete[: len(entropies)] | inexact_rows
+        a, b = pairs_in(self.low_order.adjacent)
+        share = np.where(inexact[a] | inexact[b], _MOST_OF_IT, _ALL_OF_IT)
+        enough = self.low_order.strength[a, b] >= share * entropies[b]
         return zip(a[enough].tolist(), b[enough].tolist(), strict=True)
 
+    def _entropies(self) -> np.ndarray:
+        """What there is to say of each column, in nats."""
+        entropies = np.full(len(self.dataset.kinds), _NEARLY_DETERMINED)
+        nodes = np.flatnonzero(self.counted & self.dataset.active).tolist()
+        if nodes:
+            margins = [self._margin(node) for node in nodes]
+            owners = np.repeat(nodes, list(map(len, margins)))
+            cases = np.concatenate(margins)
+            shares = cases / np.maximum(np.bincount(owners, cases), 1e-300)[owners]
+            entropies[nodes] = np.bincount(owners, entr(shares))[nodes]
+        return entropies
+
+    def _margin(self, node: int) -> np.ndarray:
+        """The cases in each of a column's states."""
+        dataset = self.dataset
+        if dataset.source.design.plain and node in dataset.source.columns:
+            return dataset.source.columns[node].counts
+        return np.bincount(dataset.codes[node], dataset.design.mass)[: dataset.states[node]]
+
     def _seniority(self, node: int) -> tuple[Hashable, ...]:
-        """Which of two copies is the source.
+        """Of two copies, the one with the lower key is the source.
 
         It is the earlier in a given ordering; else the one that knowledge names, that is not mostly
         missing, or that has more values or the shorter label.
         """
         if self.place is not None:
             return (self.place[node],)
-        rules, dataset = self.rules, self.dataset
-        known = node not in self.in_required, rules.tier[node] if (rules.tier >= 0).all() else 0
-        absent = (
-            2 * dataset.design.counts @ (dataset.codes[node] == MISSING)
-            > dataset.design.counts.sum()
-        )
-        values = (
-            dataset.measurements[node].distinct if dataset.binned[node] else dataset.states[node]
-        )
+        rules = self.rules
+        dataset = self.dataset
+        cases = dataset.design.counts
+        tier = rules.tier[node] if (rules.tier >= 0).all() else 0
+        mostly_missing = 2 * cases @ (dataset.codes[node] == MISSING) > cases.sum()
+        distinct = dataset.states[node]
+        if dataset.binned[node]:
+            distinct = dataset.measurements[node].distinct
         return (
-            *known,
+            node not in self.in_required,
+            tier,
             not rules.exogenous[node],
-            absent,
-            -values,
+            mostly_missing,
+            -distinct,
             len(str(dataset.labels[node])),
             node,
         )
 
-    def _may_hang(self, node: int, sources: list[int]) -> bool:
+    def _may_be_leaf(self, node: int, sources: list[int]) -> bool:
         """Whether the knowledge lets the sources take over every arrow that the node could have."""
-        allowed, outside = self.rules.allowed, np.ones(len(self.rules.allowed), bool)
-        outside[[node, *sources]] = False
         if node in self.in_required or self.dataset.filter_of[node] >= 0:
             return False
-        effects = [source for source in sources if not self.rules.exogenous[source]]
-        outgoing = allowed[sources] >= allowed[node]
-        incoming = allowed.T[effects] >= allowed.T[node]
-        taken_over = outgoing[:, outside].all() and incoming[:, outside].all()
+        allowed = self.rules.allowed
+        outside = np.ones(len(allowed), bool)
+        outside[[node, *sources]] = False
+        with_causes = [source for source in sources if not self.rules.exogenous[source]]
+        take_outgoing = allowed[sources] >= allowed[node]
+        take_incoming = allowed.T[with_causes] >= allowed.T[node]
+        taken_over = take_outgoing[:, outside].all() and take_incoming[:, outside].all()
         return bool(taken_over and allowed[sources, node].all())
 
     def _recodes(self, node: int, sources: list[int]) -> bool:
+        """Whether the node and the sources determine each other, and it may be made their leaf."""
         dataset = self.dataset
         binned = dataset.binned[[node, *sources]]
-        if binned.any() and not (len(sources) == 1 and binned.all()):
-            return False
-        if not binned.any() and math.prod(dataset.states[sources].tolist()) != dataset.states[node]:
-            return False
-        if (len(sources) == 1 or self.place is not None) and any(
-            self._seniority(source) > self._seniority(node) for source in sources
-        ):
+        if binned.any():
+            possible = len(sources) == 1 and binned.all()
+        else:
+            possible = math.prod(dataset.states[sources].tolist()) == dataset.states[node]
+        if not possible or self._outranks(node, sources) or not self._may_be_leaf(node, sources):
             return False
         present = dataset.design.mass @ (dataset.codes[node] != MISSING)
-        if (
-            not self._may_hang(node, sources)
-            or (2 * self.low_order.rows[sources, node] < present).any()
-        ):
+        if (2 * self.low_order.rows[sources, node] < present).any():
             return False
         if binned.any():
             return self._is_monotone(sources[0], node)
         determines = all(is_function(dataset, [node], source) for source in sources)
         return determines and is_function(dataset, sources, node)
 
+    def _outranks(self, node: int, sources: list[int]) -> bool:
+        """Whether the node should be the source. Only a given ordering puts it before several."""
+        if len(sources) > 1 and self.place is None:
+            return False
+        return any(self._seniority(source) > self._seniority(node) for source in sources)
+
     def _is_monotone(self, source: int, node: int) -> bool:
         """Whether one measurement is the other in other units, however curved or rounded."""
-        first, second = self.dataset.measurements[source], self.dataset.measurements[node]
-        shared = ~np.isnan(first.ranks + second.ranks)
-        if shared.sum() < FEW_VALUES or second.distinct < min(FEW_VALUES, first.distinct):
+        original = self.dataset.measurements[source]
+        copy = self.dataset.measurements[node]
+        shared = ~np.isnan(original.ranks + copy.ranks)
+        if shared.sum() < FEW_VALUES or copy.distinct < min(FEW_VALUES, original.distinct):
             return False
-        ours, theirs = first.ranks[shared], second.ranks[shared]
-        # Rounding ties some rows in either column, but puts no two in opposite orders.
-        return any((np.diff(own[np.lexsort([own, ours])]) >= 0).all() for own in (theirs, -theirs))
+        ranks = original.ranks[shared]
+        return _never_falls(ranks, copy.ranks[shared]) or _never_falls(ranks, -copy.ranks[shared])
+
+
+def _never_falls(along: np.ndarray, values: np.ndarray) -> bool:
+    """Rounding ties some rows in either column, but puts no two in opposite orders."""
+    return bool((np.diff(values[np.lexsort([values, along])]) >= 0).all())
+
+
+def _small_sets(nodes: list[int]) -> Iterator[list[int]]:
+    for size in range(1, _MAX_SOURCES + 1):
+        yield from map(list, itertools.combinations(nodes, size))

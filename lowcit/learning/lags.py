@@ -1,0 +1,30 @@
+"""Which earlier rows of a series stand in the table as columns.
+
+A series is offered many lags. The longest costs its first rows, and the idle ones cost power, so
+the graph is learned again with just those that it used.
+"""
+
+from lowcit.data import Dataset
+from lowcit.data.lags import Lag, offer_lags
+from lowcit.learning.draft import Draft
+from lowcit.learning.options import Options
+
+
+def first_lags(dataset: Dataset, options: Options) -> list[Lag]:
+    """Those that are offered. Only a series whose time was named has any."""
+    timeline = dataset.source.timeline
+    if timeline is None or timeline.time is None or not dataset.design.dependent:
+        return []
+    return offer_lags(dataset, options.lags)
+
+
+def lags_of_originals(draft: Draft) -> list[Lag]:
+    """Without the lags of a column that is only a copy of another."""
+    copies = {node for node, sources in draft.prior.derived.items() if len(sources) == 1}
+    return [(column, lag) for column, lag in draft.dataset.lags.values() if column not in copies]
+
+
+def lags_in_use(draft: Draft) -> list[Lag]:
+    """Without the lags that act on nothing."""
+    tails = {tail for tail, _ in draft.arrows}
+    return [lag for node, lag in sorted(draft.dataset.lags.items()) if node in tails]
