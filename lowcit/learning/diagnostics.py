@@ -49,9 +49,7 @@ def _find_functions(draft: Draft) -> dict[int, list[int]]:
     prior = draft.prior
     parents = draft.parents
     families = [
-        (node, list(family))
-        for node, family in enumerate(parents)
-        if family and prior.active[node]
+        (node, list(family)) for node, family in enumerate(parents) if family and prior.active[node]
     ]
     # An arrow whose head has just its tail's parents besides could as well point the other way.
     turned = [

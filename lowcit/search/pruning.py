@@ -194,7 +194,9 @@ def explain_absent(setting: Setting, graph: TestedGraph) -> dict[tuple[int, int]
     if not queries:
         return {}
     decisions = {}
-    for query, fields in zip(queries, setting.tests.screen(as_array(queries)).tolist(), strict=True):
+    for query, fields in zip(
+        queries, setting.tests.screen(as_array(queries)).tolist(), strict=True
+    ):
         earlier, later = query[-2:]
         reason = Reason.INDEPENDENT if fields[INDEPENDENT] else Reason.TOO_WEAK
         decisions[pair(earlier, later)] = Decision(reason, givens[later], Outcome(*fields))
