@@ -1,73 +1,49 @@
 """What each stage of the default learner contributes, by running it without that stage."""
 
-import contextlib
 import itertools
 from collections.abc import Callable
-from functools import partial
 from typing import Any
-from unittest import mock
 
 from timing import learn, timed  # isort: skip
 
 import dense
 import networkx as nx
-import numpy as np
 import pandas as pd
 import report
 from suites import SEEDS, SUITES
 
 from lowcit.graphs.orderings import Genetics
-from lowcit.learning import learning, proposing
-from lowcit.search import breeding, ordering
-from lowcit.search.ordering import OrderSearch
-from lowcit.search.pruning import Pruner
+from lowcit.learning.learning import learn_draft
+from lowcit.learning.options import Options
+from lowcit.learning.run import Run
+from lowcit.learning.weighing import describe
+from lowcit.support.switches import switched_off
 
 Learner = Callable[[pd.DataFrame], nx.DiGraph]
-_confirm_at_once = Pruner._confirm_at_once
 
 
-def _with(*patches: Any, **options: Any) -> Learner:
+def _without(*switches: str, **genetics: Any) -> Learner:
+    """The default learner with these switches off, and these settings of its genetic search."""
+
     def learner(frame: pd.DataFrame) -> nx.DiGraph:
-        with contextlib.ExitStack() as stack:
-            for patch in patches:
-                stack.enter_context(patch)
-            return learn(frame, **options).dag
+        run = Run.of(Options(n_jobs=1, show_progress=False), Genetics(**genetics))
+        with switched_off(*switches):
+            return describe(learn_draft(frame, run), []).dag
 
     return learner
 
 
-def _genetics(*patches: Any, **settings: Any) -> Learner:
-    return _with(*patches, mock.patch.object(learning, "Genetics", partial(Genetics, **settings)))
-
-
-def _from_all_pairs(
-    score: Any, associations: np.ndarray, related: np.ndarray, *others: Any
-) -> OrderSearch:
-    """Every pair is as likely a candidate as any other."""
-    shuffled = np.random.default_rng(0).random(associations.shape)
-    return OrderSearch(score, shuffled + shuffled.T, np.ones_like(related), *others)
-
-
-def _confirm_all(pruner: Pruner, proposals: list[list[int]]) -> set[int]:
-    _confirm_at_once(pruner, proposals)  # for the record of each arrow
-    return set(range(len(proposals)))
-
-
 LEARNERS: dict[str, Learner] = {
-    "The default": _with(),
-    "No prior graph: candidates at random": _with(
-        mock.patch.object(proposing, "OrderSearch", _from_all_pairs)
-    ),
-    "Only the prior graph: no lost pair returns": _with(
-        mock.patch.object(OrderSearch, "widen", return_value=False)
-    ),
-    "A population of one": _genetics(population=1),
-    "No crossover": _genetics(crossover=0.0),
-    "No mutation": _genetics(mutation=0.0),
-    "A population of one, and no mutation": _genetics(population=1, mutation=0.0),
-    "No test removes an arrow": _with(mock.patch.object(Pruner, "_confirm_at_once", _confirm_all)),
-    "No score (`score=None`)": _with(score=None),
-    'The paper\'s variant (`variant="paper"`)': _with(variant="paper"),
+    "The default": _without(),
+    "No prior graph: candidates at random": _without("prior graph"),
+    "Only the prior graph: no lost pair returns": _without("lost pairs"),
+    "A population of one": _without(population=1),
+    "No crossover": _without(crossover=0.0),
+    "No mutation": _without(mutation=0.0),
+    "A population of one, and no mutation": _without(population=1, mutation=0.0),
+    "No test removes an arrow": _without("confirmation"),
+    "No score (`score=None`)": lambda frame: learn(frame, score=None).dag,
+    'The paper\'s variant (`variant="paper"`)': lambda frame: learn(frame, variant="paper").dag,
 }
 _SLOW = list(LEARNERS)[-2:]
 _MAX_SLOW_NODES = 26
@@ -94,23 +70,16 @@ def stages() -> str:
     return report.markdown(["Summed SHD", *chosen, f"The {len(small)} small tables"], rows)
 
 
-def _alone(sweeps: int) -> Learner:
-    """One ordering has no rival to show where the table is hard, so all of it is annealed."""
-    return _genetics(
-        mock.patch.object(ordering, "find_disputed", lambda climber, _: np.arange(climber.nodes)),
-        mock.patch.object(ordering, "cross_orderings", lambda *_: None),
-        mock.patch.object(breeding, "_SWEEPS", sweeps),
-        population=1,
-    )
-
-
 OPERATORS: dict[str, Learner] = {
-    "The default": _with(),
-    "No crossover": _genetics(crossover=0.0),
-    "No mutation": _genetics(mutation=0.0),
-    "Neither: the best of 10 climbs": _genetics(population=10, crossover=0.0, mutation=0.0),
-    "One ordering, with reversals": _genetics(population=1),
-    "One ordering, with reversals and long annealing": _alone(24),
+    "The default": _without(),
+    "No crossover": _without(crossover=0.0),
+    "No mutation": _without(mutation=0.0),
+    "Neither: the best of 10 climbs": _without(population=10, crossover=0.0, mutation=0.0),
+    "One ordering, with reversals": _without(population=1),
+    # One ordering has no rival to show where the table is hard, so all of it is annealed.
+    "One ordering, with reversals and annealing": _without(
+        "disputed nodes", population=1, crossover=0.0
+    ),
 }
 
 

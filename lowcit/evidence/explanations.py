@@ -150,7 +150,8 @@ class Explanations:
         assert decision.witness is not None and decision.outcome is not None
         *given, x, y = decision.witness
         condition = f"{self._given(given)} " if given else ""
-        return f"{condition}{self.named((x, y))} would be {relation}{_cite_p(decision.outcome.p_value)}"
+        p_value = _cite_p(decision.outcome.p_value)
+        return f"{condition}{self.named((x, y))} would be {relation}{p_value}"
 
     def named(self, nodes: Iterable[int]) -> str:
         *most, last = [str(self.evidence.labels[node]) for node in nodes] or [""]

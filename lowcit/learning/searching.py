@@ -25,7 +25,7 @@ _IMPUTATIONS = 4
 _FIRST_SAMPLE = 15_000
 """In cases. Counting takes most of a search, so a far larger table is first searched on so many."""
 _GROWTH = 8
-"""Each further sample is so many times the last, so that all of them cost little beside the table."""
+"""Each sample is so many times the last, so that together they cost little beside the table."""
 _CHANCE_NEIGHBOURS = 0.1
 """Expected false neighbours per column: a pair starts as a candidate if p < this / columns.
 

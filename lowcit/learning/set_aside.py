@@ -16,7 +16,7 @@ _MOST_EXPLAINED = 0.99
 
 
 def with_derived_columns(draft: Draft) -> Draft:
-    """Make each derived column a child of its sources. Only a total that is a cause stays active."""
+    """Make each derived column a child of its sources. A total that is a cause becomes active."""
     prior = draft.prior.with_causal_totals(draft.parents)
     if not prior.derived:
         return draft
