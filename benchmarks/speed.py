@@ -40,8 +40,10 @@ from suites import SEEDS, Case, relabel
 
 import lowcit
 from lowcit.causallearn import lowcit_fci, lowcit_search
+from lowcit.families import choose_features
 from lowcit.learning.options import Options
-from lowcit.learning.problem import Problem
+from lowcit.learning.run import Run
+from lowcit.learning.screening import screen
 from lowcit.pgmpy import LowCIT
 
 RELEASE = "e7c9ec8"
@@ -334,7 +336,8 @@ def low_order(nodes: int = 200) -> Rows:
         yield title, *_race(ours, pc, "causal-learn PC, no ordering")
     codes = np.random.default_rng(0).integers(3, size=(10_000, nodes))
     options = Options(variant="paper", test="g_paper", n_jobs=1, show_progress=False)
-    seconds = median_seconds(lambda: Problem(options.read(codes), options, whole_table=True), 3)
+    run = Run.of(options)
+    seconds = median_seconds(lambda: screen(choose_features(options.read(codes)), run), 3)
     ours = (math.comb(nodes, 2) + 3 * math.comb(nodes, 3)) / seconds
     gsq, queries = CIT(codes, "gsq"), list(itertools.combinations(range(20), 3))
     theirs = len(queries) / timed(lambda: [gsq(x, y, [z]) for x, y, z in queries])[1]

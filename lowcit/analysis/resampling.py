@@ -14,10 +14,10 @@ from lowcit.data import Dataset, label_key
 from lowcit.evidence.views import View, tabulate
 from lowcit.graphs.equivalence import to_dag
 from lowcit.graphs.knowledge import make_rules, read_knowledge
-from lowcit.graphs.orderings import Genetics
-from lowcit.learning.evidence import weigh_evidence
+from lowcit.learning.learning import draft_graph, learn_draft
 from lowcit.learning.options import OPTIONS, Options
-from lowcit.learning.recipes import read_for_resampling, solve
+from lowcit.learning.run import Run
+from lowcit.learning.weighing import weigh
 from lowcit.support.arguments import RandomState, check_alpha, check_count, check_jobs, generator
 from lowcit.support.progress import progress
 from lowcit.support.warnings import listed
@@ -142,7 +142,7 @@ def stability(
     checked = _check_options(options)
 
     # What each column is gets settled, and reported, once for the whole table.
-    dataset = read_for_resampling(data, checked)
+    dataset = _read_with_lags(data, checked)
     cases = int(dataset.design.counts.sum())
     if cases < _MIN_CASES:
         raise ValueError(f"data has only {cases} rows; at least {_MIN_CASES} are needed.")
@@ -193,13 +193,20 @@ def _split_seeds(seeds: np.ndarray, workers: Workers) -> list[list[int]]:
     return [batch.tolist() for batch in np.array_split(seeds, tasks)]
 
 
+def _read_with_lags(data: Any, options: Options) -> Dataset:
+    """The table as it is read; for a series, with the lags that all its rows give arrows."""
+    if options.time is None:
+        return options.read(data)
+    return learn_draft(data, Run(options, np.random.default_rng(0))).dataset
+
+
 def _count_arrows(dataset: Dataset, seeds: list[int], options: Options) -> Counter[_LearnedArrow]:
     """How often each arrow within a row is learned from the half-samples of these seeds."""
     arrows: Counter[_LearnedArrow] = Counter()
     for seed in seeds:
         rng = np.random.default_rng(seed)
         half = dataset.half(rng)
-        evidence = weigh_evidence(solve(half, options, rng, Genetics()), graph_only=True)
+        evidence = weigh(draft_graph(half, Run(options, rng)), graph_only=True)
         reversible = set(evidence.reversible())
         for tail, head in evidence.arrows:
             if evidence.is_past(tail) or evidence.is_past(head):

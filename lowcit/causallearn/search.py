@@ -11,11 +11,11 @@ from causallearn.utils.cit import CIT_Base
 from lowcit.causallearn import independence, results
 from lowcit.causallearn.columns import NamedTable
 from lowcit.causallearn.registry import AdaptedTest
-from lowcit.graphs.orderings import Genetics
 from lowcit.learning import Result
-from lowcit.learning.learning import describe
+from lowcit.learning.learning import learn_draft
 from lowcit.learning.options import Options
-from lowcit.learning.oracles import learn_structure
+from lowcit.learning.run import Run
+from lowcit.learning.weighing import describe
 from lowcit.support.arguments import check_count
 from lowcit.support.warnings import warn
 
@@ -82,7 +82,7 @@ def lowcit_search(
         options["max_order"] = check_count(max_k, "max_k", least=0)
     table = NamedTable(data, node_names)
     checked = table.options(indep_test, alpha, background_knowledge, show_progress, options)
-    result = describe(learn_structure(table.frame, checked, Genetics()))
+    result = describe(learn_draft(table.frame, Run.of(checked)), warnings=[])
 
     learned = results.to_causal_graph(result, table.node_names(list(result.kinds)))
     learned.test = _as_host_test(indep_test, result, table.frame, checked)
