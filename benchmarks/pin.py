@@ -82,7 +82,8 @@ def _answer(source: Path, cases: list[Path], answers: Path, stored: Path) -> Non
     script = Path(__file__).with_name("pin_answers.py")
     environment = os.environ | {"PYTHONPATH": str(source), "PYTHONHASHSEED": "0"}
     command = [sys.executable, str(script), str(answers), str(stored), *due]
-    subprocess.run(command, env=environment, check=True)
+    if subprocess.run(command, env=environment).returncode:
+        sys.exit(f"The package in {source} failed on a case.")
 
 
 def compare(first: str, second: str | None, names: list[str]) -> int:

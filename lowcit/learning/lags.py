@@ -5,17 +5,17 @@ the graph is learned again with just those that it used.
 """
 
 from lowcit.data import Dataset
-from lowcit.data.lags import Lag, offer_lags
+from lowcit.data.lags import Lag, offer_lags, with_lags
 from lowcit.learning.draft import Draft
 from lowcit.learning.options import Options
 
 
-def first_lags(dataset: Dataset, options: Options) -> list[Lag]:
-    """Those that are offered. Only a series whose time was named has any."""
+def with_offered_lags(dataset: Dataset, options: Options) -> Dataset:
+    """Only a series whose time was named is offered any."""
     timeline = dataset.source.timeline
     if timeline is None or timeline.time is None or not dataset.design.dependent:
-        return []
-    return offer_lags(dataset, options.lags)
+        return dataset
+    return with_lags(dataset, offer_lags(dataset, options.lags))
 
 
 def lags_of_originals(draft: Draft) -> list[Lag]:

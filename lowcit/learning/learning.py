@@ -9,7 +9,7 @@ from lowcit.families import choose_features
 from lowcit.learning.by_tests import draft_as_published, draft_by_tests
 from lowcit.learning.confirming import confirm, with_absences_explained
 from lowcit.learning.draft import Draft
-from lowcit.learning.lags import first_lags, lags_in_use, lags_of_originals
+from lowcit.learning.lags import lags_in_use, lags_of_originals, with_offered_lags
 from lowcit.learning.options import Options, takes_options
 from lowcit.learning.products import with_products
 from lowcit.learning.reading import read
@@ -113,7 +113,7 @@ def learn(data: Any, **options: Any) -> Result:
 def learn_draft(data: Any, run: Run) -> Draft:
     """Read a table, and learn its graph with the lags that it needs."""
     dataset, run = read(data, run)
-    draft = draft_graph(with_lags(dataset, first_lags(dataset, run.options)), run)
+    draft = draft_graph(with_offered_lags(dataset, run.options), run)
     for choose_lags in (lags_of_originals, lags_in_use):
         lags = choose_lags(draft)
         if len(lags) < len(draft.dataset.lags):

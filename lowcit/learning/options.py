@@ -109,8 +109,8 @@ class Options:
 
     def _reading(self) -> Reading:
         """How the test and the score need every column to be read."""
-        by_test = self.test.reading or "auto"
-        by_score = self.score.reading if self.score else "auto"
+        by_test: Reading = self.test.reading or "auto"
+        by_score: Reading = self.score.reading if self.score else "auto"
         if by_test == "auto":
             return by_score
         if by_score not in ("auto", by_test):
@@ -135,7 +135,8 @@ class Options:
 
 
 def _check_penalty(penalty: Any) -> float:
-    if isinstance(penalty, bool) or not isinstance(penalty, Real) or not 0 < penalty < math.inf:
+    is_number = isinstance(penalty, Real) and not isinstance(penalty, bool)
+    if not (is_number and 0 < penalty < math.inf):
         raise ValueError(f"penalty must be a positive number, such as 1, not {penalty!r}.")
     return float(penalty)
 
