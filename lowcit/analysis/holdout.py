@@ -47,7 +47,7 @@ def hold_out(
     dataset: Dataset, rows: Design, columns: list[Column], share: float, random_state: RandomState
 ) -> Split:
     """Keep back this share of the cases, such that they are independent of the others."""
-    if dataset.design.repeats > 1:
+    if dataset.design.repeated:
         rows = _without_repeats(dataset, rows)
     if dataset.design.dependent:
         kept, held = _hold_out_blocks(dataset, share, random_state)
@@ -72,15 +72,7 @@ def _hold_out_blocks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cases to learn from, and those kept back: whole units, or the end of a series."""
     design = dataset.design
-    units, unit_of_row = np.unique(design.unit_codes, return_inverse=True)
-    # The blocks are numbered so that the last ones are held out.
-    if design.steps is not None and share * len(units) < _MIN_HELD_UNITS:
-        _, blocks = np.unique(design.steps, return_inverse=True)
-    else:
-        blocks = generator(random_state).permutation(len(units))[unit_of_row]
-    block_count = blocks.max() + 1
-    first_held = np.clip(round((1 - share) * block_count), 1, block_count - 1)
-    is_held = blocks >= first_held
+    is_held = design.held_apart(share, _MIN_HELD_UNITS, generator(random_state))
 
     kept = np.zeros(len(dataset.source.design.counts))
     held = np.zeros_like(kept)

@@ -160,7 +160,7 @@ def _reading_of(test_class: type) -> Reading | None:
 
 def _ask_new_test(build: Callable[[np.ndarray], Any], dataset: Dataset, alpha: float) -> Ask:
     """Ask a test that `build` makes from this table's cells."""
-    is_unread = len(dataset.design.counts) == 0
+    is_unread = dataset.is_blank
     if is_unread:
         test = build(dataset.source.frame.to_numpy())
         return _CausalLearnAsk(test, dataset.source.positions.tolist(), alpha)
@@ -180,7 +180,7 @@ def _ask_users_test(test: Any, dataset: Dataset, alpha: float) -> Ask:
     if isinstance(test, cit.D_Separation):
         _check_oracle(test.true_dag, len(source.labels))
         return _CausalLearnAsk(test, source.positions.tolist(), alpha)
-    is_unread = len(dataset.design.counts) == 0
+    is_unread = dataset.is_blank
     takes_rows = is_unread or holds_all_rows(dataset)
     takes_gaps = not source.missing_share or isinstance(test, cit.MV_FisherZ)
     if takes_rows and takes_gaps and _holds_table(test, source.frame):

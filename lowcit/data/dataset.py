@@ -89,6 +89,11 @@ class Dataset:
         return self.source.labels
 
     @property
+    def is_blank(self) -> bool:
+        """Whether the table was left unread, as it is for an oracle."""
+        return not len(self.design.counts)
+
+    @property
     def given_labels(self) -> list[Hashable]:
         """Of the user's columns, in the table's own order and without the lags."""
         return list(self.source.frame.columns.tolist()[: len(self.labels) - len(self.lags)])

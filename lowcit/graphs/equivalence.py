@@ -70,9 +70,7 @@ def find_reversible(
         for tail, head in reversible:
             if _follows_by_meek(tail, head, compelled, neighbours):
                 compelled[head].add(tail)
-        unsettled = [
-            (tail, head) for tail, head in reversible if tail not in compelled[head]
-        ]
+        unsettled = [(tail, head) for tail, head in reversible if tail not in compelled[head]]
         if len(unsettled) == len(reversible):
             return reversible
         reversible = unsettled

@@ -27,7 +27,7 @@ Family = tuple[int, list[int]]
 def report_functions(draft: Draft) -> dict[Hashable, list[Hashable]]:
     """Warn of the columns that their neighbours determine, and return them."""
     dataset = draft.dataset
-    if not len(dataset.design.counts):
+    if dataset.is_blank:
         return {}
     labels = dataset.labels
     functions = {}

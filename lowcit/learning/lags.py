@@ -12,8 +12,7 @@ from lowcit.learning.options import Options
 
 def with_offered_lags(dataset: Dataset, options: Options) -> Dataset:
     """Only a series whose time was named is offered any."""
-    timeline = dataset.source.timeline
-    if timeline is None or timeline.time is None or not dataset.design.dependent:
+    if not dataset.takes_lags:
         return dataset
     return with_lags(dataset, offer_lags(dataset, options.lags))
 

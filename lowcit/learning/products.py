@@ -10,7 +10,7 @@ from lowcit.families.products import find_interactions
 from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.independence.decisions import pair
 from lowcit.learning.confirming import confirm
-from lowcit.learning.draft import Draft
+from lowcit.learning.draft import Draft, Prior
 from lowcit.learning.searching import Proposal, likelihood_of, search, start_search
 from lowcit.search.ordering import OrderSearch
 from lowcit.support.switches import Switch
@@ -59,7 +59,8 @@ def _with_products(draft: Draft) -> tuple[Draft, list[Interaction]]:
         if not triples or not PRODUCTS.is_on():
             break
         tried += triples
-        rival = _searched_with(draft, triples)
+        extended = prior.with_features(prior.features.with_products(triples))
+        rival = confirm(extended, search_with_products(extended, draft, triples))
         if _adds_other_arrows(draft, rival) and PRODUCTS_ADD_NO_ARROWS.is_on():
             break
         draft = rival
@@ -88,10 +89,9 @@ def _with_categories_first(first: Draft, draft: Draft) -> Draft:
     return replace(rival, losses=losses, prior=replace(rival.prior, rules=rules))
 
 
-def _searched_with(draft: Draft, triples: list[Interaction]) -> Draft:
-    """A new search from this graph, in which these triples interact."""
+def search_with_products(prior: Prior, draft: Draft, triples: list[Interaction]) -> Proposal:
+    """A new search from the draft, under a prior whose features have these new products."""
     assert draft.score_inputs is not None
-    prior = draft.prior.with_features(draft.prior.features.with_products(triples))
     order_search = start_search(prior, likelihood_of(prior, draft.score_inputs))
     order = list(draft.order)
     parents = [
@@ -102,7 +102,7 @@ def _searched_with(draft: Draft, triples: list[Interaction]) -> Draft:
         order, parents = _with_family(order_search, order, parents, triple)
     order_search.start_from(order, parents, range(len(order)))
     order_search.evolve(prior.run.genetics)
-    return confirm(prior, Proposal(order_search, draft.score_inputs))
+    return Proposal(order_search, draft.score_inputs)
 
 
 def _with_family(

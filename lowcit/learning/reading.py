@@ -76,7 +76,7 @@ def _is_oracle(test: OutsideTest, dataset: Dataset, blank: Dataset, run: Run) ->
     """Whether it is one by name, is not about this table, or answers as no real test could."""
     options = run.options
     pairs = np.argwhere(np.triu(np.outer(dataset.active, dataset.active), 1))
-    if options.test.is_oracle or not len(pairs) or not len(dataset.design.counts):
+    if options.test.is_oracle or not len(pairs) or dataset.is_blank:
         return True
     pairs = np.ascontiguousarray(pairs)
     answers = test.run(pairs, options.workers)

@@ -32,7 +32,7 @@ def screen(features: Features, run: Run) -> Prior:
     """Test the pairs given nothing, set aside the derived columns, and test given one column."""
     dataset = features.dataset
     options = run.options
-    knowledge = read_knowledge(options.knowledge, _own_columns(dataset))
+    knowledge = read_knowledge(options.knowledge, dataset.given_labels)
     rules = _make_rules(dataset, knowledge, options)
     _check_limits(dataset, rules, options)
     set_share = _set_shares(dataset)
@@ -75,12 +75,6 @@ def screen(features: Features, run: Run) -> Prior:
     )
 
 
-def _own_columns(dataset: Dataset) -> list:
-    """The labels in the table's own order, without the lags."""
-    width = len(dataset.labels) - len(dataset.lags)
-    return dataset.source.frame.columns.tolist()[:width]
-
-
 def _set_shares(dataset: Dataset) -> np.ndarray:
     """For each column, the mass of the rows in which an experimenter set it."""
     shares = np.zeros(len(dataset.labels))
@@ -92,7 +86,7 @@ def _set_shares(dataset: Dataset) -> np.ndarray:
 
 def _find_derived(features: Features, low_order: LowOrder, rules: Rules) -> dict[int, list[int]]:
     dataset = features.dataset
-    if not len(dataset.design.counts):
+    if dataset.is_blank:
         return {}
     if dataset.lags:
         # A column that only grows is no copy of its own past.
@@ -120,13 +114,10 @@ def _make_rules(dataset: Dataset, knowledge: Knowledge, options: Options) -> Rul
     if not dataset.design.dependent:
         return rules
 
-    allowed = rules.allowed.copy()
+    allowed = rules.allowed & dataset.possible_arrows
     exogenous = rules.exogenous.copy()
-    constant = np.isin(np.arange(len(labels)), dataset.design.constant)
-    allowed[np.ix_(~constant, constant)] = False
     for node, (column, _) in dataset.lags.items():
         exogenous[node] = True
-        allowed[:, node] = False
         allowed[node, column] = True  # Even an exogenous column has its own past.
         for tail, head in knowledge.forbidden:
             if tail == labels[column]:

@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-from lowcit.data.dependence import UNIT
 from lowcit.data.kinds import MAX_STATES
 from lowcit.data.units import resemblance
 from lowcit.independence.decisions import Decision, Reason, pair
@@ -37,7 +36,7 @@ def with_derived_columns(draft: Draft) -> Draft:
 def with_found_unit(draft: Draft) -> Draft:
     """Give a unit that was found, not named, an arrow to each column in which it has a level."""
     dataset = draft.dataset
-    unit = next((node for node, cause in dataset.set_aside.items() if cause == UNIT), None)
+    unit = dataset.found_unit
     if unit is None or draft.prior.rules.order is not None:
         return draft
     if len(dataset.source.columns[unit].states) > MAX_STATES:

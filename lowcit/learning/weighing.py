@@ -54,7 +54,7 @@ def weigh(draft: Draft, graph_only: bool = False) -> Evidence:
     prior = draft.prior
     dataset = draft.dataset
     labels = dataset.labels
-    uses_rows = len(dataset.design.counts) > 0 and not graph_only
+    uses_rows = not dataset.is_blank and not graph_only
     test = _misfit_test(draft) if uses_rows else None
     lags: dict[Hashable, tuple[Hashable, int]] = {
         labels[node]: (labels[column], lag) for node, (column, lag) in dataset.lags.items()

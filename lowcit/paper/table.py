@@ -5,6 +5,7 @@ that node. One more layer, which the index -1 reaches, holds the tests with noth
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,15 +22,17 @@ _QUERIES_AT_ONCE = 500_000
 """The tests are asked in batches of at most about this many, to limit memory."""
 
 
-def run_whole_table(tests: TestCache, low_order: LowOrder, active: np.ndarray, order: int) -> None:
+def run_whole_table(
+    tests: TestCache, low_order: LowOrder, active: np.ndarray, order: int
+) -> LowOrder:
     """Run every test up to `order` (0 or 1) among the active columns, and keep the decisions."""
     nodes = len(active)
     layers = 1 if order == 0 else nodes + 1
     table = np.zeros((layers, nodes, math.ceil(nodes / 64)), np.uint64)
     table[-1] = as_bits(low_order.separator == MARGINAL)
-    low_order.independent = table
+    low_order = replace(low_order, independent=table)
     if order == 0:
-        return
+        return low_order
 
     planed = _fill_by_planes(tests, active, table)
     if (active & ~planed).any():
@@ -42,7 +45,7 @@ def run_whole_table(tests: TestCache, low_order: LowOrder, active: np.ndarray, o
     # The table kept no p-values, so the tests that separate a pair are run again.
     adjacent_pairs = np.argwhere(np.triu(low_order.adjacent, 1))
     queries = _first_separators(table, adjacent_pairs)
-    low_order.separate(queries, tests.screen(queries))
+    return low_order.with_separations(queries, tests.screen(queries))
 
 
 def _fill_by_planes(tests: TestCache, active: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -114,7 +114,7 @@ def _reading_of(test_class: Any) -> Reading | None:
 def _ask_new_test(test_class: Any, options: dict[str, Any], dataset: Dataset, alpha: float) -> Ask:
     """Ask a test of this class that is built on this table."""
     build = partial(test_class, **options)
-    is_unread = len(dataset.design.counts) == 0
+    is_unread = dataset.is_blank
     if is_unread:
         return _PgmpyAsk(build(data=dataset.source.frame), dataset.labels, alpha)
     takes_states = "discrete" in test_class.get_class_tag("data_types")
@@ -139,7 +139,7 @@ def _ask_users_test(test: Any, dataset: Dataset, alpha: float) -> Ask:
     held = getattr(test, "data", None)
     if not isinstance(held, pd.DataFrame):
         return _PgmpyAsk(test, source.labels, alpha)
-    is_unread = len(dataset.design.counts) == 0
+    is_unread = dataset.is_blank
     is_as_given = is_unread or (holds_all_rows(dataset) and not source.missing_share)
     if is_as_given and _holds_table(held, source.frame):
         return _PgmpyAsk(test, source.labels, alpha)

@@ -177,7 +177,7 @@ class _DerivedFinder:
         """The pairs (a, b) in which a says about as much of b as there is to say."""
         dataset = self.dataset
         entropies = self._entropies()
-        inexact_rows = dataset.design.repeats > 1 or dataset.design.weighted
+        inexact_rows = dataset.design.repeated or dataset.design.weighted
         inexact = dataset.counts.incomplete[: len(entropies)] | inexact_rows
         a, b = pairs_in(self.low_order.adjacent)
         share = np.where(inexact[a] | inexact[b], _MOST_OF_IT, _ALL_OF_IT)

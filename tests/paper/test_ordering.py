@@ -3,8 +3,10 @@ import itertools
 import numpy as np
 
 import lowcit
+from lowcit.families import choose_features
 from lowcit.learning.options import Options
-from lowcit.learning.problem import Problem
+from lowcit.learning.run import Run
+from lowcit.learning.screening import screen
 from lowcit.paper.ordering import StatementFitness
 from lowcit.support.workers import Workers
 from tests import naive, papers
@@ -13,9 +15,9 @@ from tests.cases import Oracle, blank, random_dag
 
 def g_of(dag, orders):
     options = Options(test=Oracle(dag), variant="paper")
-    problem = Problem(options.leave_unread(blank(dag)), options, whole_table=True)
-    fitness = StatementFitness(problem.low_order, problem.rules, problem.active)
-    numbered = [[problem.dataset.labels.index(node) for node in order] for order in orders]
+    prior = screen(choose_features(options.leave_unread(blank(dag))), Run.of(options))
+    fitness = StatementFitness(prior.low_order, prior.rules, prior.active)
+    numbered = [[prior.dataset.labels.index(node) for node in order] for order in orders]
     return fitness.of_orders(np.array(numbered), Workers()).tolist()
 
 

@@ -45,7 +45,7 @@ def test_the_table_equals_the_tests_run_one_by_one(frame, threads):
     )
     tests, active = TestCache(test, Workers(threads), heed_degenerate=False), dataset.active
     found = run_marginal_tests(tests, np.outer(active, active), np.zeros(len(active)))
-    run_whole_table(tests, found, active, 1)
+    found = run_whole_table(tests, found, active, 1)
 
     pairs = list(itertools.combinations(used, 2))
     queries = np.array([(z, x, y) for x, y in pairs for z in used if z not in (x, y)])

@@ -10,10 +10,14 @@ import pandas as pd
 import pytest
 
 import lowcit
-from lowcit.graphs.orderings import Genetics
+from lowcit.families import choose_features
+from lowcit.families.products import find_interactions
+from lowcit.learning import searching
+from lowcit.learning.confirming import confirm
 from lowcit.learning.options import Options
-from lowcit.learning.problem import Problem
-from lowcit.learning.proposing import Proposer
+from lowcit.learning.products import search_with_products
+from lowcit.learning.run import Run
+from lowcit.learning.screening import screen
 from lowcit.pgmpy import standard_network
 from lowcit.scores.calls import IMPOSSIBLE, NAT
 from lowcit.search import climbing
@@ -48,10 +52,13 @@ def moderated_table(rows=2000):
 
 def searched(frame):
     options = Options(n_jobs=1, show_progress=False)
-    problem = Problem(options.read(frame), options, False)
-    proposer = Proposer(problem, problem.rules, np.random.default_rng(0), Genetics())
-    search = proposer.run()
-    return proposer.with_interactions(search.order, search.parents) or search
+    prior = screen(choose_features(options.read(frame)), Run.of(options))
+    proposal = searching.search(prior)
+    triples = find_interactions(prior.features, proposal.search.parents, prior.active, 1.0)
+    if not triples:
+        return proposal.search
+    extended = prior.with_features(prior.features.with_products(triples))
+    return search_with_products(extended, confirm(prior, proposal), triples).search
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -134,12 +141,14 @@ def test_learning_works_where_numba_is_switched_off():
 def test_tests_reused_between_orderings_give_the_same_parents():
     frame = standard_network("child").sample(2000, 0)
     options = Options(n_jobs=1, knowledge=lowcit.Knowledge(required=[("Disease", "Age")]))
-    problem, rng = Problem(options.read(frame), options, False), np.random.default_rng(0)
-    repruner, order = Repruner(problem.setting), list(range(frame.shape[1]))
+    prior = screen(choose_features(options.read(frame)), Run.of(options))
+    rng = np.random.default_rng(0)
+    repruner, order = Repruner(prior), list(range(frame.shape[1]))
     for _ in range(60):
         order.insert(rng.integers(len(order)), order.pop(rng.integers(len(order))))
-        order = problem.rules.comply(order)
-        assert repruner.parents_in(order) == Pruner(problem.setting, order).run(None, False).parents
+        order = prior.rules.comply(order)
+        from_scratch = Pruner(prior, order).run(None, False).parents
+        assert repruner.parents_in(order) == list(map(list, from_scratch))
 
 
 def test_a_hub_with_more_neighbours_than_slots_leaves_few_false_edges():

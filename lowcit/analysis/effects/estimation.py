@@ -14,7 +14,7 @@ from lowcit.analysis.effects.doubts import list_doubts
 from lowcit.analysis.effects.effect import Effect
 from lowcit.analysis.effects.missing import estimate_with_gaps
 from lowcit.analysis.effects.question import AdjustedEffect, NotIdentifiedError
-from lowcit.analysis.effects.reading import Table
+from lowcit.analysis.effects.reading import EffectRows
 from lowcit.analysis.effects.sample import Sample
 from lowcit.data import label_key
 from lowcit.learning.result import Result
@@ -131,7 +131,7 @@ class _Study:
         contrast: Any,
         confidence: float,
     ) -> None:
-        self.table = Table(result, data)
+        self.table = EffectRows(result, data)
         self.confidence = confidence
         self.roles = find_roles(result, treatment, outcome)
         open_columns = self.roles.unsettled | self.roles.doubtful

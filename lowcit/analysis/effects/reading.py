@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowcit.analysis.effects.contrasts import Question
+from lowcit.analysis.effects.question import Question
 from lowcit.analysis.effects.sample import Sample
 from lowcit.data import label_key
 from lowcit.data.bins import measure
@@ -18,7 +18,7 @@ from lowcit.networks.schema import States, encode
 from lowcit.support.warnings import listed, warn
 
 
-class Table:
+class EffectRows:
     """The rows in which an effect is estimated. Columns are read as they are asked for."""
 
     def __init__(self, result: Result, data: Any) -> None:

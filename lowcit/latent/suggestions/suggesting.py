@@ -8,7 +8,6 @@ import numpy as np
 
 from lowcit.data import Dataset, label_key
 from lowcit.graphs.dags import find_cycle_text, read_graph_on
-from lowcit.graphs.orderings import Genetics
 from lowcit.latent.estimation.fitting import draw_seed
 from lowcit.latent.suggestions.binning import bins_for, choose_bins
 from lowcit.latent.suggestions.candidates import MIN_CHILDREN, candidate_groups
@@ -19,8 +18,9 @@ from lowcit.latent.suggestions.search import HiddenSearch
 from lowcit.latent.suggestions.suggestion import Suggestion
 from lowcit.latent.suggestions.table import SearchTable
 from lowcit.learning import Result
+from lowcit.learning.learning import draft_graph
 from lowcit.learning.options import Options
-from lowcit.learning.recipes import solve
+from lowcit.learning.run import Run
 from lowcit.support.arguments import RandomState, check_count
 from lowcit.support.warnings import listed, warn
 
@@ -106,15 +106,13 @@ def suggest(
     dataset = options.read(data, as_independent=True)
     given_parents = None if dag is None else _read_dag(dag, dataset)
 
-    learned = solve(dataset, options, rng, Genetics())
-    problem = learned.problem
-    learned_parents = learned.refiner.parents
-    _warn_of_readings(problem.dataset, problem.derived)
-    if problem.active.sum() < MIN_CHILDREN:
+    draft = draft_graph(dataset, Run(options, rng))
+    _warn_of_readings(dataset, draft.prior.derived)
+    if draft.prior.active.sum() < MIN_CHILDREN:
         return []
-    table = SearchTable(problem)
+    table = SearchTable(draft.prior)
 
-    dags: list[Parents] = [tuple(map(frozenset, table.renumbered(learned_parents)))]
+    dags: list[Parents] = [tuple(map(frozenset, table.renumbered(draft.parents)))]
     if given_parents is not None:
         dags.append(_within_knowledge(table, table.renumbered(given_parents)))
     observed = best_observed(table, dags, rng)

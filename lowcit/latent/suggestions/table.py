@@ -7,7 +7,7 @@ hidden nodes and the missing cells, so that together they stand for the row's po
 
 import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from lowcit.graphs.knowledge import Rules
 from lowcit.latent.suggestions.binning import searched_codes
-from lowcit.learning.problem import Problem
+from lowcit.learning.draft import Prior
 from lowcit.networks.likelihood import DistrictLikelihood
 from lowcit.networks.patterns import number_rows
 from lowcit.networks.structure import Structure
@@ -46,20 +46,20 @@ class MergedRows(NamedTuple):
 class SearchTable:
     """The active columns, numbered from 0. Hidden nodes take the numbers from `width` on."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, prior: Prior) -> None:
         # These lines take all that the search needs from the learner.
-        self.dataset = problem.dataset
-        self.nodes: list[int] = problem.active.nonzero()[0].tolist()
+        self.dataset = prior.dataset
+        self.nodes: list[int] = prior.active.nonzero()[0].tolist()
         """Each column's number in the dataset."""
-        self.derived = problem.derived
+        self.derived = prior.derived
         """The sources of each column that is a function of others, in the dataset's numbers."""
-        self.tests = problem.tests
+        self.tests = prior.tests
         """The learner's tests, which take the dataset's numbers and see the columns unbinned."""
-        self.alpha = problem.options.alpha
-        self.workers = problem.options.workers
-        counted = problem.families.counted
-        rules = problem.rules
-        screening = problem.low_order
+        self.alpha = prior.alpha
+        self.workers = prior.options.workers
+        counted = prior.features.counted
+        rules = prior.rules
+        screening = prior.low_order
 
         self.width = len(self.nodes)
         self.mass = self.dataset.design.mass
@@ -135,7 +135,7 @@ class SearchTable:
         table.first_draws = table.row_of_draw
         return table
 
-    def renumbered(self, parents: list[list[int]]) -> list[list[int]]:
+    def renumbered(self, parents: Sequence[Sequence[int]]) -> list[list[int]]:
         """A graph on the dataset's columns, as one on these."""
         column_of = {node: column for column, node in enumerate(self.nodes)}
         return [
