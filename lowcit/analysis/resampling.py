@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import joblib
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -188,7 +187,7 @@ def _check_options(options: dict[str, Any]) -> Options:
 
 def _split_seeds(seeds: np.ndarray, workers: Workers) -> list[list[int]]:
     """A batch of seeds for each task. A single worker takes them one by one, to show progress."""
-    jobs = joblib.effective_n_jobs(workers.n_jobs)
+    jobs = workers.processes
     tasks = len(seeds) if jobs == 1 else min(len(seeds), _TASKS_PER_WORKER * jobs)
     return [batch.tolist() for batch in np.array_split(seeds, tasks)]
 

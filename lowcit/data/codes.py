@@ -134,14 +134,7 @@ def _make_ordered(dataset: Dataset, node: int, mass: np.ndarray | None) -> None:
     column = dataset.source.columns[node]
     dataset.source.sketches[node] = Sketch.of(column, column.mass(mass))
     bins = count_bins(dataset.design.size)
-    put_in_bins(dataset, dataset.codes, node, dataset.measurements[node], bins)
-
-
-def put_in_bins(
-    dataset: Dataset, codes: np.ndarray, node: int, cells: Measurement, bins: int
-) -> None:
-    """Give a measurement so many equally full states, in `codes` and in the dataset."""
-    codes[node] = cells.bins(bins)
+    dataset.codes[node] = dataset.measurements[node].bins(bins)
     dataset.states[node] = bins
     dataset.binned[node] = True
     dataset.levels[node] = -1

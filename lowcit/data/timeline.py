@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lowcit.data.columns import Column, as_times, in_seconds, read_column
+from lowcit.data.columns import Column, read_column
 from lowcit.data.dates import settle_form
 from lowcit.data.past import Past
+from lowcit.data.times import as_times, in_seconds
 
 _DAY = 86_400
 """The seconds in a day."""

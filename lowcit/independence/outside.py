@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-import joblib
 import numpy as np
 
 from lowcit.data import Dataset
@@ -74,7 +73,7 @@ class OutsideTest:
         if len(queries) == 1:
             return answers
         seconds = (time.perf_counter() - started) * len(queries)
-        jobs = joblib.effective_n_jobs(workers.n_jobs) if seconds > _SECONDS_WORTH_SPREADING else 1
+        jobs = workers.processes if seconds > _SECONDS_WORTH_SPREADING else 1
         parts: Iterable[list[Answer]]
         if jobs == 1:
             tasks = [[query] for query in queries[1:]]

@@ -85,6 +85,13 @@ class Workers:
         finally:
             stopped.set()
 
+    @property
+    def processes(self) -> int:
+        """How many calls `spread` runs at once."""
+        import joblib
+
+        return int(joblib.effective_n_jobs(self.n_jobs))
+
     def spread(
         self, work: Callable[..., Outcome], calls: Iterable[Sequence[Any]]
     ) -> Iterator[Outcome]:
