@@ -9,11 +9,18 @@ import numpy as np
 from lowcit.support.structs import Struct
 
 MISSING = np.iinfo(np.uint16).max
+"""The code of a missing cell, which sorts after every state."""
 MAX_PLANED_STATES = 16
+"""The most states of a column that gets bit planes. With more, counting its rows is quicker."""
 MAX_MASKS = 192
+"""The most bit sets that one count may make, which bounds a thread's working memory."""
 MAX_LEVELS = 20
+"""The most states of a column whose order is kept."""
 MAX_FEATURES = 256
-"""The features that one family or one test may have."""
+"""The most features that one family or one test may have, which bounds a thread's matrix."""
+
+CHILD, FACTOR_A, FACTOR_B, PRODUCT, CHILD_BONUS = range(5)
+"""The fields of a row of `Moments.interactions`."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Counts(Struct):
     weights: np.ndarray
     """Whole numbers, in units of `unit` cases."""
     total: int
+    """The sum of the weights."""
     unit: float
     filter_of: np.ndarray
     """The filter for the rows in which each column was not set, or -1."""
@@ -45,10 +53,11 @@ class Counts(Struct):
     doublings: np.ndarray
     """A bit of word w stands for 2 ** doublings[w] units."""
     n_log_n: np.ndarray
+    """The value of n log n for each small n."""
 
     @property
     def scratch(self) -> "Scratch":
-        """The calling thread's, which tests and scores share."""
+        """The calling thread's working memory, which tests and scores share."""
         local = vars(self).setdefault("_local", threading.local())
         if not hasattr(local, "scratch"):
             local.scratch = Scratch.of(self)
@@ -76,8 +85,9 @@ class Moments(Struct):
     absorbed: np.ndarray
     """The degrees of freedom that went into a category's learned features, beyond their number."""
     interactions: np.ndarray
-    """Rows of (a column, two whose product it follows, the further column that holds that, and
-    what the first gains as their child, in fixed point)."""
+    """[interaction, field]. The column `CHILD` follows the product of `FACTOR_A` and `FACTOR_B`,
+    which the further column `PRODUCT` holds. It gains `CHILD_BONUS`, in fixed point, as their
+    child."""
 
 
 @dataclass(frozen=True)
@@ -87,33 +97,72 @@ class Scratch(Struct):
     keys: np.ndarray
     counts: np.ndarray
     dense: np.ndarray
-    row_lists: np.ndarray
+    """A whole table, which is all zeros between counts."""
+    per_row: np.ndarray
+    """A number for each row: its cell in a dense table, or the row at that place in a sort."""
+    sorted_rows: np.ndarray
+    """Where a pass of the radix sort writes."""
+    state_starts: np.ndarray
+    """Where each state's rows start in that pass."""
     masks: np.ndarray
-    sets: np.ndarray
-    trends: np.ndarray
+    """[set, word]: room for the bit sets that a count makes."""
+    set_addresses: np.ndarray
+    """The address of each bit set of a count, be it a plane or a mask."""
+    set_keys: np.ndarray
+    """The joint state that each of those sets stands for."""
+    tiles: np.ndarray
+    """The numbers of rows that a few of the sets share with the others."""
+    members: np.ndarray
+    """The columns of a family or a query."""
+    counted_family: np.ndarray
+    """A filter, the counted parents and their counted child."""
+    features: np.ndarray
+    """The features of the members."""
+    is_factor: np.ndarray
+    """Whether each member is a factor of some product."""
+    product_features: np.ndarray
+    """The features of those factors, and then those of their products."""
     lists: np.ndarray
+    """Further lists, each with room for all the columns or features of a query."""
+    trends: np.ndarray
+    """The sizes and the sums of an ordered column's levels."""
     margins: np.ndarray
+    """Four rows with a number for each state of a column."""
     matrix: np.ndarray
+    """The covariances of the features, or their Cholesky factor."""
 
     @classmethod
     def of(cls, counts: Counts) -> "Scratch":
         rows = counts.codes.shape[1]
+        most_states = int(counts.states.max())
+        list_length = len(counts.states) + MAX_FEATURES + 1
         return cls(
             keys=np.empty(rows + 1, np.int64),
             counts=np.empty(rows + 1, np.int64),
             dense=np.zeros(max(4 * rows, 64) + 1, np.int64),
-            row_lists=np.empty((2, rows), np.int32),
+            per_row=np.empty(rows, np.int32),
+            sorted_rows=np.empty(rows, np.int32),
+            state_starts=np.empty(most_states + 2, np.int64),
             masks=aligned_words(MAX_MASKS, counts.planes.shape[1], np.empty),
-            sets=np.empty((3, 4 * MAX_MASKS), np.int64),
+            set_addresses=np.empty(4 * MAX_MASKS, np.int64),
+            set_keys=np.empty(4 * MAX_MASKS, np.int64),
+            tiles=np.empty(4 * MAX_MASKS, np.int64),
+            members=np.empty(list_length, np.int64),
+            counted_family=np.empty(list_length, np.int64),
+            features=np.empty(list_length, np.int64),
+            is_factor=np.empty(list_length, np.int64),
+            product_features=np.empty(list_length, np.int64),
+            lists=np.empty((7, list_length), np.int64),
             trends=np.zeros((2, MAX_LEVELS)),
-            lists=np.empty((7, len(counts.states) + MAX_FEATURES + 1), np.int64),
-            margins=np.zeros((4, int(counts.states.max()) + 2), np.int64),
+            margins=np.zeros((4, most_states + 2), np.int64),
             matrix=np.empty((MAX_FEATURES + 1, MAX_FEATURES + 1)),
         )
 
 
 def aligned_words(rows: int, words: int, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
-    """Words that start on a cache line, so that no vector of them spans two."""
-    room = make(rows * words + 8, np.uint64)
-    start = -room.ctypes.data % 64 // 8
+    """[row, word] of uint64 that starts on a cache line, so that no vector of them spans two."""
+    line_bytes = 64
+    word_bytes = 8
+    room = make(rows * words + line_bytes // word_bytes, np.uint64)
+    start = (-room.ctypes.data % line_bytes) // word_bytes
     return room[start : start + rows * words].reshape(rows, words)

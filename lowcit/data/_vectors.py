@@ -3,11 +3,13 @@
 LLVM's own vectoriser leaves up to 31 words to a scalar loop, which on most tables is half the work.
 A set is given by its address. It is as long as `doublings`, and a bit of its word w counts
 2 ** doublings[w].
+
+Each function here writes LLVM code, and follows a stand-in in NumPy that does the same.
 """
 
 import ctypes
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -17,56 +19,74 @@ from numba.core import cgutils
 
 from lowcit.support.jit import machine_code
 
+WORD_BITS = 64
+"""The rows that one word of a bit set holds."""
 LANES = 8
-"""Every bit set has a multiple of this many words."""
+"""The words in a vector of 512 bits. Every bit set has a multiple of this many."""
 TILE = 4
-_WORD = ir.IntType(64)
+"""So many sets are counted against so many others at once, with all the sums in registers."""
+_WORD = ir.IntType(WORD_BITS)
 _VECTOR = ir.VectorType(_WORD, LANES)
 
 
 def _words(doublings: np.ndarray, address: int) -> np.ndarray:
+    """The set at an address, as an array."""
     return np.ctypeslib.as_array((ctypes.c_uint64 * len(doublings)).from_address(int(address)))
 
 
-def _count(doublings: np.ndarray, a: int, b: int) -> int:
-    return int((np.bitwise_count(_words(doublings, a) & _words(doublings, b)) << doublings).sum())
-
-
-def _call(builder: Any, name: str, result: ir.Type, vector: Any) -> Any:
-    kind, name = ir.FunctionType(result, [_VECTOR]), f"llvm.{name}.v{LANES}i64"
+def _call(builder: Any, intrinsic: str, result: ir.Type, vector: Any) -> Any:
+    """Code that calls one of LLVM's own functions on a vector."""
+    kind = ir.FunctionType(result, [_VECTOR])
+    name = f"llvm.{intrinsic}.v{LANES}i64"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [vector])
 
 
-def _count_pairs(builder: Any, doublings: Any, first: Iterable[Any], second: Iterable[Any]) -> Any:
+def _as_vectors(builder: Any, addresses: list[Any]) -> list[Any]:
+    return [builder.inttoptr(address, _VECTOR.as_pointer()) for address in addresses]
+
+
+def _count_pairs(builder: Any, doublings: Any, first: list[Any], second: list[Any]) -> list[Any]:
     """Code that gives each pair of a first and a second set a vector, whose sum is its count."""
-    sets = [[builder.inttoptr(at, _VECTOR.as_pointer()) for at in side] for side in (first, second)]
+    first_sets = _as_vectors(builder, first)
+    second_sets = _as_vectors(builder, second)
     zero = ir.Constant(_VECTOR, None)
-    totals = [cgutils.alloca_once_value(builder, zero) for _ in itertools.product(*sets)]
+    totals = [cgutils.alloca_once_value(builder, zero) for _ in range(len(first) * len(second))]
     with cgutils.for_range(builder, builder.udiv(doublings.nitems, _WORD(LANES))) as loop:
 
         def load(start: Any) -> Any:
             return builder.load(builder.gep(start, [loop.index]), align=8)
 
         shifts = load(builder.bitcast(doublings.data, _VECTOR.as_pointer()))
-        pairs = itertools.product(*(map(load, side) for side in sets))
-        for total, pair in zip(totals, pairs, strict=True):
-            rows = builder.shl(_call(builder, "ctpop", _VECTOR, builder.and_(*pair)), shifts)
+        pairs = itertools.product(map(load, first_sets), map(load, second_sets))
+        for total, (a, b) in zip(totals, pairs, strict=True):
+            bits = _call(builder, "ctpop", _VECTOR, builder.and_(a, b))
+            rows = builder.shl(bits, shifts)
             builder.store(builder.add(builder.load(total), rows), total)
-    return list(map(builder.load, totals))
+    return [builder.load(total) for total in totals]
 
 
-@machine_code(_count)
+def _count_both(doublings: np.ndarray, a: int, b: int) -> int:
+    shared = _words(doublings, a) & _words(doublings, b)
+    return int((np.bitwise_count(shared) << doublings).sum())
+
+
+@machine_code(_count_both)
 def count_both(_typing: Any, doublings: Any, _a: Any, _b: Any) -> Any:
+    """The weight of the rows that are in both of two sets."""
+
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        shifts = context.make_array(doublings)(context, builder, arguments[0])
-        (total,) = _count_pairs(builder, shifts, arguments[1:2], arguments[2:])
+        shifts, a, b = arguments
+        shifts = context.make_array(doublings)(context, builder, shifts)
+        (total,) = _count_pairs(builder, shifts, [a], [b])
         return _call(builder, "vector.reduce.add", _WORD, total)
 
     return numba.int64(doublings, numba.int64, numba.int64), generate
 
 
 def _intersect(doublings: np.ndarray, a: int, b: int, both: int) -> bool:
-    return bool(np.bitwise_and(*(_words(doublings, at) for at in (a, b, both))).any())
+    shared = _words(doublings, both)
+    shared[:] = _words(doublings, a) & _words(doublings, b)
+    return bool(shared.any())
 
 
 @machine_code(_intersect)
@@ -74,8 +94,9 @@ def intersect(_typing: Any, doublings: Any, _a: Any, _b: Any, _both: Any) -> Any
     """Write the rows of two sets to a third, and say whether there are any."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        words = context.make_array(doublings)(context, builder, arguments[0]).nitems
-        sets = [builder.inttoptr(at, _VECTOR.as_pointer()) for at in arguments[1:]]
+        shifts, *addresses = arguments
+        words = context.make_array(doublings)(context, builder, shifts).nitems
+        sets = _as_vectors(builder, addresses)
         seen = cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None))
         with cgutils.for_range(builder, builder.udiv(words, _WORD(LANES))) as loop:
             a, b, both = (builder.gep(start, [loop.index]) for start in sets)
@@ -85,67 +106,80 @@ def intersect(_typing: Any, doublings: Any, _a: Any, _b: Any, _both: Any) -> Any
         rows = _call(builder, "vector.reduce.or", _WORD, builder.load(seen))
         return builder.icmp_unsigned("!=", rows, _WORD(0))
 
-    return numba.boolean(doublings, *[numba.int64] * 3), generate
+    return numba.boolean(doublings, numba.int64, numba.int64, numba.int64), generate
+
+
+def _sum_each(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Code for fewer vectors, each of whose lanes holds the sum of one of these, in order."""
+    indices = ir.VectorType(ir.IntType(32), LANES)
+    even_lanes = ir.Constant(indices, list(range(0, 2 * LANES, 2)))
+    odd_lanes = ir.Constant(indices, list(range(1, 2 * LANES, 2)))
+    wanted = len(vectors) // LANES
+    while len(vectors) > wanted:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = []
+        for a, b in pairs:
+            even = builder.shuffle_vector(a, b, even_lanes)
+            odd = builder.shuffle_vector(a, b, odd_lanes)
+            vectors.append(builder.add(even, odd))
+    return vectors
 
 
 def _tile_counter(width: int) -> Callable[..., None]:
-    """(doublings, addresses, i, j, found, at) counts `TILE` sets from i on in `width` from j on.
+    """A function of (doublings, sets, i, j, out, offset) that counts a tile of pairs of sets.
 
-    Each set is read once for all its pairs. The counts go to `found` from `at` on, by j and then i.
+    It pairs the `TILE` addresses from sets[i] on with the `width` from sets[j] on, and reads each
+    set once for all its pairs. The counts go to `out` from `offset` on, by j and then by i.
     """
 
-    def in_python(doublings: Any, sets: Any, i: int, j: int, found: Any, at: int) -> None:
-        pairs = itertools.product(sets[j:][:width], sets[i:][:TILE])
-        found[at:][: TILE * width] = [_count(doublings, *pair) for pair in pairs]
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        doublings, sets, found = (
-            context.make_array(signature.args[at])(context, builder, arguments[at])
-            for at in (0, 1, 4)
-        )
-        sides = (
-            [builder.load(builder.gep(sets.data, [builder.add(start, _WORD(k))])) for k in places]
-            for start, places in ((arguments[3], range(width)), (arguments[2], range(TILE)))
-        )
-        totals, lanes = _count_pairs(builder, doublings, *sides), ir.VectorType(ir.IntType(32), 8)
-        halves = [ir.Constant(lanes, list(range(odd, 2 * LANES, 2))) for odd in (0, 1)]
-        while len(totals) > TILE * width // LANES:  # until each lane holds one vector's sum
-            totals = [
-                builder.add(*(builder.shuffle_vector(a, b, half) for half in halves))
-                for a, b in zip(totals[::2], totals[1::2], strict=True)
-            ]
-        start = builder.bitcast(builder.gep(found.data, arguments[5:]), _VECTOR.as_pointer())
-        for at, sums in enumerate(totals):
-            builder.store(sums, builder.gep(start, [_WORD(at)]), align=8)
+    def in_python(doublings: Any, sets: Any, i: int, j: int, out: Any, offset: int) -> None:
+        pairs = itertools.product(sets[j : j + width], sets[i : i + TILE])
+        out[offset : offset + TILE * width] = [_count_both(doublings, a, b) for a, b in pairs]
 
     def define(
-        _typing: Any, doublings: Any, sets: Any, _i: Any, _j: Any, found: Any, _at: Any
+        _typing: Any, doublings: Any, sets: Any, _i: Any, _j: Any, out: Any, _offset: Any
     ) -> Any:
-        return numba.void(doublings, sets, numba.int64, numba.int64, found, numba.int64), generate
+        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+            shifts, addresses, i, j, results, offset = arguments
+            shifts = context.make_array(doublings)(context, builder, shifts)
+            addresses = context.make_array(sets)(context, builder, addresses).data
+            results = context.make_array(out)(context, builder, results).data
+
+            def sets_from(start: Any, count: int) -> list[Any]:
+                places = [builder.add(start, _WORD(step)) for step in range(count)]
+                return [builder.load(builder.gep(addresses, [place])) for place in places]
+
+            totals = _count_pairs(builder, shifts, sets_from(j, width), sets_from(i, TILE))
+            target = builder.bitcast(builder.gep(results, [offset]), _VECTOR.as_pointer())
+            for place, sums in enumerate(_sum_each(builder, totals)):
+                builder.store(sums, builder.gep(target, [_WORD(place)]), align=8)
+
+        return numba.void(doublings, sets, numba.int64, numba.int64, out, numba.int64), generate
 
     return machine_code(in_python)(define)
 
 
-count_tile, count_half_tile = _tile_counter(TILE), _tile_counter(TILE // 2)
+count_tile = _tile_counter(TILE)
+count_half_tile = _tile_counter(TILE // 2)
 
 
-@machine_code(
-    lambda codes, at, code: np.packbits(codes[at:][:64] == code, None, "little").view(np.uint64)[0]
-)
-def equal_bits(_typing: Any, codes: Any, _at: Any, _code: Any) -> Any:
-    """A word whose bits say which of 64 codes, from codes[at] on, are this one."""
+def _equal_bits(codes: np.ndarray, start: int, code: int) -> np.uint64:
+    equal = codes[start : start + WORD_BITS] == code
+    return np.packbits(equal, bitorder="little").view(np.uint64)[0]
+
+
+@machine_code(_equal_bits)
+def equal_bits(_typing: Any, codes: Any, _start: Any, _code: Any) -> Any:
+    """A word whose bits say which of 64 codes, from codes[start] on, are this one."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        start = builder.gep(
-            context.make_array(codes)(context, builder, arguments[0]).data, arguments[1:2]
-        )
-        kind, first = (
-            ir.VectorType(ir.IntType(16), 64),
-            ir.Constant(ir.VectorType(ir.IntType(32), 64), None),
-        )
-        code = builder.insert_element(ir.Constant(kind, None), arguments[2], _WORD(0))
-        cells = builder.load(builder.bitcast(start, kind.as_pointer()), align=2)
-        equal = builder.icmp_unsigned("==", cells, builder.shuffle_vector(code, code, first))
-        return builder.bitcast(equal, _WORD)
+        column, start, code = arguments
+        kind = ir.VectorType(ir.IntType(16), WORD_BITS)
+        first_cell = builder.gep(context.make_array(codes)(context, builder, column).data, [start])
+        cells = builder.load(builder.bitcast(first_cell, kind.as_pointer()), align=2)
+        in_first_lane = builder.insert_element(ir.Constant(kind, None), code, _WORD(0))
+        all_from_first = ir.Constant(ir.VectorType(ir.IntType(32), WORD_BITS), None)
+        in_every_lane = builder.shuffle_vector(in_first_lane, in_first_lane, all_from_first)
+        return builder.bitcast(builder.icmp_unsigned("==", cells, in_every_lane), _WORD)
 
     return numba.uint64(codes, numba.int64, numba.uint16), generate

@@ -1,14 +1,16 @@
 """Preparing columns for counting."""
 
+import math
 from functools import cache
 
 import numpy as np
 
 from lowcit.data._count_kernels import pack_planes, take_codes
 from lowcit.data._layout import MAX_LEVELS, MAX_PLANED_STATES, MISSING, Counts, aligned_words
-from lowcit.data._vectors import LANES
+from lowcit.data._vectors import LANES, WORD_BITS
 
 _CELLS_AT_ONCE = 2**18
+"""The cells that are copied and packed in one go, few enough to stay in the cache."""
 
 
 def prepare_counts(
@@ -25,28 +27,13 @@ def prepare_counts(
 
     Bit planes repay their making only where there is much counting to do.
     """
-    codes, states, weights = map(np.ascontiguousarray, (codes, states, weights))
-    sizes = np.where(states <= MAX_PLANED_STATES * planed, states, 0)
-    first_plane = np.where(sizes > 0, sizes.cumsum() - sizes, -1)
-    # A run of whole words for each binary digit of the weights holds the rows that have it.
-    digits = int(weights.max(initial=1)).bit_length() if sizes.any() else 0
-    runs = [(weights & 1 << digit != 0).nonzero()[0] for digit in range(digits)]
-    words = [-(-len(run) // 64) for run in runs]
-    # The last plane holds every row.
-    planes, start = aligned_words(int(sizes.sum()) + 1, -(-sum(words) // LANES) * LANES), 0
-    planes[-1], doublings = 2**64 - 1, np.zeros(planes.shape[1], np.int64)
-    doublings[: sum(words)] = np.arange(digits).repeat(words)
-    for run, length in zip(runs, words, strict=True):
-        step = max(_CELLS_AT_ONCE // (64 * length + 1), 1)
-        block = np.full((min(step, len(codes)), 64 * length), MISSING, np.uint16)
-        for first in range(0, len(codes), step):
-            own = slice(first, first + step)
-            if len(run) == len(weights):
-                block[: len(codes[own]), : len(run)] = codes[own]
-            else:
-                take_codes(codes[own], run, block)
-            pack_planes(block[: len(codes[own])], sizes[own], first_plane[own], start, planes)
-        start += length
+    codes = np.ascontiguousarray(codes)
+    states = np.ascontiguousarray(states)
+    weights = np.ascontiguousarray(weights)
+    most_states = MAX_PLANED_STATES if planed else 0
+    plane_counts = np.where(states <= most_states, states, 0)
+    first_plane = np.where(plane_counts > 0, plane_counts.cumsum() - plane_counts, -1)
+    planes, doublings = _make_planes(codes, weights, plane_counts, first_plane)
     return Counts(
         states=states,
         codes=codes,
@@ -61,6 +48,39 @@ def prepare_counts(
         doublings=doublings,
         n_log_n=_n_log_n(),
     )
+
+
+def _make_planes(
+    codes: np.ndarray, weights: np.ndarray, plane_counts: np.ndarray, first_plane: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `planes` and `doublings` of `Counts`, with so many planes for each column.
+
+    Each binary digit of the weights gets a run of whole words, for the rows that have that digit.
+    """
+    digits = int(weights.max(initial=1)).bit_length() if plane_counts.any() else 0
+    runs = [((weights & (1 << digit)) != 0).nonzero()[0] for digit in range(digits)]
+    run_words = [math.ceil(len(rows) / WORD_BITS) for rows in runs]
+    padded_words = math.ceil(sum(run_words) / LANES) * LANES
+    planes = aligned_words(int(plane_counts.sum()) + 1, padded_words)
+    planes[-1] = 2**WORD_BITS - 1  # The last plane holds every row.
+    doublings = np.zeros(padded_words, np.int64)
+    doublings[: sum(run_words)] = np.arange(digits).repeat(run_words)
+
+    first_word = 0
+    for rows, words in zip(runs, run_words, strict=True):
+        padded_rows = WORD_BITS * words
+        step = max(_CELLS_AT_ONCE // (padded_rows + 1), 1)
+        room = np.full((min(step, len(codes)), padded_rows), MISSING, np.uint16)
+        for first_column in range(0, len(codes), step):
+            columns = slice(first_column, first_column + step)
+            block = room[: len(codes[columns])]
+            if len(rows) == len(weights):
+                block[:, : len(rows)] = codes[columns]
+            else:
+                take_codes(codes[columns], rows, block)
+            pack_planes(block, plane_counts[columns], first_plane[columns], first_word, planes)
+        first_word += words
+    return planes, doublings
 
 
 def take_rows(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:

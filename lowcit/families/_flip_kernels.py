@@ -4,6 +4,8 @@ Each feature of each candidate has a lane. One Cholesky factorisation of the fam
 the lanes at once. It leaves in a non-parent's lane its covariances with the orthonormalised family,
 and in a parent's lane its column of the inverse factor. The sums of their squares are the variance
 that the family explains and the precision, and a flip gains by how the node's rows change them.
+
+Each column has a slot: the candidates in their order, and then the node. Sets of slots are bits.
 """
 
 import math
@@ -12,22 +14,24 @@ from typing import Any
 
 import numpy as np
 
-from lowcit.data._layout import MAX_FEATURES, Moments, aligned_words
+from lowcit.data._layout import CHILD, FACTOR_A, FACTOR_B, MAX_FEATURES, Moments, aligned_words
 from lowcit.families._feature_kernels import cost_of_pair
-from lowcit.families._moment_kernels import RIDGE, layer_of
+from lowcit.families._moment_kernels import LEAST_PRODUCT, RIDGE, layer_of
+from lowcit.families._vectors import round_up
 from lowcit.scores.calls import IMPOSSIBLE, MAX_FLIPS, NAT, UNSCORED
 from lowcit.support.jit import inlined_kernel, inner_kernel, lowest_bit
 from lowcit.support.structs import Struct
 
 _STRIDE = 16
 """The lanes are padded to a multiple of this, so that the vectorised loops leave no remainder."""
-_OUTSIDE, _SQUARES, _BEFORE, _WEIGHTS = range(4)
 _SMALL_SHARE = 0.2
 """Below this share of a variance, three terms of a series give its logarithm to a millionth."""
 
 
 @dataclass(frozen=True)
 class FlipContext(Struct):
+    """All that `score_flips` needs, for one thread."""
+
     moments: Moments
     filter_of: np.ndarray
     penalty: float
@@ -35,72 +39,241 @@ class FlipContext(Struct):
     features: np.ndarray
     """The feature in each lane."""
     first_lane: np.ndarray
+    """Where each slot's lanes start, and then where they all end."""
     rows: np.ndarray
     """[feature of the family, lane]: the factor."""
-    sums: np.ndarray
+    outside: np.ndarray
+    """For each lane, 1 until its feature joins the factor, and then 0."""
+    weights: np.ndarray
+    """The entries of the earlier rows in the lane that is joining."""
+    squares: np.ndarray
+    """For each lane, the sum of its squares in the rows so far."""
+    parent_squares: np.ndarray
+    """The same, in the parents' rows alone."""
     bands: np.ndarray
-    """[without or with the node, distance, lane]: the products of two lanes of one column."""
+    """[distance, lane]: the sum of the products of two lanes of one column, in all the rows."""
+    parent_bands: np.ndarray
+    """The same, in the parents' rows alone."""
     block: np.ndarray
+    """Room to factor one column's features."""
     costs: np.ndarray
-    """[layer, degrees of freedom], as they are found."""
+    """[layer, degrees of freedom]: the costs of pairs, as they are found."""
 
     @classmethod
     def of(
         cls, moments: Moments, filter_of: np.ndarray, penalty: float, arrow_cost: int
     ) -> "FlipContext":
-        widest = np.sort(moments.scored)[-MAX_FLIPS - 1 :]
-        lanes, side = int(widest.sum()) + _STRIDE & -_STRIDE, int(widest[-1]) + 1
+        def padded(size: int) -> int:
+            return (size // _STRIDE + 1) * _STRIDE
+
+        def floats(rows: int, columns: int) -> np.ndarray:
+            return aligned_words(rows, columns).view(float)
+
+        widest_columns = np.sort(moments.scored)[-(MAX_FLIPS + 1) :]
+        lanes = padded(int(widest_columns.sum()))
+        side = int(widest_columns[-1]) + 1
+        outside, weights, squares, parent_squares = floats(4, lanes)
         return cls(
-            moments,
-            filter_of,
-            penalty,
-            arrow_cost,
+            moments=moments,
+            filter_of=filter_of,
+            penalty=penalty,
+            arrow_cost=arrow_cost,
             features=np.zeros(lanes, np.uint64),
             first_lane=np.empty(MAX_FLIPS + 2, np.uint64),
-            rows=aligned_words(min(lanes, MAX_FEATURES), lanes + (side + _STRIDE & -_STRIDE)).view(
-                float
-            ),
-            sums=aligned_words(_WEIGHTS + 1, lanes).view(float),
-            bands=aligned_words(2 * side, lanes).view(float).reshape(2, side, lanes),
+            rows=floats(min(lanes, MAX_FEATURES), lanes + padded(side)),
+            outside=outside,
+            weights=weights,
+            squares=squares,
+            parent_squares=parent_squares,
+            bands=floats(side, lanes),
+            parent_bands=floats(side, lanes),
             block=np.empty((side, side)),
             costs=np.zeros((len(moments.cases), side * side)),
         )
 
 
+def score_flips(
+    context: FlipContext, node: int, candidates: Any, size: int, parents: int, gains: Any
+) -> int:
+    """As `score_family` for a node with features, or UNSCORED if the family holds an interaction.
+
+    `parents` has a bit for each of the `size` candidates. A flip that would make or break an
+    interaction is given an infinite gain, and so gets scored.
+    """
+    moments = context.moments
+    first_lane = context.first_lane
+    layer = layer_of(moments, context.filter_of[node])
+    covariance = moments.covariance[layer]
+    cases = moments.cases[layer]
+    members = parents | (1 << size)
+
+    lanes = np.uint64(0)
+    widest_candidate = 0
+    family_width = 0
+    for slot in range(size + 1):
+        column = np.uint64(candidates[slot] if slot < size else node)
+        width = moments.scored[column]
+        first_lane[np.uint64(slot)] = lanes
+        for feature in range(width):
+            context.features[lanes] = moments.starts[column] + feature
+            lanes += np.uint64(1)
+        if slot < size:
+            widest_candidate = max(widest_candidate, width)
+        family_width += width if (members >> slot) & 1 else 0
+    first_lane[size + 1] = lanes
+    room = min(MAX_FEATURES, cases / 2) - family_width
+    if room < 0 and (parents or family_width > MAX_FEATURES):
+        for slot in range(size):
+            gains[slot] = math.inf if (parents >> slot) & 1 else -math.inf
+        return IMPOSSIBLE
+
+    padded_lanes = np.uint64(round_up(np.int64(lanes), _STRIDE))
+    score, parent_rank, rank = _factor_family(
+        context, covariance, cases, candidates, size, parents, padded_lanes
+    )
+    if widest_candidate > 1:
+        _sum_bands(context, widest_candidate, parent_rank, rank, padded_lanes)
+
+    kept_costs = context.costs[layer]
+    for slot in range(np.uint64(size)):
+        first, stop = first_lane[slot], first_lane[slot + np.uint64(1)]
+        is_parent = (parents >> np.int64(slot)) & 1 != 0
+        if stop - first == 1:
+            information = _information_of_lane(context, covariance, first, is_parent)
+        else:
+            before = _determinant(context, covariance, context.parent_bands, first, stop, is_parent)
+            after = _determinant(context, covariance, context.bands, first, stop, is_parent)
+            information = abs(math.log(after / before)) / 2
+        cost = context.arrow_cost + cost_of_pair(
+            moments, node, candidates[slot], cases, kept_costs, context.penalty, context.arrow_cost
+        )
+        gain = cases * NAT * information - cost
+        score -= cost if is_parent else 0
+        gain_by_coming = gain if stop - first <= room else -math.inf
+        gains[slot] = -gain if is_parent else gain_by_coming
+
+    if _flag_interactions(moments, node, candidates, size, parents, gains):
+        return UNSCORED
+    return score
+
+
+@inlined_kernel
+def _factor_family(
+    context: FlipContext,
+    covariance: np.ndarray,
+    cases: float,
+    candidates: Any,
+    size: int,
+    parents: int,
+    lanes: np.uint64,
+) -> tuple[int, np.uint64, np.uint64]:
+    """Factor the counted parents, the other parents and the node, in that order.
+
+    Returns the node's log-likelihood in fixed point, and the numbers of rows before and after it.
+    As in F, counted parents are given, and the others are rounded once with the node and once alone.
+    """
+    for lane in range(lanes):
+        context.outside[lane] = 1.0
+        context.squares[lane] = 0.0
+    counted_parents = 0
+    waiting = parents
+    while waiting:
+        slot = lowest_bit(np.uint64(waiting))
+        waiting &= waiting - 1
+        counted_parents |= np.int64(context.moments.counted[candidates[slot]]) << slot
+
+    rank = np.uint64(0)
+    parent_rank = np.uint64(0)
+    of_parents = 0
+    product = 1.0
+    logarithm = 0.0
+    for slots in (counted_parents, parents & ~counted_parents, 1 << size):
+        if slots == 1 << size:
+            parent_rank = rank
+            of_parents = math.floor(-cases / 2 * (logarithm + math.log(product)) * NAT + 0.5)
+            for lane in range(lanes):
+                context.parent_squares[lane] = context.squares[lane]
+        is_given = slots == counted_parents
+        waiting = slots
+        while waiting:
+            slot = lowest_bit(np.uint64(waiting))
+            waiting &= waiting - 1
+            for lane in range(context.first_lane[slot], context.first_lane[slot + 1]):
+                variance = _pivot(context, covariance, lanes, rank, lane)
+                rank += np.uint64(1)
+                if not is_given:
+                    product *= variance
+                if product < LEAST_PRODUCT:
+                    logarithm += math.log(product)
+                    product = 1.0
+    of_family = math.floor(-cases / 2 * (logarithm + math.log(product)) * NAT + 0.5)
+    return of_family - of_parents, parent_rank, rank
+
+
 @inlined_kernel
 def _pivot(
+    context: FlipContext,
     covariance: np.ndarray,
-    features: np.ndarray,
-    rows: np.ndarray,
-    sums: np.ndarray,
+    lanes: np.uint64,
     rank: np.uint64,
-    lane: np.uint64,
+    joining: np.uint64,
 ) -> float:
-    """Add a lane's feature to the factor, and return its variance given those before it."""
-    source, row, lanes = covariance[features[lane]], rows[rank], np.uint64(len(features))
-    outside, squares, weights = sums[_OUTSIDE], sums[_SQUARES], sums[_WEIGHTS]
-    variance = max(source[features[lane]] - squares[lane], 0.0) + RIDGE
+    """Add a lane's feature to the factor's `rank` rows, and return its variance given those."""
+    features = context.features
+    rows = context.rows
+    outside = context.outside
+    squares = context.squares
+    weights = context.weights
+    covariances = covariance[features[joining]]
+    variance = max(covariances[features[joining]] - squares[joining], 0.0) + RIDGE
     scale = 1 / math.sqrt(variance)
+
+    # From here on, the lane holds a column of the inverse factor.
     for earlier in range(rank):
-        weights[earlier], rows[earlier, lane] = rows[earlier, lane], 0.0
-    outside[lane] = squares[lane] = 0.0
-    for at in range(lanes):
-        row[at] = source[features[at]] * outside[at]
-    row[lane], one, done = 1.0, np.uint64(1), np.uint64(0)
-    while done + np.uint64(4) <= rank:  # four rows to a pass, since a pass is mostly overhead
-        a, b, c, d = done, done + one, done + np.uint64(2), done + np.uint64(3)
-        p, q, r, s = weights[a], weights[b], weights[c], weights[d]
-        for at in range(lanes):
-            row[at] -= (p * rows[a, at] + q * rows[b, at]) + (r * rows[c, at] + s * rows[d, at])
-        done = d + one
+        weights[earlier] = rows[earlier, joining]
+        rows[earlier, joining] = 0.0
+    outside[joining] = 0.0
+    squares[joining] = 0.0
+    row = rows[rank]
+    for lane in range(lanes):
+        row[lane] = covariances[features[lane]] * outside[lane]
+    row[joining] = 1.0
+
+    # Four rows are subtracted in one pass, since a pass is mostly overhead.
+    done = np.uint64(0)
+    while done + np.uint64(4) <= rank:
+        a, b, c, d = done, done + np.uint64(1), done + np.uint64(2), done + np.uint64(3)
+        weight_a, weight_b, weight_c, weight_d = weights[a], weights[b], weights[c], weights[d]
+        for lane in range(lanes):
+            first_two = weight_a * rows[a, lane] + weight_b * rows[b, lane]
+            last_two = weight_c * rows[c, lane] + weight_d * rows[d, lane]
+            row[lane] -= first_two + last_two
+        done += np.uint64(4)
     for earlier in range(done, rank):
         weight = weights[earlier]
-        for at in range(lanes):
-            row[at] -= weight * rows[earlier, at]
-    for at in range(lanes):
-        row[at] *= scale
-        squares[at] += row[at] * row[at]
+        for lane in range(lanes):
+            row[lane] -= weight * rows[earlier, lane]
+    for lane in range(lanes):
+        row[lane] *= scale
+        squares[lane] += row[lane] * row[lane]
     return variance
+
+
+@inlined_kernel
+def _sum_bands(
+    context: FlipContext, distances: int, parent_rank: np.uint64, rank: np.uint64, lanes: np.uint64
+) -> None:
+    """Fill so many distances of `parent_bands` and `bands`."""
+    parent_bands = context.parent_bands[:distances]
+    bands = context.bands[:distances]
+    for distance in range(distances):
+        for lane in range(lanes):
+            parent_bands[distance, lane] = 0.0
+    _add_bands(context.rows[:parent_rank], parent_bands, lanes)
+    for distance in range(distances):
+        for lane in range(lanes):
+            bands[distance, lane] = parent_bands[distance, lane]
+    _add_bands(context.rows[parent_rank:rank], bands, lanes)
 
 
 @inner_kernel
@@ -113,135 +286,84 @@ def _add_bands(rows: np.ndarray, bands: np.ndarray, lanes: np.uint64) -> None:
 
 
 @inlined_kernel
+def _information_of_lane(
+    context: FlipContext, covariance: np.ndarray, lane: np.uint64, is_parent: bool
+) -> float:
+    """The nats per case that a candidate of one feature shares with the node, given the parents."""
+    before = context.parent_squares[lane]
+    after = context.squares[lane]
+    feature = context.features[lane]
+    shared = after - before
+    whole = after if is_parent else covariance[feature, feature] - before
+    whole = max(whole, shared) + RIDGE
+    if shared > _SMALL_SHARE * whole:
+        return math.log(whole / (whole - shared)) / 2
+    # That logarithm is atanh(ratio), whose series is quicker.
+    ratio = shared / (2 * whole - shared)
+    return ratio * (1 + ratio * ratio * (1 / 3 + ratio * ratio / 5))
+
+
+@inlined_kernel
 def _determinant(
+    context: FlipContext,
     covariance: np.ndarray,
-    features: np.ndarray,
     bands: np.ndarray,
-    block: np.ndarray,
     first: np.uint64,
     stop: np.uint64,
     is_parent: bool,
 ) -> float:
-    """Of a parent's precision among the factored features, or another's covariance given them."""
+    """The determinant of a parent's precision in the family, or of another's covariance given it.
+
+    The column has the lanes from `first` to `stop`. `block` gets the factor of an LDL
+    decomposition, with the unscaled entries above it.
+    """
+    features = context.features
+    block = context.block
     product = 1.0
     for i in range(stop - first):
         for j in range(i + np.uint64(1)):
-            entry, lane = bands[i - j, first + j], first + j
-            entry = entry if is_parent else covariance[features[first + i], features[lane]] - entry
+            entry = bands[i - j, first + j]
+            if not is_parent:
+                entry = covariance[features[first + i], features[first + j]] - entry
             for k in range(j):
                 entry -= block[k, i] * block[j, k]
-            if j < i:  # the factor of an LDL decomposition, with the unscaled entries above it
-                block[j, i], block[i, j] = entry, entry / block[j, j]
+            if j < i:
+                block[j, i] = entry
+                block[i, j] = entry / block[j, j]
             else:
                 block[i, i] = max(entry, 0.0) + RIDGE
         product *= block[i, i]
     return product
 
 
-def score_flips(
-    context: FlipContext, node: int, others: Any, size: int, parents: int, gains: Any
-) -> int:
-    """As `score_family` for a node with features, or UNSCORED if the family holds an interaction.
+@inlined_kernel
+def _flag_interactions(
+    moments: Moments, node: int, candidates: Any, size: int, parents: int, gains: Any
+) -> bool:
+    """Give an infinite gain to each flip that would complete or break an interaction.
 
-    A flip that would make or break an interaction is given an infinite gain, and so gets scored.
+    Returns whether the family holds a whole one.
     """
-    moments, first_lane = context.moments, context.first_lane
-    rows, sums, bands, widest = context.rows, context.sums, context.bands, 0
-    layer, lanes, needed = layer_of(moments, context.filter_of[node]), np.uint64(0), 0
-    covariance, cases = moments.covariance[layer], moments.cases[layer]
-    members = parents | 1 << size
-    for slot in range(size + 1):
-        column = np.uint64(others[slot] if slot < size else node)
-        first_lane[np.uint64(slot)] = lanes
-        for feature in range(moments.scored[column]):
-            context.features[lanes] = moments.starts[column] + feature
-            lanes += np.uint64(1)
-        widest = max(widest, moments.scored[column] * (slot < size))
-        needed += moments.scored[column] * (members >> slot & 1)
-    first_lane[size + 1], room = lanes, min(MAX_FEATURES, cases / 2) - needed
-    if room < 0 and (parents or needed > MAX_FEATURES):
-        for slot in range(size):
-            gains[slot] = math.inf if parents >> slot & 1 else -math.inf
-        return IMPOSSIBLE
-    features = context.features[: np.int64(lanes) + _STRIDE - 1 & -_STRIDE]
-    for lane in range(np.uint64(len(features))):
-        sums[_OUTSIDE, lane], sums[_SQUARES, lane] = 1.0, 0.0
-
-    # As in F, counted parents are given, and the other parents are rounded with the node and alone.
-    rank = given = np.uint64(0)
-    product, logarithm, score = 1.0, 0.0, 0
-    for stage in range(3):
-        waiting = parents if stage < 2 else 1 << size
-        if stage == 2:
-            given = rank
-            score = -math.floor(-cases / 2 * (logarithm + math.log(product)) * NAT + 0.5)
-            for lane in range(lanes):
-                sums[_BEFORE, lane] = sums[_SQUARES, lane]
-        while waiting:
-            slot, waiting = lowest_bit(np.uint64(waiting)), waiting & waiting - 1
-            if stage < 2 and moments.counted[others[slot]] != (stage == 0):
-                continue
-            for lane in range(first_lane[slot], first_lane[slot + 1]):
-                variance = _pivot(covariance, features, rows, sums, rank, lane)
-                rank, product = rank + np.uint64(1), product * variance if stage else 1.0
-                if product < 1e-200:
-                    logarithm, product = logarithm + math.log(product), 1.0
-    score += math.floor(-cases / 2 * (logarithm + math.log(product)) * NAT + 0.5)
-
-    if widest > 1:
-        padded = np.uint64(len(features))
-        for stage in range(2):
-            for distance in range(widest):
-                for lane in range(padded):
-                    bands[stage, distance, lane] = bands[0, distance, lane] if stage else 0.0
-            _add_bands(rows[given:rank] if stage else rows[:given], bands[stage, :widest], padded)
-    costs = context.costs[layer]
-    for slot in range(np.uint64(size)):
-        first, stop = first_lane[slot], first_lane[slot + np.uint64(1)]
-        is_parent = parents >> np.int64(slot) & 1
-        cost = context.arrow_cost + cost_of_pair(
-            moments, node, others[slot], cases, costs, context.penalty, context.arrow_cost
-        )
-        if stop - first == 1:
-            before, after = sums[_BEFORE, first], sums[_SQUARES, first]
-            whole = after if is_parent else covariance[features[first], features[first]] - before
-            shared, whole = after - before, max(whole, after - before) + RIDGE
-            x = shared / (2 * whole - shared)
-            information = x * (1 + x * x * (1 / 3 + x * x / 5))
-            if shared > _SMALL_SHARE * whole:
-                information = math.log(whole / (whole - shared)) / 2
-        else:
-            ratio = 1.0
-            for stage in range(2):
-                ratio = (
-                    _determinant(
-                        covariance,
-                        features,
-                        bands[stage],
-                        context.block,
-                        first,
-                        stop,
-                        is_parent != 0,
-                    )
-                    / ratio
-                )
-            information = abs(math.log(ratio)) / 2
-        gain = cases * NAT * information - cost
-        gains[slot] = -gain if is_parent else gain if stop - first <= room else -math.inf
-        score -= cost * is_parent
+    members = parents | (1 << size)
+    holds_one = False
     for interaction in moments.interactions:
-        present, possible, trio = 0, 0, 0
+        child, a, b = interaction[CHILD], interaction[FACTOR_A], interaction[FACTOR_B]
+        in_slots = 0
+        in_family = 0
+        slots = 0
         for slot in range(size + 1):
-            other = others[slot] if slot < size else node
-            if other == interaction[0] or other == interaction[1] or other == interaction[2]:
-                present, possible = present + (members >> slot & 1), possible + 1
-                trio |= (slot < size) << slot
-        if present == 3:
-            score = UNSCORED
-        elif present == 2 and possible == 3:
-            trio &= ~parents
-        else:
-            continue
-        while trio:
-            gains[lowest_bit(np.uint64(trio))], trio = math.inf, trio & trio - 1
-    return score
+            column = candidates[slot] if slot < size else node
+            if column in (child, a, b):
+                in_slots += 1
+                in_family += (members >> slot) & 1
+                slots |= 1 << slot
+        flagged = 0
+        if in_family == 3:
+            holds_one = True
+            flagged = slots & parents
+        elif in_family == 2 and in_slots == 3:
+            flagged = slots & ~members
+        while flagged:
+            gains[lowest_bit(np.uint64(flagged))] = math.inf
+            flagged &= flagged - 1
+    return holds_one

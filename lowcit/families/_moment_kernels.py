@@ -9,6 +9,8 @@ from lowcit.support.jit import inner_kernel
 
 RIDGE = 1e-9
 """Added to every variance, so that a feature which others determine has a finite likelihood."""
+LEAST_PRODUCT = 1e-200
+"""Variances are multiplied, which spares logarithms, until their product comes near underflow."""
 
 
 @inner_kernel
@@ -33,19 +35,26 @@ def factor(matrix: np.ndarray, size: int, start: int) -> float:
     Returns the log-determinant of the features from `start` on, given the earlier ones. The last
     row of `matrix` is working memory.
     """
-    total, product, inverse = 0.0, 1.0, matrix[len(matrix) - 1]
+    inverse_diagonal = matrix[len(matrix) - 1]
+    logarithm = 0.0
+    product = 1.0
     for i in range(size):
-        row, left = matrix[np.uint64(i)], matrix[i, i]
+        row = matrix[np.uint64(i)]
+        variance = matrix[i, i]
         for j in range(i):
-            entry, other = row[np.uint64(j)], matrix[np.uint64(j)]
+            earlier_row = matrix[np.uint64(j)]
+            entry = row[np.uint64(j)]
             for k in range(j):
-                entry -= row[np.uint64(k)] * other[np.uint64(k)]
-            entry *= inverse[np.uint64(j)]
-            row[np.uint64(j)], left = entry, left - entry * entry
-        left = max(left, 0.0) + RIDGE
-        row[i] = math.sqrt(left)
-        inverse[i] = 1 / row[i]
-        product *= left if i >= start else 1.0
-        if product < 1e-200:
-            total, product = total + math.log(product), 1.0
-    return total + math.log(product)
+                entry -= row[np.uint64(k)] * earlier_row[np.uint64(k)]
+            entry *= inverse_diagonal[np.uint64(j)]
+            row[np.uint64(j)] = entry
+            variance -= entry * entry
+        variance = max(variance, 0.0) + RIDGE
+        row[i] = math.sqrt(variance)
+        inverse_diagonal[i] = 1 / row[i]
+        if i >= start:
+            product *= variance
+        if product < LEAST_PRODUCT:
+            logarithm += math.log(product)
+            product = 1.0
+    return logarithm + math.log(product)

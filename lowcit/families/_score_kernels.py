@@ -13,13 +13,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from lowcit.data._count_kernels import tabulate
-from lowcit.data._layout import Counts, Moments, Scratch
-from lowcit.families._additive_kernels import (
-    MAX_ADDITIVE_PARENTS,
-    AdditiveScratch,
-    fit_additive,
-)
+from lowcit.data._count_kernels import MULTIPLIER, tabulate
+from lowcit.data._layout import CHILD, CHILD_BONUS, FACTOR_A, FACTOR_B, Counts, Moments, Scratch
+from lowcit.families._additive_kernels import MAX_ADDITIVE_PARENTS, AdditiveScratch, fit_additive
 from lowcit.families._feature_kernels import place_of, score_features
 from lowcit.families._moment_kernels import layer_of
 from lowcit.families._table_kernels import CELL_COST, merge_last, score_cells
@@ -28,11 +24,15 @@ from lowcit.support.jit import inlined_kernel, inner_kernel, scramble
 from lowcit.support.structs import Struct
 
 ADDITIVE_COST = 3.0
-"""In nats, since choosing the better of two models also fits noise."""
+"""An additive model costs so many nats more, since choosing the better of two also fits noise."""
+_CHECK, _VALUE = range(2)
+"""The fields of a row of the cache."""
 
 
 @dataclass(frozen=True)
-class Context(Struct):
+class FamilyContext(Struct):
+    """All that `score_family` needs, for one thread. Costs are in fixed point."""
+
     counts: Counts
     moments: Moments
     scratch: Scratch
@@ -50,121 +50,161 @@ class Context(Struct):
 
 @inlined_kernel
 def _key_of(member: int) -> np.uint64:
-    return scramble(np.uint64(member + 2) * np.uint64(0x9E3779B97F4A7C15))
+    """A hash of a column or a filter, or of -1 for no filter. A set's key is their exclusive or."""
+    return scramble(np.uint64(member + 2) * MULTIPLIER)
 
 
 @inlined_kernel
-def _recall(context: Context, key: np.uint64) -> int:
-    """F of the set whose members' and filter's keys combine to this one, or UNSCORED."""
+def _recall(context: FamilyContext, key: np.uint64) -> int:
+    """F of the set with this key, or UNSCORED."""
     row = key & np.uint64(len(context.cache) - 1)
-    value = context.cache[row, 1]
-    return value if context.cache[row, 0] ^ value == numba.int64(key) else UNSCORED
+    value = context.cache[row, _VALUE]
+    return value if context.cache[row, _CHECK] ^ value == numba.int64(key) else UNSCORED
 
 
 @inlined_kernel
-def _remember(context: Context, key: np.uint64, nats: float) -> int:
+def _remember(context: FamilyContext, key: np.uint64, nats: float) -> int:
+    """Keep F of the set with this key, and return it in fixed point."""
     row = key & np.uint64(len(context.cache) - 1)
     value = IMPOSSIBLE if nats == -math.inf else math.floor(nats * NAT + 0.5)
-    context.cache[row, 0], context.cache[row, 1] = numba.int64(key) ^ value, value
+    context.cache[row, _CHECK] = numba.int64(key) ^ value
+    context.cache[row, _VALUE] = value
     return value
 
 
 @inner_kernel
 def _score_featured(
-    context: Context, members: np.ndarray, counted: int, featured: int | None
+    context: FamilyContext, row_filter: int, members: np.ndarray, counted: int, featured: int | None
 ) -> int:
-    """F of the features of the members after the filter, given the counted ones that come first."""
+    """F of the members' features, given those of so many counted members, which come first."""
     value = IMPOSSIBLE
-    if featured is not None:
-        key = _key_of(members[0])
-        for at in range(1, len(members)):
-            key ^= _key_of(members[at])
+    if featured is not None:  # numba prunes this branch only if it tests an argument.
+        key = _key_of(row_filter)
+        for place in range(len(members)):
+            key ^= _key_of(members[place])
         value = _recall(context, key)
         if value == UNSCORED:
-            moments, scratch, penalty = context.moments, context.scratch, context.penalty
-            layer, arrow = layer_of(moments, members[0]), context.arrow_cost
-            nats = score_features(moments, scratch, members[1:], counted, layer, penalty, arrow)
+            nats = score_features(
+                context.moments,
+                context.scratch,
+                members,
+                counted,
+                layer_of(context.moments, row_filter),
+                context.penalty,
+                context.arrow_cost,
+            )
             value = _remember(context, key, nats)
     return value
 
 
 @inner_kernel
-def _insert(members: np.ndarray, member: int, counted: np.ndarray) -> None:
-    """Fill the last place, keeping the members after the filter in order, the counted first."""
-    place = len(members) - 1
-    while place > 1 and (counted[member], members[place - 1]) > (
-        counted[members[place - 1]],
-        member,
-    ):
-        members[place] = members[place - 1]
+def _insert(members: np.ndarray, size: int, member: int, is_counted: np.ndarray) -> None:
+    """Add to so many members, keeping the counted ones first and each kind in ascending order."""
+    place = size
+    while place > 0:
+        previous = members[place - 1]
+        if is_counted[member] == is_counted[previous]:
+            comes_first = member < previous
+        else:
+            comes_first = is_counted[member]
+        if not comes_first:
+            break
+        members[place] = previous
         place -= 1
     members[place] = member
 
 
 @inner_kernel
-def _score_counted(context: Context, node: int, members: np.ndarray, size: int) -> int:
-    """A counted node given so many counted parents, which follow its filter in `members`."""
-    counts, scratch, penalty = context.counts, context.scratch, context.penalty
-    family, start = scratch.lists[5], int(members[0] < 0)
-    family[0], family[size + 1] = members[0], node
-    key, strata, effects = _key_of(members[0]), 1.0, 1
-    for at in range(1, size + 1):
-        family[at] = parent = members[at]
-        key ^= _key_of(parent)
-        strata, effects = strata * counts.states[parent], effects + counts.states[parent] - 1
+def _score_counted(context: FamilyContext, node: int, parents: np.ndarray, size: int) -> int:
+    """The score of a counted node given so many counted parents: as a table, or else additive."""
+    counts = context.counts
+    scratch = context.scratch
+    penalty = context.penalty
+    row_filter = counts.filter_of[node]
+
+    # A filter is counted like a further parent, of one state.
+    family = scratch.counted_family
+    family[0] = row_filter
+    first_parent = 1 if row_filter >= 0 else 0
+    parents_key = _key_of(row_filter)
+    strata = 1.0
+    effects = 1
+    for place in range(size):
+        parent = parents[place]
+        family[first_parent + place] = parent
+        parents_key ^= _key_of(parent)
+        strata *= counts.states[parent]
+        effects += counts.states[parent] - 1
+    child_place = first_parent + size
+    family[child_place] = node
+    family_key = parents_key ^ _key_of(node)
     logits = counts.states[node] - 1
-    cost = penalty * (CELL_COST * effects * logits + ADDITIVE_COST)
+    cells = strata * (logits + 1)
+
     # The table's further cells gain half a nat each by chance, so a small one cannot lose.
-    saving = (penalty * CELL_COST * strata - (strata - effects) / 2) * logits
-    additive = strata <= context.additive_strata[node] and 1 < size <= MAX_ADDITIVE_PARENTS
-    additive &= saving > cost
-    best, found, cells = IMPOSSIBLE, -1, strata * (logits + 1)
-    tabled = size < 2 or strata <= counts.total * counts.unit
-    joint = _recall(context, key ^ _key_of(node)) if tabled else IMPOSSIBLE
-    decoded = additive and cells < len(scratch.dense)
-    if joint == UNSCORED or decoded:
-        found = tabulate(counts, scratch, family[start : size + 2])
-    if additive:
-        fitted = family[start : size + 2]
-        nats = fit_additive(counts, scratch, context.additive, fitted, found if decoded else -1)
-        best = math.floor((nats - cost) * NAT) if nats > -math.inf else best
-    if joint == UNSCORED:
-        nats = score_cells(counts, scratch.counts, found, cells, penalty)
-        joint = _remember(context, key ^ _key_of(node), nats)
-    apart = _recall(context, key) if size and tabled else 0
-    if apart == UNSCORED:
-        if found < 0 or counts.incomplete[node]:
-            found = tabulate(counts, scratch, family[start : size + 1])
+    additive_cost = penalty * (CELL_COST * effects * logits + ADDITIVE_COST)
+    table_cost = (penalty * CELL_COST * strata - (strata - effects) / 2) * logits
+    tries_additive = (
+        strata <= context.additive_strata[node]
+        and 1 < size <= MAX_ADDITIVE_PARENTS
+        and table_cost > additive_cost
+    )
+    tries_table = size < 2 or strata <= counts.total * counts.unit
+    fits_from_cells = tries_additive and cells < len(scratch.dense)
+
+    of_family = _recall(context, family_key) if tries_table else IMPOSSIBLE
+    filled = -1
+    if of_family == UNSCORED or fits_from_cells:
+        filled = tabulate(counts, scratch, family[: child_place + 1])
+    as_additive = IMPOSSIBLE
+    if tries_additive:
+        usable = filled if fits_from_cells else -1
+        nats = fit_additive(counts, scratch, context.additive, family[: child_place + 1], usable)
+        if nats > -math.inf:
+            as_additive = math.floor((nats - additive_cost) * NAT)
+    if of_family == UNSCORED:
+        nats = score_cells(counts, scratch.counts, filled, cells, penalty)
+        of_family = _remember(context, family_key, nats)
+
+    of_parents = _recall(context, parents_key) if size and tries_table else 0
+    if of_parents == UNSCORED:
+        if filled < 0 or counts.incomplete[node]:
+            filled = tabulate(counts, scratch, family[:child_place])
         else:
-            found = merge_last(scratch, found)
-        apart = _remember(context, key, score_cells(counts, scratch.counts, found, strata, penalty))
-    return max(best, joint - apart) - size * context.counted_arrow_cost
+            filled = merge_last(scratch, filled)
+        nats = score_cells(counts, scratch.counts, filled, strata, penalty)
+        of_parents = _remember(context, parents_key, nats)
+    return max(as_additive, of_family - of_parents) - size * context.counted_arrow_cost
 
 
-def score_family(context: Context, node: int, parents: Any, size: int) -> int:
-    """The score of a node given its parents, on the rows in which the node was not set."""
-    is_counted, members = context.moments.counted, context.scratch.lists[2]
-    members[0], counted, score = context.counts.filter_of[node], 0, -size * context.arrow_cost
-    for at in range(size):
-        _insert(members[: at + 2], parents[at], is_counted)
-        counted += int(is_counted[parents[at]])
-    for row in context.moments.interactions:
+def score_family(context: FamilyContext, node: int, parents: Any, size: int) -> int:
+    """The score of a node given so many parents, on the rows in which the node was not set."""
+    is_counted = context.moments.counted
+    row_filter = context.counts.filter_of[node]
+    members = context.scratch.members
+    counted = 0
+    for place in range(size):
+        _insert(members, place, parents[place], is_counted)
+        counted += int(is_counted[parents[place]])
+
+    score = -size * context.arrow_cost
+    for interaction in context.moments.interactions:
         if (
-            row[0] == node
-            and min(
-                place_of(members[1 : size + 1], row[1]), place_of(members[1 : size + 1], row[2])
-            )
-            >= 0
+            interaction[CHILD] == node
+            and place_of(members[:size], interaction[FACTOR_A]) >= 0
+            and place_of(members[:size], interaction[FACTOR_B]) >= 0
         ):
-            score += row[4]
+            score += interaction[CHILD_BONUS]
     if counted < size:
-        of_parents = _score_featured(context, members[: size + 1], counted, context.featured)
+        of_parents = _score_featured(context, row_filter, members[:size], counted, context.featured)
         if of_parents == IMPOSSIBLE:
             return IMPOSSIBLE
         score -= of_parents
     if is_counted[node]:
-        score, counted = score + _score_counted(context, node, members, counted), counted + 1
-    if counted <= size:
-        _insert(members[: size + 2], node, is_counted)
-        score += _score_featured(context, members[: size + 2], counted, context.featured)
+        score += _score_counted(context, node, members, counted)
+        counted += 1
+    if counted < size + 1:
+        _insert(members, size, node, is_counted)
+        family = members[: size + 1]
+        score += _score_featured(context, row_filter, family, counted, context.featured)
     return score if score > IMPOSSIBLE // 2 else IMPOSSIBLE

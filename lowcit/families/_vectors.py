@@ -1,4 +1,7 @@
-"""The inner loops of the scan and of the additive fit, as vectors that LLVM would not find."""
+"""The inner loops of the scan and of the additive fit, as vectors that LLVM would not find.
+
+Each function here writes LLVM code, and follows a stand-in in NumPy that does the same.
+"""
 
 from typing import Any
 
@@ -7,77 +10,93 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from lowcit.support.jit import machine_code
+from lowcit.support.jit import inlined_kernel, machine_code
 
-BITS, BITS_PER_LANE, ROWS_AT_ONCE = 512, 16, 16
+BITS = 512
+"""The bits of a row that the scan adds at once, which fill the widest vector."""
+BITS_PER_LANE = 16
+"""The bits in one lane of that vector, and so in each of the scan's counters."""
+ROWS_AT_ONCE = 16
+"""The rows in a batch of the scan: a power of two, since adders halve it until one is left."""
 FLOATS = 4
+"""The doubles in a vector of the additive fit. Most categories have no more states."""
 _WORD = ir.IntType(64)
 
 
-def _count_bits(bits: Any, rows: Any, start: int, stop: int, found: Any) -> None:
-    found[:] = (
-        (bits[rows[start:stop], None] >> np.arange(BITS_PER_LANE)[:, None] & 1).sum(axis=0).ravel()
-    )
+@inlined_kernel
+def round_up(number: int, multiple: int) -> int:
+    """To a multiple of a power of two."""
+    return (number + multiple - 1) & -multiple
+
+
+def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    """Code for the address of an array's first element."""
+    return context.make_array(kind)(context, builder, array).data
+
+
+def _count_bits(bits: Any, rows: Any, start: int, stop: int, out: Any) -> None:
+    shifts = np.arange(BITS_PER_LANE)[:, None]
+    is_set = (bits[rows[start:stop], None] >> shifts) & 1
+    out[:] = is_set.sum(axis=0).ravel()
 
 
 @machine_code(_count_bits)
-def count_bits(_typing: Any, bits: Any, rows: Any, _start: Any, _stop: Any, found: Any) -> Any:
+def count_bits(_typing: Any, bits: Any, rows: Any, _start: Any, _stop: Any, out: Any) -> Any:
     """How many of rows[start:stop] have each bit, by bit and then by lane.
 
-    Batches of `ROWS_AT_ONCE` go through Harley and Seal's carry-save adders.
+    Batches of `ROWS_AT_ONCE` go through Harley and Seal's carry-save adders. Those keep the low
+    binary digits of every count, and only what carries beyond them is added bit by bit.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        table, listed, start, stop, results = arguments
         kind = ir.VectorType(ir.IntType(BITS_PER_LANE), BITS // BITS_PER_LANE)
-        table, listed, out = (
-            context.make_array(signature.args[at])(context, builder, arguments[at]).data
-            for at in (0, 1, 4)
-        )
-        table, out = (builder.bitcast(start, kind.as_pointer()) for start in (table, out))
+        table = builder.bitcast(_data(context, builder, bits, table), kind.as_pointer())
+        listed = _data(context, builder, rows, listed)
+        results = builder.bitcast(_data(context, builder, out, results), kind.as_pointer())
         totals = [cgutils.alloca_once_value(builder, kind(None)) for _ in range(BITS_PER_LANE)]
-        digits = [cgutils.alloca_once_value(builder, kind(None)) for _ in range(4)]
+        low_digits = ROWS_AT_ONCE.bit_length() - 1
+        digits = [cgutils.alloca_once_value(builder, kind(None)) for _ in range(low_digits)]
 
-        def add_to_totals(vector: Any, double: bool) -> None:
+        def load_row(place: Any) -> Any:
+            row = builder.zext(builder.load(builder.gep(listed, [place])), _WORD)
+            return builder.load(builder.gep(table, [row]), align=2)
+
+        def add_to_digit(digit: Any, a: Any, b: Any) -> Any:
+            """A full adder on every bit, which returns the carries."""
+            odd = builder.xor(a, b)
+            before = builder.load(digit)
+            carry = builder.or_(builder.and_(a, b), builder.and_(odd, before))
+            builder.store(builder.xor(odd, before), digit)
+            return carry
+
+        def add_to_totals(vector: Any, double_first: bool) -> None:
             for bit, total in enumerate(totals):
-                ones = builder.and_(
-                    builder.lshr(vector, kind([bit] * kind.count)), kind([1] * kind.count)
-                )
+                shifted = builder.lshr(vector, kind([bit] * kind.count))
+                ones = builder.and_(shifted, kind([1] * kind.count))
                 before = builder.load(total)
-                builder.store(
-                    builder.add(builder.add(before, before) if double else before, ones), total
-                )
+                if double_first:
+                    before = builder.add(before, before)
+                builder.store(builder.add(before, ones), total)
 
-        with cgutils.for_range_slice(builder, *arguments[2:4], _WORD(ROWS_AT_ONCE)) as (first, _):
-            places = (
-                builder.gep(listed, [builder.add(first, _WORD(k))]) for k in range(ROWS_AT_ONCE)
-            )
-            numbers = (builder.zext(builder.load(place), _WORD) for place in places)
-            carries = [builder.load(builder.gep(table, [row]), align=2) for row in numbers]
+        with cgutils.for_range_slice(builder, start, stop, _WORD(ROWS_AT_ONCE)) as (first, _):
+            carries = [load_row(builder.add(first, _WORD(step))) for step in range(ROWS_AT_ONCE)]
             for digit in digits:
-                pairs, carries = zip(carries[::2], carries[1::2], strict=True), []
-                for a, b in pairs:
-                    odd, before = builder.xor(a, b), builder.load(digit)
-                    carries.append(builder.or_(builder.and_(a, b), builder.and_(odd, before)))
-                    builder.store(builder.xor(odd, before), digit)
-            add_to_totals(carries[0], double=False)
+                pairs = zip(carries[::2], carries[1::2], strict=True)
+                carries = [add_to_digit(digit, a, b) for a, b in pairs]
+            add_to_totals(carries[0], double_first=False)
         for digit in reversed(digits):
-            add_to_totals(builder.load(digit), double=True)
+            add_to_totals(builder.load(digit), double_first=True)
         for bit, total in enumerate(totals):
-            builder.store(builder.load(total), builder.gep(out, [_WORD(bit)]), align=2)
+            builder.store(builder.load(total), builder.gep(results, [_WORD(bit)]), align=2)
 
-    return numba.void(bits, rows, numba.int64, numba.int64, found), generate
+    return numba.void(bits, rows, numba.int64, numba.int64, out), generate
 
 
-def _floats(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """The two vectors that the first arguments name, each as an array and a place in it."""
-    kind = ir.VectorType(ir.DoubleType(), FLOATS).as_pointer()
-    arrays = (
-        context.make_array(signature.args[at])(context, builder, arguments[at]) for at in (0, 2)
-    )
-    return [
-        builder.bitcast(builder.gep(array.data, [place]), kind)
-        for array, place in zip(arrays, arguments[1:4:2], strict=True)
-    ]
+def _floats_at(context: Any, builder: Any, kind: Any, array: Any, place: Any) -> Any:
+    """Code for the address of the vector that starts at this place in an array."""
+    first = builder.gep(_data(context, builder, kind, array), [place])
+    return builder.bitcast(first, ir.VectorType(ir.DoubleType(), FLOATS).as_pointer())
 
 
 def _multiply(target: np.ndarray, i: int, source: np.ndarray, j: int) -> float:
@@ -89,10 +108,12 @@ def _multiply(target: np.ndarray, i: int, source: np.ndarray, j: int) -> float:
 def multiply(_typing: Any, target: Any, _i: Any, source: Any, _j: Any) -> Any:
     """Multiply the `FLOATS` numbers from target[i] on by those from source[j] on, and sum them."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        ours, theirs = _floats(context, builder, signature, arguments)
-        product = builder.fmul(builder.load(ours, align=8), builder.load(theirs, align=8))
-        builder.store(product, ours, align=8)
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        target_array, i, source_array, j = arguments
+        written = _floats_at(context, builder, target, target_array, i)
+        read = _floats_at(context, builder, source, source_array, j)
+        product = builder.fmul(builder.load(written, align=8), builder.load(read, align=8))
+        builder.store(product, written, align=8)
         a, b, c, d = (builder.extract_element(product, _WORD(lane)) for lane in range(FLOATS))
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
@@ -107,13 +128,14 @@ def _add_multiple(target: np.ndarray, i: int, source: np.ndarray, j: int, factor
 def add_multiple(_typing: Any, target: Any, _i: Any, source: Any, _j: Any, _factor: Any) -> Any:
     """Add to the `FLOATS` numbers from target[i] on a multiple of those from source[j] on."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        ours, theirs = _floats(context, builder, signature, arguments)
-        added = builder.load(theirs, align=8)
-        factors = added
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        target_array, i, source_array, j, factor = arguments
+        written = _floats_at(context, builder, target, target_array, i)
+        added = builder.load(_floats_at(context, builder, source, source_array, j), align=8)
+        factors = added  # Any vector of the right type will do, since every lane is replaced.
         for lane in range(FLOATS):
-            factors = builder.insert_element(factors, arguments[4], _WORD(lane))
-        total = builder.fadd(builder.load(ours, align=8), builder.fmul(added, factors))
-        builder.store(total, ours, align=8)
+            factors = builder.insert_element(factors, factor, _WORD(lane))
+        total = builder.fadd(builder.load(written, align=8), builder.fmul(added, factors))
+        builder.store(total, written, align=8)
 
     return numba.void(target, numba.int64, source, numba.int64, numba.double), generate

@@ -14,8 +14,8 @@ from lowcit.data._layout import Counts
 from lowcit.data.counts import seconds_per_count
 from lowcit.families._additive_kernels import AdditiveScratch
 from lowcit.families._flip_kernels import FlipContext, score_flips
-from lowcit.families._score_kernels import Context, score_family
 from lowcit.families.features import Features
+from lowcit.families._score_kernels import FamilyContext, score_family
 from lowcit.families.nesting import discount_nested
 from lowcit.families.scan import Scanner
 from lowcit.scores.calls import NAT, bind, call_from_python, new_cache
@@ -107,9 +107,9 @@ class Likelihood(Score):
         return denser
 
     def bind(self) -> tuple[int, int]:
-        def context() -> Context:
+        def context() -> FamilyContext:
             scratch = self._counts.scratch, AdditiveScratch.of(self._counts)
-            return Context(self._counts, self._moments, *scratch, **self._shared)
+            return FamilyContext(self._counts, self._moments, *scratch, **self._shared)
 
         return self._bound(score_family, context)
 

@@ -5,40 +5,33 @@ import math
 import numpy as np
 
 from lowcit.data._layout import MAX_PLANED_STATES, Counts, aligned_words
-from lowcit.families._scan_kernels import group_rows, weigh_states
+from lowcit.data._vectors import WORD_BITS
+from lowcit.families._scan_kernels import Scan, group_rows, weigh_states
 from lowcit.families._table_kernels import CELL_COST
 from lowcit.families._vectors import BITS, BITS_PER_LANE, ROWS_AT_ONCE
 
-_MAX_CASES, _MAX_CELLS = 2**16 - 1, 2_000
+_MAX_CELLS = 2_000
+"""The most cells of a family that is scanned, since each one takes a pass over all the states."""
 
 
 class Scanner:
     """The rows of some counts with no missing cell, as strings of bits in blocks of `BITS`."""
 
     def __init__(self, counts: Counts) -> None:
-        self._counts, rows = counts, len(counts.weights)
+        self._counts = counts
         self.columns = np.flatnonzero(counts.states <= MAX_PLANED_STATES)
         states = counts.states[self.columns]
-        self._firsts = states.cumsum() - states
-        owners = self.columns.repeat(states)
-        codes = (np.arange(len(owners)) - self._firsts.repeat(states)).astype(np.uint16)
-        self._size, lanes = len(owners), BITS // BITS_PER_LANE
-        starts = range(0, len(owners), BITS)
-        words = aligned_words(len(starts) * (rows + 1), BITS // 64, np.empty)
-        self._bits = words.view(np.uint16).reshape(len(starts), rows + 1, lanes)
-        for bits, start in zip(self._bits, starts, strict=True):
-            block = np.zeros((lanes, rows + 1), np.uint16)  # the last row pads a batch
-            for bit, at in enumerate(range(start, min(start + BITS, len(owners)), lanes)):
-                equal = counts.codes[owners[at : at + lanes]] == codes[at : at + lanes, None]
-                block[: len(equal), :rows] |= equal * np.uint16(1 << bit)
-            bits[:] = block.T
+        self._first_bits = states.cumsum() - states
+        self._bit_count = int(states.sum())
+        codes = np.arange(self._bit_count) - self._first_bits.repeat(states)
+        self._bits = _as_bits(counts, self.columns.repeat(states), codes.astype(np.uint16))
 
     @staticmethod
     def suits(counts: Counts) -> bool:
-        """Each case is added on its own, to a counter of 16 bits."""
-        most = min(_MAX_CASES, 2 * len(counts.weights))
-        partial = counts.incomplete.any() or (counts.filter_of >= 0).any()
-        return counts.unit == 1 and counts.total <= most and not partial
+        """Whether these counts can be scanned. Each case is added on its own, to a small counter."""
+        most_cases = min(2**BITS_PER_LANE - 1, 2 * len(counts.weights))
+        leaves_rows_out = counts.incomplete.any() or (counts.filter_of >= 0).any()
+        return counts.unit == 1 and counts.total <= most_cases and not leaves_rows_out
 
     def takes(self, family: list[int]) -> bool:
         return self._cells(family) <= _MAX_CELLS
@@ -49,21 +42,57 @@ class Scanner:
         The likelihood gains half a nat for each further cell by chance, and by a dependence no
         more than Pearson's statistic does.
         """
-        counts, rows = self._counts, len(self._counts.weights)
-        members = np.array([member for family in families for member in family])
-        bounds = np.cumsum([(0, 0), *((len(own), self._cells(own)) for own in families)], axis=0)
-        sizes = np.zeros(bounds[-1, 1], np.int64)
-        room = counts.total + ROWS_AT_ONCE * int(np.diff(bounds[:, 1]).max())
-        listed = np.full((len(families), room), rows, np.uint16)
-        cell_of = np.empty(rows, np.uint16)
-        degrees = np.zeros(len(families), np.float32)
-        group_rows(counts, members, bounds, cell_of, sizes, np.empty_like(sizes), listed)
+        scan = self._prepare(families)
+        group_rows(self._counts, scan)
+        cost = penalty * CELL_COST - 0.5
         gains = np.zeros((len(families), len(self._bits) * BITS), np.float32)
-        found, work = np.empty(BITS, np.uint16), np.zeros((3, BITS), np.float32)
-        cost, children = penalty * CELL_COST - 0.5, counts.states[members[bounds[1:, 0] - 1]]
-        weigh_states(self._bits, listed, bounds, children, sizes, cost, found, work, gains, degrees)
-        by_column = np.add.reduceat(gains[:, : self._size], self._firsts, axis=1)
+        degrees = np.zeros(len(families), np.float32)
+        weigh_states(self._bits, scan, cost, gains, degrees)
+        by_column = np.add.reduceat(gains[:, : self._bit_count], self._first_bits, axis=1)
         return by_column + np.float32(1 + cost) * degrees[:, None]
+
+    def _prepare(self, families: list[list[int]]) -> Scan:
+        counts = self._counts
+        rows = len(counts.weights)
+        cells = [self._cells(family) for family in families]
+        padded_cases = counts.total + ROWS_AT_ONCE * max(cells)
+        margins, squares, filled = np.zeros((3, BITS), np.float32)
+        return Scan(
+            members=np.array([member for family in families for member in family]),
+            member_starts=np.cumsum([0, *map(len, families)]),
+            cell_starts=np.cumsum([0, *cells]),
+            child_states=counts.states[[family[-1] for family in families]],
+            sizes=np.zeros(sum(cells), np.int64),
+            cases=np.full((len(families), padded_cases), rows, np.uint16),
+            cell_of=np.empty(rows, np.uint16),
+            cell_ends=np.empty(max(cells), np.int64),
+            state_counts=np.empty(BITS, np.uint16),
+            margins=margins,
+            squares=squares,
+            filled=filled,
+        )
 
     def _cells(self, family: list[int]) -> int:
         return math.prod(self._counts.states[family].tolist())
+
+
+def _as_bits(counts: Counts, columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """[block, row, lane] with a bit for each of these states: whether the row is in it.
+
+    A block's states run through the lanes first, and then through their bits. A last row of zeros
+    pads the batches.
+    """
+    rows = len(counts.weights)
+    lanes = BITS // BITS_PER_LANE
+    block_starts = range(0, len(columns), BITS)
+    words = aligned_words(len(block_starts) * (rows + 1), BITS // WORD_BITS, np.empty)
+    blocks = words.view(np.uint16).reshape(len(block_starts), rows + 1, lanes)
+    for block, start in zip(blocks, block_starts, strict=True):
+        by_lane = np.zeros((lanes, rows + 1), np.uint16)
+        stop = min(start + BITS, len(columns))
+        for bit, first in enumerate(range(start, stop, lanes)):
+            states = slice(first, first + lanes)
+            in_state = counts.codes[columns[states]] == codes[states, None]
+            by_lane[: len(in_state), :rows] |= in_state * np.uint16(1 << bit)
+        block[:] = by_lane.T
+    return blocks
