@@ -170,7 +170,7 @@ def _factor_family(
     """Factor the counted parents, the other parents and the node, in that order.
 
     Returns the node's log-likelihood in fixed point, and the numbers of rows before and after it.
-    As in F, counted parents are given, and the others are rounded once with the node and once alone.
+    As in F, counted parents are given, and the others are rounded with the node and alone.
     """
     for lane in range(lanes):
         context.outside[lane] = 1.0

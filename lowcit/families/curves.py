@@ -15,16 +15,29 @@ from lowcit.data import Dataset
 from lowcit.data._layout import MISSING
 from lowcit.data.measurements import MAX_INDICATORS, Measurement
 from lowcit.data.pilot import Pilot
+from lowcit.support.switches import Switch
+
+LEARNED_STEPS = Switch(
+    "learned steps", "A measurement gets a feature for each threshold or peak that cubics miss."
+)
+CLUSTERS = Switch(
+    "clusters are no steps", "Steps that a category's clusters leave in a measurement are ignored."
+)
 
 CONTEXT_INDICATORS = 3
-"""A category with so many, such as a site or a condition, may give each state a law of its own."""
-_MAX_BINS, _MAX_CURVES = 256, 6
+"""A category with so many indicators, such as a site, may give each state a law of its own."""
+_MAX_BINS = 256
+"""The most fine bins of a measurement, which bounds the work."""
+_MAX_CURVES = 6
+"""The most learned features of a measurement, which bounds the size of a family."""
 _MAX_DOUBTED_ROWS = 100_000
+"""A step is first sought in so many rows, and only if it shows there in all of them."""
 _LEVEL = 0.01
+"""This is the chance of a false step anywhere in the table."""
 _LEAST_SHARE = 0.03
-"""Of what the groups explain. Cubics leave a tenth of a step, and far less of a smooth bend."""
+"""Cubics must miss this share of what the groups explain. Of a step they miss a tenth."""
 _LEAST_NOISE = 0.02
-"""A column that is nearly a function of this one would show every ripple of that function."""
+"""A target counts as having this share of noise, or a near function would show every ripple."""
 
 
 class Curves(NamedTuple):
@@ -46,31 +59,40 @@ def learn_steps(
     dataset: Dataset, pilot: Pilot, measurements: dict[int, Measurement]
 ) -> dict[int, Curves]:
     """For each measurement that needs them, the curves that its cubics cannot hold."""
-    owners, found = pilot.leads[0], {}
-    level = _LEVEL / len(owners) ** 2
-    for node, cells in pilot.measurements.items():
-        if cells.distinct <= cells.width + 1 or len(pilot.nodes) < 2:
+    curves = {}
+    for node in pilot.measurements:
+        targets = _possible_targets(pilot, node, measurements[node])
+        if targets is None:
             continue
-        groups = _fine_groups(cells, pilot.cases)
-        shares, sums = np.bincount(groups, pilot.shares), pilot.group_sums(groups)
-        smooth = _Smooth(cells, groups, pilot.shares, measurements[node].values[pilot.rows])
-        rough, explained = smooth.split(sums, shares[:, None])
-        statistics = pilot.cases * (rough**2).sum(axis=0) * (owners != node)
-        # The pilot's rows are a sample, so all the rows may show what they only leave open.
-        possible = statistics - smooth.degrees + 2 * math.sqrt(2 * smooth.degrees)
-        growth = pilot.all_cases / pilot.cases
-        needed = chdtri(max(smooth.degrees, 1) * math.sqrt(growth), level)
-        if not smooth.degrees or possible.max() * growth < needed:
-            continue
-        priority = np.where(owners == node, -np.inf, statistics + pilot.cases**0.5 * explained)
-        targets = (-priority).argsort(kind="stable")[: min(2 * _MAX_CURVES, (owners != node).sum())]
         # Most columns have no step, which a larger sample shows as well as millions of rows do.
         steps = _steps(dataset, pilot, measurements, node, targets, slice(_MAX_DOUBTED_ROWS))
         if steps and len(dataset.design.mass) > _MAX_DOUBTED_ROWS:
             steps = _steps(dataset, pilot, measurements, node, targets, slice(None))
-        if steps:
-            found[node] = steps
-    return found
+        if steps and LEARNED_STEPS.is_on():
+            curves[node] = steps
+    return curves
+
+
+def _possible_targets(pilot: Pilot, node: int, scaled: Measurement) -> np.ndarray | None:
+    """The leading features that are likeliest to step along a measurement, unless none may."""
+    cells = pilot.measurements[node]
+    if cells.distinct <= cells.width + 1 or len(pilot.nodes) < 2:
+        return None
+    owners, _ = pilot.leads
+    is_other = owners != node
+    groups = _fine_groups(cells, pilot.cases)
+    shares = np.bincount(groups, pilot.shares)
+    smooth = _Smooth(cells, groups, pilot.shares, scaled.values[pilot.rows])
+    rough, explained = smooth.split(pilot.group_sums(groups), shares[:, None])
+    statistics = np.where(is_other, pilot.cases * (rough**2).sum(axis=0), 0)
+    # The pilot's rows are a sample, so all the rows may show what they only leave open.
+    possible = statistics.max() - smooth.degrees + 2 * math.sqrt(2 * smooth.degrees)
+    growth = pilot.all_cases / pilot.cases
+    needed = chdtri(max(smooth.degrees, 1) * math.sqrt(growth), _LEVEL / len(owners) ** 2)
+    if not smooth.degrees or possible * growth < needed:
+        return None
+    priority = np.where(is_other, statistics + pilot.cases**0.5 * explained, -np.inf)
+    return (-priority).argsort(kind="stable")[: min(2 * _MAX_CURVES, is_other.sum())]
 
 
 def _steps(
@@ -82,22 +104,32 @@ def _steps(
     rows: slice,
 ) -> Curves | None:
     """The means along a measurement of those targets that are too rough for its cubics."""
-    cells, mass = measurements[node].on(rows), dataset.design.mass[rows]
+    cells = measurements[node].on(rows)
+    mass = dataset.design.mass[rows]
     groups = _fine_groups(cells, mass.sum())
     sums, shares = _group_sums(dataset, pilot, measurements, groups, targets)
     smooth = _Smooth(cells, groups, mass, cells.values)
-    for category in [other for other in pilot.neighbours[node] if other not in measurements][:1]:
-        codes, width = dataset.codes[category, rows], len(pilot.spans[category])
-        smooth.allow_for_clusters(codes, width, groups, mass)
+    categories = [other for other in pilot.neighbours[node] if other not in measurements]
+    if categories and CLUSTERS.is_on():
+        nearest = categories[0]
+        codes = dataset.codes[nearest, rows]
+        smooth.allow_for_clusters(codes, len(pilot.spans[nearest]), groups, mass)
     rough, explained = smooth.split(sums, shares)
     noise = np.maximum(1 - explained, _LEAST_NOISE)
-    material = (rough**2).sum(axis=0) * noise > _LEAST_SHARE * explained
-    rough *= math.sqrt(mass.sum()) * material
+    is_material = (rough**2).sum(axis=0) * noise > _LEAST_SHARE * explained
+    rough = np.where(is_material, rough * math.sqrt(mass.sum()), 0)
     # Each curve brings about as much noise to the next as that one has of its own.
-    threshold = chdtri(max(smooth.degrees, 1), _LEVEL / len(pilot.leads[0]) ** 2) + smooth.degrees
-    if not (chosen := _most_varied(rough, _MAX_CURVES, threshold)):
+    owners, _ = pilot.leads
+    threshold = chdtri(max(smooth.degrees, 1), _LEVEL / len(owners) ** 2) + smooth.degrees
+    chosen = _most_varied(rough, _MAX_CURVES, threshold)
+    if not chosen:
         return None
     return _curves(groups, sums[:, chosen], shares[:, chosen], ordered=True)
+
+
+def state_groups(codes: np.ndarray, width: int) -> np.ndarray:
+    """A category's `Curves.groups`. Its states from `width` on are rare, and share a group."""
+    return np.where(codes == MISSING, 0, np.minimum(codes, width) + 1).astype(np.uint16)
 
 
 def learn_effects(
@@ -108,13 +140,10 @@ def learn_effects(
     node: int,
     width: int,
 ) -> Curves:
-    """For a category, the means of the `featured` columns that differ most among its states.
-
-    Its states from `width` on are rare, and share a group.
-    """
-    codes = dataset.codes[node]
-    groups = np.where(codes == MISSING, 0, np.minimum(codes, width) + 1).astype(np.uint16)
-    targets = featured[pilot.leads[0]].nonzero()[0]
+    """For a category, the means of the `featured` columns that differ most among its states."""
+    groups = state_groups(dataset.codes[node], width)
+    owners, _ = pilot.leads
+    targets = featured[owners].nonzero()[0]
     if len(targets) > MAX_INDICATORS:
         between = pilot.between(groups[pilot.rows])[targets]
         targets = targets[(-between).argsort(kind="stable")[: 2 * MAX_INDICATORS]]
@@ -131,8 +160,9 @@ class _Smooth:
         self, cells: Measurement, groups: np.ndarray, mass: np.ndarray, lead: np.ndarray
     ) -> None:
         sizes = np.maximum(np.bincount(groups, mass)[1:], 1e-300)
-        lead, ranks = (np.bincount(groups, mass * x)[1:] / sizes for x in (lead, cells.ranks))
-        self.terms = np.array([np.ones(len(sizes)), lead, ranks**2, ranks**3]).T
+        self.lead = np.bincount(groups, mass * lead)[1:] / sizes
+        ranks = np.bincount(groups, mass * cells.ranks)[1:] / sizes
+        self.terms = np.array([np.ones(len(sizes)), self.lead, ranks**2, ranks**3]).T
         self.degrees = max(int((sizes > 1e-300).sum()) - self.terms.shape[1], 0)
 
     def allow_for_clusters(
@@ -143,15 +173,18 @@ class _Smooth:
         A category that shifts a measurement far leaves steps in it, which are no thresholds. A
         context's chances are taken as they are observed.
         """
-        cells = groups.astype(np.intp) * (width + 1) + np.minimum(codes, width)
-        counts = np.bincount(cells, mass * (codes != MISSING), (len(self.terms) + 1) * (width + 1))
-        table, lead = counts.reshape(-1, width + 1)[1:] + 1e-12, self.terms[:, 1:2]
-        sizes = table.sum(axis=0)
-        squares = (lead - lead.T @ table / sizes) ** 2
-        variances = (squares * table).sum(axis=0) / sizes + 1e-6 * lead.var() + 1e-300
-        chances = softmax(np.log(sizes / variances**0.5) - squares / variances / 2, axis=1)
+        states = width + 1
+        cells = groups.astype(np.intp) * states + np.minimum(codes, width)
+        weights = np.where(codes == MISSING, 0, mass)
+        counts = np.bincount(cells, weights, minlength=(len(self.terms) + 1) * states)
+        table = counts.reshape(-1, states)[1:] + 1e-12
         if width >= CONTEXT_INDICATORS:
             chances = table / table.sum(axis=1, keepdims=True)
+        else:
+            sizes = table.sum(axis=0)
+            squares = (self.lead[:, None] - self.lead @ table / sizes) ** 2
+            variances = (squares * table).sum(axis=0) / sizes + 1e-6 * self.lead.var() + 1e-300
+            chances = softmax(np.log(sizes / variances**0.5) - squares / variances / 2, axis=1)
         self.terms = np.hstack([self.terms, chances[:, 1:]])
 
     def split(self, sums: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -161,16 +194,19 @@ class _Smooth:
         targets, or one for each.
         """
         roots = np.sqrt(np.maximum(shares[1:], 1e-300))
-        spread, bases = sums[1:] / roots, np.linalg.qr(roots.T[:, :, None] * self.terms)[0]
+        spread = sums[1:] / roots
+        bases = np.linalg.qr(roots.T[:, :, None] * self.terms).Q
         explained = (spread**2).sum(axis=0)
-        rough = spread - (spread.T[:, None] @ bases @ bases.transpose(0, 2, 1))[:, 0].T
+        smooth = spread.T[:, None] @ bases @ bases.mT
+        rough = spread - smooth[:, 0].T
         return rough / np.sqrt(np.maximum(1 - explained, _LEAST_NOISE)), explained
 
 
 def _fine_groups(cells: Measurement, cases: float) -> np.ndarray:
     """From 1 on, with 0 for missing cells. Values that are few enough each get their own."""
     count = count_fine_bins(cases)
-    count *= 4 if cells.distinct <= 2 * count else 1
+    if cells.distinct <= 2 * count:
+        count *= 4
     return cells.bins(count) + np.uint16(1)
 
 
@@ -186,44 +222,58 @@ def _group_sums(
     Each target has the rows in which it is present and was not set. To put the others at its mean
     would make a step wherever they grow more common.
     """
-    (owners, _), sums, held, groups = pilot.leads, [], [], groups.astype(np.intp)
+    owners, _ = pilot.leads
+    groups = groups.astype(np.intp)
     rows = slice(len(groups))
     shares = dataset.design.mass[rows] / dataset.design.mass[rows].sum()
-    whole = np.bincount(groups, shares)
+    of_all_rows = np.bincount(groups, shares)
+    sums = []
+    group_shares = []
     for target in targets.tolist():
-        if (owner := owners[target]) in measurements:
+        owner = owners[target]
+        if owner in measurements:
             values = measurements[owner].values[rows]
         else:
-            codes, state = dataset.codes[owner, rows], 1 + target - owners.searchsorted(owner)
+            codes = dataset.codes[owner, rows]
+            state = 1 + target - owners.searchsorted(owner)
             values = np.where(codes == MISSING, np.nan, codes == state)
         weights = shares
         if dataset.counts.incomplete[owner]:
-            weights, values = shares * np.isfinite(values), np.nan_to_num(values)
-        if (row_filter := dataset.filter_of[owner]) >= 0:
-            weights = weights * (dataset.codes[row_filter, rows] == 0)
-        held.append(whole if weights is shares else np.bincount(groups, weights))
-        totals = np.bincount(groups, weighted := weights * values)
-        mean = totals.sum() / (held[-1].sum() or 1)
+            weights = np.where(np.isfinite(values), weights, 0)
+            values = np.nan_to_num(values)
+        row_filter = dataset.filter_of[owner]
+        if row_filter >= 0:
+            weights = np.where(dataset.codes[row_filter, rows] == 0, weights, 0)
+        in_groups = of_all_rows if weights is shares else np.bincount(groups, weights)
+        weighted = weights * values
+        totals = np.bincount(groups, weighted)
+        mean = totals.sum() / (in_groups.sum() or 1)
         variance = weighted @ values - mean * totals.sum()
-        sums.append(
-            (totals - mean * held[-1]) / math.sqrt(variance if variance > 1e-12 else np.inf)
-        )
-    return np.array(sums).T, np.array(held).T
+        spread = math.sqrt(variance) if variance > 1e-12 else np.inf
+        sums.append((totals - mean * in_groups) / spread)
+        group_shares.append(in_groups)
+    return np.array(sums).T, np.array(group_shares).T
 
 
 def _most_varied(spread: np.ndarray, most: int, threshold: float) -> list[int]:
     """The targets whose sum of squares passes the threshold once the earlier ones are taken out."""
-    chosen: list[int] = []
-    while len(chosen) < most and (squares := (spread**2).sum(axis=0)).max() > threshold:
-        chosen.append(best := int(squares.argmax()))
+    chosen = []
+    for _ in range(most):
+        squares = (spread**2).sum(axis=0)
+        best = int(squares.argmax())
+        if not squares[best] > threshold:
+            break
+        chosen.append(best)
         spread = spread - np.outer(spread[:, best], spread[:, best] @ spread / squares[best])
     return chosen
 
 
 def _curves(groups: np.ndarray, sums: np.ndarray, shares: np.ndarray, ordered: bool) -> Curves:
+    """The targets' means in the groups. If those are `ordered`, empty ones are interpolated."""
     means = (sums / np.maximum(shares, 1e-300)).T
-    for curve, held in zip(means, shares.T, strict=True) if ordered else ():
-        seen = held[1:].nonzero()[0] + 1
-        curve[:] = np.interp(np.arange(len(curve)), seen, curve[seen])
+    if ordered:
+        for curve, in_groups in zip(means, shares.T, strict=True):
+            seen = in_groups[1:].nonzero()[0] + 1
+            curve[:] = np.interp(np.arange(len(curve)), seen, curve[seen])
     means[:, 0] = np.nan
     return Curves(groups, means)

@@ -8,6 +8,15 @@ import numpy as np
 
 from lowcit.data import Dataset
 from lowcit.data.measurements import Measurement
+from lowcit.support.least_squares import invert_gram
+from lowcit.support.switches import Switch
+
+SHORT_PANELS = Switch(
+    "short panels", "In a panel, the bias that centring each unit gives to the lags is undone."
+)
+CONSTANTS_EXPLAIN_LEVELS = Switch(
+    "constants explain levels", "What a unit's constant columns explain of its levels is kept."
+)
 
 _ROUNDS, _STEPS, _HORIZON, _TOLERANCE = 8, 40, 60, 1e-2
 _ROWS_PER_SLOPE = 4
@@ -33,12 +42,14 @@ def find_deviations(dataset: Dataset, leads: Blocks) -> tuple[Blocks, np.ndarray
     parts = np.split(stacked, np.cumsum([len(leads[node]) for node in varying])[:-1])
     deviations = leads | dict(zip(varying, parts, strict=True))
     firmness = 1.0
-    if design.units is not None and dataset.lags:
+    if design.units is not None and dataset.lags and SHORT_PANELS.is_on():
         magnified = _undo_short_panel_bias(dataset, deviations)
         firmness = min(max(magnified**-2, _FIRM_ROWS / design.size), 1.0)
     if not design.constant and firmness == 1:
         return deviations, np.empty((0, 0), np.float32)
-    ratios = _restore_constants(dataset, leads, deviations) if design.constant else {}
+    ratios = {}
+    if design.constant and CONSTANTS_EXPLAIN_LEVELS.is_on():
+        ratios = _restore_constants(dataset, leads, deviations)
     return deviations, np.minimum(_evidence_shares(dataset, ratios), np.float32(firmness))
 
 
@@ -75,7 +86,7 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> float:
     # [distance]: the pairs of a unit's rows so far apart, over its length.
     pairs = np.maximum(lengths - np.arange(horizon + lag.max())[:, None], 0) / lengths @ units
     gram = past @ past.T
-    inverse = np.linalg.pinv(gram, 1e-8, hermitian=True)
+    inverse = invert_gram(gram)
     within = present @ past.T @ inverse
     squares, change = present @ present.T - within @ gram @ within.T, np.zeros_like(within)
     weights = pairs[lag[:, None] + np.arange(horizon)]
@@ -161,7 +172,7 @@ def _restore_constants(dataset: Dataset, leads: Blocks, deviations: Blocks) -> d
     causes, means = levels(design.constant), levels(varying)
     if lags := list(dataset.lags):
         present, past = (_stacked(deviations, nodes) for nodes in (varying, lags))
-        inverse = np.linalg.pinv(past @ past.T, 1e-8, hermitian=True)
+        inverse = invert_gram(past @ past.T)
         means -= present @ past.T @ inverse @ levels(lags)
     left = means.copy()
     # Chance fits of the levels would tie the columns to each other, so each cause must be clear

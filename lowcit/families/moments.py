@@ -1,12 +1,18 @@
 """The covariance of the columns' features, allowing for missing cells."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from scipy.special import chdtri
 
 from lowcit.data._layout import Moments
+from lowcit.support.least_squares import invert_gram
+from lowcit.support.switches import Switch
+
+MEDIATING_CURVES = Switch(
+    "mediating curves", "A curve is scored if it carries the link between two others' curves."
+)
 
 MAX_MOMENTS = 500_000_000
 _CELLS_AT_ONCE = 2**21
@@ -231,7 +237,24 @@ def count_scored(
     and by more than the slight bends that noise which is not normal gives to a line.
     """
     scored = _followed(correlation, starts, least, cases, observed, _MIN_CURVE_SHARE)
-    return _with_mediators(correlation, starts, least, scored, cases)
+    with_mediators = _with_mediators(correlation, starts, least, scored, cases)
+    if (with_mediators != scored).any() and MEDIATING_CURVES.is_on():
+        return with_mediators
+    return scored
+
+
+def count_scored_given_past(moments: Moments, lags: Iterable[int]) -> np.ndarray:
+    """As `count_scored`, given the lags: any two drifting series seem to follow curves."""
+    cases = moments.cases[0]
+    past = [moments.starts[node] + lead for node in lags for lead in range(moments.leads[node])]
+    past = past[: int(cases) // 3]
+    covariance = moments.covariance[0]
+    inverse = invert_gram(covariance[np.ix_(past, past)])
+    partial = covariance - covariance[:, past] @ inverse @ covariance[past]
+    spreads = np.sqrt(np.where(partial.diagonal() > 1e-6, partial.diagonal(), np.inf))
+    correlation = partial / spreads / spreads[:, None]
+    spare_cases = cases - len(past)
+    return count_scored(correlation, moments.starts, moments.leads, spare_cases, moments.observed)
 
 
 def _followed(

@@ -10,27 +10,41 @@ import numpy as np
 
 from lowcit.data._layout import Moments
 from lowcit.data.measurements import Measurement
+from lowcit.support.switches import Switch
 
-_ROWS, _PROBES = 4_000, 32
+NESTED_MEASUREMENTS = Switch(
+    "nested measurements", "Measurements that repeat together count by their units, not their rows."
+)
+
+_ROWS = 4_000
+"""Blocks are sought in so many rows, which bounds the work."""
+_PROBES = 32
+"""About so many pairs of rows are compared first, which rules out most columns cheaply."""
 _UNITS_PER_FEATURE = 40
-"""Curves were chosen by the rows, so among few units they follow noise."""
-_LEAST_UNITS, _LEAST_COLUMNS = 20, 4
-"""Fewer values may be states, and fewer columns one measurement in several forms."""
+"""A feature needs so many units. Curves were chosen by the rows, so among few they follow noise."""
+_LEAST_UNITS = 20
+"""Fewer values than this may be states."""
+_LEAST_COLUMNS = 4
+"""Fewer columns than this may be one measurement in several forms."""
 
 
 def discount_nested(
     moments: Moments, measurements: dict[int, Measurement], mass: np.ndarray
 ) -> Moments:
     """The moments with each block's pairs, and its curves, judged by the number of its units."""
-    if not (blocks := _find_nested(measurements, mass)):
+    blocks = _find_nested(measurements, mass)
+    if not blocks or not NESTED_MEASUREMENTS.is_on():
         return moments
     scored = moments.scored.copy()
-    whole = np.ones((len(scored),) * 2, np.float32)
-    observed = moments.observed.copy() if len(moments.observed) else whole
+    if len(moments.observed):
+        observed = moments.observed.copy()
+    else:
+        observed = np.ones((len(scored), len(scored)), np.float32)
     for members, share in blocks:
-        within, most = np.ix_(members, members), int(share * mass.sum() / _UNITS_PER_FEATURE)
+        within = np.ix_(members, members)
         observed[within] = np.minimum(observed[within], share)
-        scored[members] = np.minimum(scored[members], max(most, 1))
+        most_features = max(int(share * mass.sum() / _UNITS_PER_FEATURE), 1)
+        scored[members] = np.minimum(scored[members], most_features)
     return replace(moments, scored=scored, observed=observed)
 
 
@@ -42,20 +56,39 @@ def _find_nested(
     units = [node for node in nodes if measurements[node].distinct >= _LEAST_UNITS]
     if len(nodes) < _LEAST_COLUMNS or not units:
         return []
-    ranks, blocks = np.array([measurements[node].ranks[:_ROWS] for node in nodes]), []
+    ranks = np.array([measurements[node].ranks[:_ROWS] for node in nodes])
     free = np.ones(len(nodes), bool)
+    blocks = []
     for unit in sorted(units, key=lambda node: -measurements[node].distinct):
-        if not free[at := nodes.index(unit)]:
+        place = nodes.index(unit)
+        if not free[place]:
             continue
-        rows = ranks[at].argsort()
-        repeats = (np.diff(ranks[at, rows]) == 0).nonzero()[0]
-        members = free.nonzero()[0]
-        for tried in (repeats[:: 1 + len(repeats) // _PROBES], repeats):
-            steps = ranks[members[:, None], rows[tried]] - ranks[members[:, None], rows[tried + 1]]
-            members = members[(steps == 0).any(axis=1) & ~(np.abs(steps) > 0).any(axis=1)]
+        members = _constant_within(ranks, place, free.nonzero()[0])
         if len(members) >= _LEAST_COLUMNS:
-            present = ~np.isnan(cells := measurements[unit].ranks)
-            sizes = np.bincount(np.unique(cells[present], return_inverse=True)[1], mass[present])
             free[members] = False
-            blocks.append(([nodes[member] for member in members], sizes.sum() / (sizes @ sizes)))
+            share = _units_per_case(measurements[unit].ranks, mass)
+            blocks.append(([nodes[member] for member in members], share))
     return blocks
+
+
+def _constant_within(ranks: np.ndarray, unit: int, candidates: np.ndarray) -> np.ndarray:
+    """Those of these rows of `ranks` that repeat wherever the unit's row does."""
+    order = ranks[unit].argsort()
+    repeats = (np.diff(ranks[unit, order]) == 0).nonzero()[0]
+    probes = repeats[:: 1 + len(repeats) // _PROBES]
+    for tried in (probes, repeats):
+        before = ranks[candidates[:, None], order[tried]]
+        steps = before - ranks[candidates[:, None], order[tried + 1]]
+        # A step from or to a missing cell is NaN, and so neither of these.
+        repeated = (steps == 0).any(axis=1)
+        changed = (np.abs(steps) > 0).any(axis=1)
+        candidates = candidates[repeated & ~changed]
+    return candidates
+
+
+def _units_per_case(ranks: np.ndarray, mass: np.ndarray) -> float:
+    """The effective number of a column's distinct values, over that of its cases."""
+    present = ~np.isnan(ranks)
+    _, unit_of_row = np.unique(ranks[present], return_inverse=True)
+    sizes = np.bincount(unit_of_row, mass[present])
+    return sizes.sum() / (sizes @ sizes)

@@ -14,6 +14,12 @@ from scipy.special import chdtri
 
 from lowcit.families.curves import CONTEXT_INDICATORS
 from lowcit.families.features import Features, Interaction
+from lowcit.support.least_squares import solve_standardised
+from lowcit.support.switches import Switch
+
+PRODUCTS_OF_CONTEXTS = Switch(
+    "no products of contexts", "A category that seems to interact in many triples gets no products."
+)
 
 _MAX_ROWS, _MIN_ROWS, _MAX_WORK = 5_000, 500, 2e9
 _ALL_PAIRS_WORK, _LIKELY_PARTNERS = 1e8, 4
@@ -74,7 +80,10 @@ def find_interactions(
         for node, count in shared.items()
         if count > _MAX_TRIPLES and moments.leads[node] >= CONTEXT_INDICATORS
     }
-    return [interaction for interaction in found if not interaction.members & contexts]
+    without = [interaction for interaction in found if not interaction.members & contexts]
+    if len(without) < len(found) and PRODUCTS_OF_CONTEXTS.is_on():
+        return without
+    return found
 
 
 class _Sample:
@@ -178,8 +187,8 @@ class _Sample:
         )
         weights = self.mass * kept
         weighted = terms if (weights == 1).all() else terms * weights
-        gram = weighted @ terms.T + 1e-6 * np.eye(len(terms))
-        return (targets - np.linalg.solve(gram, weighted @ targets.T).T @ terms) * kept
+        slopes = solve_standardised(weighted @ terms.T, weighted @ targets.T)
+        return np.where(kept, targets - slopes.T @ terms, 0)
 
 
 def _standardised(block: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class Scanner:
 
     @staticmethod
     def suits(counts: Counts) -> bool:
-        """Whether these counts can be scanned. Each case is added on its own, to a small counter."""
+        """Whether these counts can be scanned, which adds each case alone to a small counter."""
         most_cases = min(2**BITS_PER_LANE - 1, 2 * len(counts.weights))
         leaves_rows_out = counts.incomplete.any() or (counts.filter_of >= 0).any()
         return counts.unit == 1 and counts.total <= most_cases and not leaves_rows_out
