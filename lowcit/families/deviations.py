@@ -18,11 +18,22 @@ CONSTANTS_EXPLAIN_LEVELS = Switch(
     "constants explain levels", "What a unit's constant columns explain of its levels is kept."
 )
 
-_ROUNDS, _STEPS, _HORIZON, _TOLERANCE = 8, 40, 60, 1e-2
+_ROUNDS = 8
+"""The most times that further slopes join those that are followed, which bounds the work."""
+_STEPS = 40
+"""The most steps of the iteration in one round, which bounds the work."""
+_HORIZON = 60
+"""A shock is followed for at most so many time steps, by which little is left of it."""
+_TOLERANCE = 1e-2
+"""The iteration ends once each step's chi-squared is below this, far less than the noise."""
 _ROWS_PER_SLOPE = 4
-_CLEAR, _SLOWEST = 3.5, 0.95
+"""With fewer rows or units than this for each slope, a regression would mostly fit noise."""
+_CLEAR = 3.5
+"""A slope is followed from this z-score on, which chance hardly ever gives."""
+_SLOWEST = 0.95
+"""A step is taken to be at most this share of the last one, so that their sum is finite."""
 _FIRM_ROWS = 4_000
-"""Up to here few slopes are clear enough to be followed, and a discount only loses true links."""
+"""Up to so many rows few slopes are clear enough to follow, and a discount only loses links."""
 
 Blocks = dict[int, np.ndarray]
 """For each column, its leading features as [feature, row]."""
@@ -57,8 +68,9 @@ def measured_anew(cells: Measurement, values: np.ndarray) -> Measurement:
     """With these values and their ranks, so that its curves owe nothing to a unit's own level."""
     present = np.isfinite(values)
     ranks = np.full(len(values), np.nan, np.float32)
-    places = np.unique(values[present], return_inverse=True, return_counts=True)[1:]
-    ranks[present] = ((2 * places[1].cumsum() - places[1]) / present.sum() - 1)[places[0]]
+    _, value_of_row, counts = np.unique(values[present], return_inverse=True, return_counts=True)
+    mid_ranks = (2 * counts.cumsum() - counts) / present.sum() - 1
+    ranks[present] = mid_ranks[value_of_row]
     return replace(cells, values=values, ranks=ranks)
 
 
@@ -69,57 +81,104 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> float:
     from the slopes themselves, which are found by iteration, as by Bun and Carree (2005).
     Returns how far that magnifies their errors: the sum of its steps, which shrink at some rate.
     """
-    design, lags = dataset.design, dataset.lags
-    nodes = [n for n in deviations if n not in lags and n not in design.constant]
+    design = dataset.design
+    lags = dataset.lags
+    nodes = [node for node in deviations if node not in lags and node not in design.constant]
     sizes = np.array([len(deviations[node]) for node in nodes])
     first = dict(zip(nodes, sizes.cumsum() - sizes, strict=True))
-    present, past = _stacked(deviations, nodes), _stacked(deviations, lags)
-    source, lag = np.array(
-        [(first[n] + at, k) for n, k in lags.values() for at in range(len(deviations[n]))]
-    ).T
+    present = _stacked(deviations, nodes)
+    past = _stacked(deviations, lags)
     lengths = np.bincount(design.unit_codes)
-    spare = len(design.counts) - np.count_nonzero(lengths)
-    if len(past) * _ROWS_PER_SLOPE > spare:
+    spare_rows = len(design.counts) - np.count_nonzero(lengths)
+    if len(past) * _ROWS_PER_SLOPE > spare_rows:
         return 1.0
-    lengths, units = np.unique(lengths[lengths > 0], return_counts=True)
-    horizon = min(int(lengths.max()), _HORIZON)
-    # [distance]: the pairs of a unit's rows so far apart, over its length.
-    pairs = np.maximum(lengths - np.arange(horizon + lag.max())[:, None], 0) / lengths @ units
-    gram = past @ past.T
-    inverse = invert_gram(gram)
-    within = present @ past.T @ inverse
-    squares, change = present @ present.T - within @ gram @ within.T, np.zeros_like(within)
-    weights = pairs[lag[:, None] + np.arange(horizon)]
-    # The iteration magnifies noise, so it follows only a column's own past and the clear slopes.
+
+    # Each feature of the past repeats a `source` among those of the present, after a `lag`.
+    repeats = []
+    for node, steps in lags.values():
+        repeats += [(first[node] + feature, steps) for feature in range(len(deviations[node]))]
+    source, lag = np.array(repeats).T
+    fit = _PanelRegression(present, past, source, lag, lengths[lengths > 0], spare_rows)
     owners = np.repeat(nodes, sizes)
-    kept = (owners[:, None] == owners[source]) & (lag == 1)
-    rate = 0.0
-    for _ in range(_ROUNDS):
-        change[:], nearest, settling = 0, np.zeros(len(present)), np.ones(len(present), bool)
-        for step in range(_STEPS):
-            slopes = _restricted(within + change, kept, gram)
-            responses = _responses(slopes, source, lag, horizon)
-            shocks = (squares + change @ gram @ change.T) / spare
-            target = shocks @ np.einsum("lh,hlf->fl", weights, responses[:, source]) @ inverse
-            # Chance may leave a row with no solution. It then stays where it came nearest to one.
-            moved = np.einsum("ij,jk,ik->i", target - change, gram, target - change, optimize=True)
-            settling &= (moved < nearest) | (step < 2)
-            if step and settling.any():
-                rate = math.sqrt(moved[settling].sum() / max(nearest[settling].sum(), 1e-200))
-            change[settling], nearest = target[settling], moved
-            if (moved < _TOLERANCE * shocks.diagonal())[settling].all():
-                break
-        clarity = (within + change) ** 2 / np.outer(shocks.diagonal(), inverse.diagonal() + 1e-200)
-        clear = (clarity >= _CLEAR**2) & ~kept
-        if not clear.any():
-            break
-        kept |= clear & (clarity > (clarity * clear).max() / 2)
+    change, rate = fit.find_bias(followed=(owners[:, None] == owners[source]) & (lag == 1))
+
     # The biased slopes also took their part of the shocks' covariance, which is given back.
-    stretch = _root(squares + change @ gram @ change.T) @ np.linalg.pinv(_root(squares), 1e-6)
-    added = change @ past + (stretch - np.eye(len(present))) @ (present - within @ past)
+    stretch = _root(fit.squares_with(change)) @ np.linalg.pinv(_root(fit.squares), 1e-6)
+    added = change @ past + (stretch - np.eye(len(present))) @ (present - fit.slopes @ past)
     for node, start in first.items():
         deviations[node] += added[start : start + len(deviations[node])]
     return 1 / (1 - min(rate, _SLOWEST))
+
+
+class _PanelRegression:
+    """The biased regression of the present on the past, within units of these `lengths`."""
+
+    def __init__(
+        self,
+        present: np.ndarray,
+        past: np.ndarray,
+        source: np.ndarray,
+        lag: np.ndarray,
+        lengths: np.ndarray,
+        spare_rows: int,
+    ) -> None:
+        self._source = source
+        self._lag = lag
+        self._spare_rows = spare_rows
+        self._gram = past @ past.T
+        self._inverse = invert_gram(self._gram)
+        self.slopes = present @ past.T @ self._inverse
+        self.squares = present @ present.T - self.slopes @ self._gram @ self.slopes.T
+        lengths, units = np.unique(lengths, return_counts=True)
+        self._horizon = min(int(lengths.max()), _HORIZON)
+        # For each distance, this sums the pairs of a unit's rows so far apart, over its length.
+        distances = np.arange(self._horizon + lag.max())[:, None]
+        pairs = np.maximum(lengths - distances, 0) / lengths @ units
+        self._pairs = pairs[lag[:, None] + np.arange(self._horizon)]
+
+    def squares_with(self, change: np.ndarray) -> np.ndarray:
+        """The sums of the residuals' products, once the slopes have changed so."""
+        return self.squares + change @ self._gram @ change.T
+
+    def find_bias(self, followed: np.ndarray) -> tuple[np.ndarray, float]:
+        """The change that makes the slopes unbiased, and the rate at which the steps shrank.
+
+        The iteration magnifies noise, so it follows only the given slopes and the clear ones.
+        """
+        for _ in range(_ROUNDS):
+            change, shocks, rate = self._settle(followed)
+            variances = np.outer(shocks.diagonal(), self._inverse.diagonal() + 1e-200)
+            squared_z = (self.slopes + change) ** 2 / variances
+            clear = (squared_z >= _CLEAR**2) & ~followed
+            if not clear.any():
+                break
+            followed = followed | (clear & (squared_z > squared_z[clear].max() / 2))
+        return change, rate
+
+    def _settle(self, followed: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Iterate to the change that these slopes imply. Also give the shocks and the rate."""
+        change = np.zeros_like(self.slopes)
+        last_moved = np.zeros(len(change))
+        settling = np.ones(len(change), bool)
+        rate = 0.0
+        for step in range(_STEPS):
+            slopes = _restricted(self.slopes + change, followed, self._gram)
+            responses = _responses(slopes, self._source, self._lag, self._horizon)
+            shocks = self.squares_with(change) / self._spare_rows
+            overlaps = np.einsum("lh,hlf->fl", self._pairs, responses[:, self._source])
+            target = shocks @ overlaps @ self._inverse
+            move = target - change
+            moved = np.einsum("ij,jk,ik->i", move, self._gram, move, optimize=True)
+            if step >= 2:
+                # Chance may leave a row with no solution. It stays where it came nearest to one.
+                settling &= moved < last_moved
+            if step and settling.any():
+                rate = math.sqrt(moved[settling].sum() / max(last_moved[settling].sum(), 1e-200))
+            change[settling] = target[settling]
+            last_moved = moved
+            if (moved < _TOLERANCE * shocks.diagonal())[settling].all():
+                break
+        return change, shocks, rate
 
 
 def _stacked(blocks: Blocks, nodes: Iterable[int]) -> np.ndarray:
@@ -133,7 +192,8 @@ def _root(covariance: np.ndarray) -> np.ndarray:
 
 def _restricted(slopes: np.ndarray, kept: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """The slopes of the regressions on the kept terms alone."""
-    across, restricted = slopes @ gram, np.zeros_like(slopes)
+    across = slopes @ gram
+    restricted = np.zeros_like(slopes)
     for row, terms in enumerate(kept):
         among = gram[terms][:, terms]
         restricted[row, terms] = np.linalg.solve(
@@ -169,40 +229,56 @@ def _restore_constants(dataset: Dataset, leads: Blocks, deviations: Blocks) -> d
         means = design.unit_means(np.vstack([leads[node] for node in nodes]))[:, seen]
         return np.nan_to_num(means - np.nanmean(means, axis=1, keepdims=True))
 
-    causes, means = levels(design.constant), levels(varying)
-    if lags := list(dataset.lags):
-        present, past = (_stacked(deviations, nodes) for nodes in (varying, lags))
-        inverse = invert_gram(past @ past.T)
-        means -= present @ past.T @ inverse @ levels(lags)
-    left = means.copy()
-    # Chance fits of the levels would tie the columns to each other, so each cause must be clear
-    # for the very feature that gets its part back.
-    threshold = math.log(seen.sum()) + 2 * math.log(len(causes))
-    for level in left:
-        unused = causes
-        for _ in range(min(len(causes), seen.sum() // _ROWS_PER_SLOPE)):
-            scales = ((unused**2).sum(axis=1) + 1e-9) * ((level**2).mean() + 1e-12)
-            clarity = (unused @ level) ** 2 / scales
-            if clarity.max() < threshold:
-                break
-            cause = unused[clarity.argmax()] / np.linalg.norm(unused[clarity.argmax()])
-            unused = unused - np.outer(unused @ cause, cause)
-            level -= (level @ cause) * cause
-    explained, start, ratios = (means - left)[:, (seen.cumsum() - 1)[units]], 0, {}
+    causes = levels(design.constant)
+    means = levels(varying)
+    if dataset.lags:
+        present = _stacked(deviations, varying)
+        past = _stacked(deviations, dataset.lags)
+        means -= present @ past.T @ invert_gram(past @ past.T) @ levels(list(dataset.lags))
+    unexplained = np.array([_without_clear_causes(level, causes) for level in means])
+    place_of_unit = seen.cumsum() - 1
+    explained = (means - unexplained)[:, place_of_unit[units]]
+    ratios = {}
+    start = 0
     for node in varying:
-        span = slice(start, start := start + len(leads[node]))
+        features = slice(start, start + len(leads[node]))
         within = np.nanvar(deviations[node], axis=1).sum()
-        ratios[node] = float(within / max(left[span].var(axis=1).sum(), 1e-12))
-        deviations[node] += explained[span]
+        ratios[node] = float(within / max(unexplained[features].var(axis=1).sum(), 1e-12))
+        deviations[node] += explained[features]
+        start = features.stop
     return ratios
 
 
+def _without_clear_causes(level: np.ndarray, causes: np.ndarray) -> np.ndarray:
+    """What a stepwise regression on the causes leaves of a feature's level in each unit.
+
+    Chance fits of the levels would tie the columns to each other, so each cause must be clear for
+    the very feature that gets its part back.
+    """
+    level = level.copy()
+    threshold = math.log(len(level)) + 2 * math.log(len(causes))
+    for _ in range(min(len(causes), len(level) // _ROWS_PER_SLOPE)):
+        variances = ((causes**2).sum(axis=1) + 1e-9) * ((level**2).mean() + 1e-12)
+        squared_z = (causes @ level) ** 2 / variances
+        if squared_z.max() < threshold:
+            break
+        clearest = causes[squared_z.argmax()]
+        direction = clearest / np.linalg.norm(clearest)
+        causes = causes - np.outer(causes @ direction, direction)
+        level -= (level @ direction) * direction
+    return level
+
+
 def _evidence_shares(dataset: Dataset, ratios: dict[int, float]) -> np.ndarray:
-    design, constant = dataset.design, list(dataset.design.constant)
+    """[column, column]: 1, but less for a column that is constant, which only the units inform."""
+    design = dataset.design
+    constant = list(design.constant)
     totals = np.bincount(design.unit_codes, design.mass)
-    of_units = totals.sum() ** 2 / (totals @ totals) / design.size
+    units_per_case = totals.sum() ** 2 / (totals @ totals) / design.size
     shares = np.ones((len(dataset.labels),) * 2, np.float32)
     for node, ratio in ratios.items():
-        shares[node, constant] = shares[constant, node] = min(max(of_units * ratio, 1e-6), 1)
-    shares[np.ix_(constant, constant)] = min(of_units, 1)
+        share = min(max(units_per_case * ratio, 1e-6), 1)
+        shares[node, constant] = share
+        shares[constant, node] = share
+    shares[np.ix_(constant, constant)] = min(units_per_case, 1)
     return shares

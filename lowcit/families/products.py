@@ -8,6 +8,7 @@ two then becomes a feature of any family that holds both, and the graph settles 
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
@@ -21,144 +22,180 @@ PRODUCTS_OF_CONTEXTS = Switch(
     "no products of contexts", "A category that seems to interact in many triples gets no products."
 )
 
-_MAX_ROWS, _MIN_ROWS, _MAX_WORK = 5_000, 500, 2e9
-_ALL_PAIRS_WORK, _LIKELY_PARTNERS = 1e8, 4
+_MAX_ROWS = 5_000
+"""Products are sought in at most so many rows, which show any that gains enough."""
+_MIN_ROWS = 500
+"""However wide the table, so many rows are used, since fewer would show only the strongest."""
+_MAX_WORK = 2e9
+"""Between those limits, this bounds the rows times the leading features squared."""
+_ALL_PAIRS_WORK = 1e8
+"""Up to so many multiplications, the product of every pair of features is tried."""
+_LIKELY_PARTNERS = 4
+"""Beyond that, each feature is tried with so many others, which bounds the work."""
 _LEVEL = 0.01
+"""This is the chance of a false interaction anywhere in the table."""
 _LEAST_GAIN = 0.03
-"""In nats for each case. No model is exact, so enough rows would show some product everywhere."""
+"""A product must gain so many nats a case, or enough rows would show some product everywhere."""
 _MAX_TRIPLES = 3
-"""A context in more changes the spreads too. Its products would then favour wrong directions."""
+"""A context in more triples changes the spreads too, so its products favour wrong directions."""
 _WILD = 4.0
 """Residuals are clipped at so many standard deviations, since a product of tails is erratic."""
 
 
+class _Verdict(NamedTuple):
+    gain: float
+    """The nats that the likeliest child gains beyond their cost."""
+    child: int
+    lead: float
+    """By how many nats that is more than the next member gains."""
+
+
 def find_interactions(
-    families: Features, parents: list[list[int]], active: np.ndarray, penalty: float
+    features: Features, parents: list[list[int]], active: np.ndarray, penalty: float
 ) -> list[Interaction]:
     """The further triples that interact, given a graph. The likeliest child comes first."""
-    dataset, moments = families.dataset, families.moments
+    moments = features.moments
     nodes = (active & (moments.leads > 0) & (moments.absorbed == 0)).nonzero()[0]
-    if len(nodes) < 3 or dataset.linear:
+    if len(nodes) < 3 or features.dataset.linear:
         return []
-    sample = _Sample(families, nodes)
-    level, cases = _LEVEL / math.comb(len(nodes), 3), dataset.design.size
+    sample = _ProductSample(features, nodes)
+    level = _LEVEL / math.comb(len(nodes), 3)
+    cases = features.dataset.design.size
 
-    def judge(triple: frozenset[int]) -> tuple[float, int, float]:
-        """The nats that the likeliest child gains beyond their cost, that child, and its lead."""
-        degrees, gains = math.prod(moments.leads[list(triple)]), {}
+    def judge(triple: frozenset[int]) -> _Verdict:
+        degrees = math.prod(moments.leads[list(triple)])
         given = set().union(*(parents[member] for member in triple))
-        # A category may be all but determined by the others, and then shows nothing.
         natural = triple - sample.mostly_set
-        for child in sorted(natural & families.measurements.keys() or natural):
+        # A category may be all but determined by the others, and then shows nothing.
+        measured = natural & features.measurements.keys()
+        gains = {}
+        for child in sorted(measured or natural):
             statistic, gain = sample.weigh(child, triple, given)
             if statistic < chdtri(degrees, _LEVEL / len(nodes)):
-                return 0.0, child, 0.0
+                return _Verdict(0.0, child, 0.0)
             gains[child] = gain * cases
-        best, second, *_ = *sorted(gains.values(), reverse=True), 0.0
-        cost = penalty * (degrees * math.log1p(cases) / 2 - math.log(level))
         child = max(gains, key=gains.__getitem__)
-        return best - max(cost, _LEAST_GAIN * cases), child, best - second
+        best = gains.pop(child)
+        cost = penalty * (degrees * math.log1p(cases) / 2 - math.log(level))
+        lead = best - max(gains.values(), default=0.0)
+        return _Verdict(best - max(cost, _LEAST_GAIN * cases), child, lead)
 
     suspects = [
         triple
         for triple in sample.suspects(parents, level)
         if triple not in sample.triples
-        and not families.counted[list(triple)].all()
+        and not features.counted[list(triple)].all()
         and triple - sample.mostly_set
     ]
-    gains, found = {triple: judge(triple)[0] for triple in suspects[: 2 * len(nodes)]}, []
-    # A neighbour of one member can pass for it, until the true product has been allowed for.
-    for triple in sorted(gains, key=gains.__getitem__, reverse=True):
-        gain, child, lead = judge(triple) if gains[triple] > 0 else (0.0, -1, 0.0)
-        if gain > 0:
-            a, b = sorted(triple - {child})
-            found.append(Interaction(child, a, b, min(lead, math.log(cases * len(nodes)))))
+    first_gains = {triple: judge(triple).gain for triple in suspects[: 2 * len(nodes)]}
+    interactions = []
+    for triple in sorted(first_gains, key=first_gains.__getitem__, reverse=True):
+        if not first_gains[triple] > 0:
+            continue
+        # A neighbour of one member can pass for it, until the true product has been allowed for.
+        verdict = judge(triple)
+        if verdict.gain > 0:
+            a, b = sorted(triple - {verdict.child})
+            lead = min(verdict.lead, math.log(cases * len(nodes)))
+            interactions.append(Interaction(verdict.child, a, b, lead))
             sample.triples.append(triple)
-    shared = Counter(member for triple in sample.triples for member in triple)
+    return _without_contexts(interactions, sample.triples, moments.leads)
+
+
+def _without_contexts(
+    interactions: list[Interaction], triples: list[frozenset[int]], leads: np.ndarray
+) -> list[Interaction]:
+    """Those interactions that hold no category of several states that is in many triples."""
+    memberships = Counter(member for triple in triples for member in triple)
     contexts = {
         node
-        for node, count in shared.items()
-        if count > _MAX_TRIPLES and moments.leads[node] >= CONTEXT_INDICATORS
+        for node, count in memberships.items()
+        if count > _MAX_TRIPLES and leads[node] >= CONTEXT_INDICATORS
     }
-    without = [interaction for interaction in found if not interaction.members & contexts]
-    if len(without) < len(found) and PRODUCTS_OF_CONTEXTS.is_on():
-        return without
-    return found
+    others = [interaction for interaction in interactions if not interaction.members & contexts]
+    if len(others) < len(interactions) and PRODUCTS_OF_CONTEXTS.is_on():
+        return others
+    return interactions
 
 
-class _Sample:
+class _ProductSample:
     """The first rows' features, standardised, with a missing cell at the mean."""
 
-    def __init__(self, families: Features, nodes: np.ndarray) -> None:
-        moments, design = families.moments, families.dataset.design
-        self.nodes, self.leads = nodes, moments.leads
-        self.triples = [found.members for found in families.interactions]
+    def __init__(self, features: Features, nodes: np.ndarray) -> None:
+        moments = features.moments
+        dataset = features.dataset
+        self.nodes = nodes
+        self.leads = moments.leads
+        self.triples = [interaction.members for interaction in features.interactions]
         rows = slice(int(np.clip(_MAX_WORK / self.leads[nodes].sum() ** 2, _MIN_ROWS, _MAX_ROWS)))
-        self.mass = design.mass[rows] / design.mass[rows].mean()
-        self.squares = design.squares[rows] / design.mass[rows].mean() ** 2
-        self.features, self.present = {}, {}
+        mean_mass = dataset.design.mass[rows].mean()
+        self.mass = dataset.design.mass[rows] / mean_mass
+        self.squares = dataset.design.squares[rows] / mean_mass**2
+        self.features = {}
+        self.present = {}
         for node in moments.scored.nonzero()[0].tolist():
-            block = families.features(node, rows)[: moments.scored[node]]
+            block = features.features(node, rows)[: moments.scored[node]]
             self.present[node] = np.isfinite(block[0])
-            present = self.mass * self.present[node]
+            weights = np.where(self.present[node], self.mass, 0)
             block = np.nan_to_num(block)
-            block -= (block @ present / (present.sum() or 1))[:, None]
-            self.features[node] = _standardised(block * (present > 0)).astype(np.float32)
+            block -= (block @ weights / (weights.sum() or 1))[:, None]
+            self.features[node] = _standardised(np.where(weights > 0, block, 0)).astype(np.float32)
         self.unset = {
-            node: families.dataset.codes[row_filter, rows] == 0
-            for node, row_filter in enumerate(families.dataset.filter_of.tolist())
+            node: dataset.codes[row_filter, rows] == 0
+            for node, row_filter in enumerate(dataset.filter_of.tolist())
             if row_filter >= 0
         }
         self.mostly_set = {node for node, unset in self.unset.items() if unset.mean() < 0.5}
 
     def suspects(self, parents: list[list[int]], level: float) -> list[frozenset[int]]:
         """The triples whose residuals have a third moment, the clearest first."""
-        residuals = np.vstack(
-            [
-                self._residuals(node, self._lead(node), parents[node], self._usable([node], node))
-                + self._lead(node) * ~self.unset.get(node, np.True_)
-                for node in self.nodes.tolist()
-            ]
-        )
-        residuals = _standardised(residuals).clip(-_WILD, _WILD).astype(np.float32)
-        owners, size = self.nodes.repeat(self.leads[self.nodes]), len(residuals)
-        if size**3 * len(self.mass) / 2 <= _ALL_PAIRS_WORK:
-            first, second = np.triu_indices(size, 1)
-        else:  # a moderated column spreads more where one of its two causes is extreme
-            spreads = _standardised(residuals**2 - (residuals**2).mean(axis=1, keepdims=True))
-            likeness = abs(spreads @ spreads.T) * (owners != owners[:, None])
-            second = (-likeness).argsort(axis=1, kind="stable")[:, :_LIKELY_PARTNERS].ravel()
-            first = np.arange(size).repeat(len(second) // size)
-        threshold, weights = chdtri(1, level), self.mass.astype(np.float32)
+        blocks = [self._shocks(node, parents[node]) for node in self.nodes.tolist()]
+        residuals = _standardised(np.vstack(blocks)).clip(-_WILD, _WILD).astype(np.float32)
+        owners = self.nodes.repeat(self.leads[self.nodes])
+        first, second = _likely_pairs(residuals, owners)
+        threshold = chdtri(1, level)
+        weights = self.mass.astype(np.float32)
         clearest: dict[frozenset[int], float] = {}
-        for at in range(0, len(first), 256):
-            a, b = first[at : at + 256], second[at : at + 256]
+        for start in range(0, len(first), 256):
+            a, b = first[start : start + 256], second[start : start + 256]
             products = residuals[a] * residuals[b]
             sums = (products * weights) @ residuals.T
+            # A rough variance, the same for every third feature, rules out most of them cheaply.
             by_chance = products**2 @ self.squares.astype(np.float32) + 1e-9
-            for pair, c in np.argwhere(sums**2 > threshold / 2 * by_chance[:, None]).tolist():
-                triple = frozenset(owners[[a[pair], b[pair], c]].tolist())
-                if len(triple) == 3:
-                    variance = (products[pair] * residuals[c]) ** 2 @ self.squares
-                    if (statistic := sums[pair, c] ** 2 / variance) > threshold:
-                        clearest[triple] = max(statistic, clearest.get(triple, 0))
+            for pair, third in np.argwhere(sums**2 > threshold / 2 * by_chance[:, None]).tolist():
+                triple = frozenset(owners[[a[pair], b[pair], third]].tolist())
+                if len(triple) < 3:
+                    continue
+                variance = (products[pair] * residuals[third]) ** 2 @ self.squares
+                statistic = sums[pair, third] ** 2 / variance
+                if statistic > threshold:
+                    clearest[triple] = max(statistic, clearest.get(triple, 0))
         return sorted(clearest, key=lambda triple: (-clearest[triple], sorted(triple)))
 
     def weigh(self, child: int, triple: frozenset[int], others: set[int]) -> tuple[float, float]:
         """A chi-squared statistic for the product of the other two, and its nats for each case."""
-        lead, given = self._lead(child), sorted((others | triple) - {child})
+        lead = self._lead(child)
+        given = sorted((others | triple) - {child})
         # Cells put at their mean would change a slope wherever they grow more common.
         needed = [child, *given]
         if 2 * self._usable(needed).sum() < self._usable(triple).sum():
             needed = list(triple)
-        kept = self._usable(needed, child)
-        both = self._residuals(child, np.vstack([lead, self._product(triple, child)]), given, kept)
-        left, product = (_orthonormal(block, self.mass) for block in np.split(both, [len(lead)]))
-        cross = (left * self.mass) @ product.T
-        variances = (left**2 * self.squares) @ (product**2).T
-        correlations = np.minimum(np.linalg.svd(cross, compute_uv=False) ** 2, 0.99)
-        gain = -np.log1p(-correlations).sum() / 2 * (self.mass * self._usable(needed)).mean()
+        targets = np.vstack([lead, self._product(triple, child)])
+        residuals = self._residuals(child, targets, given, self._usable(needed, child))
+        of_child = _orthonormal(residuals[: len(lead)], self.mass)
+        of_product = _orthonormal(residuals[len(lead) :], self.mass)
+        cross = (of_child * self.mass) @ of_product.T
+        variances = (of_child**2 * self.squares) @ (of_product**2).T
+        squared_correlations = np.minimum(np.linalg.svd(cross, compute_uv=False) ** 2, 0.99)
+        usable_share = np.where(self._usable(needed), self.mass, 0).mean()
+        gain = -np.log1p(-squared_correlations).sum() / 2 * usable_share
         return (cross**2 / np.maximum(variances, 1e-300)).sum(), gain
+
+    def _shocks(self, node: int, parents: list[int]) -> np.ndarray:
+        """What its parents leave of a column's leading features, which is all where it was set."""
+        lead = self._lead(node)
+        residuals = self._residuals(node, lead, parents, self._usable([node], node))
+        return np.where(self.unset.get(node, True), residuals, lead)
 
     def _usable(self, nodes: Iterable[int], child: int = -1) -> np.ndarray:
         """The rows that hold these columns, and in which the child was not set."""
@@ -177,7 +214,7 @@ class _Sample:
     ) -> np.ndarray:
         """On the given columns' features, and on the products that the child is known to be in."""
         triples = [triple for triple in self.triples if child in triple]
-        given = sorted(set(given).union(*triples) - {child} & self.features.keys())
+        given = sorted((set(given).union(*triples) - {child}) & self.features.keys())
         terms = np.vstack(
             [
                 np.ones(len(self.mass)),
@@ -185,10 +222,23 @@ class _Sample:
                 *(self._product(triple, child) for triple in triples),
             ]
         )
-        weights = self.mass * kept
+        weights = np.where(kept, self.mass, 0)
         weighted = terms if (weights == 1).all() else terms * weights
         slopes = solve_standardised(weighted @ terms.T, weighted @ targets.T)
         return np.where(kept, targets - slopes.T @ terms, 0)
+
+
+def _likely_pairs(residuals: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the second features of the pairs whose products are tried."""
+    size, rows = residuals.shape
+    if size**3 * rows / 2 <= _ALL_PAIRS_WORK:
+        first, second = np.triu_indices(size, 1)
+        return first, second
+    # A moderated column spreads more where one of its two causes is extreme.
+    spreads = _standardised(residuals**2 - (residuals**2).mean(axis=1, keepdims=True))
+    likeness = np.where(owners != owners[:, None], abs(spreads @ spreads.T), 0)
+    partners = (-likeness).argsort(axis=1, kind="stable")[:, :_LIKELY_PARTNERS]
+    return np.arange(size).repeat(partners.shape[1]), partners.ravel()
 
 
 def _standardised(block: np.ndarray) -> np.ndarray:
@@ -198,4 +248,4 @@ def _standardised(block: np.ndarray) -> np.ndarray:
 def _orthonormal(block: np.ndarray, mass: np.ndarray) -> np.ndarray:
     variances, axes = np.linalg.eigh((block * mass) @ block.T)
     kept = variances > 1e-6 * len(mass)
-    return (axes * kept / np.sqrt(np.where(kept, variances, 1))).T @ block
+    return (axes / np.sqrt(np.where(kept, variances, np.inf))).T @ block
