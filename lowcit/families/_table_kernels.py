@@ -52,7 +52,7 @@ def score_cells(
     for cell in range(np.uint64(filled)):
         total += (n_log_n(counts.n_log_n, sizes[cell]) + above_sum) - above_sum
         rows += sizes[cell]
-        singletons += np.int64(sizes[cell] <= singleton_size)
+        singletons += 1 if sizes[cell] <= singleton_size else 0
     cost = CELL_COST * (filled - 1)
     if filled < cells:
         # A singleton shows that empty cells may only be unseen, and pays for naming its own. Among

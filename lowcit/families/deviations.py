@@ -89,7 +89,7 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> float:
     present = _stacked(deviations, nodes)
     past = _stacked(deviations, lags)
     lengths = np.bincount(design.unit_codes)
-    spare_rows = len(design.counts) - np.count_nonzero(lengths)
+    spare_rows = len(design.counts) - int(np.count_nonzero(lengths))
     if len(past) * _ROWS_PER_SLOPE > spare_rows:
         return 1.0
 

@@ -158,7 +158,7 @@ class Likelihood(Score):
             start, stop = span
             places = scanned[start:stop]
             gains = scanner.most_gains([families[place] for place in places], self._penalty)
-            likely[np.ix_(places, scanner.columns)] = gains > cost
+            likely[np.ix_(np.array(places), scanner.columns)] = gains > cost
 
         workers.map(run_span, spans(len(scanned), _SECONDS_PER_SCAN), "Scanning")
 

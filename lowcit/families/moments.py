@@ -151,7 +151,8 @@ def _add_completed(
     observed = (np.maximum(shared_cases, 1) / table.mass.sum()).astype(np.float32)
 
     def completions(derived: np.ndarray) -> Iterator[np.ndarray]:
-        curves = {node: table.features(node, slice(2_000)) for node in derived.nonzero()[0]}
+        nodes = derived.nonzero()[0].tolist()
+        curves = {node: table.features(node, slice(2_000)) for node in nodes}
         return draw_completions(table.block(rows), mass, starts, ordered, curves, complete[0])
 
     # Curves follow from the drawn line unless they prove to matter: a sum of lines fits them badly.

@@ -50,7 +50,7 @@ class Regression:
     """
 
     def __init__(self, features: Features, given: list[int], rows: Rows, cases: float) -> None:
-        self.families = features
+        self._features = features
         self._plan = plan_terms(features, given, rows, cases)
         self._given = given
         self._cases = cases
@@ -119,13 +119,13 @@ class Regression:
 
     def _fit_lines(self, nodes: Sequence[int], raw: bool) -> np.ndarray:
         """The nodes' leading features, fitted on the given columns'; if `raw`, their own values."""
-        dataset = self.families.dataset
+        dataset = self._features.dataset
         measured = dataset.measurements if raw and not dataset.design.dependent else {}
 
         def lead(node: int) -> np.ndarray:
             if node in measured:
                 return measured[node].values[self.rows][None]
-            return self.families.lead(node, self.rows)
+            return self._features.lead(node, self.rows)
 
         def leads(columns: Sequence[int]) -> np.ndarray:
             block = np.concatenate([lead(node) for node in columns], dtype=float)
@@ -185,7 +185,7 @@ class Regression:
             sums[:, strata] += np.add.reduceat(weighted, starts, axis=1)
         self._means = sums / self._totals
         scale = 1 / np.sqrt(gram.diagonal() + 1e-20)
-        lines = sum(node in self.families.measurements for node in self._plan.columns)
+        lines = sum(node in self._features.measurements for node in self._plan.columns)
         if dtype is np.float32 and lines > 1:
             totals = sums[:lines].sum(axis=1)
             among = gram[:lines, :lines] - totals * totals[:, None] / self._totals.sum()
@@ -203,7 +203,7 @@ class Regression:
         terms = self._kept.get(span.start)
         if terms is None:
             rows = span if isinstance(self.rows, slice) else self.rows[span]
-            terms = make_terms(self.families, self._plan, rows, self._dtype)
+            terms = make_terms(self._features, self._plan, rows, self._dtype)
             if len(terms) * span.stop <= _MAX_KEPT_CELLS:
                 self._kept[span.start] = terms
         return terms

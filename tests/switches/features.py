@@ -39,14 +39,13 @@ def clusters():
 
 
 def mediating_curves():
-    """The middle of a chain, both of whose ends are followed by their squares."""
+    """A common cause of two columns whose squares matter, while its own does not."""
     rng = np.random.default_rng(0)
-    first = rng.normal(size=500)
-    middle = first + 0.4 * rng.normal(size=500)
-    last = middle + 0.4 * rng.normal(size=500)
-    data = pd.DataFrame({"first": first, "middle": middle, "last": last})
-    for label in ("first", "last"):
-        data[f"{label} squared"] = 0.2 * data[label] ** 2 + rng.normal(size=500)
+    middle = rng.normal(size=1_000)
+    data = pd.DataFrame({"middle": middle})
+    for label in "ab":
+        data[label] = middle + 0.4 * rng.normal(size=1_000)
+        data[f"{label}2"] = data[label] ** 2 - middle**2 + rng.normal(size=1_000)
     return data, {}
 
 
