@@ -7,6 +7,7 @@ A table is learned again only without the rules that were about to act on it.
 """
 
 import sys
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -87,6 +88,7 @@ def _answer(result: lowcit.Result) -> object:
 
 def _try(trial: Trial, names: list[str]) -> dict[str, pd.Series]:
     """For each rule that changes this table's result, how much worse it is without the rule."""
+    warnings.simplefilter("ignore", lowcit.LowcitWarning)
     with switches_asked() as asked:
         usual = learn(trial.frame, **trial.options)
         usual_answer = _answer(usual)

@@ -97,8 +97,14 @@ def _find_derived(features: Features, low_order: LowOrder, rules: Rules) -> dict
 
 
 def _find_totals(dataset: Dataset, derived: dict[int, list[int]]) -> tuple[int, ...]:
+    """The exact sums whose parts the search sees, so that it can keep the graph acyclic."""
     sums = [set(relation) for relation in dataset.linear_relations]
-    totals = tuple(node for node, parts in derived.items() if {node, *parts} in sums)
+
+    def is_total(node: int) -> bool:
+        parts = derived[node]
+        return {node, *parts} in sums and all(is_total(part) for part in parts if part in derived)
+
+    totals = tuple(filter(is_total, derived))
     return totals if totals and CAUSAL_TOTALS.is_on() else ()
 
 
