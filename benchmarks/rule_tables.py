@@ -20,9 +20,9 @@ from networks import GAUSSIAN, STANDARD, discrete_network, gaussian_table
 from pin_cases import CROSS_SECTIONS, SERIES_AND_PANELS
 
 _SEED = 201
-_MAX_REAL_ROWS = 2_500
+_MAX_REAL_ROWS = 1_500
 """A real table's first rows, which keep its order. Fitting more would take most of the time."""
-_MAX_REAL_COLUMNS = 25
+_MAX_REAL_COLUMNS = 20
 """Wider tables are left out, for the same reason."""
 
 

@@ -14,10 +14,12 @@ from pathlib import Path
 from timing import learn  # isort: skip
 
 import joblib
+import networkx as nx
 import numpy as np
 import pandas as pd
 import report
 from rule_tables import Trial, trials
+from tqdm import tqdm
 
 import lowcit
 from lowcit.analysis.measures import agreement
@@ -65,20 +67,31 @@ def _squared_error(trial: Trial, result: lowcit.Result) -> float:
     return total
 
 
-def _held_out_loss(trial: Trial, result: lowcit.Result, usual: lowcit.Result) -> float:
+def _held_out_gain(trial: Trial, usual: lowcit.Result, other: lowcit.Result) -> float:
     """Both graphs are fitted to the columns as usually read, so their likelihoods compare."""
-    network = fit_network(result.dag, usual.schema, trial.frame)
-    scores = network.score_samples(trial.held_out)
-    return -float(np.mean(scores))
+    if set(usual.cpdag.edges) == set(other.cpdag.edges):
+        return 0.0
+    # The families that the two share would cancel, so only the others are fitted.
+    changed = [
+        node for node in usual.dag if usual.dag.pred[node].keys() != other.dag.pred[node].keys()
+    ]
+    scores = []
+    for result in (usual, other):
+        dag = nx.empty_graph(usual.dag, nx.DiGraph)
+        dag.add_edges_from(result.dag.in_edges(changed))
+        network = fit_network(dag, usual.schema, trial.frame)
+        scores.append(np.mean(network.score_samples(trial.held_out)))
+    return float(scores[0] - scores[1])
 
 
-def _losses(trial: Trial, result: lowcit.Result, usual: lowcit.Result) -> pd.Series:
-    losses = {"probabilities": _squared_error(trial, result)}
+def _gains(trial: Trial, usual: lowcit.Result, other: lowcit.Result) -> pd.Series:
+    """How much better the usual result is than the other."""
+    gains = {"probabilities": _squared_error(trial, other) - _squared_error(trial, usual)}
     if trial.truth is not None:
-        losses[trial.group] = _errors(trial, result)
+        gains[trial.group] = _errors(trial, other) - _errors(trial, usual)
     if trial.held_out is not None:
-        losses["held out"] = _held_out_loss(trial, result, usual)
-    return pd.Series(losses)
+        gains["held out"] = _held_out_gain(trial, usual, other)
+    return pd.Series(gains)
 
 
 def _answer(result: lowcit.Result) -> object:
@@ -92,7 +105,6 @@ def _try(trial: Trial, names: list[str]) -> dict[str, pd.Series]:
     with switches_asked() as asked:
         usual = learn(trial.frame, **trial.options)
         usual_answer = _answer(usual)
-    usual_losses = None
     gains = {}
     for name in sorted(asked.intersection(names)):
         with switched_off(name):
@@ -104,17 +116,17 @@ def _try(trial: Trial, names: list[str]) -> dict[str, pd.Series]:
                 continue
             if _answer(result) == usual_answer:
                 continue
-        if usual_losses is None:
-            usual_losses = _losses(trial, usual, usual)
-        gains[name] = _losses(trial, result, usual) - usual_losses
+        gains[name] = _gains(trial, usual, result)
     return gains
 
 
 def measure(names: list[str]) -> str:
     every = list(trials())
-    outcomes = joblib.Parallel(2)(joblib.delayed(_try)(trial, names) for trial in every)
+    outcomes = joblib.Parallel(2, return_as="generator")(
+        joblib.delayed(_try)(trial, names) for trial in every
+    )
     by_rule = defaultdict(list)
-    for gains in outcomes:
+    for gains in tqdm(outcomes, total=len(every), mininterval=10):
         for name, gain in gains.items():
             by_rule[name].append(gain)
     rows = []

@@ -122,10 +122,10 @@ class Scratch(Struct):
     """Whether each member is a factor of some product."""
     product_features: np.ndarray
     """The features of those factors, and then those of their products."""
-    lists: np.ndarray
-    """Further lists, each with room for all the columns or features of a query."""
-    trends: np.ndarray
-    """The sizes and the sums of an ordered column's levels."""
+    level_sizes: np.ndarray
+    """The cases at each level of an ordered column."""
+    level_sums: np.ndarray
+    """The sum of another column's scores over those cases."""
     margins: np.ndarray
     """Four rows with a number for each state of a column."""
     matrix: np.ndarray
@@ -152,8 +152,8 @@ class Scratch(Struct):
             features=np.empty(list_length, np.int64),
             is_factor=np.empty(list_length, np.int64),
             product_features=np.empty(list_length, np.int64),
-            lists=np.empty((7, list_length), np.int64),
-            trends=np.zeros((2, MAX_LEVELS)),
+            level_sizes=np.zeros(MAX_LEVELS),
+            level_sums=np.zeros(MAX_LEVELS),
             margins=np.zeros((4, most_states + 2), np.int64),
             matrix=np.empty((MAX_FEATURES + 1, MAX_FEATURES + 1)),
         )

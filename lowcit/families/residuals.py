@@ -43,7 +43,7 @@ def usable_rows(features: Features, nodes: list[int], stop: int | None = None) -
     return (counts.codes[lacking, :stop] != MISSING).all(axis=0).nonzero()[0]
 
 
-class Regression:
+class StratifiedRegression:
     """Of any targets on the given columns. Its `rows` are those that it got, in another order.
 
     It works in single precision, which is twice as fast, unless measurements are nearly collinear.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Found:
+class BestOrdering:
     """The best ordering that a search found, and how it got there."""
 
     order: list[int]

@@ -67,7 +67,7 @@ def run_tests(
     `featured` is None if there are no features, by which their test is not compiled.
     """
     on_counts = CALIBRATED if statistic == SCORED else statistic
-    members = scratch.lists[2]
+    members = scratch.members
     for index in range(len(queries)):
         # The query is listed after y's filter, which leaves out the rows in which y was set.
         row_filter = counts.filter_of[queries[index, -1]]
@@ -255,7 +255,7 @@ def _test_blocks(
 ) -> None:
     """One of the two tests of `_test_moments`, which revises what the other wrote."""
     x, y = query[-2], query[-1]
-    features = scratch.lists[4]
+    features = scratch.features
     matrix = scratch.matrix
     size = first_x = first_y = 0
     for member in query:

@@ -157,7 +157,8 @@ def stratum_trend(
 
     Then the z-scores of the largest rise and fall in the mean of either along the other.
     """
-    sizes, sums = scratch.trends[0], scratch.trends[1]
+    sizes = scratch.level_sizes
+    sums = scratch.level_sums
     rise = fall = covariance = 0.0
     both_variances = 1.0
     for is_swapped in range(2):

@@ -15,7 +15,7 @@ from lowcit.data import Dataset
 from lowcit.families import Features
 from lowcit.families.residuals import (
     ROWS_AT_ONCE,
-    Regression,
+    StratifiedRegression,
     orthonormal,
     standardised,
     usable_rows,
@@ -97,7 +97,7 @@ def covariance_test(
     cases = float(mass.sum() ** 2 / dataset.design.squares[rows].sum()) if len(mass) else 0.0
     if cases < 4:  # as for Fisher's z, three rows leave nothing to spare
         return RowOutcome(rows=cases)
-    fit = Regression(features, given, rows, cases)
+    fit = StratifiedRegression(features, given, rows, cases)
     block_x, block_y = _residual_blocks(features, fit, x, y, cases)
     if not len(block_x) or not len(block_y):
         return RowOutcome(rows=cases, degenerate=True)
@@ -130,7 +130,7 @@ def _leads(dataset: Dataset, node: int, block: np.ndarray) -> np.ndarray:
 
 
 def _residual_blocks(
-    features: Features, fit: Regression, x: int, y: int, cases: float
+    features: Features, fit: StratifiedRegression, x: int, y: int, cases: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """What the regression leaves of the features of x and of y, each made orthonormal.
 
@@ -163,7 +163,10 @@ def _residual_blocks(
 
 
 def _test_each_form(
-    features: Features, fit: Regression, residuals: _ResidualPair, moderators: Sequence[int]
+    features: Features,
+    fit: StratifiedRegression,
+    residuals: _ResidualPair,
+    moderators: Sequence[int],
 ) -> list[float]:
     """A p-value for the whole blocks, the leads alone, each column of groups and each moderator."""
     dataset = features.dataset

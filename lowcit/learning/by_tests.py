@@ -2,7 +2,7 @@
 
 import math
 
-from lowcit.graphs.orderings import Found
+from lowcit.graphs.orderings import BestOrdering
 from lowcit.independence.refinement import TestedGraph
 from lowcit.learning.draft import Draft, Prior
 from lowcit.paper.ordering import StatementFitness, polish, search_by_statements
@@ -23,9 +23,9 @@ def draft_by_tests(prior: Prior) -> Draft:
         ordering = search_by_statements(fitness, run.genetics, run.rng, workers, _PATIENCE)
         ordering = polish(ordering, fitness, Repruner(prior).parents_in, run.rng, workers)
         order = order_with_derived(ordering.order, prior.rules.required, prior.derived)
-        ordering = Found(order, ordering.history)
+        ordering = BestOrdering(order, ordering.history)
     else:
-        ordering = Found(prior.rules.order, [])
+        ordering = BestOrdering(prior.rules.order, [])
     # Repair tests at a level below alpha, which a test that only says yes or no cannot do.
     graph = Pruner(prior, ordering.order).run(None, repair=prior.has_p_values)
     return _as_draft(prior, graph, ordering)
@@ -39,10 +39,10 @@ def draft_as_published(prior: Prior) -> Draft:
         fitness = StatementFitness(prior.low_order, prior.rules, prior.active)
         ordering = search_by_statements(fitness, run.genetics, run.rng, workers, math.inf)
     else:
-        ordering = Found(prior.rules.order, [])
+        ordering = BestOrdering(prior.rules.order, [])
     graph = PaperRefiner(prior, ordering.order).run(run.options.choose_next)
     return _as_draft(prior, graph, ordering)
 
 
-def _as_draft(prior: Prior, graph: TestedGraph, ordering: Found) -> Draft:
+def _as_draft(prior: Prior, graph: TestedGraph, ordering: BestOrdering) -> Draft:
     return Draft(graph.order, graph.parents, graph.decisions, prior, tuple(ordering.history))

@@ -8,7 +8,7 @@ import numpy as np
 
 from lowcit.graphs._kernels import as_bits
 from lowcit.graphs.knowledge import Rules
-from lowcit.graphs.orderings import Found, Genetics
+from lowcit.graphs.orderings import BestOrdering, Genetics
 from lowcit.independence.low_order import LowOrder
 from lowcit.paper import _ordering_kernels as kernels
 from lowcit.support.jit import new_seed
@@ -86,7 +86,7 @@ def search_by_statements(
     rng: np.random.Generator,
     workers: Workers,
     patience: float = math.inf,
-) -> Found:
+) -> BestOrdering:
     """The paper's genetic search. The best of parents and children together survive.
 
     It stops early at g = 0, or after `patience` generations without a gain.
@@ -125,7 +125,7 @@ def search_by_statements(
         history.append(best_rating)
         if best_rating == 0 or history.count(best_rating) > patience:
             break
-    return Found(population[0].tolist(), history)
+    return BestOrdering(population[0].tolist(), history)
 
 
 class _RatedOrder(NamedTuple):
@@ -143,12 +143,12 @@ class _RatedOrder(NamedTuple):
 
 
 def polish(
-    found: Found,
+    found: BestOrdering,
     fitness: StatementFitness,
     refine: Callable[[list[int]], list[list[int]]],
     rng: np.random.Generator,
     workers: Workers,
-) -> Found:
+) -> BestOrdering:
     """Turn arrows round while the refined graph gets no worse, in g and then in its size.
 
     g of the prior graph cannot see past the arrows that only a higher-order test removes. The
@@ -183,7 +183,7 @@ def polish(
             if trial.cost <= current.cost:
                 current = trial
             bar.update()
-    return Found(best.order, [*found.history, best.disagreements])
+    return BestOrdering(best.order, [*found.history, best.disagreements])
 
 
 def _turn_an_arrow(

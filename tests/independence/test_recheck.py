@@ -18,13 +18,13 @@ def test_a_second_opinion_keeps_only_true_dependences_and_reads_few_rows(monkeyp
     queries = np.array([[0, 1, 2, 3], [0, 1, 2, 4]])
     assert (test.run(queries, Workers(), screening=True)[:, P_VALUE] < 1e-6).all()
 
-    regressed, regress = [], regression.Regression
+    regressed, regress = [], regression.StratifiedRegression
 
     def counting(*arguments):
         regressed.append(len((fit := regress(*arguments)).mass))
         return fit
 
-    monkeypatch.setattr(regression, "Regression", counting)
+    monkeypatch.setattr(regression, "StratifiedRegression", counting)
     as_scored = test.screen_as_scored(queries, Workers())[:, P_VALUE]
     for false, true in (as_scored, test.recheck(queries, Workers())):
         assert false > 0.01
