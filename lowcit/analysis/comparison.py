@@ -104,7 +104,7 @@ def compare(
         interventions = align_mask(interventions, frame)
     schema = Schema.of(dataset)
     columns = read_columns(frame[list(schema.variables)])
-    rows = schema.rows_of(frame, interventions)
+    rows = schema.cases_of(frame, interventions)
     scorer = DagScorer(schema, {column.label: column for column in columns}, binned)
 
     standard: Split | nx.DiGraph

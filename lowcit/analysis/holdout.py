@@ -107,7 +107,7 @@ class DagScorer:
         self._columns = columns
         self._linear = schema.continuous and not binned
         self._codings: Mapping[Hashable, Any] = (
-            schema.units if self._linear else schema.codings(nx.DiGraph(), _MAX_BINS)
+            schema.scales if self._linear else schema.codings(nx.DiGraph(), _MAX_BINS)
         )
 
     def count_parameters(self, dag: nx.DiGraph) -> int:

@@ -179,7 +179,7 @@ def _by_planes(
                     keys[np.uint64(free)] = keys[np.uint64(cell)] * radix + state
                     # An empty set is not listed, but keeps its mask, so that no store waits.
                     has_rows = intersect(counts.doublings, sets[np.uint64(cell)], plane, mask)
-                    free += np.int64(has_rows)
+                    free += int(has_rows)
                     mask += set_bytes
         start, stop = stop, free
         key_scale *= radix
@@ -290,7 +290,7 @@ def _renumber_strata(scratch: Scratch, cells: int) -> int:
     for cell in range(cells):
         occurs = dense[cell] > 0
         dense[cell] = occurring
-        occurring += np.int64(occurs)
+        occurring += int(occurs)
     for row in range(len(cell_of)):
         cell_of[row] = dense[np.uint32(cell_of[row])]
     for cell in range(cells):
@@ -307,7 +307,7 @@ def _by_sorting(counts: Counts, scratch: Scratch, variables: np.ndarray) -> int:
     rows = 0
     for row in range(len(listed)):
         listed[rows] = row
-        rows += np.int64(counts.weights[row] > 0)
+        rows += int(counts.weights[row] > 0)
 
     for level in range(len(variables) - 1, -1, -1):
         codes = counts.codes[variables[level]]

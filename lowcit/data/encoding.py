@@ -18,9 +18,11 @@ from lowcit.data.columns import Column
 from lowcit.data.counts import take_rows
 from lowcit.data.dataset import Dataset, Source
 from lowcit.data.design import Design
-from lowcit.data.kinds import Reading, classify
+from lowcit.data.kinds import UNDECIDED, Reading, classify
 from lowcit.data.measurements import Measurement, count_bins
 
+_MAY_HAVE_ORDER = ("ordinal", "continuous", UNDECIDED)
+"""The kinds whose states keep their places in an order, so that an effect can have a sign."""
 _TALL = 100_000
 """From so many rows, the codes of the kept columns are narrowed to a byte, to save memory."""
 
@@ -164,7 +166,7 @@ class TableEncoder:
         states = len(state_mass)
         by_frequency = (-state_mass).argsort(kind="stable")
         self._states[node] = states
-        if states == 2 or (self._kinds[node] != "nominal" and states <= MAX_LEVELS):
+        if states == 2 or (self._kinds[node] in _MAY_HAVE_ORDER and states <= MAX_LEVELS):
             self._levels[node, :states] = _ranks_of_states(column)[by_frequency]
         recode = np.empty(states + 1, np.uint16)
         recode[0] = MISSING

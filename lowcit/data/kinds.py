@@ -27,7 +27,11 @@ SKEWED_AMOUNTS = Switch(
 )
 
 KINDS = ("nominal", "ordinal", "continuous", "ignored")
-"""What `kinds=` may call a column."""
+"""What `kinds=` may call a column.
+
+A new kind needs a decision in `classify` below, its codes in `encoding`, its features in
+`families/choice.py`, and its terms in `networks/schema.py` and `networks/terms.py`.
+"""
 UNDECIDED = "undecided"
 """The kind of numbers that may be codes. How they vary with other columns will tell."""
 MAX_STATES = 10_000

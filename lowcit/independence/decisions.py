@@ -7,20 +7,28 @@ from lowcit.independence.protocol import Outcome
 
 
 class Reason(Enum):
+    """The propositions are those of de Campos and Huete (2000).
+
+    A new reason needs its sentence in `Explanations.of_arrow` or `of_absence`. If it separates a
+    pair, `Evidence.separating_set` must know it too. Pickles hold the numbers, so it goes last.
+    """
+
     REQUIRED = auto()
+    """The knowledge requires the arrow."""
     DEPENDENT = auto()
-    """Proposition 4, or the test of an arrow that the score proposed."""
+    """The ends are dependent given a set that would separate them (Proposition 4)."""
     RECOVERED = auto()
     """Dependent, although a test of order 0 or 1 had separated the pair."""
     DERIVED = auto()
     """The head is a copy or a recoding of its parents."""
     FIXED = auto()
-    """Proposition 3."""
+    """Without the arrow, the graph would separate a dependent pair (Proposition 3)."""
     TOO_HIGH = auto()
     """Its test would exceed `max_order`."""
     INDEPENDENT = auto()
+    """The test of the pair itself accepted."""
     REMOVED = auto()
-    """Proposition 2."""
+    """All that the graph separates without the arrow is independent (Proposition 2)."""
     TOO_WEAK = auto()
     """No test found them independent, but the dependence does not pay for an arrow."""
 

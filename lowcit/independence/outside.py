@@ -1,5 +1,6 @@
 """Tests that run in Python: the hosts' own, and the user's callables."""
 
+import copy
 import inspect
 import math
 import time
@@ -12,6 +13,7 @@ import numpy as np
 
 from lowcit.data import Dataset
 from lowcit.data.frames import MAX_CELLS
+from lowcit.families import Features
 from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.protocol import (
     DEGENERATE,
@@ -47,6 +49,12 @@ class OutsideTest:
         self.ask = ask
         self.builtin = builtin
         self._answers: dict[Query, Answer] = {}
+
+    def with_features(self, features: Features) -> "OutsideTest":
+        test = copy.copy(self)
+        if self.builtin is not None:
+            test.builtin = self.builtin.with_features(features)
+        return test
 
     def run(self, queries: np.ndarray, workers: Workers, screening: bool = False) -> np.ndarray:
         if self.builtin is None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from lowcit.families import Features
 from lowcit.support.switches import Switch
 from lowcit.support.workers import Workers
 
@@ -49,6 +50,9 @@ class CITest(Protocol):
         A screening may be quicker and rougher, but accepts only what the full test accepts.
         """
 
+    def with_features(self, features: Features) -> "CITest":
+        """The same test on the same table, once that is known to have other products."""
+
 
 class TestCache:
     """Puts queries to a test, never the same one twice, and counts them by order.
@@ -90,11 +94,13 @@ class TestCache:
         asked = self.ask_all(as_queries(queries))
         return np.array(asked, float).reshape(-1, len(Outcome._fields))
 
-    def with_test(self, test: CITest) -> "TestCache":
-        """A cache with no answers yet, whose tests are counted with these."""
+    def with_features(self, features: Features) -> "TestCache":
+        """For a table that is now known to have products. Its tests are counted with these."""
         cache = copy.copy(self)
-        cache.test = test
-        cache._outcomes = {}
+        cache.test = self.test.with_features(features)
+        if self.test.compiled:
+            # It now sees more, so its earlier answers do not stand.
+            cache._outcomes = {}
         return cache
 
     def count(self, order: int, tests: int) -> None:

@@ -24,7 +24,10 @@ EQUIVALENT_GRAPHS = Switch(
 
 
 def confirm(prior: Prior, proposal: Proposal) -> Draft:
-    """Test the proposed arrows, and let the search mend what the tests remove."""
+    """Test the proposed arrows, and let the search mend what the tests remove.
+
+    This uses the proposal up, since its search goes on.
+    """
     search = proposal.search
     removed: dict[tuple[int, int], Decision] = {}
     graph, losses = _test_arrows(prior, search)

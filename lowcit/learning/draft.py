@@ -9,7 +9,6 @@ from lowcit.data import Dataset
 from lowcit.data._layout import Counts
 from lowcit.families import Features
 from lowcit.graphs.knowledge import Knowledge
-from lowcit.independence.compiled import CompiledTest
 from lowcit.independence.refinement import Setting, TestedGraph
 from lowcit.learning.options import Options
 from lowcit.learning.run import Run
@@ -20,7 +19,10 @@ Losses = Mapping[tuple[int, int], tuple[float, float]]
 
 @dataclass(frozen=True)
 class Prior(Setting):
-    """A table after the tests of order 0 and 1, with all else that is known before an ordering."""
+    """A table after the tests of order 0 and 1, with all else that is known before an ordering.
+
+    Only two of its parts ever change: `tests` keeps and counts its answers, and `run.rng` moves on.
+    """
 
     run: Run
     features: Features
@@ -45,10 +47,7 @@ class Prior(Setting):
 
     def with_features(self, features: Features) -> "Prior":
         """With features that hold other products, which a built-in test then allows for too."""
-        tests = self.tests
-        if isinstance(tests.test, CompiledTest):
-            tests = tests.with_test(tests.test.with_features(features))
-        return replace(self, features=features, tests=tests)
+        return replace(self, features=features, tests=self.tests.with_features(features))
 
     def with_causal_totals(self, parents: Sequence[Sequence[int]]) -> "Prior":
         """With each total active if, in this graph, it has a child that is not derived."""
@@ -73,7 +72,12 @@ class ScoreInputs:
 
 @dataclass(frozen=True)
 class Draft(TestedGraph):
-    """A learned graph on numbered columns. A refinement returns a new one."""
+    """A learned graph on numbered columns. A refinement returns a new one, which keeps these true:
+
+    - `order` is a topological order of `parents`.
+    - Every arrow has an entry in `decisions`. So has a pair that lost its arrow, to say why.
+    - If there was a score, every arrow has `losses`, unless its head is derived.
+    """
 
     prior: Prior
     history: tuple[float, ...] = ()

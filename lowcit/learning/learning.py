@@ -27,7 +27,11 @@ REFINEMENTS: tuple[Callable[[Draft], Draft], ...] = (
     with_absences_explained,
     with_found_unit,
 )
-"""In the order in which they run. Each returns its draft unchanged where it does not apply."""
+"""In the order in which they run. `with_products` searches anew, and would undo any before it.
+
+They run on every draft: under the paper's variant, for an oracle, whose table has no rows, in each
+resample of `stability`, and in `learn_pag`. So each returns its draft where it does not apply.
+"""
 
 
 @takes_options

@@ -28,7 +28,12 @@ Returned = TypeVar("Returned")
 
 @dataclass(kw_only=True)
 class Options:
-    """The one list of the learner's keywords and their defaults. `learn` documents them."""
+    """The one list of the learner's keywords and their defaults. `learn` documents them.
+
+    Checking replaces `test` and `score` by a `TestChoice` and a `ScoreChoice`, which pass a second
+    check unchanged. It also adds `paper`, `highest_order`, `workers` and `dependence`. Those are
+    not fields, since every field is a keyword of `learn`.
+    """
 
     order: Any = None
     alpha: float = 0.01
@@ -52,7 +57,6 @@ class Options:
     show_progress: bool = True
 
     def __post_init__(self) -> None:
-        """Check each, and turn the test and the score into a `TestChoice` and a `ScoreChoice`."""
         self.paper = check_choice(self.variant, "variant", VARIANTS) == "paper"
         self.score = choose_score(self.score)
         self.penalty = _check_penalty(self.penalty)

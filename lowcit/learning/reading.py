@@ -99,7 +99,10 @@ def _disagree(dependent: np.ndarray, p_values: np.ndarray) -> bool:
 
 
 def _fits_every_statement(blank: Dataset, run: Run) -> bool:
-    """An oracle's answers are those of some DAG exactly; a real test's hardly ever are."""
+    """An oracle's answers are those of some DAG exactly; a real test's hardly ever are.
+
+    The trial learns a graph, but the test keeps its answers, so the real run asks none again.
+    """
     trial = replace(run, rng=copy.deepcopy(run.rng))
     prior = screen(choose_features(blank), trial)
     draft = draft_by_tests(prior)

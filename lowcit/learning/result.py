@@ -37,6 +37,7 @@ _MAX_NEAR_MISSES_SHOWN = 20
 """On the page, where they are only an appendix."""
 _UNTESTED = Outcome(math.nan, math.nan, math.nan, degenerate=False, sign=0, independent=False)
 """Stands in for the outcome of an arrow that had no test."""
+_SIGNS = {1: "+", -1: "-", 0: " "}
 _EDGE_COLUMNS = {
     "compelled": bool,
     "p_value": float,
@@ -83,7 +84,8 @@ class Result(View):
     evidence : object
         The record behind `edges` and `explain`. Its layout is not public.
     schema : object
-        The states and quantiles behind `to_pgmpy` and `discretize`. Its layout is not public.
+        How the table was read, by which further rows get their cells and their design. Its
+        layout is not public.
     """
 
     kinds: dict[Hashable, str]
@@ -445,7 +447,7 @@ class Result(View):
             adjacent, directed = map(
                 chance_text, (edge.edge_probability, edge.direction_probability)
             )
-            figures = f"{' +-'[edge.sign]:^4}  {edge.strength:8.3f}  {adjacent:>7}  {directed:>12}"
+            figures = f"{_SIGNS[edge.sign]:^4}  {edge.strength:8.3f}  {adjacent:>7}  {directed:>12}"
             name = f"{edge.source} {_line(edge)} {edge.target}"
             rows.append((name, figures if self.score else edge.reason))
         return rows

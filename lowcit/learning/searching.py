@@ -104,7 +104,7 @@ def _search_growing_samples(prior: Prior) -> Proposal:
         else:
             counts = imputer.redraw(_among_counted(prior, order_search.parents))
         inputs = ScoreInputs(counts, causes)
-        order_search.refine(likelihood_of(prior, inputs))
+        order_search.on_more_rows(likelihood_of(prior, inputs))
     return Proposal(order_search, inputs)
 
 

@@ -27,7 +27,7 @@ def fit_network(
     """Fit the DAG to `data`, as `Result.fit` describes."""
     table = _FittedTable.read(dag, schema, data, binned, interventions)
     cases = table.rows.cases
-    units = {} if binned else table.schema.units
+    units = {} if binned else table.schema.scales
     codings: dict[Hashable, Any] = dict(units)
     if not (units and table.schema.continuous):
         codings = table.codings | codings
@@ -62,7 +62,7 @@ def fit_for_pgmpy(
         structure, values = arrange(dag, table.codings, table.columns)
         tables = fit_tables(structure, table.codings, as_codes(values), cases, bool(prior))
         return tables, schema.reader(table.codings)
-    structure, values = arrange(dag, table.schema.units, table.columns)
+    structure, values = arrange(dag, table.schema.scales, table.columns)
     fit = fit_gaussian(structure, values, cases)
     curved = [f"{tail!r} -> {head!r}" for tail, head in nonlinear_arrows(structure, values, cases)]
     if curved:
@@ -70,7 +70,7 @@ def fit_for_pgmpy(
             f"A straight line cannot represent {abridged(curved)}. "
             "Pass binned=True for a discrete network, which can, or use result.fit(data)."
         )
-    return fit, schema.reader(table.schema.units)
+    return fit, schema.reader(table.schema.scales)
 
 
 @dataclass(frozen=True)
@@ -145,4 +145,4 @@ def fitted_dag(dag: nx.DiGraph, structure: Structure) -> nx.DiGraph:
 
 def measurements(schema: Schema, columns: Mapping[Hashable, Column]) -> dict[Hashable, np.ndarray]:
     """The cells of the continuous columns that vary, NaN where missing."""
-    return {label: encode(columns[label], unit) for label, unit in schema.units.items()}
+    return {label: encode(columns[label], unit) for label, unit in schema.scales.items()}

@@ -163,7 +163,7 @@ class Schema:
         return bool(varied) and all(variable.sketch is not None for variable in varied)
 
     @property
-    def units(self) -> dict[Hashable, str]:
+    def scales(self) -> dict[Hashable, str]:
         """Of the measurements that vary: "number", "date" or "duration"."""
         return {
             label: variable.sketch.unit
@@ -190,14 +190,15 @@ class Schema:
         rows = self.reader(self.variables).read(as_frame(data))
         if complete:
             self._refuse_absent_columns(rows.frame)
-        return replace(rows, cases=self.rows_of(rows.frame, interventions))
+        return replace(rows, cases=self.cases_of(rows.frame, interventions))
 
-    def rows_of(self, frame: pd.DataFrame, interventions: Any) -> Design:
+    def cases_of(self, frame: pd.DataFrame, interventions: Any) -> Design:
         """The counts, weights and set cells of a table whose cells are read already."""
         if interventions is None and self.experiments is not None:
             interventions = self.experiments.mask_for(frame)
         mask = None if interventions is False else interventions
         cases = read_design(frame, self.counts, self.weights, mask)
+        # A table of the learned one's length is taken to hold the same copies of its rows.
         learned_length, copies = self.repeats
         return cases.recounted(cases.counts / copies) if len(frame) == learned_length else cases
 

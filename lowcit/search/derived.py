@@ -93,7 +93,9 @@ def order_with_derived(
         return order
     arrows = arrows_of(derived.get(node, family) for node, family in enumerate(parents))
     others = [node for node in order if node not in derived]
-    return nearest_order([*others, *derived], arrows) or []
+    nearest = nearest_order([*others, *derived], arrows)
+    assert nearest is not None, "a derived column closed a cycle"
+    return nearest
 
 
 def with_totals_for_parts(

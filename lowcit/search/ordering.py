@@ -201,7 +201,7 @@ class OrderSearch:
                     break
         self.cut_short = self._climber.is_spent and idle_generations == 0
 
-    def refine(self, score: Score) -> None:
+    def on_more_rows(self, score: Score) -> None:
         """Go from the score of a sample to that of more rows, where each family costs far more.
 
         The graph is searched and weighed again only where the sample left doubt, or is overruled.
