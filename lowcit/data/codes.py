@@ -31,9 +31,6 @@ CODED_TABLES = Switch(
 ROUGH_NUMBERS = Switch(
     "rough numbers", "Whole numbers are nominal if a smooth curve loses much of what they say."
 )
-SHARED_CODES = Switch(
-    "shared codes", "A column with the same number in most rows is no evidence of an order."
-)
 SPREAD_AMOUNTS = Switch(
     "spread amounts", "Many numbers that are spread like an amount must be far rougher for codes."
 )
@@ -46,8 +43,6 @@ _CLEAR_Z = 4.0
 """Roughness must pass what chance gives by so many standard deviations."""
 _LEVEL = 0.01
 """It must also be significant at this level, allowing for the choice of the related columns."""
-_MAX_ALIKE = 30
-"""At most so many related columns are searched for three that do not share a column's codes."""
 _JUMP = 1.0
 """The log frequencies of neighbouring amounts usually differ by less than this."""
 _HEAPED_Z = 2.5
@@ -181,7 +176,7 @@ class _Roughness(NamedTuple):
 
 def _are_codes(dataset: Dataset, pilot: Pilot, node: int) -> bool:
     """Whether much of what these numbers say of other columns is lost on a smooth curve."""
-    roughness = _measure_roughness(dataset, pilot, node)
+    roughness = _measure_roughness(pilot, node)
     if roughness is None:
         return False
     rough = roughness.rough
@@ -202,7 +197,7 @@ def _are_codes(dataset: Dataset, pilot: Pilot, node: int) -> bool:
     return ROUGH_NUMBERS.is_on()
 
 
-def _measure_roughness(dataset: Dataset, pilot: Pilot, node: int) -> _Roughness | None:
+def _measure_roughness(pilot: Pilot, node: int) -> _Roughness | None:
     """None if the column has too few values, or too many for the rows, or nothing to explain."""
     groups, values = pilot.cells([node])
     curve_degree = _curve_degree(values)
@@ -224,15 +219,7 @@ def _measure_roughness(dataset: Dataset, pilot: Pilot, node: int) -> _Roughness 
     by_curve = np.bincount(owners, by_curve)[others]
     explained = pilot.cases * by_means - widths * (values - 1)
 
-    related = []
-    for place in (-explained / np.sqrt(widths)).argsort(kind="stable")[:_MAX_ALIKE].tolist():
-        # Two columns that share their codes follow a line, whatever the codes mean.
-        if not (_share_codes(dataset, node, others[place]) and SHARED_CODES.is_on()):
-            related.append(place)
-        if len(related) == 3:
-            break
-    if not related:
-        return None
+    related = (-explained / np.sqrt(widths)).argsort(kind="stable")[:3]
     width = widths[related].sum()
     degrees = width * (values - 1 - curve_degree)
     return _Roughness(
@@ -262,17 +249,6 @@ def _is_spread_like_an_amount(column: Column) -> bool:
     roundness = sum(column.numbers % base == 0 for base in (2, 4, 5))
     heaping = np.cov(roundness, log_counts)[0, 1] * math.sqrt(len(log_counts))
     return bool(heaping > _HEAPED_Z * np.std(roundness) * log_counts.std())
-
-
-def _share_codes(dataset: Dataset, node: int, other: int) -> bool:
-    """Whether two columns of over seven whole numbers hold the same one in most rows."""
-    rows = dataset.examples[:_JURY_ROWS]
-    cells = []
-    for column in map(dataset.source.columns.get, (node, other)):
-        if column is None or len(column.states) <= 7 or column.numbers is None:
-            return False
-        cells.append(replace(column, codes=column.codes[rows]).values())
-    return bool((cells[0] == cells[1]).mean() > 0.5)
 
 
 def _most_related(dataset: Dataset, used: list[int]) -> list[int]:

@@ -31,9 +31,6 @@ UNIT_AS_CATEGORY = Switch(
 FIXED_BY_TIME = Switch(
     "fixed by time", "A column that the trend and the seasons determine is set aside."
 )
-SORTED_CLASSES = Switch(
-    "sorted classes", "A class that sorts the rows of a mild found series keeps its effects."
-)
 
 UNIT = "the unit of the rows"
 """Why a column that was found to name the units is set aside."""
@@ -48,10 +45,6 @@ _MAX_PAST_TERMS = 300
 """The most terms of the past, beyond those that the drifting columns need. This limits the work."""
 _MIN_VARIATION = 1e-4
 """The share of its variance that the trend must leave of a column, or else it determines it."""
-_FEW_CLASSES = 4
-"""An ordered column of up to so many states may be a class that the rows are sorted by."""
-_MILD_MEMORY = 0.5
-"""The autocorrelation below which a drift is too mild to part early rows from late ones."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +120,6 @@ def with_dependence(dataset: Dataset, told: Dependence) -> Dataset:
         dataset = _with_trend(dataset)
     if series is not None:
         dataset = _with_past(dataset, series.drifting, told.lags)
-        dataset = _within_sorted_classes(dataset, series.drifting)
     return dataset
 
 
@@ -301,36 +293,3 @@ def _past_terms(dataset: Dataset, drifting: list[int], longest: int) -> np.ndarr
                 if essential or len(terms) + len(features) <= most_terms:
                     terms.extend(earlier_values(features, earlier_rows))
     return np.array(terms, np.float32).reshape(-1, rows)
-
-
-def _within_sorted_classes(dataset: Dataset, drifting: list[int]) -> Dataset:
-    """If rows are sorted by a class and drift only mildly, the class keeps its effects.
-
-    A strong drift parts early rows from late ones by itself, so the class then gets no credit.
-    """
-    design = dataset.design
-    assert design.steps is not None and design.trends is not None
-    if design.has_units:
-        return dataset
-    order = design.steps.argsort()
-    for node in dataset.active_nodes:
-        if not _is_sorted_class(dataset, node, order):
-            continue
-        classes = np.unique_inverse(dataset.codes[node]).inverse_indices
-        by_class = replace(design, units=classes, trends=None)
-        deviations = np.nan_to_num(replace(dataset, design=by_class).lead_deviations(drifting))
-        lagged_products = (deviations[:, order[1:]] * deviations[:, order[:-1]]).sum(axis=1)
-        mild = lagged_products < _MILD_MEMORY * (deviations**2).sum(axis=1)
-        if mild.all() and SORTED_CLASSES.is_on():
-            trends = np.nan_to_num(by_class.deviations(design.trends)).astype(np.float32)
-            return replace(dataset, design=replace(design, trends=trends))
-    return dataset
-
-
-def _is_sorted_class(dataset: Dataset, node: int, order: np.ndarray) -> bool:
-    """Whether this column is a category, each of whose states comes in one run of the rows."""
-    states = dataset.states[node]
-    category = dataset.kinds[node] == "nominal" or states <= _FEW_CLASSES
-    if dataset.binned[node] or not category:
-        return False
-    return bool(np.count_nonzero(np.diff(dataset.codes[node, order])) < states)

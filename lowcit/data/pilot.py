@@ -13,11 +13,6 @@ from scipy.sparse import csc_array
 
 from lowcit.data.measurements import Measurement, indicators, whitened
 from lowcit.support.least_squares import solve_standardised
-from lowcit.support.switches import Switch
-
-CATEGORIES_ABSTAIN = Switch(
-    "categories abstain", "A category whose nearest neighbours are such never votes against tables."
-)
 
 MAX_PILOT_ROWS = 5_000
 """The pilot takes at most so many rows, so that its cost does not grow with the table's length."""
@@ -178,10 +173,6 @@ class Pilot:
             by_curves = self._fit_of_sum(targets, [self.spans[other] for other in neighbours])
             by_sum = max(by_sum, by_curves)
         gain = self._fit_of_table(targets, neighbours) - by_sum
-        # Categories alone lose little by being counted.
-        only_categories = not measured_neighbour and node not in self.measurements
-        if gain < 0 and only_categories and CATEGORIES_ABSTAIN.is_on():
-            return 0.0
         return math.copysign(math.sqrt(abs(gain)), gain)
 
     def _fit_of_table(self, targets: np.ndarray, nodes: list[int]) -> float:

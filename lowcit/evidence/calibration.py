@@ -51,12 +51,6 @@ _SPARSE_TEMPERATURE = 2.0
 """Divides a loss, since the best rival graph stands for many. Fitted to simulated networks."""
 _DIFFUSE_TEMPERATURE = 10.0
 """The same in a diffuse neighbourhood. Fitted to real tables whose first columns are known."""
-_HUB_POWER = 0.75
-"""A diffuse direction's loss grows by this power of the ratio of its ends' degrees. Fitted to the
-same tables: a column with many neighbours is more often their cause than their effect, since one
-cause can explain any number of columns, but causes must share one variance."""
-_HUB_PRIOR = 0.3
-"""Its odds grow by this power of that ratio besides. Fitted to the same tables."""
 _MOST_IF_DIFFUSE = 0.96
 """No loss rules out that hidden causes or a misread mechanism made it."""
 _EDGE_TAIL = 0.1
@@ -70,9 +64,6 @@ _ROUGH_LEVEL = 0.001
 
 CONTAGION = Switch(
     "contagion", "A direction is doubted more if anything that it is connected to misfits."
-)
-HUBS_ARE_CAUSES = Switch(
-    "hubs are causes", "Amid weak dependence, an arrow out of a hub is believed more."
 )
 EDGE_TAIL = Switch("edge tail", "An edge keeps some doubt, in case the search missed a rival.")
 
@@ -88,7 +79,6 @@ class Background:
     """[node]: the sum of the squared z of its absent pairs."""
     counts: np.ndarray
     """[node]: their number."""
-    degrees: np.ndarray
     log_likelihoods: np.ndarray
     """[node, group]"""
     log_prior: np.ndarray
@@ -118,7 +108,6 @@ class Background:
             is_rough=bool(misfit > _ROUGH and chdtrc(len(sample), sample.sum()) < _ROUGH_LEVEL),
             totals=totals,
             counts=counts,
-            degrees=np.bincount(arrows.ravel(), minlength=nodes),
             log_likelihoods=log_likelihoods,
             log_prior=np.log(prior),
         )
@@ -149,12 +138,7 @@ class Background:
         """
         nats = np.minimum(reversed_, np.maximum(dropped, 0))
         if_sparse = expit(nats / self.local_misfit(arrows) / _SPARSE_TEMPERATURE)
-        tails, heads = arrows.T
-        ratio = self.degrees[tails].clip(1) / self.degrees[heads].clip(1)
-        if not HUBS_ARE_CAUSES.is_on():
-            ratio = np.ones(len(arrows))
-        log_odds = self.diffuse_log_odds(arrows, nats) * ratio**_HUB_POWER
-        if_diffuse = expit(log_odds + _HUB_PRIOR * np.log(ratio)).clip(0.5, _MOST_IF_DIFFUSE)
+        if_diffuse = expit(self.diffuse_log_odds(arrows, nats)).clip(0.5, _MOST_IF_DIFFUSE)
         return if_diffuse + self.sparse_chance(arrows) * (if_sparse - if_diffuse)
 
     def diffuse_log_odds(self, pairs: np.ndarray, nats: np.ndarray) -> np.ndarray:

@@ -103,6 +103,7 @@ def learn(data: Any, **options: Any) -> Result:
 
     Examples
     --------
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> a, b = rng.integers(2, size=(2, 1000))
     >>> table = np.column_stack([a, b, a + b + rng.normal(size=1000)])

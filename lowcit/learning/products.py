@@ -1,9 +1,6 @@
 """The refinement that learns a graph again with the products that its sums leave out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from lowcit.families.features import Interaction
 from lowcit.families.products import find_interactions
@@ -11,7 +8,7 @@ from lowcit.graphs.dags import arrows_of, nearest_order
 from lowcit.independence.decisions import pair
 from lowcit.learning.confirming import confirm
 from lowcit.learning.draft import Draft, Prior
-from lowcit.learning.searching import Proposal, likelihood_of, search, start_search
+from lowcit.learning.searching import Proposal, likelihood_of, start_search
 from lowcit.search.ordering import OrderSearch
 from lowcit.support.switches import Switch
 
@@ -23,70 +20,30 @@ _DENSE_PARENTS = 6
 """A graph with more parents per column than this stands in for hidden causes."""
 _DENSE_ARROWS = 500
 """If it also has more arrows than this, a search with products would take too long."""
-_SPARSER = 0.85
-"""The share of a graph's arrows that a rival with the categories first may have."""
 
 PRODUCTS = Switch("products", "A column may follow the product of two of its parents.")
 PRODUCTS_ADD_NO_ARROWS = Switch(
     "products add no arrows", "Products are dropped if they bring arrows other than their own."
 )
-CATEGORIES_FIRST = Switch(
-    "categories first",
-    "Where categories set the slopes of measurements, an ordering with them first is tried too.",
-)
 
 
 def with_products(draft: Draft) -> Draft:
     """Search again with the interactions that the graph's residuals show, while there are any."""
-    first = draft
-    draft, tried = _with_products(draft)
-    measured = draft.dataset.binned
-    mixed = any(0 < measured[list(triple.members)].sum() < 3 for triple in tried)
-    if mixed and first.prior.rules.order is None:
-        return _with_categories_first(first, draft)
-    return draft
-
-
-def _with_products(draft: Draft) -> tuple[Draft, list[Interaction]]:
-    tried: list[Interaction] = []
     most_arrows = max(_DENSE_PARENTS * draft.prior.active.sum(), _DENSE_ARROWS)
-    if draft.score_inputs is None or len(draft.losses) > most_arrows:
-        return draft, tried
+    if draft.score_inputs is None or len(draft.arrows) > most_arrows:
+        return draft
     for _ in range(_ROUNDS):
         prior = draft.prior
         parents = [list(family) for family in draft.parents]
         triples = find_interactions(prior.features, parents, prior.active, prior.options.penalty)
         if not triples or not PRODUCTS.is_on():
             break
-        tried += triples
         extended = prior.with_features(prior.features.with_products(triples))
         rival = confirm(extended, search_with_products(extended, draft, triples))
         if _adds_other_arrows(draft, rival) and PRODUCTS_ADD_NO_ARROWS.is_on():
             break
         draft = rival
-    return draft, tried
-
-
-def _with_categories_first(first: Draft, draft: Draft) -> Draft:
-    prior, rules, measured = first.prior, first.prior.rules, first.dataset.binned
-    backwards = np.outer(measured, ~measured) & rules.allowed & rules.allowed.T
-    for tail, head in rules.required_arrows:
-        backwards[tail, head] = False
-    if not any(backwards[arrow] for arrow in draft.losses) or not CATEGORIES_FIRST.is_on():
-        return draft
-    narrowed = replace(prior, rules=replace(rules, allowed=rules.allowed & ~backwards))
-    proposal = search(narrowed)
-    if len(arrows_of(proposal.search.parents)) > len(draft.losses):
-        return draft
-    rival, _ = _with_products(confirm(narrowed, proposal))
-    as_rich = len(rival.prior.features.interactions) >= len(draft.prior.features.interactions)
-    if not as_rich or len(rival.losses) > _SPARSER * len(draft.losses):
-        return draft
-    losses = {
-        (tail, head): (dropped, 0.0 if backwards[head, tail] else reversed_)
-        for (tail, head), (dropped, reversed_) in rival.losses.items()
-    }
-    return replace(rival, losses=losses, prior=replace(rival.prior, rules=rules))
+    return draft
 
 
 def search_with_products(prior: Prior, draft: Draft, triples: list[Interaction]) -> Proposal:

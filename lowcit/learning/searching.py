@@ -180,7 +180,7 @@ def _imputer(prior: Prior, sample: Dataset) -> Imputer | None:
     incomplete = prior.dataset.counts.incomplete[: len(counted)]
     if not (incomplete & counted).any():
         return None
-    return Imputer(sample, counted, dict(prior.derived), prior.run.rng)
+    return Imputer(sample, counted, prior.run.rng)
 
 
 def _among_counted(prior: Prior, parents: Sequence[Sequence[int]]) -> list[list[int]]:

@@ -62,6 +62,7 @@ def learn_pag(data: Any, **options: Any) -> PAG:
 
     Examples
     --------
+    >>> import numpy as np
     >>> x, y, hidden, *noise = np.random.default_rng(0).normal(size=(5, 5000))
     >>> table = np.column_stack([x, x + hidden + noise[0], y + hidden + noise[1], y])
     >>> pag = learn_pag(table)

@@ -13,11 +13,6 @@ from lowcit.data._layout import MISSING, Counts
 from lowcit.data.counts import prepare_counts, take_rows
 from lowcit.networks.inference import Inference
 from lowcit.networks.structure import Structure, conditional, count
-from lowcit.support.switches import Switch
-
-GAPS_FROM_COPIES = Switch(
-    "gaps from copies", "A missing cell is read from a derived column that shows its value."
-)
 
 _SWEEPS = 2
 """The tables and the missing cells are drawn in turn so many times for each graph."""
@@ -36,13 +31,12 @@ class Imputer:
         self,
         dataset: Dataset,
         counted: np.ndarray,
-        derived: dict[int, list[int]],
         rng: np.random.Generator,
     ) -> None:
         self.counts = dataset.counts
         self.rng = rng
         nodes = len(dataset.kinds)
-        codes = _filled_from_copies(dataset, derived)
+        codes = dataset.codes
         incomplete = (self.counts.incomplete[:nodes] & counted).nonzero()[0]
         has_gap = (codes[incomplete] == MISSING).any(axis=0)
         cases = np.where(has_gap, dataset.design.counts, 1)
@@ -125,23 +119,6 @@ def _affordable(parents: list[int], states: list[int], rows: int) -> list[int]:
     ranked = np.array(sorted(parents, key=states.__getitem__), int)
     strata = np.cumprod(np.take(states, ranked), dtype=float)
     return ranked[strata <= rows].tolist()
-
-
-def _filled_from_copies(dataset: Dataset, derived: dict[int, list[int]]) -> np.ndarray:
-    """The codes, with what a derived column shows of its sources where they are missing."""
-    codes = dataset.codes.copy()
-    for node, sources in derived.items():
-        for source in sources:
-            is_missing = codes[source] == MISSING
-            both_seen = (codes[node] != MISSING) & ~is_missing
-            source_state = np.full(MISSING + 1, MISSING, np.uint16)
-            source_state[codes[node, both_seen]] = codes[source, both_seen]
-            implied = source_state[codes[node]]
-            is_copy = (implied[both_seen] == codes[source, both_seen]).all()
-            can_fill = is_missing & (implied != MISSING)
-            if is_copy and can_fill.any() and GAPS_FROM_COPIES.is_on():
-                codes[source, can_fill] = implied[can_fill]
-    return codes
 
 
 def strongest_forest(associations: np.ndarray) -> list[list[int]]:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
-from sklearn.datasets import load_wine
 
 import lowcit
 from lowcit.data.design import Design
@@ -308,13 +307,6 @@ def test_ratings_sorted_by_every_column_are_no_series():
     result, said = learn_and_listen(table.sort_values(list(table)))
     assert "not independent" not in said
     assert set(result.dag.edges) == set(lowcit.learn(table).dag.edges)
-
-
-def test_a_class_that_sorts_mildly_drifting_rows_keeps_its_edges():
-    wine = load_wine(as_frame=True).frame
-    result, said = learn_and_listen(wine)
-    assert "not independent" in said
-    assert result.dag.degree("target") >= lowcit.learn(wine, lags=0).dag.degree("target") - 2
 
 
 @pytest.mark.parametrize(("form", "step"), [("%Y%m", "MS"), ("%Y%m%d", "D")])

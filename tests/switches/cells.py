@@ -61,29 +61,11 @@ def coded_tables():
     return table.assign(d=graded(SCORES.d, 3)), {}
 
 
-def shared_codes():
-    """Most people still live in the region of their birth."""
-    region = graded(SCORES.a + 0.3 * NOISE[1], 12)
-    moved = region.mask(SOME, graded(NOISE[0], 12))
-    return MEASURED[["c"]].assign(a=scrambled(region), e=scrambled(moved)), {}
-
-
 def spread_amounts():
     """Forty equally common values, each with an effect of its own around a line."""
     values = np.random.default_rng(0).permutation(np.arange(ROWS) % 40)
     effects = (values - 20) / 12 + 1.2 * NOISE[0, values]
     return pd.DataFrame({"a": values, "b": effects + 0.3 * NOISE[1]}), {}
-
-
-def categories_abstain():
-    """Three categories that a sum predicts well would outvote an interaction of two ordinals."""
-    table = pd.DataFrame()
-    for label, noise in zip("abc", NOISE, strict=False):
-        table[label] = graded(SCORES.a + 0.7 * noise, 7).map("tuvwxyz".__getitem__)
-    interacting = SCORES.c + SCORES.d + SCORES.c * SCORES.d + NOISE[3]
-    for label, scores in zip("efgh", [SCORES.b, SCORES.c, SCORES.d, interacting], strict=True):
-        table[label] = pd.qcut(scores, 4)
-    return table, {}
 
 
 def long_tails():
@@ -116,9 +98,7 @@ CASES = {
     "few states": few_states,
     "coded tables": coded_tables,
     "rough numbers": beside_measurements(scrambled(graded(SCORES.a, 8))),
-    "shared codes": shared_codes,
     "spread amounts": spread_amounts,
-    "categories abstain": categories_abstain,
     "wild values": beside_measurements(MEASURED.a.mask(MEASURED.index % 200 == 0, 1234.5)),
     "long tails": long_tails,
 }

@@ -55,12 +55,6 @@ def households():
     return table.assign(x3=noise(800, 1, seed=1)), {}
 
 
-def sorted_classes():
-    kind = np.arange(3).repeat(150)
-    table = linked(drifting(450, 4, 0.4) + 2 * np.array([0, 2, 1])[kind, None])
-    return table.assign(kind=np.array(list("abc"))[kind]), {}
-
-
 def wide_panel():
     year = np.tile(range(6), 40)
     table = linked(noise(240, 3) + 2 * noise(6, 1, seed=1)[year])
@@ -100,7 +94,6 @@ CASES = {
     "sort keys": sorted_ratings,
     "clustered rows": households,
     "wandering pair": lambda: (linked(np.hstack([drifting(300, 2, 0.9), noise(300, 4, 1)])), {}),
-    "sorted classes": sorted_classes,
     "trend": lambda: timed(noise(200, 3) + STEPS / 30, lags=1),
     "seasons": lambda: timed(noise(200, 3) + 2 * np.sin(2 * np.pi * STEPS / 7), lags=1),
     "period levels": wide_panel,

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from tests.cases import base_table
-
 
 def cancelling_paths():
     """The two paths from a to c cancel, so the prior graph lacks that pair."""
@@ -21,16 +19,6 @@ def dense_table(seed=0):
         slopes = rng.uniform(-1, 1, node) * (rng.random(node) < 0.6)
         values[:, node] += values[:, :node] @ slopes
     return pd.DataFrame(values).add_prefix("x"), {}
-
-
-def copy_of_a_column_with_gaps(seed=0):
-    table = base_table(400, seed)
-    table["F"] = table.C.map(dict(enumerate("pqr")))
-    rng = np.random.default_rng(seed)
-    lost = rng.random(len(table))
-    table["C"] = table.C.mask(lost < 0.3)
-    table["F"] = table.F.mask(lost > 0.6)
-    return table, {}
 
 
 def cause_that_another_column_determines(seed=0):
@@ -52,7 +40,6 @@ def effects_of_one_curve(seed=0):
 CASES = {
     "lost pairs": cancelling_paths,
     "disputed nodes": dense_table,
-    "gaps from copies": copy_of_a_column_with_gaps,
     "degenerate tests": cause_that_another_column_determines,
     "missed curves": effects_of_one_curve,
 }

@@ -1,0 +1,67 @@
+"""A table for each switch of `learn`'s stages and of the calibration."""
+
+import numpy as np
+import pandas as pd
+
+from tests.cases import base_table
+
+
+def normal(columns, rows=1000, seed=0):
+    return np.random.default_rng(seed).normal(size=(columns, rows))
+
+
+def dense():
+    noise = normal(14, 300)
+    slopes = np.tril(np.random.default_rng(0).normal(size=(14, 14)), -1) / 2
+    return pd.DataFrame(np.linalg.solve(np.eye(14) - slopes, noise).T), {}
+
+
+def weak_edge():
+    """The score pays for this arrow, but a strict test denies it."""
+    x, noise = normal(2)
+    return pd.DataFrame({"x": x, "y": x / 7 + noise}), {"alpha": 1e-12}
+
+
+def product():
+    a, b, noise = normal(3)
+    return pd.DataFrame({"a": a, "b": b, "y": a * b + noise}), {}
+
+
+def products_that_stand_in():
+    rng = np.random.default_rng(0)
+    columns = list(rng.normal(size=(2, 1000)))
+    for _ in range(6):
+        a, b = rng.choice(len(columns), 2, replace=False)
+        column = columns[a] * (1 + columns[b]) + rng.normal(size=1000) / 2
+        columns.append(column / column.std())
+    return pd.DataFrame(np.transpose(columns)), {}
+
+
+def copy():
+    table = base_table(1000)
+    return table.assign(copy=table.C), {}
+
+
+def total():
+    *parts, noise = normal(5, 2000)
+    table = pd.DataFrame(np.transpose(parts)).add_prefix("part")
+    return table.assign(total=sum(parts), price=sum(parts) + noise), {}
+
+
+def hidden_cause_of_all():
+    hidden, *noise = normal(13, 300)
+    return pd.DataFrame(np.transpose(hidden / 2 + noise)), {}
+
+
+CASES = {
+    "prior graph": dense,
+    "confirmation": weak_edge,
+    "products": product,
+    "products add no arrows": products_that_stand_in,
+    "recodings": copy,
+    "exact sums": total,
+    "causal totals": total,
+    "totals for parts": total,
+    "contagion": hidden_cause_of_all,
+    "edge tail": hidden_cause_of_all,
+}
