@@ -10,6 +10,11 @@ from scipy.special import chdtri
 from lowcit.data._layout import CHILD_BONUS, Moments
 from lowcit.families.completions import draw_completions
 from lowcit.support.least_squares import invert_gram
+from lowcit.support.switches import Switch
+
+MEDIATING_CURVES = Switch(
+    "mediating curves", "A curve is scored if it carries the link between two others' curves."
+)
 
 MAX_MOMENTS = 500_000_000
 """The most covariances of a table, which take 4 GB."""
@@ -27,6 +32,8 @@ _BENT = 0.15
 """A missing cell's curves are drawn freely if an ordered column follows them by this share."""
 _BENT_BY_STATES = 1.0
 """A category must follow them by this share, since states that shift a column always bend it."""
+_MIN_CARRIED = 0.75
+"""A mediator carries this share of a correlation. One that lies between two carries all of it."""
 
 FeatureReader = Callable[[int, np.ndarray | slice], np.ndarray]
 """Gives a column's features in some rows, as [feature, row]."""
@@ -193,7 +200,11 @@ def count_scored(
     An ordered column keeps a curve only if some other column's mean follows it: significantly,
     and by more than the slight bends that noise which is not normal gives to a line.
     """
-    return _followed(correlation, starts, least, cases, observed, _MIN_CURVE_SHARE)
+    scored = _followed(correlation, starts, least, cases, observed, _MIN_CURVE_SHARE)
+    with_mediators = _with_mediators(correlation, starts, least, scored, cases)
+    if (with_mediators != scored).any() and MEDIATING_CURVES.is_on():
+        return with_mediators
+    return scored
 
 
 def count_scored_given_past(moments: Moments, lags: Iterable[int]) -> np.ndarray:
@@ -237,3 +248,34 @@ def _followed(
         is_followed = (is_significant & is_material & (nodes != node)).any(axis=1)
         scored[node] = 1 + is_followed.nonzero()[0].max(initial=least[node] - 1)
     return scored
+
+
+def _with_mediators(
+    correlation: np.ndarray, starts: np.ndarray, least: np.ndarray, scored: np.ndarray, cases: float
+) -> np.ndarray:
+    """`scored`, with each curve that carries the dependence between two other columns' curves.
+
+    Without it, its column could not separate those two.
+    """
+    owners = np.arange(len(scored)).repeat(np.diff(starts))
+    places = np.arange(len(owners)) - starts[owners]
+    curves = ((places >= least[owners]) & (places < scored[owners])).nonzero()[0]
+    spare = (places >= scored[owners]).nonzero()[0]
+    if len(curves) < 2 or not len(spare):
+        return scored
+
+    def with_curves_of_others(features: np.ndarray) -> np.ndarray:
+        is_other = owners[features, None] != owners[curves]
+        return np.where(is_other, correlation[np.ix_(features, curves)], 0)
+
+    # Each spare feature is tried between its nearest curve and every other one.
+    across = with_curves_of_others(spare)
+    nearest = curves[abs(across).argmax(axis=1)]
+    between = with_curves_of_others(nearest)
+    carried = across * correlation[spare, nearest][:, None]
+    worth_an_arrow = cases * between**2 > 3 * np.log1p(cases)
+    needed = worth_an_arrow & (carried * between > _MIN_CARRIED * between**2)
+    extended = scored.copy()
+    for feature in spare[needed.any(axis=1)]:
+        extended[owners[feature]] = places[feature] + 1
+    return extended

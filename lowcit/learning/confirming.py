@@ -11,13 +11,16 @@ from lowcit.learning.draft import Draft, Losses, Prior
 from lowcit.learning.searching import Proposal
 from lowcit.search.derived import order_with_derived
 from lowcit.search.ordering import OrderSearch
-from lowcit.search.pruning import Pruner, explain_absent
+from lowcit.search.pruning import Pruner, deny_in_equivalents, explain_absent
 from lowcit.support.switches import Switch
 
 _MENDINGS = 2
 """How often the search may replace the arrows that the tests removed, before their word stands."""
 
 CONFIRMATION = Switch("confirmation", "A test may remove an arrow that the score proposed.")
+EQUIVALENT_GRAPHS = Switch(
+    "equivalent graphs", "An arrow is also tested in the graphs that score the same."
+)
 
 
 def confirm(prior: Prior, proposal: Proposal) -> Draft:
@@ -29,10 +32,10 @@ def confirm(prior: Prior, proposal: Proposal) -> Draft:
     removed: dict[tuple[int, int], Decision] = {}
     graph, losses = _test_arrows(prior, search)
     for _ in range(_MENDINGS):
-        denied = [pair(tail, head) for tail, head in losses if tail not in graph.parents[head]]
+        denied = _denied(prior, graph, losses)
         if not denied:
             break
-        removed |= {ends: graph.decisions[ends] for ends in denied}
+        removed |= denied
         search.forbid(denied)
         graph, losses = _test_arrows(prior, search)
 
@@ -77,6 +80,15 @@ def _test_arrows(prior: Prior, search: OrderSearch) -> tuple[TestedGraph, Losses
     if losses.keys() - set(graph.arrows) and not CONFIRMATION.is_on():
         graph = replace(graph, parents=as_parents(parents))
     return graph, losses
+
+
+def _denied(prior: Prior, graph: TestedGraph, losses: Losses) -> dict[tuple[int, int], Decision]:
+    """The proposed pairs that a test found independent."""
+    pairs = [pair(tail, head) for tail, head in losses if tail not in graph.parents[head]]
+    if pairs:
+        return {ends: graph.decisions[ends] for ends in pairs}
+    denied = deny_in_equivalents(prior.with_causal_totals(graph.parents), graph)
+    return denied if denied and CONFIRMATION.is_on() and EQUIVALENT_GRAPHS.is_on() else {}
 
 
 def _losses_of_added(search: OrderSearch, graph: TestedGraph, losses: Losses) -> Losses:

@@ -1,5 +1,6 @@
 """Testing the arrows that the score, or else the prior graph, proposes."""
 
+import itertools
 import math
 
 import numpy as np
@@ -200,3 +201,34 @@ def explain_absent(setting: Setting, graph: TestedGraph) -> dict[tuple[int, int]
         reason = Reason.INDEPENDENT if fields[INDEPENDENT] else Reason.TOO_WEAK
         decisions[pair(earlier, later)] = Decision(reason, givens[later], Outcome(*fields))
     return decisions
+
+
+def deny_in_equivalents(setting: Setting, graph: TestedGraph) -> dict[tuple[int, int], Decision]:
+    """The arrows that the tests deny once a covered arrow out of their head is reversed.
+
+    That graph scores the same, so which of the two is tested should not be left to chance.
+    Tests of counts see no more than the score does, and are not asked.
+    """
+    test = setting.tests.test
+    if not isinstance(test, CompiledTest) or setting.rules.order is not None:
+        return {}
+    filter_of = test.dataset.filter_of
+    most_parents = min(_MAX_REGRESSED_FAMILY, setting.max_order + 2) - 1
+    queries = []
+    for node, child in graph.arrows:
+        family = graph.parents[child]
+        if not 1 < len(family) <= most_parents or {node, *graph.parents[node]} != set(family):
+            continue
+        reversible = setting.rules.allowed[child, node] and filter_of[child] == filter_of[node]
+        if reversible and setting.active[[child, *family]].all():
+            for parent in setting.optional(graph.parents[node], node):
+                others = setting.among_active(graph.parents[node], without=parent)
+                queries.append((*others, child, parent, node))
+    if not queries:
+        return {}
+    queries = list(itertools.compress(queries, test.needs_rows(as_array(queries))))
+    return {
+        pair(a, b): Decision(Reason.INDEPENDENT, tuple(given), outcome)
+        for (*given, a, b), outcome in zip(queries, setting.tests.ask_all(queries), strict=True)
+        if outcome.independent
+    }

@@ -38,6 +38,17 @@ def clusters():
     return children_of(2 * group, rng).assign(group=group, level=level), {}
 
 
+def mediating_curves():
+    """A common cause of two columns whose squares matter, while its own does not."""
+    rng = np.random.default_rng(0)
+    middle = rng.normal(size=1_000)
+    data = pd.DataFrame({"middle": middle})
+    for label in "ab":
+        data[label] = middle + 0.4 * rng.normal(size=1_000)
+        data[f"{label}2"] = data[label] ** 2 - middle**2 + rng.normal(size=1_000)
+    return data, {}
+
+
 def nested_measurements():
     rng = np.random.default_rng(0)
     of_days = pd.DataFrame(rng.normal(size=(40, 5))).add_prefix("index")
@@ -87,6 +98,7 @@ CASES = {
     "ranks among all": ranks_among_all,
     "learned steps": learned_steps,
     "clusters are no steps": clusters,
+    "mediating curves": mediating_curves,
     "nested measurements": nested_measurements,
     "additive causes": additive_causes,
     "dense discount": dense_discount,

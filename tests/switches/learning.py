@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tests.cases import base_table
+from tests.cases import base_table, mixed_table
 
 
 def normal(columns, rows=1000, seed=0):
@@ -20,6 +20,12 @@ def weak_edge():
     """The score pays for this arrow, but a strict test denies it."""
     x, noise = normal(2)
     return pd.DataFrame({"x": x, "y": x / 7 + noise}), {"alpha": 1e-12}
+
+
+def lost_link():
+    table = mixed_table(5000, 2)
+    table.loc[(table.C.median() < table.C) & (np.arange(5000) % 5 > 0), "D"] = np.nan
+    return table, {"random_state": 0}
 
 
 def product():
@@ -43,9 +49,13 @@ def copy():
 
 
 def total():
-    *parts, noise = normal(5, 2000)
-    table = pd.DataFrame(np.transpose(parts)).add_prefix("part")
-    return table.assign(total=sum(parts), price=sum(parts) + noise), {}
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2000, 4))).add_prefix("part")
+    table["total"] = table.sum(axis=1)
+    table["price"] = table.total + rng.normal(size=2000)
+    table["other"] = table.part0 + rng.normal(size=2000)
+    table["tax"] = table.price + rng.normal(size=2000)
+    return table, {}
 
 
 def hidden_cause_of_all():
@@ -56,6 +66,7 @@ def hidden_cause_of_all():
 CASES = {
     "prior graph": dense,
     "confirmation": weak_edge,
+    "equivalent graphs": lost_link,
     "products": product,
     "products add no arrows": products_that_stand_in,
     "recodings": copy,
