@@ -13,7 +13,7 @@ import numpy as np
 
 from lowcit.data.arrangement import Arrangement
 from lowcit.data.dataset import Dataset
-from lowcit.data.past import earlier_values
+from lowcit.data.memory import with_past
 from lowcit.data.row_order import Series, find_series
 from lowcit.data.seasons import find_trend
 from lowcit.data.timeline import Timeline
@@ -37,12 +37,6 @@ UNIT = "the unit of the rows"
 OF_TIME = "fixed by the time"
 """Why a column that the trend and the seasons determine is set aside."""
 
-_UNTOLD_LAGS = 3
-"""The steps back that are allowed for in a series that was found, unless lags= says otherwise."""
-_ROWS_PER_TERM = 8
-"""The rows for each term of the past, so that those terms leave most of the evidence."""
-_MAX_PAST_TERMS = 300
-"""The most terms of the past, beyond those that the drifting columns need. This limits the work."""
 _MIN_VARIATION = 1e-4
 """The share of its variance that the trend must leave of a column, or else it determines it."""
 
@@ -119,7 +113,7 @@ def with_dependence(dataset: Dataset, told: Dependence) -> Dataset:
     if steps is not None:
         dataset = _with_trend(dataset)
     if series is not None:
-        dataset = _with_past(dataset, series.drifting, told.lags)
+        dataset = with_past(dataset, series.drifting, told.lags)
     return dataset
 
 
@@ -250,46 +244,3 @@ def _with_trend(dataset: Dataset) -> Dataset:
     if determined and FIXED_BY_TIME.is_on():
         return replace(dataset, set_aside=dataset.set_aside | dict.fromkeys(determined, OF_TIME))
     return dataset
-
-
-def _with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
-    """With the rows before among the terms that are allowed for."""
-    design = dataset.design
-    assert design.trends is not None
-    past = design.past
-    wanted = _UNTOLD_LAGS if lags == "auto" else lags
-    longest = min(wanted, max(int(np.median(past.age)) // 2, 1))
-
-    terms = _past_terms(dataset, drifting, longest)
-    terms = np.where(np.isnan(terms), np.nanmean(terms, axis=1, keepdims=True), terms)
-    dataset = replace(
-        dataset,
-        design=replace(design, trends=np.vstack([design.trends, np.nan_to_num(terms)])),
-        arrangement=replace(dataset.arrangement, memory=longest),
-    )
-    # A row whose past is unknown would bring the dependence back.
-    known = (past.age >= longest) & (past.rows(1) >= 0)
-    return dataset.recounted(np.where(known, design.counts, 0))
-
-
-def _past_terms(dataset: Dataset, drifting: list[int], longest: int) -> np.ndarray:
-    """[term, row]: features of the rows before, as many as the rows can bear; NaN where unknown.
-
-    The nearest row of the drifting columns comes first, and curves of earlier rows come last.
-    """
-    rows = len(dataset.design.counts)
-    affordable = rows // _ROWS_PER_TERM
-    most_terms = min(affordable, _MAX_PAST_TERMS)
-    # The drifting columns' own past may take more than that: up to half of the rows.
-    most_essential = min(len(drifting), 4 * affordable)
-    nodes = sorted(dataset.varying, key=lambda node: node not in drifting)
-    terms: list[np.ndarray] = []
-    for curved in (False, True):
-        for lag in range(1, longest + 1):
-            earlier_rows = dataset.design.past.rows(lag)
-            for node in nodes:
-                features = dataset.shapes(node, curved)
-                essential = node in drifting and not curved and len(terms) < most_essential
-                if essential or len(terms) + len(features) <= most_terms:
-                    terms.extend(earlier_values(features, earlier_rows))
-    return np.array(terms, np.float32).reshape(-1, rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lowcit.evidence.calibration import SURE
 from lowcit.evidence.record import Evidence
-from lowcit.independence.decisions import Decision, Reason, pair
+from lowcit.independence.decisions import Decision, Leak, Reason, pair
 from lowcit.independence.low_order import MARGINAL, UNTESTED
 
 
@@ -40,6 +40,21 @@ class Explanations:
         if reason == Reason.RECOVERED and self.evidence.separator[tail, head] > UNTESTED:
             return f"recovered: {finding}, though they look {self.low_order(tail, head)}"
         return finding
+
+    def of_pair_without_edge(self, a: int, b: int) -> str:
+        """All that `explain` says of a leak or a separated pair."""
+        for leak in self.evidence.leaks:
+            if {leak.tail, leak.head} == {a, b}:
+                return f"leak: {self.of_leak(leak)}, so they get no edge{self.of_lags(a, b)}"
+        reason = self.with_level(self.of_absence(a, b)) + self.of_chance(a, b)
+        return f"separated: {reason}{self.of_lags(a, b)}"
+
+    def of_leak(self, leak: Leak) -> str:
+        if leak.noisy:
+            cause = f"noise in the measurement of {self.named(leak.noisy)}"
+        else:
+            cause = "a hidden driver of many columns"
+        return f"dependent{_cite_p(leak.outcome.p_value)}, but {cause} explains that"
 
     def of_absence(self, a: int, b: int) -> str:
         evidence = self.evidence

@@ -16,7 +16,7 @@ from lowcit.evidence.absences import Absences, squared_z
 from lowcit.evidence.calibration import SURE, Background
 from lowcit.graphs.equivalence import find_reversible
 from lowcit.graphs.knowledge import Rules
-from lowcit.independence.decisions import Decision, Reason, pair
+from lowcit.independence.decisions import Decision, Leak, Reason, pair
 from lowcit.independence.low_order import MARGINAL
 
 
@@ -47,6 +47,8 @@ class Evidence:
     rules: Rules
     experiment_of: np.ndarray
     """Columns that were set in the same rows share a number; -1 if never set."""
+    leaks: tuple[Leak, ...] = ()
+    """These are not among `parents`."""
 
     @cached_property
     def index(self) -> dict[Hashable, int]:

@@ -42,5 +42,17 @@ class Decision(NamedTuple):
     """For Propositions 2 and 3, the query (given..., x, y) whose outcome this is."""
 
 
+class Leak(NamedTuple):
+    """A dependence that is no edge, since noise in other columns or a hidden driver explains it."""
+
+    tail: int
+    head: int
+    """These two are in the graph's ordering, so the graph stays acyclic with the arrow."""
+    noisy: tuple[int, ...]
+    """The columns whose noise lets it through; none if a hidden driver explains it."""
+    outcome: Outcome
+    """Of the test that shows the dependence."""
+
+
 def pair(a: int, b: int) -> tuple[int, int]:
     return (a, b) if a < b else (b, a)

@@ -124,6 +124,19 @@ class Result(View):
         return dag
 
     @cached_property
+    def measured_dag(self) -> nx.DiGraph:
+        """`unrolled_dag` with an arrow for each of the `leaks`: all that the rows depend on.
+
+        Fitted networks and adjustment sets use this graph.
+        """
+        if not self.evidence.leaks:
+            return self.unrolled_dag
+        dag = self.unrolled_dag.copy()
+        for source, target, *cells in self._leak_rows:
+            dag.add_edge(source, target, **dict(zip(_EDGE_COLUMNS, cells, strict=True)))
+        return dag
+
+    @cached_property
     def cpdag(self) -> nx.DiGraph:
         """The DAG's equivalence class, narrowed by knowledge and experiments.
 
@@ -176,14 +189,17 @@ class Result(View):
 
         The other columns are those of `edges`. A column's own past is such an effect too.
         """
-        position = {label: place for place, label in enumerate(self.kinds)}
-        keyed = {}
-        for lag_label, target, *cells in self._rows:
-            if lag_label in self.evidence.lags:
-                source, lag = self.evidence.lags[lag_label]
-                keyed[position[source], position[target], lag] = (source, target, lag, *cells)
-        rows = [keyed[key] for key in sorted(keyed)]
-        return tabulate(rows, {"lag": int, **_EDGE_COLUMNS})
+        return self._with_lags([row for row in self._rows if row[0] in self.evidence.lags])
+
+    @cached_property
+    def leaks(self) -> pd.DataFrame:
+        """A row for each dependence that is no edge, with the columns of `lagged`.
+
+        If b is measured with noise, a -> b -> c leaves a and c dependent given b. A hidden driver
+        of many columns does the same. `reason` names the cause, and `lag` is 0 within a row. A
+        leak has no probabilities, and its direction only follows `order`.
+        """
+        return self._with_lags(self._leak_rows)
 
     @property
     def misfit(self) -> float:
@@ -236,16 +252,15 @@ class Result(View):
         Returns
         -------
         str
-            The reasons, beginning with "adjacent:" or "separated:". They give the level of any
-            test and, with a score, the probability of an edge.
+            The reasons, beginning with "adjacent:", "separated:" or "leak:". They give the level
+            of any test and, with a score, the probability of an edge.
         """
         check_pair(a, b, self.kinds)
         source, target = (b, a) if self.dag.has_edge(b, a) else (a, b)
         ends = self.evidence.index[source], self.evidence.index[target]
         words = Explanations(self.evidence)
         if not self.dag.has_edge(source, target):
-            reason = words.with_level(words.of_absence(*ends)) + words.of_chance(*ends)
-            return f"separated: {reason}{words.of_lags(*ends)}"
+            return words.of_pair_without_edge(*ends)
         edge = self.dag.edges[source, target]
         doubtful = edge["compelled"] and edge["direction_probability"] < SURE
         return (
@@ -292,6 +307,8 @@ class Result(View):
         """
         graph = nx.Graph(self.prior_graph)
         graph.add_edges_from(self.dag.edges if recovered else ())
+        leaks = self.leaks[self.leaks.lag == 0]
+        graph.add_edges_from(zip(leaks.source, leaks.target, strict=True))
         return adapter(check_choice(host, "host", HOSTS), "knowledge").to_search_space(graph)
 
     def fit(self, data: Any, *, binned: bool = False, interventions: Any = None) -> Network:
@@ -315,7 +332,7 @@ class Result(View):
             With `predict`, `predict_proba`, `score_samples` and `to_pgmpy`.
         """
         return fit_network(
-            self.unrolled_dag, self.schema, data, binned=binned, interventions=interventions
+            self.measured_dag, self.schema, data, binned=binned, interventions=interventions
         )
 
     def to_causallearn(self) -> Any:
@@ -362,9 +379,8 @@ class Result(View):
             arrow has the columns of `edges` as attributes.
         """
         options = {"prior": prior, "binned": binned, "interventions": interventions}
-        return adapter("pgmpy", "fitted").to_network(
-            self.unrolled_dag, self.schema, data, **options
-        )
+        dag = self.unrolled_dag if data is None else self.measured_dag
+        return adapter("pgmpy", "fitted").to_network(dag, self.schema, data, **options)
 
     def discretize(self, data: Any) -> pd.DataFrame:
         """Rows in the states of the discrete network that `to_pgmpy` fits.
@@ -381,7 +397,7 @@ class Result(View):
             beyond the learned range into the outer bin. Missing cells stay missing, and a state
             that the learned table neither held nor declared becomes so, with a warning.
         """
-        return self.schema.discretize(self.unrolled_dag, data)
+        return self.schema.discretize(self.measured_dag, data)
 
     def plot(
         self,
@@ -587,6 +603,35 @@ class Result(View):
                 )
             )
         return rows
+
+    @cached_property
+    def _leak_rows(self) -> list[tuple[Any, ...]]:
+        """As `_rows`, for the leaks."""
+        labels = self.evidence.labels
+        words = Explanations(self.evidence)
+        return [
+            (
+                labels[leak.tail],
+                labels[leak.head],
+                False,
+                leak.outcome.p_value,
+                leak.outcome.strength,
+                words.of_leak(leak),
+                math.nan,
+                math.nan,
+                0 if math.isnan(leak.outcome.sign) else int(leak.outcome.sign),
+            )
+            for leak in self.evidence.leaks
+        ]
+
+    def _with_lags(self, rows: list[tuple[Any, ...]]) -> pd.DataFrame:
+        """A table of these arrows, in which a source that is a lag is its column and its lag."""
+        position = {label: place for place, label in enumerate(self.kinds)}
+        keyed = {}
+        for label, target, *cells in rows:
+            source, lag = self.evidence.lags.get(label, (label, 0))
+            keyed[position[source], position[target], lag] = (source, target, lag, *cells)
+        return tabulate([keyed[key] for key in sorted(keyed)], {"lag": int, **_EDGE_COLUMNS})
 
     def _graph(self) -> nx.DiGraph:
         return self._class.subgraph(self.unrolled_dag) if self.evidence.lags else self.cpdag

@@ -1,0 +1,59 @@
+"""Allowing for the rows before, in a series that was found and not named."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lowcit.data.dataset import Dataset
+from lowcit.data.past import earlier_values
+
+_UNTOLD_LAGS = 3
+"""The steps back that are allowed for in a series that was found, unless lags= says otherwise."""
+_ROWS_PER_TERM = 8
+"""The rows for each term of the past, so that those terms leave most of the evidence."""
+_MAX_PAST_TERMS = 300
+"""The most terms of the past, beyond those that the drifting columns need. This limits the work."""
+
+
+def with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
+    """With the rows before among the terms that are allowed for."""
+    design = dataset.design
+    assert design.trends is not None
+    past = design.past
+    wanted = _UNTOLD_LAGS if lags == "auto" else lags
+    longest = min(wanted, max(int(np.median(past.age)) // 2, 1))
+
+    terms = _past_terms(dataset, drifting, longest)
+    terms = np.where(np.isnan(terms), np.nanmean(terms, axis=1, keepdims=True), terms)
+    dataset = replace(
+        dataset,
+        design=replace(design, trends=np.vstack([design.trends, np.nan_to_num(terms)])),
+        arrangement=replace(dataset.arrangement, memory=longest),
+    )
+    # A row whose past is unknown would bring the dependence back.
+    known = (past.age >= longest) & (past.rows(1) >= 0)
+    return dataset.recounted(np.where(known, design.counts, 0))
+
+
+def _past_terms(dataset: Dataset, drifting: list[int], longest: int) -> np.ndarray:
+    """[term, row]: features of the rows before, as many as the rows can bear; NaN where unknown.
+
+    The nearest row of the drifting columns comes first, and curves of earlier rows come last.
+    """
+    rows = len(dataset.design.counts)
+    affordable = rows // _ROWS_PER_TERM
+    most_terms = min(affordable, _MAX_PAST_TERMS)
+    # The drifting columns' own past may take more than that: up to half of the rows.
+    most_essential = min(len(drifting), 4 * affordable)
+    nodes = sorted(dataset.varying, key=lambda node: node not in drifting)
+    terms: list[np.ndarray] = []
+    for curved in (False, True):
+        for lag in range(1, longest + 1):
+            earlier_rows = dataset.design.past.rows(lag)
+            for node in nodes:
+                features = dataset.shapes(node, curved)
+                essential = node in drifting and not curved and len(terms) < most_essential
+                if essential or len(terms) + len(features) <= most_terms:
+                    terms.extend(earlier_values(features, earlier_rows))
+    return np.array(terms, np.float32).reshape(-1, rows)
