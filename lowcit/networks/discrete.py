@@ -17,6 +17,7 @@ from lowcit.networks.smoothing import Smoother, information
 from lowcit.networks.structure import Structure, Tables, conditional, count
 from lowcit.networks.terms import ColumnKind
 from lowcit.support.warnings import abridged, warn
+from lowcit.support.workers import ONE_THREAD, Workers
 
 MAX_TABLE_CELLS = 2**24
 """No table has more cells than this, which take 128 MB in each of the copies that fitting makes."""
@@ -98,6 +99,7 @@ def fit_tables(
     codes: np.ndarray,
     rows: Design,
     smoothed: bool = True,
+    workers: Workers = ONE_THREAD,
 ) -> DiscreteFit:
     """Fit a table to each node. The sizes in `structure` give way to those of the codings."""
     labels = structure.nodes
@@ -116,10 +118,11 @@ def fit_tables(
         return DiscreteFit(structure, codings, dict(enumerate(map(conditional, counts))))
 
     # Expected counts echo the model, so the amount of smoothing is chosen on observed ones.
-    smoothers = []
-    for family, observed in zip(families, counts, strict=True):
-        squares = coded.count(family, rows.squares)
-        smoothers.append(Smoother(observed, squares, [kinds[member] for member in family]))
+    def tune(node: int) -> Smoother:
+        squares = coded.count(families[node], rows.squares)
+        return Smoother(counts[node], squares, [kinds[member] for member in families[node]])
+
+    smoothers = workers.map(tune, range(len(labels)), "Fitting tables")
     if has_gaps.any():
         tables = _fit_by_em(structure, coded, has_gaps, counts, smoothers, smoothed)
     else:

@@ -29,6 +29,7 @@ from lowcit.networks.schema import Coding
 from lowcit.networks.smoothing import Smoother
 from lowcit.networks.structure import Structure, count
 from lowcit.networks.terms import ColumnKind, Term
+from lowcit.support.workers import ONE_THREAD, Workers
 
 _MAX_SMOOTHED_CELLS = 2**16
 """A family of states whose table has more cells gets a regression alone, as most would be empty."""
@@ -136,7 +137,9 @@ class MixedFit:
         )
         return math.exp(scale.centre) * ratios
 
-    def binned(self, codings: Mapping[Hashable, Coding]) -> DiscreteFit:
+    def binned(
+        self, codings: Mapping[Hashable, Coding], workers: Workers = ONE_THREAD
+    ) -> DiscreteFit:
         """Tables that are fitted to rows drawn from this network."""
         drawn = self.particles.simulate(_SIMULATED_ROWS).T
         for node, label in enumerate(self.structure.nodes):
@@ -144,7 +147,7 @@ class MixedFit:
             if isinstance(coding, Bins) and not self.structure.sizes[node]:
                 drawn[node] = coding.cuts.searchsorted(self.scales[node].original(drawn[node]))
         rows = Design(np.ones(_SIMULATED_ROWS), None, {})
-        return fit_tables(self.structure, codings, drawn.astype(np.int32), rows)
+        return fit_tables(self.structure, codings, drawn.astype(np.int32), rows, workers=workers)
 
 
 class _CopiedRows(NamedTuple):
@@ -160,8 +163,14 @@ class MixedFitter:
     """Fits each family to the rows that are complete for it; `finish` then uses those with gaps."""
 
     def __init__(
-        self, structure: Structure, ordered: list[bool], values: np.ndarray, rows: Design
+        self,
+        structure: Structure,
+        ordered: list[bool],
+        values: np.ndarray,
+        rows: Design,
+        workers: Workers = ONE_THREAD,
     ) -> None:
+        self._workers = workers
         self._structure = structure
         self._kinds = list(map(ColumnKind, structure.sizes, ordered))
         # The rows go in an order of their content, so that the draws do not depend on the table's.

@@ -108,6 +108,10 @@ class Workers:
         return hasattr(_thread, "pooled") or self.threads == 1
 
 
+ONE_THREAD = Workers()
+"""The default of a stage that may also be called on its own: one thread, and no bar."""
+
+
 def spans(count: int, seconds_each: float) -> list[tuple[int, int]]:
     """Cut range(count) into tasks of about `_TASK_SECONDS`, given a rough cost of one item."""
     step = max(1, int(_TASK_SECONDS / max(seconds_each, 1e-9)))
