@@ -46,7 +46,9 @@ class Design:
     steps: np.ndarray | None = None
     """Each row's time, if the rows are a series."""
     trends: np.ndarray | None = None
-    """[term, row]: what the time, and any rows before, may add to every column."""
+    """[term, row]: what the time may add to every column."""
+    memory: np.ndarray | None = None
+    """[term, row]: features of the rows before, in a series that was found and not named."""
 
     @property
     def has_units(self) -> bool:
@@ -135,6 +137,7 @@ class Design:
             units=taken(self.units),
             steps=taken(self.steps),
             trends=taken(self.trends),
+            memory=taken(self.memory),
         )
 
     def half(self, rng: np.random.Generator) -> np.ndarray:

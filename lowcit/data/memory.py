@@ -17,9 +17,8 @@ _MAX_PAST_TERMS = 300
 
 
 def with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
-    """With the rows before among the terms that are allowed for."""
+    """With the rows before as terms, of which each feature is later rid of those that it follows."""
     design = dataset.design
-    assert design.trends is not None
     past = design.past
     wanted = _UNTOLD_LAGS if lags == "auto" else lags
     longest = min(wanted, max(int(np.median(past.age)) // 2, 1))
@@ -28,7 +27,7 @@ def with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
     terms = np.where(np.isnan(terms), np.nanmean(terms, axis=1, keepdims=True), terms)
     dataset = replace(
         dataset,
-        design=replace(design, trends=np.vstack([design.trends, np.nan_to_num(terms)])),
+        design=replace(design, memory=np.nan_to_num(terms)),
         arrangement=replace(dataset.arrangement, memory=longest),
     )
     # A row whose past is unknown would bring the dependence back.

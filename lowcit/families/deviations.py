@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from lowcit.data import Dataset
+from lowcit.data.design import Design
 from lowcit.data.measurements import Measurement
-from lowcit.support.least_squares import invert_gram
+from lowcit.support.least_squares import invert_gram, solve_stepwise
 from lowcit.support.switches import Switch
 
 SHORT_PANELS = Switch(
@@ -50,6 +51,8 @@ def find_deviations(dataset: Dataset, leads: Blocks) -> tuple[Blocks, np.ndarray
     if not varying:
         return leads, _evidence_shares(dataset, {})
     stacked = design.deviations(np.vstack([leads[node] for node in varying]))
+    if design.memory is not None and len(design.memory):
+        stacked = _innovations(design, stacked)
     parts = np.split(stacked, np.cumsum([len(leads[node]) for node in varying])[:-1])
     deviations = leads | dict(zip(varying, parts, strict=True))
     firmness = 1.0
@@ -62,6 +65,27 @@ def find_deviations(dataset: Dataset, leads: Blocks) -> tuple[Blocks, np.ndarray
     if design.constant and CONSTANTS_EXPLAIN_LEVELS.is_on():
         ratios = _restore_constants(dataset, leads, deviations)
     return deviations, np.minimum(_evidence_shares(dataset, ratios), np.float32(firmness))
+
+
+def _innovations(design: Design, features: np.ndarray) -> np.ndarray:
+    """[feature, row]: what is new in each, given the terms of the past that it clearly follows.
+
+    The other terms would remove nothing but chance, and with it some of what the columns share.
+    """
+    assert design.memory is not None
+    terms = design.deviations(design.memory)
+    weighted = terms * design.mass
+    whole_gram = weighted @ terms.T
+    known = np.nan_to_num(features)
+    across = known @ weighted.T
+    slopes = np.zeros_like(across)
+    for place, feature in enumerate(features):
+        missing = np.isnan(feature)
+        gram = whole_gram - weighted[:, missing] @ terms[:, missing].T
+        squares = design.mass @ known[place] ** 2
+        cases = design.mass[~missing].sum()
+        slopes[place] = solve_stepwise(gram, across[place], squares, cases)
+    return features - slopes @ terms
 
 
 def measured_anew(cells: Measurement, values: np.ndarray) -> Measurement:
@@ -235,7 +259,11 @@ def _restore_constants(dataset: Dataset, leads: Blocks, deviations: Blocks) -> d
         present = _stacked(deviations, varying)
         past = _stacked(deviations, dataset.lags)
         means -= present @ past.T @ invert_gram(past @ past.T) @ levels(list(dataset.lags))
-    unexplained = np.array([_without_clear_causes(level, causes) for level in means])
+    # Chance fits of the levels would tie the columns to each other, so each cause must be clear
+    # for the very feature that gets its part back.
+    gram = causes @ causes.T
+    slopes = [solve_stepwise(gram, causes @ level, level @ level, len(level)) for level in means]
+    unexplained = means - np.array(slopes) @ causes
     place_of_unit = seen.cumsum() - 1
     explained = (means - unexplained)[:, place_of_unit[units]]
     ratios = {}
@@ -247,26 +275,6 @@ def _restore_constants(dataset: Dataset, leads: Blocks, deviations: Blocks) -> d
         deviations[node] += explained[features]
         start = features.stop
     return ratios
-
-
-def _without_clear_causes(level: np.ndarray, causes: np.ndarray) -> np.ndarray:
-    """What a stepwise regression on the causes leaves of a feature's level in each unit.
-
-    Chance fits of the levels would tie the columns to each other, so each cause must be clear for
-    the very feature that gets its part back.
-    """
-    level = level.copy()
-    threshold = math.log(len(level)) + 2 * math.log(len(causes))
-    for _ in range(min(len(causes), len(level) // _ROWS_PER_SLOPE)):
-        variances = ((causes**2).sum(axis=1) + 1e-9) * ((level**2).mean() + 1e-12)
-        squared_z = (causes @ level) ** 2 / variances
-        if squared_z.max() < threshold:
-            break
-        clearest = causes[squared_z.argmax()]
-        direction = clearest / np.linalg.norm(clearest)
-        causes = causes - np.outer(causes @ direction, direction)
-        level -= (level @ direction) * direction
-    return level
 
 
 def _evidence_shares(dataset: Dataset, ratios: dict[int, float]) -> np.ndarray:

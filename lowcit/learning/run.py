@@ -20,6 +20,8 @@ class Run:
     genetics: Genetics = field(default_factory=Genetics)
     asked_test: CITest | None = None
     """A user's test that has already answered some queries, which it is not asked again."""
+    seeks_leaks: bool = True
+    """False keeps every dependence as an edge, for a search that explains them in its own way."""
 
     @classmethod
     def of(cls, options: Options, genetics: Genetics | None = None) -> "Run":

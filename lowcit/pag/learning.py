@@ -85,10 +85,10 @@ def find_pag(data: Any, options: Options, max_path: float = math.inf) -> PAG:
 
 
 def _learn(data: Any, options: Options, max_path: float, warnings: list[str]) -> PAG:
-    draft = learn_draft(data, Run.of(options))
+    draft = learn_draft(data, _run_of(options))
     exact = _is_oracle(draft, options)
     if exact and draft.is_scored:
-        draft = learn_draft(data, Run.of(replace(options, score=None)))
+        draft = learn_draft(data, _run_of(replace(options, score=None)))
     learned = describe(draft, warnings)
     skeleton = Skeleton(draft, learned.evidence)
     if exact:
@@ -102,6 +102,11 @@ def _learn(data: Any, options: Options, max_path: float, warnings: list[str]) ->
     tests = dict(sorted(draft.prior.tests.tests_by_order.items()))
     record = Record(learned.evidence, marks, skeleton.removed, exact)
     return PAG(learned.kinds, tests, replace(learned, tests_by_order=tests), record)
+
+
+def _run_of(options: Options) -> Run:
+    """Leaks are dependences of the columns as measured, so a PAG's search starts with them."""
+    return replace(Run.of(options), seeks_leaks=False)
 
 
 def _is_oracle(draft: Draft, options: Options) -> bool:

@@ -5,12 +5,16 @@ the targets. The slopes solve ``gram @ slopes = across``. The one tolerance foll
 precision of the matrix, so no caller chooses its own.
 """
 
+import math
+
 import numpy as np
 
 _SINGLE_TOLERANCE = 1e-6
 """About ten roundings of a float32. A direction with less of the variance is only rounding."""
 _DOUBLE_TOLERANCE = 1e-10
 """The same for a float64, whose sums over a million rows lose some five of their sixteen digits."""
+_CASES_PER_TERM = 4
+"""With fewer cases than this for each term, a regression would mostly fit noise."""
 
 
 def _tolerance(matrix: np.ndarray) -> float:
@@ -34,6 +38,36 @@ def solve_standardised(gram: np.ndarray, across: np.ndarray) -> np.ndarray:
     precision, in which standardised features are kept.
     """
     return np.linalg.solve(gram + _SINGLE_TOLERANCE * np.eye(len(gram)), across)
+
+
+def solve_stepwise(
+    gram: np.ndarray, across: np.ndarray, squares: float, cases: float
+) -> np.ndarray:
+    """The slopes of the terms that clearly help one target, and 0 for the others.
+
+    `squares` is the target's product with itself. The best term joins while it pays BIC's cost
+    and that of naming it among all the terms.
+    """
+    threshold = math.log(max(cases, 1)) + 2 * math.log(len(gram))
+    floor = _SINGLE_TOLERANCE * gram.diagonal() + 1e-300
+    # These are the products of what the chosen terms leave of the others and of the target.
+    remaining_gram = gram.astype(float)
+    remaining_across = across.astype(float)
+    chosen: list[int] = []
+    while len(chosen) + 1 <= cases / _CASES_PER_TERM:
+        variances = remaining_gram.diagonal()
+        gains = np.where(variances > floor, remaining_across**2 / np.maximum(variances, floor), 0)
+        best = int(gains.argmax())
+        if gains[best] * cases <= threshold * max(squares, 0):
+            break
+        chosen.append(best)
+        squares -= gains[best]
+        on_best = remaining_gram[best] / variances[best]
+        remaining_across -= on_best * remaining_across[best]
+        remaining_gram -= np.outer(on_best, remaining_gram[best])
+    slopes = np.zeros(len(gram))
+    slopes[chosen] = solve_gram(gram[np.ix_(chosen, chosen)], across[chosen])
+    return slopes
 
 
 def solve_rows(terms: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, int]:
