@@ -18,6 +18,7 @@ from lowcit.graphs import Knowledge, find_minimum_d_separator, to_cpdag
 from lowcit.learning import Ordering, Result, learn, search_order
 from lowcit.networks import Network
 from lowcit.pag import PAG, learn_pag
+from lowcit.saving import load
 from lowcit.scores.protocol import LocalScore
 from lowcit.support.warnings import LowcitWarning
 
@@ -39,6 +40,7 @@ __all__ = [
     "find_minimum_d_separator",
     "learn",
     "learn_pag",
+    "load",
     "search_order",
     "stability",
     "to_cpdag",
