@@ -17,7 +17,7 @@ _MAX_PAST_TERMS = 300
 
 
 def with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
-    """With the rows before as terms, of which each feature is later rid of those that it follows."""
+    """With the rows before as terms. Each feature is later rid of those that it follows."""
     design = dataset.design
     past = design.past
     wanted = _UNTOLD_LAGS if lags == "auto" else lags

@@ -58,6 +58,10 @@ class Explanations:
 
     def of_absence(self, a: int, b: int) -> str:
         evidence = self.evidence
+        decision = evidence.decisions.get(pair(a, b))
+        if decision and decision.outcome and decision.reason == Reason.CONTRADICTED:
+            finding = self.finding(False, decision.outcome.p_value, decision.given)
+            return f"the graph has no arrow between them, but they are {finding}"
         for node in (a, b):
             if node in evidence.set_aside:
                 has_children = any(node in family for family in evidence.parents)

@@ -49,6 +49,8 @@ class Evidence:
     """Columns that were set in the same rows share a number; -1 if never set."""
     leaks: tuple[Leak, ...] = ()
     """These are not among `parents`."""
+    drawn: bool = False
+    """Whether the user drew the graph. Its arrows are then required, and weighed all the same."""
 
     @cached_property
     def index(self) -> dict[Hashable, int]:
@@ -149,10 +151,12 @@ class Evidence:
 
     def probabilities(self, tail: int, head: int, compelled: bool) -> tuple[float, float]:
         """The chance of the edge, and then of its direction, with the knowledge and the copies."""
-        if tail in self.rules.required[head]:
+        if tail in self.rules.required[head] and not self.drawn:
             return 1.0, 1.0
         if self.losses is None:
             return math.nan, math.nan
+        if self.drawn and (tail, head) not in self.losses:
+            return math.nan, 1.0
         if head in self.derived:
             edge = 1 / max(self.copies[tail], 1) if len(self.derived[head]) == 1 else 1.0
             direction = 0.5
@@ -180,6 +184,9 @@ class Evidence:
         for node, row in enumerate(p_value):
             pairs = np.column_stack([np.full_like(nodes, node), nodes])
             chance[node] = self.background.absent_probability(pairs, row, drawn[node], self.cases)
+        if self.drawn:
+            # No search has declined these edges, so the odds may pass even.
+            chance /= 1 - chance
         odds = self.background.prior_odds
         for a, b in self.undersampled:
             # The test says nothing, so the prior stands.

@@ -31,6 +31,8 @@ class Reason(Enum):
     """All that the graph separates without the arrow is independent (Proposition 2)."""
     TOO_WEAK = auto()
     """No test found them independent, but the dependence does not pay for an arrow."""
+    CONTRADICTED = auto()
+    """A user's graph leaves the pair apart, but it is dependent, allowing for all such tests."""
 
 
 class Decision(NamedTuple):

@@ -126,7 +126,7 @@ def _known_marks(skeleton: Skeleton) -> Marks:
         if not (active[tail] and active[head]):
             neighbours[tail].add(head)
             neighbours[head].add(tail)
-    marks = Marks(neighbours)
+    marks = Marks.open(neighbours)
     cause = Cause(Rule.KNOWLEDGE)
     for a, b in marks.circles():
         if not skeleton.allowed[b, a]:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -33,14 +34,24 @@ class Cause(NamedTuple):
     role: Role | None = None
 
 
+@dataclass(eq=False, repr=False)
 class Marks:
     """`at[a][b]` is the mark at b's end. It is set once, if the graph stays ancestral."""
 
-    def __init__(self, neighbours: list[set[int]]) -> None:
-        self.at = [dict.fromkeys(sorted(near), CIRCLE) for near in neighbours]
-        self.causes: dict[tuple[int, int], Cause] = {}
-        self.descendants = [{node} for node in range(len(neighbours))]
-        self.ancestors = [{node} for node in range(len(neighbours))]
+    at: list[dict[int, str]]
+    causes: dict[tuple[int, int], Cause]
+    descendants: list[set[int]]
+    ancestors: list[set[int]]
+
+    @classmethod
+    def open(cls, neighbours: list[set[int]]) -> "Marks":
+        """With a circle at each end of every edge."""
+        return cls(
+            at=[dict.fromkeys(sorted(near), CIRCLE) for near in neighbours],
+            causes={},
+            descendants=[{node} for node in range(len(neighbours))],
+            ancestors=[{node} for node in range(len(neighbours))],
+        )
 
     def is_parent(self, a: int, b: int) -> bool:
         return self.at[b].get(a) == TAIL
