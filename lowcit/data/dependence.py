@@ -98,7 +98,7 @@ def with_dependence(dataset: Dataset, told: Dependence) -> Dataset:
         steps = series.steps
         _warn_of_order([dataset.labels[node] for node in series.drifting], told.allowed_for)
     if told.labels:
-        dataset = replace(dataset, source=replace(source, timeline=timeline))
+        dataset = replace(dataset, source=replace(dataset.source, timeline=timeline))
     if not told.allowed_for:
         return dataset
     dataset = replace(dataset, arrangement=_arrange(dataset.labels, timeline, unit, series))

@@ -36,10 +36,29 @@ def label_key(label: Any) -> tuple[int, Any]:
     return 4, repr(label)
 
 
+def as_pandas(data: Any) -> Any:
+    """A table of polars or Arrow as one of pandas, with its categories. Anything else stays."""
+    if not isinstance(data, pd.DataFrame):
+        if hasattr(data, "collect_schema") and hasattr(data, "collect"):  # It is a LazyFrame.
+            data = data.collect()
+        if hasattr(data, "to_pandas"):
+            data = data.to_pandas()
+    return _with_categoricals(data) if isinstance(data, pd.DataFrame) else data
+
+
+def _with_categoricals(frame: pd.DataFrame) -> pd.DataFrame:
+    """With Arrow's dictionaries as pandas' own categoricals, whose order pandas respects."""
+    for position, dtype in enumerate(frame.dtypes.tolist()):
+        if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
+            cells = frame.iloc[:, position].array.__arrow_array__().to_pandas()
+            frame = frame.copy(deep=False)
+            frame.isetitem(position, cells.array)
+    return frame
+
+
 def as_frame(data: Any, least_rows: int = 1) -> pd.DataFrame:
     """The data as a DataFrame of usable shape; an array's columns are labelled 0..n-1."""
-    if hasattr(data, "to_pandas") and not isinstance(data, pd.DataFrame):
-        data = data.to_pandas()
+    data = as_pandas(data)
     if not isinstance(data, pd.DataFrame | np.ndarray | list | tuple):
         raise TypeError(
             f"data must be a pandas DataFrame or a 2-D NumPy array, not {type(data).__name__}. "
