@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,13 +12,14 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from lowcit import drawing
+from lowcit import drawing, saving
 from lowcit.data.kinds import KINDS
 from lowcit.evidence import SURE, Evidence, Explanations, View, pages
 from lowcit.evidence.conflicts import find_conflicts
 from lowcit.evidence.explanations import chance_text
 from lowcit.evidence.views import MAX_ON_PAGE, check_pair, focused, tabulate
 from lowcit.graphs import Knowledge
+from lowcit.graphs.dagitty import to_dagitty
 from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import to_cpdag
 from lowcit.independence.decisions import pair
@@ -112,8 +114,12 @@ class Result(View):
 
     @cached_property
     def dag(self) -> nx.DiGraph:
-        """The acyclic graph on all the columns. Its arrows carry the columns of `edges`."""
-        return self.evidence.within_rows(self.unrolled_dag)
+        """The acyclic graph on all the columns. Its arrows carry the columns of `edges`.
+
+        It cannot be edited. To try another graph, edit `dag.copy()` and pass that to
+        `lowcit.from_graph`.
+        """
+        return nx.freeze(self.evidence.within_rows(self.unrolled_dag))
 
     @cached_property
     def unrolled_dag(self) -> nx.DiGraph:
@@ -121,7 +127,7 @@ class Result(View):
         dag = nx.empty_graph(self.kinds, nx.DiGraph)
         for source, target, *cells in self._rows:
             dag.add_edge(source, target, **dict(zip(_EDGE_COLUMNS, cells, strict=True)))
-        return dag
+        return nx.freeze(dag)
 
     @cached_property
     def measured_dag(self) -> nx.DiGraph:
@@ -134,7 +140,7 @@ class Result(View):
         dag = self.unrolled_dag.copy()
         for source, target, *cells in self._leak_rows:
             dag.add_edge(source, target, **dict(zip(_EDGE_COLUMNS, cells, strict=True)))
-        return dag
+        return nx.freeze(dag)
 
     @cached_property
     def cpdag(self) -> nx.DiGraph:
@@ -142,7 +148,7 @@ class Result(View):
 
         An undirected edge is both arcs.
         """
-        return self.evidence.within_rows(self._class)
+        return nx.freeze(self.evidence.within_rows(self._class))
 
     @cached_property
     def order(self) -> list[Hashable]:
@@ -156,7 +162,7 @@ class Result(View):
         labels = self.evidence.labels
         pairs = np.argwhere(np.triu(self.evidence.separator == ADJACENT)).tolist()
         graph.add_edges_from((labels[a], labels[b]) for a, b in pairs)
-        return self.evidence.within_rows(graph)
+        return nx.freeze(self.evidence.within_rows(graph))
 
     @cached_property
     def edges(self) -> pd.DataFrame:
@@ -234,6 +240,7 @@ class Result(View):
         knowledge
             "forbidden" for an arrow whose ends stay clearly dependent without it, "required" for
             one whose ends are independent, and "direction" for one that hides an independence.
+            In a result of `from_graph`, "absent" is a pair that has no arrow but is dependent.
         p_value, reason
             Of the test that shows it, and the finding in words.
         """
@@ -334,6 +341,30 @@ class Result(View):
         return fit_network(
             self.measured_dag, self.schema, data, binned=binned, interventions=interventions
         )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result to a JSON file, which `lowcit.load` reads in this or any later release.
+
+        The file holds no rows, but it does name the columns and their states. If saving fails, any
+        earlier file stays as it was.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        """
+        saving.save(self, path)
+
+    def to_dagitty(self) -> str:
+        """Write the DAG in the text of dagitty, which `lowcit.from_graph` reads too.
+
+        Returns
+        -------
+        str
+            Every column and every arrow of `unrolled_dag`. An open direction is written as `dag`
+            has it, so settle those before dagitty draws conclusions from them.
+        """
+        return to_dagitty(self.unrolled_dag)
 
     def to_causallearn(self) -> Any:
         """Convert the equivalence class for causal-learn.

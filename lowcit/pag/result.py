@@ -1,6 +1,7 @@
 """What `learn_pag` returns."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import networkx as nx
 import pandas as pd
 
+from lowcit import saving
 from lowcit.evidence.views import View, check_pair, tabulate
 from lowcit.learning.result import TIERS_CALL, Result
 from lowcit.pag.explanations import Record
@@ -115,6 +117,19 @@ class PAG(View):
         copies = "" if record.evidence.derived.keys() & set(ends) else record.of_copies(*ends)
         reason = record.with_level(record.of_edge(*ends)) + record.of_chance(*ends)
         return f"adjacent: {reason}.{copies} {record.of_marks(*ends)}"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the PAG to a JSON file, which `lowcit.load` reads in this or any later release.
+
+        The file holds no rows, but it does name the columns and their states. If saving fails, any
+        earlier file stays as it was.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        """
+        saving.save(self, path)
 
     def to_causallearn(self) -> Any:
         """Convert the graph for causal-learn.
