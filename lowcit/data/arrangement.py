@@ -26,6 +26,8 @@ class Arrangement:
     """With the seasons."""
     constant: tuple[Hashable, ...] = ()
     """The columns that never change within a unit."""
+    date_parts: tuple[tuple[Hashable, str], ...] = ()
+    """Each column that only repeats a part of the date, with that part, such as "month"."""
 
     @classmethod
     def named(cls, timeline: Timeline | None) -> "Arrangement":

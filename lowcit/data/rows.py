@@ -33,7 +33,7 @@ class Rows:
         arrangement: Arrangement = INDEPENDENT,
     ) -> "Rows":
         """Each row as one case in which nothing was set. `timeline` says which lags are in use."""
-        frame = notation.apply(frame)
+        frame = arrangement.timeline.with_time(notation.apply(frame))
         if timeline is not None:
             frame = timeline.with_absent_lags(frame)
         return cls(frame, Design(np.ones(len(frame)), None, {}), arrangement)

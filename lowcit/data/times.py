@@ -25,6 +25,24 @@ def in_seconds(times: np.ndarray, unit: str) -> np.ndarray:
     return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
 
 
+def zone_of(cells: pd.Series) -> str | None:
+    """A name for the zone of some times, which pandas reads back; None if they have none.
+
+    A zone without such a name, and text with offsets, get the offset of the last cell.
+    """
+    present = cells.dropna()
+    last = present.iloc[-1] if len(present) else None
+    if isinstance(last, str) and _ISO_DATE.fullmatch(last):
+        with contextlib.suppress(ValueError):
+            last = pd.Timestamp(last)
+    if not isinstance(last, datetime.datetime) or last.tzinfo is None:
+        return None
+    with contextlib.suppress(KeyError, ValueError, OSError):
+        pd.Timestamp(0, tz=str(last.tzinfo))
+        return str(last.tzinfo)
+    return str(datetime.timezone(last.utcoffset() or datetime.timedelta()))
+
+
 def parse_dates(written: list[str], form: str) -> np.ndarray:
     """The instants in UTC. It raises ValueError if some text does not have this form."""
     parsed = pd.to_datetime(written, format=form, utc=True, errors="coerce")

@@ -50,6 +50,11 @@ class Task(NamedTuple):
     below the floor and is level above the ceiling."""
     floor: float = 0.0
     ceiling: float = 0.0
+    lists: bool = False
+    """Whether the answer lists a measurement's candidates: first how many, and then each value
+    with its weight."""
+    varies: bool = False
+    """Whether each row gets other draws than the row before, as the answers will be pooled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,12 +121,17 @@ def _weigh(
 def _record(
     states: int, scratch: ParticleScratch, count: int, task: Task, weight: float, answer: np.ndarray
 ) -> None:
-    """Add to each state's probability, or to the mean of the value or of its exponential."""
+    """Add to each state's probability, to the list, or to the mean of the value or its curve."""
     for candidate in range(count):
         value = scratch.candidates[candidate]
         share = weight * scratch.candidate_weights[candidate]
         if states:
             answer[candidate] += share
+        elif task.lists:
+            place = 1 + 2 * int(answer[0])
+            answer[place] = value
+            answer[place + 1] = share
+            answer[0] += 1
         elif task.growth:
             curved = math.exp(task.growth * min(max(value, task.floor), task.ceiling))
             answer[0] += share * curved * (1 + task.growth * min(value - task.floor, 0))
@@ -270,7 +280,7 @@ def _filter(
     node = scratch.block[0]
     cells = scratch.particles[0]
     shift = uniform(seed)
-    if not task.fills:
+    if not (task.fills or task.varies):
         shift = 0.5  # The midpoints of the strata give the better quadrature.
     wanted = task.first_candidates
     count = propose(
@@ -359,6 +369,6 @@ def sample(
                 for place in range(size):
                     member = scratch.block[place]
                     row[member] = scratch.particles[chosen, member]
-        if not task.fills:
+        if not (task.fills or task.varies):
             # No answer should depend on which other rows were asked about.
             seed[0] = first_seed

@@ -19,10 +19,17 @@ from lowcit.networks.network import Network
 from lowcit.networks.schema import Coding, Reader, Schema, encode, is_ordered
 from lowcit.networks.structure import Structure
 from lowcit.support.warnings import abridged, warn
+from lowcit.support.workers import ONE_THREAD, Workers
 
 
 def fit_network(
-    dag: nx.DiGraph, schema: Schema, data: Any, *, binned: bool = False, interventions: Any = None
+    dag: nx.DiGraph,
+    schema: Schema,
+    data: Any,
+    *,
+    binned: bool = False,
+    interventions: Any = None,
+    workers: Workers = ONE_THREAD,
 ) -> Network:
     """Fit the DAG to `data`, as `Result.fit` describes."""
     table = _FittedTable.read(dag, schema, data, binned, interventions)
@@ -37,10 +44,10 @@ def fit_network(
     model: DiscreteFit | GaussianFit | MixedFit
     if units or largest_table > MAX_TABLE_CELLS:
         ordered = [is_ordered(codings[label]) for label in structure.nodes]
-        fitter = MixedFitter(structure, ordered, values, cases)
+        fitter = MixedFitter(structure, ordered, values, cases, workers)
         model = fit_gaussian(structure, values, cases) if fitter.gaussian else fitter.finish()
     else:
-        model = fit_tables(structure, codings, as_codes(values), cases)
+        model = fit_tables(structure, codings, as_codes(values), cases, workers=workers)
     return Network(fitted_dag(dag, model.structure), schema.reader(codings), model, table.codings)
 
 
@@ -52,6 +59,7 @@ def fit_for_pgmpy(
     prior: str | None = "auto",
     binned: bool = False,
     interventions: Any = None,
+    workers: Workers = ONE_THREAD,
 ) -> tuple[DiscreteFit | GaussianFit, Reader]:
     """Fit only tables or only lines, as `Result.to_pgmpy` describes."""
     if not (prior is None or (isinstance(prior, str) and prior == "auto")):
@@ -60,7 +68,9 @@ def fit_for_pgmpy(
     cases = table.rows.cases
     if binned or not table.schema.continuous:
         structure, values = arrange(dag, table.codings, table.columns)
-        tables = fit_tables(structure, table.codings, as_codes(values), cases, bool(prior))
+        tables = fit_tables(
+            structure, table.codings, as_codes(values), cases, bool(prior), workers=workers
+        )
         return tables, schema.reader(table.codings)
     structure, values = arrange(dag, table.schema.scales, table.columns)
     fit = fit_gaussian(structure, values, cases)

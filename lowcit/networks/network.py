@@ -1,5 +1,6 @@
 """`Network`: a fitted network that answers for rows as the user has them."""
 
+import os
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from lowcit import saving
 from lowcit.networks.discrete import DiscreteFit
 from lowcit.networks.gaussian import GaussianFit
 from lowcit.networks.mixed import MixedFit
@@ -56,7 +58,7 @@ class Network:
         model: DiscreteFit | GaussianFit | MixedFit,
         bins: Mapping[Hashable, Coding],
     ) -> None:
-        self.dag = dag
+        self.dag = nx.freeze(dag)
         self._reader = reader
         self._model = model
         self._bins = bins
@@ -151,6 +153,19 @@ class Network:
             model = model.binned(bins)
             reader = replace(reader, codings=bins)
         return adapter("pgmpy", "fitted").export(self.dag, model, reader)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the network to a JSON file, which `lowcit.load` reads in this or any later release.
+
+        The file holds no rows, but it does name the columns and their states, and each unit with
+        its level. If saving fails, any earlier file stays as it was.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        """
+        saving.save(self, path)
 
     def __repr__(self) -> str:
         measured = len(self.dag) - len(self.states)
