@@ -13,7 +13,7 @@ from lowcit.support.switches import Switch
 
 DATE_PARTS = Switch("date parts", "A column that repeats a part of the date is part of the time.")
 
-_PARTS = ("year", "quarter", "month", "week", "day", "dayofweek", "dayofyear", "hour")
+_PARTS = ("year", "quarter", "month", "week", "day", "day_of_week", "day_of_year", "hour")
 """As `part_of` knows them."""
 _MIN_ROWS_PER_STATE = 2
 """With fewer dates for each state, any column would match some part by chance."""

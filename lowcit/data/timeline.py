@@ -345,7 +345,7 @@ def _choose_calendar(seconds: np.ndarray, gaps: np.ndarray) -> tuple[str, str]:
         return "months", _MONDAY_TO_FRIDAY
     if gaps.min() < _DAY / 2 or np.median(gaps) > 6 * _DAY:
         return "plain", _MONDAY_TO_FRIDAY
-    is_worked = np.isin(range(7), pd.DatetimeIndex(days).dayofweek)
+    is_worked = np.isin(range(7), pd.DatetimeIndex(days).day_of_week)
     if np.ptp(seconds) >= _MIN_WEEKS * 7 * _DAY and not is_worked.all():
         return "workdays", "".join(map(str, is_worked.astype(int)))
     daily = np.quantile(gaps, 0.1) < 1.5 * _DAY
