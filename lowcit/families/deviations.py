@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -134,6 +135,17 @@ def _undo_short_panel_bias(dataset: Dataset, deviations: Blocks) -> float:
     return 1 / (1 - min(rate, _SLOWEST))
 
 
+class _Solution(NamedTuple):
+    change: np.ndarray
+    """What is added to the biased slopes."""
+    shocks: np.ndarray
+    """Their covariance."""
+    rate: float
+    """The share of the last step that each further one had."""
+    converged: bool
+    """Whether the steps went on shrinking for most of the features."""
+
+
 class _PanelRegression:
     """The biased regression of the present on the past, within units of these `lengths`."""
 
@@ -169,18 +181,23 @@ class _PanelRegression:
 
         The iteration magnifies noise, so it follows only the given slopes and the clear ones.
         """
+        solution = self._settle(followed)
         for _ in range(_ROUNDS):
-            change, shocks, rate = self._settle(followed)
-            variances = np.outer(shocks.diagonal(), self._inverse.diagonal() + 1e-200)
-            squared_z = (self.slopes + change) ** 2 / variances
+            variances = np.outer(solution.shocks.diagonal(), self._inverse.diagonal() + 1e-200)
+            squared_z = (self.slopes + solution.change) ** 2 / variances
             clear = (squared_z >= _CLEAR**2) & ~followed
             if not clear.any():
                 break
             followed = followed | (clear & (squared_z > squared_z[clear].max() / 2))
-        return change, rate
+            wider = self._settle(followed)
+            # Slopes with which the series would explode cannot be the true ones.
+            if solution.converged and not wider.converged:
+                break
+            solution = wider
+        return solution.change, solution.rate
 
-    def _settle(self, followed: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Iterate to the change that these slopes imply. Also give the shocks and the rate."""
+    def _settle(self, followed: np.ndarray) -> _Solution:
+        """Iterate to the change that these slopes imply."""
         change = np.zeros_like(self.slopes)
         last_moved = np.zeros(len(change))
         settling = np.ones(len(change), bool)
@@ -193,8 +210,9 @@ class _PanelRegression:
             target = shocks @ overlaps @ self._inverse
             move = target - change
             moved = np.einsum("ij,jk,ik->i", move, self._gram, move, optimize=True)
-            if step >= 2:
-                # Chance may leave a row with no solution. It stays where it came nearest to one.
+            if step:
+                # Chance may leave a row with no solution, and its steps then grow. It stays where
+                # it came nearest to one.
                 settling &= moved < last_moved
             if step and settling.any():
                 rate = math.sqrt(moved[settling].sum() / max(last_moved[settling].sum(), 1e-200))
@@ -202,7 +220,7 @@ class _PanelRegression:
             last_moved = moved
             if (moved < _TOLERANCE * shocks.diagonal())[settling].all():
                 break
-        return change, shocks, rate
+        return _Solution(change, shocks, rate, converged=bool(settling.mean() > 0.5))
 
 
 def _stacked(blocks: Blocks, nodes: Iterable[int]) -> np.ndarray:
