@@ -16,6 +16,7 @@ from lowcit.analysis import (
 )
 from lowcit.graphs import Knowledge, find_minimum_d_separator, to_cpdag
 from lowcit.learning import Ordering, Result, learn, search_order
+from lowcit.learning.drawn import from_graph
 from lowcit.networks import Network
 from lowcit.pag import PAG, learn_pag
 from lowcit.saving import load
@@ -38,6 +39,7 @@ __all__ = [
     "estimate_effect",
     "find_adjustment_set",
     "find_minimum_d_separator",
+    "from_graph",
     "learn",
     "learn_pag",
     "load",

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
 from lowcit.analysis.holdout import DagScorer, HeldOutScore, Split, hold_out, summarize
-from lowcit.analysis.learners import Training, run_learner
+from lowcit.analysis.learners import Training, is_finished, run_learner
 from lowcit.analysis.measures import agreement, as_dag
 from lowcit.data import Dataset, as_frame, read_dataset
 from lowcit.data.cells import read_cells
@@ -17,8 +16,9 @@ from lowcit.data.columns import read_columns
 from lowcit.data.dependence import Dependence
 from lowcit.data.design import Design, align_mask
 from lowcit.data.kinds import IGNORED, check_kinds
-from lowcit.graphs.dags import read_graph_on
 from lowcit.graphs.equivalence import class_of
+from lowcit.graphs.reading import read_any_graph
+from lowcit.learning import Result
 from lowcit.networks import Schema
 from lowcit.support.arguments import RandomState, check_alpha
 from lowcit.support.progress import progress
@@ -50,14 +50,15 @@ def compare(
 
     Parameters
     ----------
-    learners : mapping from a name to a learner
+    learners : mapping from a name to a learner, a result or a graph
         A learner is a causal-learn function such as `pc` or `ges`, or a `functools.partial` of
         one, which gets a numeric array; a pgmpy estimator, a copy of which is fitted with the
         discrete columns as categoricals; or any other callable, such as `lowcit.learn`, which
-        gets the DataFrame and returns a graph or result of any of the three packages.
+        gets the DataFrame and returns a graph or result of any of the three packages. A finished
+        result, or a graph in any form that `truth` takes, is judged as it stands.
     data : DataFrame or 2-D array
         A row for each case, with columns of any kinds. Cells may be missing.
-    truth : graph, adjacency matrix, or list or DataFrame of arrows, optional
+    truth : graph, Result, dagitty's text, adjacency matrix, or arrows as rows, optional
         With it, the learners get every row, and equivalence classes are compared. A square array
         of 0 and 1 is [parent, child], in the order of the columns.
     holdout : float
@@ -86,6 +87,8 @@ def compare(
         `arrow_precision` and `arrow_recall`, or else `log_likelihood` for a held-out case, its
         `standard_error`, and `paired_error`, that of its distance from the best; `seconds`;
         `tests` and `tests_by_order` where known; and `error`, missing unless the learner failed.
+        If a finished result or a graph is scored on held-out cases, a further column `optimistic`
+        is True for it, since it may have been made with those very cases in view.
     """
     if not isinstance(learners, Mapping) or not learners:
         raise TypeError("learners must map names to learners, such as {'lowcit': lowcit.learn}.")
@@ -114,7 +117,7 @@ def compare(
         inferred_kinds = dict(zip(dataset.labels, dataset.kinds, strict=True))
     else:
         labels = [label for label in frame.columns if label not in (counts, weights)]
-        standard = _equivalence_class(_graph_on(_read_truth(truth, labels), labels, "truth"), rows)
+        standard = _equivalence_class(_graph_on(truth, labels, "truth"), rows)
         cases = rows.counts
         inferred_kinds = {}
     training = Training(
@@ -150,13 +153,15 @@ class _Comparison:
         if isinstance(self.standard, Split):
             figures = HeldOutScore._fields
             _add_held_out_scores(table, self.standard.test)
+            if any(row["optimistic"] for row in table):
+                figures = (*figures, "optimistic")
         columns = ["edges", "parameters", *figures, "seconds", "tests", "tests_by_order", "error"]
         index = pd.Index(list(learners), name="learner", tupleize_cols=False)
         return pd.DataFrame(table, index=index, columns=columns)
 
     def _measure(self, learner: Any) -> dict[str, Any]:
         """One learner's row. If a step fails, the row keeps the figures of the steps before it."""
-        row: dict[str, Any] = {}
+        row: dict[str, Any] = {"optimistic": is_finished(learner)}
         try:
             run = run_learner(learner, self.training)
             row["seconds"] = run.seconds
@@ -189,54 +194,11 @@ def _add_held_out_scores(table: list[dict[str, Any]], test: Design) -> None:
         row.update(score._asdict())
 
 
-def _read_truth(truth: Any, labels: list[Hashable]) -> Any:
-    """A matrix or a list of arrows as a graph. Anything else is left for `read_graph_on`."""
-    if isinstance(truth, pd.DataFrame):
-        is_square = set(truth.index) == set(truth.columns)
-        # A list of two arrows with default labels is square too.
-        if is_square and set(truth.columns) != {0, 1}:
-            return nx.from_pandas_adjacency(truth, create_using=nx.DiGraph)
-        return _read_arrows(truth.itertuples(index=False))
-    if isinstance(truth, np.ndarray) and truth.ndim == 2 and truth.shape[0] == truth.shape[1]:
-        if len(truth) == len(labels) and np.isin(truth, (0, 1)).all():
-            return nx.DiGraph((labels[a], labels[b]) for a, b in np.argwhere(truth).tolist())
-        if len(truth) > 2:
-            raise ValueError(
-                f"An adjacency matrix as truth must be {len(labels)} by {len(labels)}, in the "
-                "order of the columns, and hold only 0 and 1."
-            )
-    if isinstance(truth, nx.Graph | str) or not isinstance(truth, Iterable):
-        return truth
-    return _read_arrows(truth)
-
-
-def _read_arrows(rows: Iterable[Any]) -> nx.DiGraph:
-    """The graph of rows that start with a source and a target, and may also say "undirected"."""
-    graph = nx.DiGraph()
-    for row in rows:
-        cells = list(row) if isinstance(row, Iterable) and not isinstance(row, str) else []
-        if len(cells) < 2:
-            raise ValueError(f"truth must list arrows as (source, target), but holds {row!r}.")
-        source, target, *notes = cells
-        graph.add_edge(source, target)
-        if "undirected" in notes:
-            graph.add_edge(target, source)
-    return graph
-
-
 def _graph_on(graph: Any, labels: list[Hashable], name: str) -> nx.DiGraph:
-    """A graph on all the labels. An edge of a PAG, other than ``-->``, is two arcs with marks."""
-    marks = getattr(graph, "marks", None)
-    if marks is None:
-        plain = nx.DiGraph(read_graph_on(graph, labels, name))
-    else:
-        plain = nx.DiGraph()
-        for (a, b), mark in marks.items():
-            if (marks[b, a], mark) != ("arrow", "tail"):
-                plain.add_edge(a, b, mark=mark)
+    """As `read_any_graph`, but with no node that is not a column."""
+    plain = read_any_graph(graph.dag if isinstance(graph, Result) else graph, labels, name)
     if unknown := [node for node in plain if node not in labels]:
         raise ValueError(f"{name} has nodes that are not columns of data: {listed(unknown)}.")
-    plain.add_nodes_from(labels)
     return plain
 
 

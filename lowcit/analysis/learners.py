@@ -2,12 +2,14 @@
 
 import copy
 import inspect
+import math
 import time
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -37,7 +39,10 @@ class LearnerRun(NamedTuple):
     labels: list[Hashable]
     """The variables that the learner was given."""
     seconds: float
-    """The time of learning, without that of putting the table into the learner's form."""
+    """The time of learning, without that of putting the table into the learner's form.
+
+    It is NaN for a graph that was given finished.
+    """
     tests_by_order: dict[int, int] | None
     lagged: list[tuple[Hashable, Hashable, int]]
     """The source, the target and the lag of each arrow from an earlier row."""
@@ -157,8 +162,20 @@ class Training:
         return frame
 
 
+def is_finished(learner: Any) -> bool:
+    """Whether it is a result or a graph, and so has nothing to learn."""
+    # lowcit's results and pgmpy's networks have a method `fit` too, for their distributions.
+    if isinstance(learner, Result | nx.Graph):
+        return True
+    return not (callable(learner) or hasattr(learner, "fit"))
+
+
 def run_learner(learner: Any, training: Training) -> LearnerRun:
-    """Call a function, or fit a copy of an estimator."""
+    """Call a function, fit a copy of an estimator, or take a finished graph as it is."""
+    if is_finished(learner):
+        of_design = (training.schema.counts, training.schema.weights)
+        variables = [label for label in training.frame.columns if label not in of_design]
+        return _describe_run(learner, variables, seconds=math.nan)
     package = _package_of(learner)
     settings = getattr(learner, "keywords", None) or getattr(learner, "__dict__", {})
     if package == "lowcit":
@@ -223,13 +240,14 @@ def _load_kernels(variant: str) -> None:
 
 def _read_output(output: Any) -> tuple[Any, dict[int, int] | None]:
     """The graph in what another learner returned, and its tests by order if it kept count."""
-    if isinstance(output, tuple):  # `fci` returns a graph and its edges.
+    # `fci` returns a graph and its edges. Any other tuple lists arrows.
+    if isinstance(output, tuple) and output and not isinstance(output[0], tuple | list):
         graph = output[0]
         pag = getattr(graph, "result", None)
         return graph, getattr(pag, "tests_by_order", None)
     if hasattr(output, "marks"):  # It is a PAG.
         return output, getattr(output, "tests_by_order", None)
-    if isinstance(output, Mapping):  # `ges` returns a dictionary.
+    if isinstance(output, dict) and "G" in output:  # `ges` returns a dictionary.
         return output["G"], None
     host = host_of(output)
     tests_by_order = adapter(host, "independence").count_tests(output) if host else None

@@ -1,5 +1,6 @@
-"""What the rows hold against the background knowledge."""
+"""What the rows hold against the background knowledge, or against a graph that the user drew."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from lowcit.evidence.absences import squared_z
 from lowcit.evidence.explanations import Explanations
 from lowcit.evidence.record import Evidence
 from lowcit.graphs.dags import places_of
-from lowcit.independence.decisions import pair
+from lowcit.independence.decisions import Reason, pair
 from lowcit.independence.low_order import MARGINAL
 
 _CANCELLING = 1.5
@@ -29,9 +30,33 @@ class Conflict(NamedTuple):
 def find_conflicts(evidence: Evidence) -> list[Conflict]:
     """At most one for each pair."""
     words = Explanations(evidence)
+    if evidence.drawn:
+        return [*_undrawn_functions(words), *_contradicted(words), *_unsupported(words)]
     conflicts = [*_missing(words), *_unsupported(words), *_misdirected(words)]
     by_pair = {pair(conflict.tail, conflict.head): conflict for conflict in conflicts}
     return list(by_pair.values())
+
+
+def _undrawn_functions(words: Explanations) -> Iterator[Conflict]:
+    """The columns that a drawn graph leaves alone, though others determine them."""
+    for head, sources in words.evidence.derived.items():
+        reason = f"the graph has no arrow between them, but {words.named([head])} is determined by "
+        for tail in sources:
+            yield Conflict(tail, head, "absent", math.nan, reason + words.named(sources))
+
+
+def _contradicted(words: Explanations) -> list[Conflict]:
+    """The pairs that a drawn graph leaves apart and the rows do not, the clearest first."""
+    evidence = words.evidence
+    place = places_of(evidence.order)
+    ranked = []
+    for ends, (reason, _, outcome, _) in evidence.decisions.items():
+        if reason == Reason.CONTRADICTED and outcome is not None:
+            tail, head = sorted(ends, key=place.__getitem__)
+            conflict = Conflict(tail, head, "absent", outcome.p_value, words.of_absence(tail, head))
+            # On many rows the p-values are all 0, and the strengths still differ.
+            ranked.append((outcome.p_value, -outcome.strength, conflict))
+    return [conflict for _, _, conflict in sorted(ranked)]
 
 
 def _missing(words: Explanations) -> Iterator[Conflict]:

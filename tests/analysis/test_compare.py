@@ -237,3 +237,28 @@ def test_a_learner_with_its_own_test_or_kinds_keeps_them():
     }
     assert lowcit.compare(learners, frame).error.isna().all()
     assert seen == [lowcit.learn(frame).kinds | {"A": "nominal"}]
+
+
+def test_finished_results_and_plain_graphs_are_judged_as_they_stand():
+    data = base_table()
+    result = lowcit.learn(data)
+    entries = {
+        "result": result,
+        "networkx": nx.DiGraph(list(BASE_ARROWS)),
+        "pgmpy": result.to_pgmpy(data),
+        "causal-learn": result.to_causallearn(),
+        "PAG": lowcit.learn_pag(data),
+        "arrows": tuple(BASE_ARROWS),
+        "dagitty": "dag { A -> C <- B; C -> D }",
+        "learner": lowcit.learn,
+    }
+    table = lowcit.compare(entries, data, truth=result)
+    assert table.shd.tolist() == [0, 0, 0, 0, 0, 0, 1, 0]
+    assert "optimistic" not in table
+
+    table = lowcit.compare(entries, data)
+    assert table.optimistic.tolist() == table.seconds.isna().tolist() == [True] * 7 + [False]
+    best = table.log_likelihood["learner"]
+    assert table.log_likelihood.drop("dagitty").tolist() == pytest.approx([best] * 7)
+    assert table.log_likelihood["dagitty"] < best - 0.1
+    assert "optimistic" not in lowcit.compare({"learner": lowcit.learn}, data)
