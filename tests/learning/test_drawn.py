@@ -49,14 +49,13 @@ def test_the_true_graph_has_no_conflict_and_the_evidence_of_a_learned_one(make_t
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"score": None}, {"variant": "paper"}, {"order": list("BACDE")}], ids=str
+    "options",
+    [{}, {"score": None}, {"variant": "paper", "test": "mixed"}, {"order": list("BACDE")}],
+    ids=str,
 )
 def test_a_false_arrow_and_a_missed_one_are_named(make_table, options):
     drawn = BASE_ARROWS - {("D", "E")} | {("A", "D")}
-    data = make_table()
-    if options.get("variant") and "p" in set(data.A):
-        options = options | {"test": "mixed"}
-    result = lowcit.from_graph(drawn, data, **options)
+    result = lowcit.from_graph(drawn, make_table(), **options)
     assert set(result.dag.edges) == drawn
     assert claims(result, "required") == [frozenset("AD")]
     assert claims(result, "absent")[0] == frozenset("DE")
