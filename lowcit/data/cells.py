@@ -8,7 +8,7 @@ function that finds it, and a row in `_TEXT_RULES`.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from lowcit.data.misreadings import refuse_covariances
 from lowcit.data.quantities import find_labelled_numbers, find_unit
 from lowcit.data.rule import CellRule
 from lowcit.data.top_codes import Witnesses, as_witnesses
+from lowcit.data.totals import find_totals
 from lowcit.support.warnings import abridged, listed, warn
 
 
@@ -96,10 +97,12 @@ class Notation:
     """For each column under the rules, its words, or else its least and greatest number."""
     header: list[dict[Hashable, str]] = field(default_factory=list)
     """The text of each line below the header that was no case."""
+    totals: bool = False
+    """Whether the table ended in a line of totals."""
 
     def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
         """New rows as the learned ones were read. Columns may be absent, or clean already."""
-        frame = self._without_header(frame)
+        frame = self._only_cases(frame)
         changed = {}
         new_gaps = []
         for position, (label, given) in enumerate(zip(frame.columns, cells_of(frame), strict=True)):
@@ -117,15 +120,17 @@ class Notation:
             warn(_NEW_GAPS.format(abridged(new_gaps)))
         return _with_columns(frame, changed)
 
-    def _without_header(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The rows below the lines that the learned table had under its header, if they recur."""
+    def _only_cases(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Without the learned table's lines under the header and of totals, if they recur."""
+        as_text = set(frame.columns) - self._numeric if self.header or self.totals else set()
         for line in self.header:
             shared = [label for label in line if label in frame.columns]
             if not (len(frame) and shared):
                 continue
             if all(str(frame[label].iloc[0]) == line[label] for label in shared):
-                frame = _below(frame, 1, as_text=set(frame.columns) - self._numeric)
-        return frame
+                frame = _part(frame, slice(1, None), as_text)
+        totals = find_totals(frame) if self.totals else None
+        return frame if totals is None else _part(frame, slice(totals), as_text)
 
     @cached_property
     def _numeric(self) -> set[Hashable]:
@@ -194,12 +199,13 @@ class CellReader:
         self._remember(column)
         return column
 
-    def finish(self, header: list[dict[Hashable, str]]) -> tuple[pd.DataFrame, Notation]:
-        """The table as it was read, and its notation. Each thing done is said once."""
+    def finish(self, layout: Notation) -> tuple[pd.DataFrame, Notation]:
+        """The table as it was read, and `layout` with its rules. Each thing done is said once."""
         for message, columns in self._warnings.items():
             if message:
                 warn(message.format(abridged(columns)))
-        return _with_columns(self._frame, self._changed), Notation(self._rules, self._seen, header)
+        notation = replace(layout, rules=self._rules, seen=self._seen)
+        return _with_columns(self._frame, self._changed), notation
 
     def _read_text(self, position: int, column: Column) -> Column:
         nominal = self._kinds.get(column.label) == "nominal"
@@ -264,7 +270,7 @@ def read_cells(
     """A table with its cells as they are meant, and how they were written."""
     literal = check_literal(literal, frame)
     kinds = check_kinds(kinds, frame)
-    frame, header = without_header(frame, literal)
+    frame, layout = only_cases(frame, literal)
     cases = None if counts is None else read_design(frame, counts).counts
     for label in (counts, weights):
         if isinstance(label, Hashable):
@@ -273,16 +279,30 @@ def read_cells(
     for position, label in enumerate(frame.columns.tolist()):
         if kinds.get(label) != IGNORED:
             reader.read(position, label)
-    return reader.finish(header)
+    return reader.finish(layout)
 
 
-def without_header(
+def only_cases(frame: pd.DataFrame, literal: set[Hashable]) -> tuple[pd.DataFrame, Notation]:
+    """The rows that are cases, and a notation that holds which lines were none."""
+    refuse_covariances(frame)
+    if len(literal) == frame.shape[1]:
+        return frame, Notation()
+    frame, header = _without_header(frame, literal)
+    totals = find_totals(frame)
+    if totals is not None:
+        warn(
+            "The last row is the sum of the others, so it is read as a line of totals and left "
+            "out. To keep every row, pass literal=True."
+        )
+        frame = _part(frame, slice(totals), literal)
+    return frame, Notation(header=header, totals=totals is not None)
+
+
+def _without_header(
     frame: pd.DataFrame, literal: set[Hashable]
 ) -> tuple[pd.DataFrame, list[dict[Hashable, str]]]:
-    """The rows that are cases, and the text of the lines above them, such as units."""
-    refuse_covariances(frame)
-    all_literal = len(literal) == frame.shape[1]
-    lines = 0 if all_literal else count_header_lines(frame)
+    """The rows below any lines of units or questions, and the text of those lines."""
+    lines = count_header_lines(frame)
     if not lines:
         return frame, []
     header = []
@@ -296,7 +316,7 @@ def without_header(
         f"{which} read as part of the header and left out, for holding text such as "
         f"{listed(examples[:3])}. To keep every row, pass literal=True."
     )
-    return _below(frame, lines, literal), header
+    return _part(frame, slice(lines, None), literal), header
 
 
 def check_literal(literal: Any, frame: pd.DataFrame) -> set[Hashable]:
@@ -310,12 +330,13 @@ def check_literal(literal: Any, frame: pd.DataFrame) -> set[Hashable]:
     return set(labels)
 
 
-def _below(frame: pd.DataFrame, lines: int, as_text: set[Hashable]) -> pd.DataFrame:
-    """The later rows, with the numbers that the first lines had turned into text."""
-    frame = frame.iloc[lines:]
+def _part(frame: pd.DataFrame, rows: slice, as_text: set[Hashable]) -> pd.DataFrame:
+    """These rows, with the numbers that the other lines had turned into text."""
+    frame = frame.iloc[rows]
     changed = {}
     for position, (label, cells) in enumerate(frame.items()):
-        if cells.dtype.kind in "OU" and label not in as_text:
+        categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+        if cells.dtype.kind in "OU" and not categorical and label not in as_text:
             changed[position] = _rewritten(cells.astype(object), CellRule(""))
     return _with_columns(frame, changed)
 

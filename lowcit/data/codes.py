@@ -12,8 +12,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from lowcit.data._layout import MAX_LEVELS, MISSING
+from lowcit.data.amounts import holds_amounts
 from lowcit.data.bins import Sketch
-from lowcit.data.columns import FEW_VALUES, Column
+from lowcit.data.columns import FEW_VALUES
 from lowcit.data.dataset import Dataset
 from lowcit.data.kinds import MIN_ROWS_PER_STATE, UNDECIDED, Reading
 from lowcit.data.measurements import MAX_INDICATORS, Measurement, count_bins, count_indicators
@@ -29,10 +30,10 @@ CODED_TABLES = Switch(
     "coded tables", "A table of small whole numbers is nominal if a few columns vote for tables."
 )
 ROUGH_NUMBERS = Switch(
-    "rough numbers", "Whole numbers are nominal if a smooth curve loses much of what they say."
+    "rough numbers", "Whole numbers are nominal if a smooth curve loses most of what they say."
 )
 SPREAD_AMOUNTS = Switch(
-    "spread amounts", "Many numbers that are spread like an amount must be far rougher for codes."
+    "spread amounts", "Fractions, years and numbers that are spread like an amount are no codes."
 )
 
 _JURY = 6
@@ -43,30 +44,24 @@ _CLEAR_Z = 4.0
 """Roughness must pass what chance gives by so many standard deviations."""
 _LEVEL = 0.01
 """It must also be significant at this level, allowing for the choice of the related columns."""
-_JUMP = 1.0
-"""The log frequencies of neighbouring amounts usually differ by less than this."""
-_HEAPED_Z = 2.5
-"""Values heap at round numbers if roundness and log frequency correlate with this z-score."""
 _MAX_PILOT_INDICATORS = 1_000
 """The categories share about so many features in the pilot, which bounds its work."""
 
 
 def settle_kinds(dataset: Dataset, reading: Reading, mass: np.ndarray | None) -> Dataset:
-    """Finish a dataset that is being read, in place. `mass` is the weight of each source row."""
-    kinds = dataset.kinds
-    used = dataset.active.nonzero()[0].tolist()
-    undecided = [node for node in used if kinds[node] == UNDECIDED]
+    """The dataset with no kind left undecided. `mass` is the weight of each source row."""
+    used = dataset.active_nodes
+    undecided = [node for node in used if dataset.kinds[node] == UNDECIDED]
     if reading == "nominal" or _holds_only_categories(dataset, used, mass):
-        _make_nominal(dataset, undecided)
-        return dataset
+        return _as_nominal(dataset, undecided)
     if reading == "auto":
-        dataset.measurements.update(_measure(dataset, used, dataset.examples, mass))
+        measured = _measure(dataset, used, dataset.examples, mass)
+        dataset = replace(dataset, measurements=dataset.measurements | measured)
     if undecided:
         pilot = _pilot(dataset, used, dataset.measurements)
-        _make_nominal(dataset, [node for node in undecided if _are_codes(dataset, pilot, node)])
-    for node in undecided:
-        if kinds[node] == UNDECIDED:
-            _make_ordered(dataset, node, mass)
+        coded = [node for node in undecided if _are_codes(dataset, pilot, node)]
+        dataset = _as_nominal(dataset, coded)
+        dataset = _as_ordered(dataset, [node for node in undecided if node not in coded], mass)
     if not dataset.measurements:
         return dataset
     return replace(dataset, linear_relations=find_linear_relations(dataset))
@@ -113,27 +108,50 @@ def _measure(
     return measurements
 
 
-def _make_nominal(dataset: Dataset, nodes: list[int]) -> None:
+def _with_kind(dataset: Dataset, nodes: list[int], kind: str) -> Dataset:
+    kinds = list(dataset.kinds)
     for node in nodes:
-        dataset.kinds[node] = "nominal"
-        dataset.levels[node] = -1
-        dataset.measurements.pop(node, None)
+        kinds[node] = kind
+    return replace(dataset, kinds=kinds)
 
 
-def _make_ordered(dataset: Dataset, node: int, mass: np.ndarray | None) -> None:
-    """Make a column ordinal, or continuous if it has many values."""
-    if dataset.states[node] <= FEW_VALUES:
-        dataset.kinds[node] = "ordinal"
-        return
-    dataset.kinds[node] = "continuous"
-    column = dataset.source.columns[node]
-    dataset.source.sketches[node] = Sketch.of(column, column.mass(mass))
+def _as_nominal(dataset: Dataset, nodes: list[int]) -> Dataset:
+    levels = dataset.levels.copy()
+    levels[nodes] = -1
+    measurements = dict(dataset.measurements)
+    for node in nodes:
+        measurements.pop(node, None)
+    return replace(_with_kind(dataset, nodes, "nominal"), levels=levels, measurements=measurements)
+
+
+def _as_ordered(dataset: Dataset, nodes: list[int], mass: np.ndarray | None) -> Dataset:
+    """With these columns ordinal, or continuous and binned if they have many values."""
+    dataset = _with_kind(dataset, nodes, "ordinal")
+    many_valued = [node for node in nodes if dataset.states[node] > FEW_VALUES]
+    if not many_valued:
+        return dataset
     bins = count_bins(dataset.design.size)
-    dataset.codes[node] = dataset.measurements[node].bins(bins)
-    dataset.states[node] = bins
-    dataset.binned[node] = True
-    dataset.levels[node] = -1
-    dataset.levels[node, :bins] = range(bins)
+    sketches = dict(dataset.source.sketches)
+    codes = dataset.codes.copy()
+    for node in many_valued:
+        column = dataset.source.columns[node]
+        sketches[node] = Sketch.of(column, column.mass(mass))
+        codes[node] = dataset.measurements[node].bins(bins)
+    states = dataset.states.copy()
+    states[many_valued] = bins
+    binned = dataset.binned.copy()
+    binned[many_valued] = True
+    levels = dataset.levels.copy()
+    levels[many_valued] = -1
+    levels[many_valued, :bins] = range(bins)
+    return replace(
+        _with_kind(dataset, many_valued, "continuous"),
+        source=replace(dataset.source, sketches=sketches),
+        codes=codes,
+        states=states,
+        binned=binned,
+        levels=levels,
+    )
 
 
 def _pilot(
@@ -175,7 +193,7 @@ class _Roughness(NamedTuple):
 
 
 def _are_codes(dataset: Dataset, pilot: Pilot, node: int) -> bool:
-    """Whether much of what these numbers say of other columns is lost on a smooth curve."""
+    """Whether most of what these numbers say of other columns is lost on a smooth curve."""
     roughness = _measure_roughness(pilot, node)
     if roughness is None:
         return False
@@ -185,14 +203,13 @@ def _are_codes(dataset: Dataset, pilot: Pilot, node: int) -> bool:
     by_choice = chdtri(degrees, _LEVEL / roughness.choices) - degrees
     # The 8 allows for the skew of a chi-squared with few degrees of freedom.
     by_chance = _CLEAR_Z * math.sqrt(2 * degrees) + 8
-    if not rough > max(by_chance, by_choice, roughness.explained / 4):
+    if not rough > max(by_chance, by_choice, roughness.explained / 2):
         return False
     # Rows that come in clusters make any measurement rough, but codes favour no curve.
     favours_curve = roughness.smooth_per_degree > _CLEAR_Z * (rough / degrees + 1)
-    mostly_smooth = rough <= roughness.explained / 2
-    may_be_amount = mostly_smooth or (favours_curve and roughness.values > FEW_VALUES)
-    column = dataset.source.columns[node]
-    if may_be_amount and _is_spread_like_an_amount(column) and SPREAD_AMOUNTS.is_on():
+    if favours_curve and roughness.values > FEW_VALUES:
+        return False
+    if holds_amounts(dataset.source.columns[node]) and SPREAD_AMOUNTS.is_on():
         return False
     return ROUGH_NUMBERS.is_on()
 
@@ -237,18 +254,6 @@ def _curve_degree(values: int) -> int:
     if values <= 4:
         return 1
     return 2 if values <= 7 else 3
-
-
-def _is_spread_like_an_amount(column: Column) -> bool:
-    """Whether the frequencies change gently from value to value, or else heap at round numbers."""
-    if len(column.states) <= FEW_VALUES or column.numbers is None:
-        return False
-    log_counts = np.log1p(column.counts)
-    if np.median(abs(np.diff(log_counts))) < _JUMP:
-        return True
-    roundness = sum(column.numbers % base == 0 for base in (2, 4, 5))
-    heaping = np.cov(roundness, log_counts)[0, 1] * math.sqrt(len(log_counts))
-    return bool(heaping > _HEAPED_Z * np.std(roundness) * log_counts.std())
 
 
 def _most_related(dataset: Dataset, used: list[int]) -> list[int]:

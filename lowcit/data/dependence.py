@@ -109,7 +109,7 @@ def with_dependence(dataset: Dataset, told: Dependence) -> Dataset:
         return dataset
     dataset = _row_by_row(dataset, units if grouped else np.zeros_like(units), steps)
     if unit is not None:
-        _warn_of_constants(dataset.arrangement)
+        _warn_of_unit(dataset.arrangement)
     if steps is not None:
         dataset = _with_trend(dataset)
     if series is not None:
@@ -166,12 +166,18 @@ def _warn_of_order(drifting: list[Hashable], allowed_for: bool) -> None:
     )
 
 
-def _warn_of_constants(arrangement: Arrangement) -> None:
+def _warn_of_unit(arrangement: Arrangement) -> None:
     if arrangement.constant:
         warn(
             f"The rows are not independent: {listed(arrangement.constant)} never change within "
             f"{arrangement.unit!r}, so among them each of its values counts once. Say so "
             f"with groups={arrangement.unit!r}, or turn this off with groups=False."
+        )
+    elif not arrangement.series_found:
+        warn(
+            f"Rows with the same {arrangement.unit!r} resemble each other, so it is taken for "
+            "their unit, and the graph is of what changes within units. Say so with "
+            f"groups={arrangement.unit!r}, or turn this off with groups=False."
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowcit.data.frames import as_pandas
 from lowcit.data.past import Past
 from lowcit.support.least_squares import invert_gram, solve_gram
 from lowcit.support.warnings import listed
@@ -311,13 +312,15 @@ def _read_amounts(frame: pd.DataFrame, label: Hashable, name: str) -> np.ndarray
 
 def align_mask(mask: Any, frame: pd.DataFrame) -> pd.DataFrame:
     """The interventions row for row with the table, matched by index."""
+    mask = as_pandas(mask)
     if not isinstance(mask, pd.DataFrame):
         raise TypeError(f"interventions must be a boolean DataFrame, not {type(mask).__name__}.")
-    # The mask may still have the lines below the header, which are no cases.
-    header_lines = max(len(mask) - len(frame), 0)
-    below_header = mask.iloc[header_lines:]
-    if below_header.index.equals(frame.index) and not mask.iloc[:header_lines].any(axis=None):
-        return below_header
+    # The mask may still have the lines below the header and a line of totals, which are no cases.
+    surplus = max(len(mask) - len(frame), 0)
+    for start in (surplus, max(surplus - 1, 0)):
+        cases = mask.iloc[start : start + len(frame)]
+        if cases.index.equals(frame.index) and not mask.iloc[:start].any(axis=None):
+            return cases
     if len(mask) != len(frame):
         raise ValueError(f"interventions has {len(mask):,} rows, but data has {len(frame):,}.")
     if not (mask.index.is_unique and frame.index.is_unique and frame.index.isin(mask.index).all()):

@@ -9,7 +9,7 @@ import numpy as np
 from lowcit.data.columns import FEW_VALUES, Column, as_number
 from lowcit.data.made_up import HIGHEST_LONE_CODE, as_written, find_ends, looks_made_up
 from lowcit.data.rule import CellRule
-from lowcit.data.top_codes import Witnesses, is_top_code
+from lowcit.data.top_codes import Witness, Witnesses, belong_at_the_end
 from lowcit.support.switches import Switch
 from lowcit.support.warnings import listed
 
@@ -20,8 +20,14 @@ COMMON_CODES = Switch(
     "common codes", "A -1 or a single high code in most rows is an answer, such as 'never'."
 )
 TOP_CODES = Switch(
-    "top codes", "The other columns decide whether a single high code is a top code or a gap."
+    "top codes", "The other columns decide whether a code such as 999 or -1 is a value or a gap."
 )
+
+_SURE_GAP = -10
+"""A code below this, such as -99, is a gap whatever the other columns say.
+
+Cells often go missing where another column is low, which cannot be told from a true low value.
+"""
 
 
 @dataclass(frozen=True)
@@ -68,41 +74,46 @@ def find_codes(
     for end in (ends.lowest, ends.highest):
         codes = list(map(as_written, ends.numbers[end]))
         cases = ends.cases[end]
+        may_be_answer = len(codes) == 1 and codes[0] >= -1
         if not (cases > 1).any():
             # Any tail may end in a 77, but hardly in a 999, which is worth a warning.
             kept += [code for code in codes if code <= -9 or "99" in str(code)]
-        elif len(codes) > 1 or codes[0] < -1:
-            missing += codes
-        elif 2 * cases.sum() > ends.cases.sum() and COMMON_CODES.is_on():
+        elif may_be_answer and 2 * cases.sum() > ends.cases.sum() and COMMON_CODES.is_on():
             kept += codes
-        elif codes[0] == -1:
-            missing += codes
         else:
-            ordinary = ends.numbers[ends.low : -1]
-            if _is_high_gap(column, codes[0], ordinary, row_cases, witnesses()):
-                missing += codes
-            else:
-                kept += codes
+            gaps = _gaps_among(codes, column, ends.ordinary, row_cases, witnesses)
+            missing += gaps
+            kept += [code for code in codes if code not in gaps]
     if missing and not GAP_CODES.is_on():
         return [], kept
     return missing, kept
 
 
-def _is_high_gap(
+def _gaps_among(
+    codes: list[float],
     column: Column,
-    code: float,
     ordinary: np.ndarray,
     row_cases: np.ndarray | None,
-    witnesses: Witnesses,
-) -> bool:
-    """Whether the single code above the sorted `ordinary` values stands for a gap."""
-    others = [witness for label, witness in witnesses.items() if label != column.label]
-    top_code = is_top_code(column, ordinary, row_cases, others)
-    if top_code is not None and TOP_CODES.is_on():
-        return not top_code
-    # In doubt it is a value, but not beside ratings or if another column has it too.
+    witnesses: Callable[[], Witnesses],
+) -> list[float]:
+    """Those of the codes at one end of the sorted `ordinary` values that stand for a gap."""
+    doubtful = [code for code in codes if code > _SURE_GAP]
+    if not doubtful:
+        return codes
+    others = [witness for label, witness in witnesses().items() if label != column.label]
+    verdicts = belong_at_the_end(doubtful, column, ordinary, row_cases, others)
+    is_value = dict.fromkeys(doubtful, _is_value_in_doubt(codes, ordinary, others))
+    if verdicts and TOP_CODES.is_on():
+        is_value |= verdicts
+    return [code for code in codes if not is_value.get(code)]
+
+
+def _is_value_in_doubt(codes: list[float], ordinary: np.ndarray, others: list[Witness]) -> bool:
+    """A lone -1 or high code among measurements is, unless another column has that high code."""
     ratings = np.ptp(ordinary) <= FEW_VALUES and not (ordinary % 1).any()
-    return bool(ratings) or any(code in witness.high_codes for witness in others)
+    if ratings or len(codes) > 1 or codes[0] < -1:
+        return False
+    return not any(codes[0] in witness.high_codes for witness in others)
 
 
 def find_unforeseen(numbers: np.ndarray, span: np.ndarray, known: Collection[Any]) -> Gaps | None:

@@ -50,6 +50,10 @@ class Ends(NamedTuple):
     def highest(self) -> slice:
         return slice(len(self.numbers) - self.high, None)
 
+    @property
+    def ordinary(self) -> np.ndarray:
+        return self.numbers[self.low : len(self.numbers) - self.high]
+
 
 def looks_made_up(number: float) -> bool:
     if -1 < number < 8:  # Most numbers are spared the pattern.

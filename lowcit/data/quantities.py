@@ -1,5 +1,6 @@
 """Numbers that are written with a unit or with thousands, or held as categories."""
 
+import math
 import re
 import statistics
 from collections.abc import Iterable
@@ -28,6 +29,8 @@ _QUANTITY = re.compile(
     r"(?(open)\))"
 )
 """A number with a sign, a currency, thousands or a unit. Accountants bracket a negative one."""
+_CLOCK = re.compile(r"\d:\d\d")
+"""Hours and minutes, which are no part of a unit in "3 days 01:00:00"."""
 _DOTTED = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 """A number whose dot may mark thousands."""
 _SYMBOL = re.compile(r"(?![ap]m$)([^A-Z].*|[A-Z][A-Za-z]?)?")
@@ -140,8 +143,17 @@ def find_unit(column: Column) -> Unit | None:
     return Unit(f"{example.string!r} as {_number(example):.15g}", unit)
 
 
+def as_amount(value: Any) -> float:
+    """The finite number that a cell holds or spells, in whatever unit; 0 if there is none."""
+    match = _match(value)
+    number = as_number(value) if match is None else _number(match)
+    return number if number is not None and math.isfinite(number) else 0.0
+
+
 def _match(value: Any) -> re.Match[str] | None:
-    return _QUANTITY.fullmatch(value) if isinstance(value, str) else None
+    if not isinstance(value, str) or _CLOCK.search(value):
+        return None
+    return _QUANTITY.fullmatch(value)
 
 
 def _unit(match: re.Match[str]) -> str:

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data import diagnostics
-from lowcit.data.cells import CellReader, check_literal, without_header
+from lowcit.data.cells import CellReader, check_literal, only_cases
 from lowcit.data.codes import settle_kinds
-from lowcit.data.columns import Column, read_column
+from lowcit.data.columns import NEARLY_ALL, Column, read_column
 from lowcit.data.dataset import Dataset, Source
 from lowcit.data.dependence import Dependence, with_dependence
 from lowcit.data.design import read_design
 from lowcit.data.encoding import TableEncoder
 from lowcit.data.frames import as_frame, label_key
-from lowcit.data.kinds import IGNORED, Reading, check_kinds, classify
+from lowcit.data.kinds import IDENTIFIER, IGNORED, Reading, check_kinds, classify
 from lowcit.data.repeats import undo_repeats
 from lowcit.support.warnings import listed, warn
 
@@ -43,7 +43,7 @@ def read_dataset(
     literal = check_literal(literal, frame)
     dependence = dependence or Dependence()
     _check_time_and_groups(data, frame, dependence, describing=(counts, weights))
-    frame, header = without_header(frame, literal)
+    frame, layout = only_cases(frame, literal)
     source = read_source(frame, counts, weights, interventions)
 
     implied_kinds = dict.fromkeys(source.labels, "nominal") if reading == "nominal" else {}
@@ -61,8 +61,8 @@ def read_dataset(
     encoder = TableEncoder(source, reading, usable_as)
     for column in columns:
         encoder.add(column, named_kinds.get(column.label))
-    frame, notation = cells.finish(header)
-    rewritten = bool(notation.rules or notation.header)
+    frame, notation = cells.finish(layout)
+    rewritten = bool(notation.rules or notation.header or notation.totals)
     dataset = encoder.finish(replace(source, frame=frame, notation=notation, tidied=rewritten))
 
     if dataset.active.any() and len(dataset.examples):
@@ -128,14 +128,29 @@ def _plainest_reading(columns: list[Column]) -> Reading:
     return "continuous" if all(measured) else "auto"
 
 
+def _identifiers(dataset: Dataset) -> list[Column]:
+    """The columns that tell nearly all the rows apart."""
+    causes = dataset.set_aside
+    columns = [dataset.source.columns[node] for node in causes if causes[node] == IDENTIFIER]
+    return [column for column in columns if len(column.states) > NEARLY_ALL * len(column.codes)]
+
+
 def _without_repeats(dataset: Dataset) -> Dataset:
     """With the counts from before the rows were copied, if they were."""
+    given = dataset.design.counts
+    if given.max() == 1:
+        return dataset
+    identifiers = _identifiers(dataset)
+    # A copy repeats its row's name. Numbers may have been added later, but only a file that was
+    # copied as a whole outweighs them.
+    named = any(column.numbers is None for column in identifiers)
+    if named or (identifiers and np.gcd.reduce(given) == 1):
+        return dataset
     used = dataset.active_nodes
     fineness = np.ones(len(dataset.labels))
     for node, measurement in dataset.measurements.items():
-        fineness[node] = max(measurement.distinct / dataset.states[node], 1)
+        fineness[node] = max(_effective_values(measurement.ranks) / dataset.states[node], 1)
     codes = dataset.codes if len(used) == len(dataset.codes) else dataset.codes[used]
-    given = dataset.design.counts
     cases = undo_repeats(codes, dataset.states[used], fineness[used], given)
     if cases is None:
         return dataset
@@ -146,3 +161,9 @@ def _without_repeats(dataset: Dataset) -> Dataset:
     )
     repeats = float(given.sum() / cases.sum())
     return replace(dataset, design=replace(dataset.design, counts=cases, repeats=repeats))
+
+
+def _effective_values(ranks: np.ndarray) -> float:
+    """The number of equally common values with which two distinct rows would tie as often."""
+    _, counts = np.unique(ranks[~np.isnan(ranks)], return_counts=True)
+    return float(counts.sum() ** 2 / max(counts @ counts, 1))

@@ -1,5 +1,8 @@
 """Exact linear relations among columns, such as a total and its parts."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -15,6 +18,8 @@ _SAMPLED_ROWS = 5_000
 """The rows in which relations are sought, before they are checked in all. This limits the work."""
 _MAX_UNEXPLAINED = 1e-3
 """The share of its variance that earlier columns may leave of a sum, which allows for rounding."""
+_CANCELLED = 0.01
+"""Two coefficients cancel if they differ by less than this share, which allows for rounding."""
 
 Relation = dict[int, float]
 """A coefficient for each of some columns, with which their sum is the same in every row."""
@@ -37,7 +42,39 @@ def find_linear_relations(dataset: Dataset) -> list[Relation]:
         for relation in _near_relations(numbers)
         if len(relation) > 2 and _is_exact(relation, numbers)
     ]
-    return relations if relations and LINEAR_RELATIONS.is_on() else []
+    return _shortened(relations) if relations and LINEAR_RELATIONS.is_on() else []
+
+
+def _shortened(relations: list[Relation]) -> list[Relation]:
+    """With a subtotal in place of its parts, and so on wherever one relation shortens another.
+
+    As they are found, the relations are in terms of whichever columns come first by name.
+    """
+    relations = list(relations)
+    changed = True
+    while changed:
+        changed = False
+        for place, other in itertools.permutations(range(len(relations)), 2):
+            shortest = min(_combinations(relations[place], relations[other]), key=len, default={})
+            if 2 < len(shortest) < len(relations[place]):
+                relations[place] = shortest
+                changed = True
+    return relations
+
+
+def _combinations(relation: Relation, other: Relation) -> Iterator[Relation]:
+    """The relation less each multiple of the other that cancels a column, if most are shared."""
+    shared = sorted(relation.keys() & other.keys())
+    if 2 * len(shared) <= len(other):
+        return
+    for cancelled in shared:
+        factor = relation[cancelled] / other[cancelled]
+        combined = dict(relation)
+        for node, weight in other.items():
+            combined[node] = relation.get(node, 0) - factor * weight
+            if abs(combined[node]) < _CANCELLED * abs(factor * weight):
+                del combined[node]
+        yield combined
 
 
 def _as_numbers(dataset: Dataset) -> dict[int, np.ndarray]:

@@ -1,15 +1,19 @@
 """Telling rows in time order from those that are merely sorted, or grouped by some cluster.
 
 Sorting gives each row a mean that moves slowly, about which the rows are independent. So only in a
-series is the next row clearly more alike than one a few places away.
+series is the next row clearly more alike than one a few places away. Many a cross-section lists
+similar cases side by side, though. So unless dates or years run down the rows, the likeness must
+also fade from the next row to the one after, as a series' memory does.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from lowcit.data._layout import MISSING
+from lowcit.data.amounts import are_balanced, holds_years
 from lowcit.data.arrangement import places_in_units
 from lowcit.data.counts import take_rows
 from lowcit.data.dataset import Dataset
@@ -26,6 +30,9 @@ SORT_KEYS = Switch(
 CLUSTERED_ROWS = Switch(
     "clustered rows", "Columns that stay put together and then jump are no sign of a series."
 )
+FADING_MEMORY = Switch(
+    "fading memory", "With no dates or years, a likeness must fade row by row to make a series."
+)
 WANDERING_PAIR = Switch(
     "wandering pair", "Two measurements that drift strongly make a series, whatever the rest do."
 )
@@ -40,6 +47,13 @@ _SOME_MEMORY = 0.2
 """An autocorrelation. Two columns with it have a twelfth more variance in their covariance."""
 _STRONG_MEMORY = 0.5
 """An autocorrelation. Two columns with it have two thirds more variance in their covariance."""
+_MIN_FADING = 0.4
+"""With no dates, the autocorrelation that the first two distances must imply in most columns.
+
+Below it, two columns have at most two fifths more variance in their covariance.
+"""
+_MIN_PAIR_FADING = 0.75
+"""The same for two measurements that are to make a series by themselves."""
 _MAX_DISORDER = 0.03
 """The share of its steps that a column may take backwards and still be the key of a sort."""
 
@@ -109,7 +123,53 @@ def _find_drifting(dataset: Dataset, order: np.ndarray, units: np.ndarray) -> li
     if keys and not SORT_KEYS.is_on():
         keys = []
         unbroken = same_unit
-    return nodes[_drifting_among(cells, measured, keys, _number_runs(unbroken))].tolist()
+    runs = _number_runs(unbroken)
+    dated = any(_runs_one_way(times[order], same_unit) for times in _times(dataset, units))
+    return nodes[_drifting_among(cells, measured, keys, runs, dated)].tolist()
+
+
+def _times(dataset: Dataset, units: np.ndarray) -> Iterator[np.ndarray]:
+    """The cells of each column of dates, years or a panel's waves, even if it is set aside."""
+    source = dataset.source
+    for node, sketch in source.sketches.items():
+        if sketch.unit == "date":
+            yield source.column(node).values()
+    for column in source.columns.values():
+        waves = units.any() and column.numbers is not None and are_balanced(column.counts)
+        if waves or holds_years(column):
+            yield column.values()
+
+
+def _runs_one_way(times: np.ndarray, same_unit: np.ndarray) -> bool:
+    """Whether most rows are later than the one before, or most are earlier."""
+    directions = np.sign(_differences(times))[same_unit]
+    return bool(2 * abs(directions.sum()) > len(directions))
+
+
+def _fading(
+    cells: np.ndarray, measured: np.ndarray, keys: list[int], runs: np.ndarray
+) -> np.ndarray:
+    """Each column's autocorrelation, as the next two rows imply it, apart from the sort's key.
+
+    With an autocorrelation of r, rows two apart are 1 + r times as unlike as neighbours.
+    """
+    if keys and measured[keys[-1]]:
+        key = keys[-1]
+        deviations = cells - _run_means(cells, runs)
+        products = _mean(deviations * deviations[key])
+        slopes = np.where(measured, products / max(products[key], 1e-12), 0)
+        cells = cells - np.outer(slopes, np.nan_to_num(cells[key]))
+    near = _mean(_distances(cells, measured, runs, 1))
+    next_but_one = _mean(_distances(cells, measured, runs, 2))
+    return np.asarray(next_but_one / np.maximum(near, 1e-12) - 1)
+
+
+def _run_means(cells: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """[column, row]: the mean of the numbers in the row's run."""
+    starts = np.flatnonzero(np.diff(runs, prepend=-1))
+    sums = np.add.reduceat(np.nan_to_num(cells), starts, axis=1)
+    counts = np.add.reduceat(np.isfinite(cells).astype(int), starts, axis=1)
+    return np.asarray((sums / np.maximum(counts, 1))[:, runs])
 
 
 def _count_sticky(codes: np.ndarray) -> int:
@@ -127,7 +187,7 @@ def _count_sticky(codes: np.ndarray) -> int:
 
 
 def _drifting_among(
-    cells: np.ndarray, measured: np.ndarray, keys: list[int], runs: np.ndarray
+    cells: np.ndarray, measured: np.ndarray, keys: list[int], runs: np.ndarray, dated: bool
 ) -> np.ndarray:
     """Whether each column of `cells` drifts; False for all, unless they amount to a series."""
     near = _distances(cells, measured, runs, 1)
@@ -140,11 +200,15 @@ def _drifting_among(
 
     # A survey grouped by household or region has some columns that stay put and then jump. In a
     # series most columns remember, or else measurements move, and by small steps.
+    fading = np.ones(len(cells)) if dated else _fading(cells, measured, keys, runs)
     most_drift = drifting.sum() > max(1, judged.sum() / 2)
+    if most_drift and np.median(fading[drifting]) <= _MIN_FADING and FADING_MEMORY.is_on():
+        most_drift = False
     if most_drift and not _stay_together(near[drifting]):
         return drifting
     mostly_moving = _mean(np.sign(near)) > 0.5
     wandering = drifting & measured & mostly_moving & (memory > _STRONG_MEMORY)
+    wandering &= fading > _MIN_PAIR_FADING
     # Copies in other units have the same memory, and count once.
     if len(np.unique(memory[wandering])) > 1 and WANDERING_PAIR.is_on():
         return drifting

@@ -1,8 +1,8 @@
-"""Asking the other columns whether a high code, such as 999, is a top code or a gap.
+"""Asking the other columns whether a code, such as 999 or -1, is a value or a gap.
 
-A *top code* stands for "this much or more". The other columns, the *witnesses*, predict the rank of
-the column's ordinary values. Rows with a top code are then predicted at least as high as the
-highest of the rest, and rows with a gap about as high as any.
+The other columns, the *witnesses*, predict the rank of the column's ordinary values. Rows with a
+true high value, or a *top code* for "this much or more", are then predicted at least as high as the
+highest of the rest, and rows with a gap about as high as any. Low codes are the mirror image.
 """
 
 import itertools
@@ -31,6 +31,8 @@ class Witness(NamedTuple):
 
     bins: np.ndarray
     """The bin of each row."""
+    ordered: bool
+    """Whether neighbouring bins hold neighbouring numbers."""
     high_codes: list[float]
     """The codes above its own ordinary values."""
 
@@ -60,41 +62,72 @@ def _as_witness(column: Column) -> Witness:
     else:
         rows_below = counts[states].cumsum() - counts[states] / 2
         bin_of_state[states] = rows_below * _WITNESS_BINS / counts[states].sum()
-    return Witness(bin_of_state[column.codes], high_codes)
+    return Witness(bin_of_state[column.codes], column.numbers is not None, high_codes)
 
 
-def is_top_code(
-    column: Column, ordinary: np.ndarray, row_cases: np.ndarray | None, witnesses: Iterable[Witness]
-) -> bool | None:
-    """Whether the rows above the sorted `ordinary` values resemble the highest; None if unclear."""
+def belong_at_the_end(
+    codes: list[float],
+    column: Column,
+    ordinary: np.ndarray,
+    row_cases: np.ndarray | None,
+    witnesses: Iterable[Witness],
+) -> dict[float, bool]:
+    """Whether each code's rows resemble those at its end of the sorted `ordinary` values.
+
+    A code whose own rows cannot tell follows all the codes together, or else is left out.
+    """
     values = column.values()
     cases = np.ones(len(values)) if row_cases is None else row_cases
     plain_rows = _some_rows((values >= ordinary[0]) & (values <= ordinary[-1]) & (cases > 0))
-    coded_rows = _some_rows((values > ordinary[-1]) & (cases > 0))
+    outwards = np.sign(codes[0] - ordinary[0])
 
     plain_cases = cases[plain_rows]
-    _, place_of_row = np.unique(values[plain_rows], return_inverse=True)
+    _, place_of_row = np.unique(outwards * values[plain_rows], return_inverse=True)
     shares = np.bincount(place_of_row, plain_cases) / plain_cases.sum()
     centred_ranks = (shares.cumsum() - shares / 2 - 0.5)[place_of_row]
-    in_top_tenth = (shares.cumsum() > 0.9)[place_of_row]
-
+    in_last_tenth = (shares.cumsum() > 0.9)[place_of_row]
     predictors = _best_predictors(witnesses, plain_rows, plain_cases, centred_ranks)
-    plain_predicted, plain_mass = _predict(predictors, plain_rows, cases)
-    coded_predicted, coded_mass = _predict(predictors, coded_rows, cases)
-    top_mass = np.where(in_top_tenth, plain_mass, 0)
-    if not (coded_mass.any() and top_mass.any()):
-        return None
+    plain = _predict(predictors, plain_rows, cases)
 
-    usual = np.average(plain_predicted, weights=plain_mass)
-    highest = np.average(plain_predicted, weights=top_mass)
-    coded = np.average(coded_predicted, weights=coded_mass)
-    variance = np.average((plain_predicted - usual) ** 2, weights=plain_mass)
-    margin = 2 * np.sqrt(variance * (1 / coded_mass.sum() + 1 / top_mass.sum()))
+    def verdict(chosen: list[float]) -> bool | None:
+        coded = np.isclose(values[:, None], chosen, rtol=1e-7).any(axis=1)
+        coded_rows = _some_rows(coded & (cases > 0))
+        return _reach_the_end(_predict(predictors, coded_rows, cases), plain, in_last_tenth)
+
+    together = verdict(codes)
+    verdicts = {}
+    for code in codes:
+        alone = verdict([code])
+        decided = together if alone is None else alone
+        if decided is not None:
+            verdicts[code] = decided
+    return verdicts
+
+
+class _Predictions(NamedTuple):
+    """The predicted ranks of some rows."""
+
+    ranks: np.ndarray
+    mass: np.ndarray
+    """Each row's cases, or 0 if no witness speaks of it."""
+
+
+def _reach_the_end(
+    coded: _Predictions, plain: _Predictions, in_last_tenth: np.ndarray
+) -> bool | None:
+    """Whether the coded rows are placed as far out as the last tenth; None if that is unclear."""
+    end_mass = np.where(in_last_tenth, plain.mass, 0)
+    if not (coded.mass.any() and end_mass.any()):
+        return None
+    usual = np.average(plain.ranks, weights=plain.mass)
+    end = np.average(plain.ranks, weights=end_mass) - usual
+    reached = np.average(coded.ranks, weights=coded.mass) - usual
+    variance = np.average((plain.ranks - usual) ** 2, weights=plain.mass)
     # Either answer must differ from the other by two standard errors.
-    near_the_top = coded - usual > 0.75 * (highest - usual)
-    if near_the_top:
-        return True if coded - usual > margin else None
-    return False if highest - coded > margin else None
+    margin = 2 * np.sqrt(variance * (1 / coded.mass.sum() + 1 / end_mass.sum()))
+    if reached > 0.75 * end:
+        return True if reached > margin else None
+    return False if end - reached > margin else None
 
 
 def _some_rows(chosen: np.ndarray) -> np.ndarray:
@@ -107,7 +140,7 @@ class _RankPredictor(NamedTuple):
 
     chi_squared: float
     mean_ranks: np.ndarray
-    """For each of the witness's bins."""
+    """For each of the witness's bins; NaN for one that says nothing."""
     bins: np.ndarray
 
 
@@ -125,19 +158,22 @@ def _best_predictors(
         chi_squared = sizes @ mean_ranks**2 * cases.sum() / (cases @ ranks**2 or 1)
         # The statistic must pass its mean by five standard deviations.
         if chi_squared > degrees + 5 * np.sqrt(2 * degrees):
-            predictors.append(_RankPredictor(chi_squared, mean_ranks, witness.bins))
+            filled = np.flatnonzero(sizes[:_ABSENT])
+            said = np.full(_ABSENT + 1, np.nan)
+            said[filled] = mean_ranks[filled]
+            if witness.ordered:  # A bin that only coded rows fill is like its neighbours.
+                said[:_ABSENT] = np.interp(range(_ABSENT), filled, mean_ranks[filled])
+            predictors.append(_RankPredictor(chi_squared, said, witness.bins))
     predictors.sort(key=lambda predictor: -predictor.chi_squared)
     return predictors[:_BEST_WITNESSES]
 
 
-def _predict(
-    predictors: list[_RankPredictor], rows: np.ndarray, cases: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean prediction for each of the rows, and its cases, or 0 if no witness is present."""
+def _predict(predictors: list[_RankPredictor], rows: np.ndarray, cases: np.ndarray) -> _Predictions:
+    """The mean of what the witnesses say of each of these rows."""
     total = np.zeros(len(rows))
-    present = np.zeros(len(rows))
+    heard = np.zeros(len(rows))
     for predictor in predictors:
-        bins = predictor.bins[rows]
-        total += predictor.mean_ranks[bins]
-        present += bins != _ABSENT
-    return total / np.maximum(present, 1), np.where(present > 0, cases[rows], 0)
+        ranks = predictor.mean_ranks[predictor.bins[rows]]
+        total += np.nan_to_num(ranks)
+        heard += ~np.isnan(ranks)
+    return _Predictions(total / np.maximum(heard, 1), np.where(heard > 0, cases[rows], 0))

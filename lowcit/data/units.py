@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
+from lowcit.data.amounts import are_balanced, holds_amounts
 from lowcit.data.arrangement import number_units
-from lowcit.data.columns import FEW_VALUES, Column
+from lowcit.data.columns import Column
 from lowcit.data.dataset import Dataset
 from lowcit.data.kinds import IDENTIFIER, IGNORED, RARE
 from lowcit.data.measurements import MAX_INDICATORS
 from lowcit.support.switches import Switch
 
 AMOUNT_IS_NO_UNIT = Switch(
-    "amount is no unit", "Numbers whose neighbours act alike, such as ages, are no unit."
+    "amount is no unit", "Numbers that are spread or act like amounts, such as ages, are no unit."
 )
 
 _MIN_UNITS = 13
@@ -125,12 +126,20 @@ def _may_be_unit(dataset: Dataset, node: int) -> bool:
         return False
     if dataset.set_aside.get(node) not in (None, RARE, IDENTIFIER):
         return False
-    return dataset.kinds[node] in ("nominal", IGNORED) or _has_many_whole_numbers(column)
+    if dataset.kinds[node] in ("nominal", IGNORED):
+        return True
+    # An ordinal column has few values, or else an order that the user declared.
+    if dataset.kinds[node] == "ordinal":
+        return False
+    if _is_laid_out_by_unit(column):
+        return True
+    return not (holds_amounts(column) and AMOUNT_IS_NO_UNIT.is_on())
 
 
-def _has_many_whole_numbers(column: Column) -> bool:
-    numbers = column.numbers
-    return numbers is not None and len(numbers) > FEW_VALUES and bool((numbers % 1 == 0).all())
+def _is_laid_out_by_unit(column: Column) -> bool:
+    """Whether each value has as many rows as the next, or most have theirs in one stretch."""
+    stretches = np.count_nonzero(np.diff(column.codes)) + 1
+    return are_balanced(column.counts) or 2 * stretches < 3 * len(column.states)
 
 
 def _as_unit(dataset: Dataset, node: int, half: float) -> Unit | None:
@@ -160,7 +169,7 @@ def _as_unit(dataset: Dataset, node: int, half: float) -> Unit | None:
 
     unit = Unit(node, codes, constant, resembling)
     # An age or a month acts through a curve, but the next code is no more like this than any other.
-    amount = dataset.kinds[node] in ("ordinal", "continuous") and smooth >= unit.support / 4
+    amount = dataset.kinds[node] == "continuous" and smooth >= unit.support / 4
     return None if amount and AMOUNT_IS_NO_UNIT.is_on() else unit
 
 

@@ -77,7 +77,8 @@ class Features:
     def moments(self) -> Moments:
         """The covariances of the columns' features, and how many of those the score uses."""
         moments = self._compute_moments([])
-        if not self.dataset.lags and not len(self.evidence_shares):
+        has_past = bool(self.dataset.lags) or len(self.evidence_shares) > 0
+        if not has_past or not len(moments.cases):  # With every column counted, they are blank.
             return moments
         return replace(moments, scored=count_scored_given_past(moments, self.dataset.lags))
 

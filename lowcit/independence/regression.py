@@ -194,6 +194,8 @@ def _test_each_form(
         centred = features.basis(moderator, rows)[: features.moments.leads[moderator]]
         centred -= (centred @ mass / mass.sum())[:, None]
         products = orthonormal((centred[:, None] * leads_x).reshape(-1, len(mass)), mass)
+        if not len(products):  # The moderator never varies where both columns are filled.
+            continue
         p_values.append(_test_blocks(products, leads_y, (products * mass) @ leads_y.T, variances))
     return p_values
 

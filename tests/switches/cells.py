@@ -62,10 +62,9 @@ def coded_tables():
 
 
 def spread_amounts():
-    """Forty equally common values, each with an effect of its own around a line."""
-    values = np.random.default_rng(0).permutation(np.arange(ROWS) % 40)
-    effects = (values - 20) / 12 + 1.2 * NOISE[0, values]
-    return pd.DataFrame({"a": values, "b": effects + 0.3 * NOISE[1]}), {}
+    """Dozens of values in a bell, each with an effect of its own."""
+    values = (WHOLE - WHOLE.min()).clip(0, 59)
+    return pd.DataFrame({"a": values, "b": NOISE[0, values] + 0.3 * NOISE[1]}), {}
 
 
 def long_tails():
@@ -76,6 +75,7 @@ def long_tails():
 
 CASES = {
     "header lines": header_lines,
+    "line of totals": lambda: (pd.concat([MEASURED, MEASURED.sum().to_frame().T]), {}),
     "labelled numbers": beside_measurements(pd.Categorical(WHOLE)),
     "gap marks": beside_measurements(ANSWERS.mask(SOME, "?")),
     "stray text": beside_measurements(WHOLE.astype(str).mask(SOME, "refused")),
@@ -97,7 +97,7 @@ CASES = {
     ),
     "few states": few_states,
     "coded tables": coded_tables,
-    "rough numbers": beside_measurements(scrambled(graded(SCORES.a, 8))),
+    "rough numbers": beside_measurements(scrambled(graded(SCORES.a, 12))),
     "spread amounts": spread_amounts,
     "wild values": beside_measurements(MEASURED.a.mask(MEASURED.index % 200 == 0, 1234.5)),
     "long tails": long_tails,

@@ -55,6 +55,11 @@ def households():
     return table.assign(x3=noise(800, 1, seed=1)), {}
 
 
+def neighbourhoods():
+    """Cases that lie side by side are a little alike."""
+    return linked(drifting(1000, 3, 0.8) + 1.8 * noise(1000, 3, seed=1)), {}
+
+
 def wide_panel():
     year = np.tile(range(6), 40)
     table = linked(noise(240, 3) + 2 * noise(6, 1, seed=1)[year])
@@ -92,6 +97,7 @@ CASES = {
     "found series": lambda: (linked(drifting(300, 3, 0.9)), {}),
     "found dates": shuffled_days,
     "sort keys": sorted_ratings,
+    "fading memory": neighbourhoods,
     "clustered rows": households,
     "wandering pair": lambda: (linked(np.hstack([drifting(300, 2, 0.9), noise(300, 4, 1)])), {}),
     "trend": lambda: timed(noise(200, 3) + STEPS / 30, lags=1),

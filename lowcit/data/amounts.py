@@ -1,0 +1,68 @@
+"""Telling from a column alone that its numbers are amounts, and so neither codes nor units.
+
+Codes and the numbers of units are handed out evenly, and how common one is says nothing of the
+next. Amounts thin out towards their ends, and heap at round numbers.
+"""
+
+import math
+
+import numpy as np
+
+from lowcit.data.columns import FEW_VALUES, Column
+
+_YEARS = (1500, 2100)
+"""Whole numbers that all lie between these are taken for years."""
+_CLEAR_Z = 2.5
+"""A pattern in the frequencies must have this z-score, which codes reach under one time in 100."""
+_CROWDED = 1 / 3
+"""The share of their range that the middle half of amounts fills. Even numbers fill a half."""
+
+
+def holds_years(column: Column) -> bool:
+    numbers = column.numbers
+    if numbers is None or column.unit != "number" or not len(numbers) or (numbers % 1).any():
+        return False
+    first, last = _YEARS
+    return bool(first <= numbers.min() and numbers.max() <= last)
+
+
+def holds_amounts(column: Column) -> bool:
+    """Whether these numbers have fractions, are years, or are spread as no codes are."""
+    assert column.numbers is not None
+    order = column.numbers.argsort()
+    numbers = column.numbers[order]
+    counts = column.counts[order]
+    if (numbers % 1).any() or holds_years(column):
+        return True
+    many = len(numbers) > FEW_VALUES
+    if many and (_thin_out(numbers) or _start_midway(numbers)):
+        return True
+    if are_balanced(counts):
+        return False
+    log_counts = np.log1p(counts)
+    roundness = np.sum([numbers % base == 0 for base in (2, 4, 5)], axis=0)
+    heaped = many and _z_of_correlation(roundness, log_counts) > _CLEAR_Z
+    return heaped or _z_of_correlation(log_counts[1:], log_counts[:-1]) > _CLEAR_Z
+
+
+def are_balanced(counts: np.ndarray) -> bool:
+    """Whether most values have the same number of rows, and several, as in a planned study."""
+    usual = np.median(counts) if len(counts) else 0
+    return bool(usual > 1 and (counts == usual).mean() > 0.5)
+
+
+def _thin_out(numbers: np.ndarray) -> bool:
+    least, lower, upper, most = np.quantile(numbers, [0, 0.25, 0.75, 1])
+    return bool(upper - lower < _CROWDED * (most - least))
+
+
+def _start_midway(numbers: np.ndarray) -> bool:
+    """Whether they fill a range, as ages do, that starts at no 0, 1, 101 or longer number."""
+    filled = 2 * len(numbers) > numbers[-1] - numbers[0]
+    return bool(filled and numbers[0] < 100 and numbers[0] not in (0, 1))
+
+
+def _z_of_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    if not (np.ptp(first) and np.ptp(second)):
+        return 0.0
+    return float(np.corrcoef(first, second)[0, 1]) * math.sqrt(len(first))
