@@ -24,7 +24,7 @@ from lowcit.independence.decisions import Decision, Reason, pair
 from lowcit.independence.protocol import INDEPENDENT, as_array
 from lowcit.learning.confirming import confirm, with_absences_explained
 from lowcit.learning.draft import Draft, Prior
-from lowcit.learning.lags import lags_in_use, with_offered_lags
+from lowcit.learning.lags import lags_in_use
 from lowcit.learning.options import Options, takes_options
 from lowcit.learning.products import with_products
 from lowcit.learning.reading import read
@@ -84,16 +84,14 @@ def from_graph(graph: Any, data: Any, **options: Any) -> Result:
         drawn_lags = _lags_in(dag, dataset)
         knowledge = _as_knowledge(dag, run.options.knowledge, dataset)
         run = replace(run, options=replace(run.options, knowledge=knowledge))
-        if drawn_lags:
-            # The usual lags are there too, so that the tests can miss them in the graph.
-            lags = dict.fromkeys([*offer_lags(dataset, run.options.lags), *drawn_lags])
-            draft = _draft(dag, with_lags(dataset, lags), run, learns_lags=False)
-        else:
-            draft = _draft(dag, with_offered_lags(dataset, run.options), run, learns_lags=True)
-            lags_used = lags_in_use(draft)
-            if len(lags_used) < len(draft.dataset.lags):
-                draft = _draft(dag, with_lags(dataset, lags_used), run, learns_lags=True)
-        result = describe(_with_gaps_tested(_with_arrows_retested(draft)), warnings)
+        offered = offer_lags(dataset, run.options.lags) if dataset.takes_lags else []
+        # The usual lags are there even if some were drawn, so that the tests can miss them.
+        lags = dict.fromkeys([*offered, *drawn_lags])
+        draft = _judge(dag, with_lags(dataset, lags), run, learns_lags=not drawn_lags)
+        needed = _lags_that_matter(draft)
+        if len(needed) < len(lags):
+            draft = _judge(dag, with_lags(dataset, needed), run, learns_lags=not drawn_lags)
+        result = describe(draft, warnings)
     return replace(result, ordering=None, evidence=replace(result.evidence, drawn=True))
 
 
@@ -165,7 +163,7 @@ def _as_knowledge(dag: nx.DiGraph, knowledge: Any, dataset: Dataset) -> Knowledg
     return Knowledge(arrows, known.forbidden, known.tiers, known.exogenous)
 
 
-def _draft(dag: nx.DiGraph, dataset: Dataset, run: Run, learns_lags: bool) -> Draft:
+def _judge(dag: nx.DiGraph, dataset: Dataset, run: Run, learns_lags: bool) -> Draft:
     """The drawn graph with its evidence, and with the lags that it needs if it `learns_lags`."""
     prior = screen(choose_features(dataset), run)
     rules = _with_drawn_arrows(prior.rules, dag, dataset.labels)
@@ -186,7 +184,20 @@ def _draft(dag: nx.DiGraph, dataset: Dataset, run: Run, learns_lags: bool) -> Dr
         draft = _with_drawn_arrows_weighed(draft, score)
     # The bans were only for the search. The evidence weighs an absent pair as any other.
     freed = replace(draft.prior, rules=rules, derived=prior.derived)
-    return with_absences_explained(replace(draft, prior=freed))
+    draft = _with_arrows_retested(with_absences_explained(replace(draft, prior=freed)))
+    return _with_gaps_tested(draft, unclaimed=free_tails)
+
+
+def _lags_that_matter(draft: Draft) -> list[Lag]:
+    """Those with an arrow, or in a conflict. Each other one only costs a unit's first rows."""
+    lags = draft.dataset.lags
+    in_conflicts = [
+        lags[node]
+        for ends, decision in draft.decisions.items()
+        for node in ends
+        if decision.reason == Reason.CONTRADICTED and node in lags
+    ]
+    return list(dict.fromkeys([*lags_in_use(draft), *in_conflicts]))
 
 
 def _with_drawn_arrows(rules: Rules, dag: nx.DiGraph, labels: list[Hashable]) -> Rules:
@@ -249,10 +260,10 @@ def _with_arrows_retested(draft: Draft) -> Draft:
     return replace(draft, decisions=decisions)
 
 
-def _with_gaps_tested(draft: Draft) -> Draft:
+def _with_gaps_tested(draft: Draft, unclaimed: list[int]) -> Draft:
     """Test every absent pair given the parents of its later column, with Bonferroni's correction.
 
-    These independences imply all the others of the graph, if the columns' effects do not cancel.
+    The graph says nothing of the `unclaimed` nodes. If they have no arrow, that was learned.
     """
     prior = draft.prior
     nodes = prior.among_active(draft.order)
@@ -260,7 +271,8 @@ def _with_gaps_tested(draft: Draft) -> Draft:
     claims = {}
     for place, node in enumerate(nodes):
         if node not in draft.dataset.lags and len(families[node]) <= prior.max_order:
-            claims[node] = [other for other in nodes[:place] if other not in families[node]]
+            exempt = {*families[node], *unclaimed}
+            claims[node] = [other for other in nodes[:place] if other not in exempt]
     level = prior.alpha / max(sum(map(len, claims.values())), 1)
 
     decisions = dict(draft.decisions)

@@ -21,6 +21,8 @@ _OPENING = json.dumps({"made_by": _MADE_BY})[:-1].encode()
 """How every file begins, which tells one that is cut short from another program's."""
 _PICKLE_OPENING = b"\x80"
 """The first byte of a pickle, from its second protocol on."""
+_REMEDY = "Use another copy, or save it again."
+"""The advice for a file that was once lowcit's."""
 
 FilePath = str | os.PathLike[str]
 
@@ -55,9 +57,10 @@ def load(path: FilePath) -> Any:
     """
     content = _as_path(path).read_bytes()
     try:
-        return from_document(_parse(content))
-    except ValueError as error:
-        raise ValueError(f"{os.fspath(path)} cannot be loaded, since {error}") from error
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise _refusal(path, _why_not_json(content)) from error
+    return from_document(document, path)
 
 
 def to_document(saved: Any) -> dict[str, Any]:
@@ -71,30 +74,27 @@ def to_document(saved: Any) -> dict[str, Any]:
     }
 
 
-def from_document(document: Any) -> Any:
-    """The inverse of `to_document`. An error's text follows the word "since"."""
-    if not isinstance(document, dict):
-        document = {}
+def from_document(document: Any, path: FilePath) -> Any:
+    """The inverse of `to_document`. The path is only for messages."""
+    if not isinstance(document, dict) or document.get("made_by") != _MADE_BY:
+        raise _refusal(path, "it is JSON, but not a result or a network that lowcit saved.")
     version = document.get("format")
-    is_later = isinstance(version, int) and version > FORMAT
-    if document.get("made_by") != _MADE_BY:
-        raise ValueError("it is JSON, but not what lowcit's save methods write.")
-    if is_later:
-        raise ValueError(
+    if isinstance(version, int) and version > FORMAT:
+        raise _refusal(
+            path,
             f"it has format {version}, and this release of lowcit reads none later than {FORMAT}. "
-            "Upgrade lowcit."
+            "Upgrade lowcit.",
         )
     # The kernels trust the numbers in a network, so a changed one must not reach them.
     if version != FORMAT or document.get("checksum") != _checksum(document.get("content")):
-        raise ValueError(
-            "it was damaged or edited after it was saved. Use another copy, or save it again."
-        )
+        raise _refusal(path, f"it was damaged or edited after it was saved. {_REMEDY}")
     try:
         return decode(document["content"])
     except Exception as error:  # Any constructor may refuse its arguments, each in its own way.
-        raise ValueError(
+        raise _refusal(
+            path,
             f"its content cannot be rebuilt ({error}). If a later release of lowcit saved it, "
-            "upgrade lowcit."
+            "upgrade lowcit.",
         ) from error
 
 
@@ -131,20 +131,18 @@ def _as_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
-def _parse(content: bytes) -> Any:
-    """The JSON in a file. An error's text follows the word "since"."""
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError) as error:
-        if not content:
-            cause = "it is empty. Use another copy, or save it again."
-        elif _OPENING.startswith(content[: len(_OPENING)]):
-            cause = "it is cut short or damaged. Use another copy, or save it again."
-        elif content.startswith(_PICKLE_OPENING):
-            cause = "it is a pickle. If you trust it, open it with pickle.load, and save that."
-        else:
-            cause = "it is not JSON, and so not what lowcit's save methods write."
-        raise ValueError(cause) from error
+def _refusal(path: FilePath, cause: str) -> ValueError:
+    return ValueError(f"{path} cannot be loaded, since {cause}")
+
+
+def _why_not_json(content: bytes) -> str:
+    if not content:
+        return f"it is empty. {_REMEDY}"
+    if _OPENING.startswith(content[: len(_OPENING)]):
+        return f"it is cut short or damaged. {_REMEDY}"
+    if content.startswith(_PICKLE_OPENING):
+        return "it is a pickle. If you trust it, open it with pickle.load, and save that."
+    return "it is not JSON, and so not a result or a network that lowcit saved."
 
 
 def _checksum(content: Any) -> str:
