@@ -1,8 +1,12 @@
 """pgmpy's networks, with what they need to be used without the result that they came from."""
 
+import io
+import json
 import math
+import os
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import networkx as nx
@@ -14,10 +18,23 @@ from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 from scipy import stats
 
 from lowcit.data.bins import Bins
+from lowcit.data.cells import Notation
 from lowcit.networks.schema import Reader
 from lowcit.pgmpy.graphs import to_model
 from lowcit.pgmpy.spelling import Spelling, spell
+from lowcit.saving.files import from_document, replacing, to_document
 from lowcit.support.warnings import listed, warn
+
+_FILETYPES = {
+    ".bif": "bif",
+    ".uai": "uai",
+    ".xmlbif": "xmlbif",
+    ".bifxml": "xmlbif",
+    ".xml": "xmlbif",
+    ".xdsl": "xdsl",
+    ".net": "net",
+}
+"""By a file's suffix. pgmpy knows only its own names, but pyAgrum and Weka use two more."""
 
 
 class _KeepsReader:
@@ -55,14 +72,18 @@ class DiscreteNetwork(_KeepsReader, DiscreteBayesianNetwork):
         return pd.DataFrame(columns)
 
     def save(self, filename: Any, filetype: str = "bif") -> None:
-        """Save as pgmpy does, with other spellings for what a file cannot hold."""
+        """Save as pgmpy does, with other spellings for what a file cannot hold.
+
+        A known suffix chooses the format, and `filetype` serves for any other.
+        """
         states = self.states
         spelling = spell(states)
         graph = nx.relabel_nodes(nx.DiGraph(self), spelling.nodes)
         network = to_model(graph, DiscreteBayesianNetwork)
         network.name = self.name
         network.cpds = [_respelt(cpd, spelling) for cpd in self.cpds]
-        network.save(str(filename), filetype)
+        with replacing(filename) as draft:
+            network.save(str(draft), _filetype_of(filename, filetype))
 
         binned = self.cut_points
         renamed = []
@@ -77,6 +98,12 @@ class DiscreteNetwork(_KeepsReader, DiscreteBayesianNetwork):
                 "spells them differently, in the same order. discretize(rows, saved=True) does too."
             )
 
+    @staticmethod
+    def load(filename: Any, filetype: str = "bif", **options: Any) -> DiscreteBayesianNetwork:
+        """Read what `save` wrote, as pgmpy's own class under the file's spellings."""
+        filetype = _filetype_of(filename, filetype)
+        return DiscreteBayesianNetwork.load(os.fspath(filename), filetype, **options)
+
 
 class GaussianNetwork(_KeepsReader, LinearGaussianBayesianNetwork):
     """A `LinearGaussianBayesianNetwork` whose columns may be times, and of any size.
@@ -84,6 +111,34 @@ class GaussianNetwork(_KeepsReader, LinearGaussianBayesianNetwork):
     pgmpy works on the joint covariance as it stands, which is singular to rounding once one column
     is in seconds and another is a rate. So here it is handed the network in standard units.
     """
+
+    def save(self, filename: Any) -> None:
+        """Write pgmpy's JSON, which needs text for names, with a further key for what it lacks."""
+        spelt = spell(dict.fromkeys(self, ())).nodes
+        all_text = all(isinstance(node, str) for node in self)
+        names = {node: node for node in self} if all_text else spelt
+        network = _renamed(self, names, LinearGaussianBayesianNetwork)
+        labels = {name: label for label, name in names.items()}
+        with replacing(filename) as draft:
+            network.save(str(draft))
+            content = json.loads(draft.read_text("ascii"))
+            content["lowcit"] = to_document([labels, self.reader])
+            draft.write_text(json.dumps(content, indent=4), "ascii")
+
+    @classmethod
+    def load(cls, filename: Any) -> Self:
+        """Read pgmpy's JSON. If `save` wrote it, the network has its labels and its times again."""
+        is_path = isinstance(filename, str | os.PathLike)
+        text = Path(filename).read_bytes() if is_path else filename.read()
+        content = json.loads(text)
+        plain = LinearGaussianBayesianNetwork.load(io.StringIO(json.dumps(content)))
+        labels = {name: name for name in content["nodes"]}
+        reader = Reader(Notation(), dict.fromkeys(labels, "number"), timeline=None)
+        if "lowcit" in content:
+            labels, reader = from_document(content["lowcit"], filename)
+        network = _renamed(plain, labels, cls)
+        network.reader = reader
+        return network
 
     def log_likelihood(self, data: pd.DataFrame) -> float:
         """The sum over the rows, which must have every column."""
@@ -154,6 +209,29 @@ class GaussianNetwork(_KeepsReader, LinearGaussianBayesianNetwork):
         labels = [label for label in data.columns if label in units]
         values, index = replace(self.reader, codings=units).values(data, labels)
         return pd.DataFrame(values.T, index=index, columns=pd.Index(labels, tupleize_cols=False))
+
+
+def _filetype_of(filename: Any, otherwise: str) -> str:
+    return _FILETYPES.get(Path(filename).suffix.lower(), otherwise)
+
+
+def _renamed(
+    network: LinearGaussianBayesianNetwork, names: Mapping[Any, Hashable], network_class: type
+) -> Any:
+    """The same lines under other names, with the nodes in the order of `names`."""
+    graph = nx.empty_graph(names.values(), nx.DiGraph)
+    graph.add_edges_from((names[tail], names[head]) for tail, head in network.edges())
+    renamed = to_model(graph, network_class)
+    renamed.cpds = [
+        LinearGaussianCPD(
+            variable=names[cpd.variable],
+            beta=cpd.beta,
+            std=cpd.std,
+            evidence=[names[parent] for parent in cpd.evidence],
+        )
+        for cpd in network.cpds
+    ]
+    return renamed
 
 
 def _respelt(cpd: TabularCPD, spelling: Spelling) -> TabularCPD:

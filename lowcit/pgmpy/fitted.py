@@ -55,7 +55,9 @@ def export(dag: nx.DiGraph, fit: DiscreteFit | GaussianFit, reader: Reader) -> A
 
 
 def _suits_plain_gaussian(fit: GaussianFit, reader: Reader) -> bool:
-    """Whether no column is a time, and pgmpy's arithmetic is safe at the columns' scales."""
+    """Whether every name is text, no column is a time, and pgmpy's arithmetic is safe."""
+    if not all(isinstance(label, str) for label in fit.structure.nodes):
+        return False  # pgmpy could not load the file that it saves.
     if set(reader.codings.values()) != {"number"}:
         return False
     spreads = np.concatenate([fit.scale, fit.scale * fit.noise])
