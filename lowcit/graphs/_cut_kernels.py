@@ -1,4 +1,4 @@
-"""Minimum vertex cuts in a moral graph, by shortest augmenting paths.
+"""Minimum vertex cuts in a moral graph or along arrows, by shortest augmenting paths.
 
 Each node becomes three vertices of a flow network. Flow passes from its entry to its exit, at most
 as much as the node costs. Its hub joins the members of its family, so that moralising takes linear
@@ -42,6 +42,7 @@ def minimum_cut(
     arrows: np.ndarray,
     roles: np.ndarray,
     cost: np.ndarray,
+    directed: bool,
     vertices: np.ndarray,
     arcs: np.ndarray,
     room: np.ndarray,
@@ -49,8 +50,9 @@ def minimum_cut(
 ) -> bool:
     """Mark in `cut` the cheapest nodes that part sources from sinks; False if none do.
 
-    The cut is taken in the moral graph of the ancestors of the nodes that have a role. `vertices`,
-    `arcs` and `room`, which holds each arc's spare capacity, are working memory.
+    The cut is taken in the moral graph of the ancestors of the nodes that have a role. If
+    `directed`, only the paths that follow the arrows are cut. `vertices`, `arcs` and `room`, which
+    holds each arc's spare capacity, are working memory.
     """
     nodes = len(roles)
     is_ancestor = cut  # its memory is free until the end
@@ -66,7 +68,8 @@ def minimum_cut(
     for node in range(nodes):
         if is_ancestor[node] and roles[node] != INCLUDED:
             base = VERTICES_PER_NODE * node
-            used = _add_arc(vertices, arcs, room, used, base + _EXIT, base + _HUB, np.inf)
+            if not directed:
+                used = _add_arc(vertices, arcs, room, used, base + _EXIT, base + _HUB, np.inf)
             used = _add_arc(vertices, arcs, room, used, base + _HUB, base + _ENTRY, np.inf)
             used = _add_arc(vertices, arcs, room, used, base + _ENTRY, base + _EXIT, cost[node])
     for arrow in range(len(arrows)):
@@ -75,7 +78,8 @@ def minimum_cut(
             parent = VERTICES_PER_NODE * tail
             hub = VERTICES_PER_NODE * head + _HUB
             used = _add_arc(vertices, arcs, room, used, parent + _EXIT, hub, np.inf)
-            used = _add_arc(vertices, arcs, room, used, hub, parent + _ENTRY, np.inf)
+            if not directed:
+                used = _add_arc(vertices, arcs, room, used, hub, parent + _ENTRY, np.inf)
 
     came_by = vertices[_CAME_BY]
     while True:

@@ -93,10 +93,13 @@ def find_minimum_d_separator(
     return None if cut is None else forced | {nodes[number] for number in cut}
 
 
-def cheapest_cut(arrows: np.ndarray, roles: np.ndarray, cost: np.ndarray) -> list[int] | None:
+def cheapest_cut(
+    arrows: np.ndarray, roles: np.ndarray, cost: np.ndarray, directed: bool = False
+) -> list[int] | None:
     """The cheapest numbered nodes that d-separate the sources from the sinks, or None.
 
-    `arrows` lists (tail, head), sorted by the heads' places in a topological order.
+    `arrows` lists (tail, head), sorted by the heads' places in a topological order. If
+    `directed`, the nodes need only cut the directed paths from the sources to the sinks.
     """
     # The flow network has three arcs for a node and two for an arrow, each with its reverse.
     arc_count = 2 * (3 * len(roles) + 2 * len(arrows))
@@ -104,7 +107,7 @@ def cheapest_cut(arrows: np.ndarray, roles: np.ndarray, cost: np.ndarray) -> lis
     arcs = np.empty((ARC_ROWS, arc_count), np.int64)
     room = np.empty(arc_count)
     cut = np.empty(len(roles), bool)
-    if not minimum_cut(arrows, roles, cost, vertices, arcs, room, cut):
+    if not minimum_cut(arrows, roles, cost, directed, vertices, arcs, room, cut):
         return None
     return cut.nonzero()[0].tolist()
 

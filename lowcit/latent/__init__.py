@@ -1,4 +1,4 @@
-"""Discrete Bayesian networks with hidden variables: dimensions, constraints, tests and fits."""
+"""Discrete and linear networks with hidden variables: dimensions, constraints, tests and fits."""
 
 from lowcit.latent.algebra.codimension import Coverage, coverage
 from lowcit.latent.algebra.constraint import InstrumentalInequality, RankConstraint
@@ -10,6 +10,9 @@ from lowcit.latent.checks.report import Report
 from lowcit.latent.estimation.fitting import fit
 from lowcit.latent.estimation.result import Fit
 from lowcit.latent.estimation.selection import select
+from lowcit.latent.linear.model import LinearModel
+from lowcit.latent.linear.result import LinearFit
+from lowcit.latent.linear.treks import VanishingMinor
 from lowcit.latent.model import LatentModel
 from lowcit.latent.suggestions import Suggestion, adopt, plot_suggestions, suggest
 
@@ -19,9 +22,12 @@ __all__ = [
     "Fit",
     "InstrumentalInequality",
     "LatentModel",
+    "LinearFit",
+    "LinearModel",
     "RankConstraint",
     "Report",
     "Suggestion",
+    "VanishingMinor",
     "adopt",
     "check",
     "constraints",

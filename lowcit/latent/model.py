@@ -46,12 +46,17 @@ class LatentModel(Structure):
     def __init__(self, graph: Any, cardinalities: Any = None, hidden: Any = None) -> None:
         given = {} if cardinalities is None else as_mapping(cardinalities, "cardinalities")
         if host_of(graph) == "pgmpy":
-            graph, stated, latents = adapter("pgmpy", "latent_networks").read_network(graph)
+            networks = adapter("pgmpy", "latent_networks")
+            if networks.is_linear(graph):
+                raise TypeError(
+                    "A LatentModel is discrete, but this network is linear. Use LinearModel."
+                )
+            graph, stated, latents = networks.read_network(graph)
             given = stated | given
             hidden = latents if hidden is None else hidden
-        dag = _read_dag(graph)
+        dag = read_dag(graph)
         self.nodes: tuple[Hashable, ...] = tuple(sorted(dag, key=label_key))
-        concealed = _read_hidden(dag, hidden)
+        concealed = read_hidden(dag, hidden)
         self.hidden = tuple(node for node in self.nodes if node in concealed)
         self.observed = tuple(node for node in self.nodes if node not in concealed)
         if not self.observed:
@@ -181,7 +186,8 @@ def as_model(model: Any) -> LatentModel:
         return LatentModel(model)
     raise TypeError(
         f"model must be a LatentModel or a pgmpy network with CPDs, not {type(model).__name__}. "
-        "Build one with LatentModel(graph, cardinalities, hidden)."
+        "Build one with LatentModel(graph, cardinalities, hidden). For measurements, fit, check, "
+        "select and constraints also take a LinearModel."
     )
 
 
@@ -195,7 +201,7 @@ def as_mapping(sizes: Any, name: str) -> dict[Hashable, Any]:
     return dict(sizes.items())
 
 
-def _read_dag(graph: Any) -> nx.DiGraph:
+def read_dag(graph: Any) -> nx.DiGraph:
     if isinstance(graph, list | tuple | set | nx.reportviews.OutEdgeView):
         not_pairs = [item for item in graph if not isinstance(item, tuple | list) or len(item) != 2]
         if not_pairs:
@@ -212,7 +218,7 @@ def _read_dag(graph: Any) -> nx.DiGraph:
     return dag
 
 
-def _read_hidden(dag: nx.DiGraph, hidden: Any) -> set[Hashable]:
+def read_hidden(dag: nx.DiGraph, hidden: Any) -> set[Hashable]:
     if hidden is None:
         return set()
     single = hidden in dag or isinstance(hidden, str) or not isinstance(hidden, Iterable)

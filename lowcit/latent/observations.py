@@ -137,23 +137,39 @@ def read_observations(
     literal: Any = (),
 ) -> Observations:
     """The named columns of a table, which must be discrete. No other column is read."""
+    source, observed = read_named_columns(data, columns, "nominal", counts, weights, literal)
+    _require_states(observed)
+    warn_of_twins(observed)
+    observations = Observations.of(source, observed)
+    if source.design.plain and len(observations.weights) == len(source.frame):
+        _warn_of_frequencies(label for label in source.frame.columns if label not in columns)
+    return observations
+
+
+def read_named_columns(
+    data: Any,
+    columns: Sequence[Hashable],
+    kind: str,
+    counts: Hashable,
+    weights: Hashable,
+    literal: Any,
+) -> tuple[Source, list[Column]]:
+    """A table's cases, and these of its columns, whose cells are read as for this kind."""
     frame = as_frame(data, least_rows=2 if counts is None else 1)
-    _require_columns(frame, columns, remedy="Add the column, or declare the node hidden.")
+    require_columns(frame, columns, remedy="Add the column, or declare the node hidden.")
     for option, label in (("counts", counts), ("weights", weights)):
         if isinstance(label, Hashable) and label in columns:
             raise ValueError(f"{option} names {label!r}, which is a variable of the model.")
-    kinds = dict.fromkeys(frame.columns, IGNORED) | dict.fromkeys(columns, "nominal")
+    kinds = dict.fromkeys(frame.columns, IGNORED) | dict.fromkeys(columns, kind)
     frame, notation = read_cells(frame, literal, kinds=kinds, counts=counts, weights=weights)
-    source = _source_of_cases(frame, counts, weights)
+    source = replace(_source_of_cases(frame, counts, weights), notation=notation)
 
     node_of = {label: node for node, label in enumerate(source.labels)}
     observed = [source.column(node_of[label]) for label in columns]
-    _require_states(observed)
-    warn_of_twins(observed)
-    observations = Observations.of(replace(source, notation=notation), observed)
-    if source.design.plain and len(observations.weights) == len(frame):
-        _warn_of_frequencies(label for label in frame.columns if label not in columns)
-    return observations
+    empty = [column.label for column in observed if not column.present]
+    if empty:
+        raise ValueError(f"Every cell of {listed(empty)} is missing. Declare it hidden instead.")
+    return source, observed
 
 
 def read_for_model(
@@ -168,13 +184,13 @@ def read_for_model(
 def read_new_rows(data: Any, fitted: Observations) -> tuple[np.ndarray, pd.Index]:
     """Every row of a table in the codes of `fitted`, indexed [column, row], and its index."""
     rows = Rows.of(as_frame(data, least_rows=0), fitted.notation)
-    _require_columns(
+    require_columns(
         rows.frame, fitted.columns, remedy="Add it, filled with NaN if it is not known."
     )
     codes = np.empty((len(fitted.columns), len(rows.frame)), np.int32)
     if len(rows.frame):
         for place, column in enumerate(rows.columns(fitted.columns).values()):
-            codes[place] = _codes_in(fitted.states[place], column)
+            codes[place] = codes_in(fitted.states[place], column)
     return codes, rows.frame.index
 
 
@@ -199,7 +215,7 @@ def _source_of_cases(frame: pd.DataFrame, counts: Hashable, weights: Hashable) -
     return source
 
 
-def _require_columns(frame: pd.DataFrame, columns: Sequence[Hashable], remedy: str) -> None:
+def require_columns(frame: pd.DataFrame, columns: Sequence[Hashable], remedy: str) -> None:
     present = dict.fromkeys(frame.columns)
     absent = [column for column in columns if column not in present]
     if absent:
@@ -209,18 +225,16 @@ def _require_columns(frame: pd.DataFrame, columns: Sequence[Hashable], remedy: s
 
 
 def _require_states(columns: Sequence[Column]) -> None:
-    empty = [column.label for column in columns if not column.present]
-    if empty:
-        raise ValueError(f"Every cell of {listed(empty)} is missing. Declare it hidden instead.")
     measured = [column.label for column in columns if column.continuous]
     if measured:
         raise ValueError(
-            f"Hidden-variable models need discrete columns, but {listed(measured)} holds "
-            "continuous values. Bin it, as with pandas.qcut, or make it categorical."
+            f"A LatentModel and its checks need discrete columns, but {listed(measured)} holds "
+            "continuous values. Use a LinearModel, or pgmpy's LinearGaussianBayesianNetwork. Or "
+            "else bin the column, as with pandas.qcut, or make it categorical."
         )
 
 
-def _codes_in(states: Sequence[Any], column: Column) -> np.ndarray:
+def codes_in(states: Sequence[Any], column: Column) -> np.ndarray:
     """Each cell's place among these states, or -1 if it is missing. Any other is refused."""
     places = States(list(states)).place(column)
     unseen = column.states[places < 0].tolist()

@@ -8,9 +8,8 @@ from pgmpy.models import DiscreteBayesianNetwork
 
 from lowcit.data import as_frame
 from lowcit.latent.checks.report import Report
-from lowcit.latent.observations import read_observations
-from lowcit.pgmpy.latent_networks import read_network
-from lowcit.pgmpy.validation import HiddenVariableCheck, observed_nodes
+from lowcit.pgmpy.latent_networks import is_linear, read_network
+from lowcit.pgmpy.validation import HiddenVariableCheck
 
 Check = Callable[[Any, Any], Any]
 
@@ -27,7 +26,7 @@ def register_validation_hook(
 
     Parameters
     ----------
-    model : DiscreteBayesianNetwork
+    model : DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
         The network to guard.
     data : DataFrame
         The hook keeps a copy.
@@ -43,9 +42,10 @@ def register_validation_hook(
     ValidationHook
         Call its `remove()`, or use it in a `with` block.
     """
-    if not isinstance(model, DiscreteBayesianNetwork):
+    if not isinstance(model, DiscreteBayesianNetwork) and not is_linear(model):
         raise TypeError(
-            f"model must be a pgmpy DiscreteBayesianNetwork, not a {type(model).__name__}. "
+            f"model must be a pgmpy DiscreteBayesianNetwork or LinearGaussianBayesianNetwork, "
+            f"not a {type(model).__name__}. "
             "For a graph with no check_model(), use validate(model, data)."
         )
     frame = as_frame(data).copy()
@@ -53,10 +53,7 @@ def register_validation_hook(
         metric = HiddenVariableCheck(**options)
         # Mistakes show now, not in the middle of some later inference.
         metric.checked_settings()
-        graph, _, latents = read_network(model)
-        read_observations(
-            frame, observed_nodes(graph, latents), metric.counts, metric.weights, metric.literal
-        )
+        metric.read(frame, model)
         return ValidationHook(model, frame, _DataCheck(metric))
     if not callable(check):
         raise TypeError(f"check must be a function of (model, data), not {check!r}.")
@@ -123,8 +120,10 @@ class ValidationHook:
         )
         if isinstance(self._check, _DataCheck):
             return structure
-        tables = [(*cpd.variables, np.asarray(cpd.values).tobytes()) for cpd in self._model.cpds]
-        return (structure, *tables)
+        cpds = self._model.cpds
+        if is_linear(self._model):
+            return (structure, *((*cpd.variables, *cpd.beta, cpd.std) for cpd in cpds))
+        return (structure, *((*cpd.variables, np.asarray(cpd.values).tobytes()) for cpd in cpds))
 
     def _read_objection(self) -> str | None:
         """The message with which the check's result rejects the network, or None if it passes."""

@@ -5,21 +5,27 @@ from typing import Any
 
 import networkx as nx
 from pgmpy.base import DAG, PDAG
+from pgmpy.factors.continuous import LinearGaussianCPD
 from pgmpy.factors.discrete import TabularCPD
-from pgmpy.models import DiscreteBayesianNetwork
+from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from lowcit.graphs.equivalence import to_dag
 from lowcit.latent.estimation.result import Fit
+from lowcit.latent.linear.equations import Equation
 from lowcit.pgmpy.graphs import to_model, to_networkx
+
+
+def is_linear(network: Any) -> bool:
+    return isinstance(network, LinearGaussianBayesianNetwork)
 
 
 def read_network(network: Any) -> tuple[nx.DiGraph, dict[Hashable, int], set[Hashable]]:
     """A pgmpy graph's arrows, the cardinalities that its CPDs state, and its latents."""
-    cpds = getattr(network, "cpds", [])
+    cpds = [] if is_linear(network) else getattr(network, "cpds", [])
     if not isinstance(network, DAG | PDAG) or not all(isinstance(c, TabularCPD) for c in cpds):
         raise TypeError(
-            f"The model must be a pgmpy DAG or DiscreteBayesianNetwork, "
-            f"not a {type(network).__name__}."
+            f"The model must be a pgmpy DAG, DiscreteBayesianNetwork or "
+            f"LinearGaussianBayesianNetwork, not a {type(network).__name__}."
         )
     graph = to_networkx(network)
     if isinstance(network, PDAG):
@@ -55,4 +61,19 @@ def to_network(fitted: Fit) -> DiscreteBayesianNetwork:
             state_names=states,
         )
         network.add_cpds(cpd)
+    return network
+
+
+def to_linear_network(
+    equations: dict[Hashable, Equation], observed: tuple[Hashable, ...]
+) -> LinearGaussianBayesianNetwork:
+    """These equations as a network, whose `latents` are the nodes that are not observed."""
+    graph = nx.DiGraph(
+        {node: list(equation.slopes) for node, equation in equations.items()}
+    ).reverse()
+    network = to_model(graph, LinearGaussianBayesianNetwork)
+    network.latents = set(graph) - set(observed)
+    for node, (intercept, slopes, noise) in equations.items():
+        beta = [intercept, *slopes.values()]
+        network.add_cpds(LinearGaussianCPD(node, beta=beta, std=noise, evidence=list(slopes)))
     return network

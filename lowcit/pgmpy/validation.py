@@ -15,9 +15,12 @@ from lowcit.latent.algebra.derivation import MAX_CONSTRAINTS
 from lowcit.latent.checks.checking import check_bootstrap, check_observations
 from lowcit.latent.checks.report import NOT_REJECTED, REJECTED, UNTESTABLE, Finding, Report
 from lowcit.latent.estimation.fitting import draw_seed
+from lowcit.latent.linear.checking import check_linear
+from lowcit.latent.linear.measurements import read_measurements
+from lowcit.latent.linear.model import LinearModel
 from lowcit.latent.model import LatentModel, as_mapping
 from lowcit.latent.observations import read_observations, refuse_extra_states
-from lowcit.pgmpy.latent_networks import read_network
+from lowcit.pgmpy.latent_networks import is_linear, read_network
 from lowcit.support.arguments import RandomState, check_alpha, check_count
 
 
@@ -26,6 +29,7 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
 
     Higher is better, and a value of `alpha` or less rejects the graph. If nothing can be tested
     the score is 1, with a warning. The structure and cardinalities are tested, not the CPDs.
+    A `LinearGaussianBayesianNetwork` is tested as a `lowcit.latent.LinearModel`.
 
     Parameters
     ----------
@@ -85,8 +89,8 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         Parameters
         ----------
         X : DataFrame
-            A discrete column for each node that is not latent.
-        causal_graph : pgmpy DAG, PDAG or DiscreteBayesianNetwork
+            A column for each node that is not latent: discrete, or of numbers for a linear network.
+        causal_graph : pgmpy DAG, PDAG, DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
             The structure to test.
 
         Returns
@@ -105,7 +109,7 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         ----------
         X : DataFrame
             The observed columns.
-        causal_graph : pgmpy DAG or DiscreteBayesianNetwork
+        causal_graph : pgmpy DAG, DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
             The graph, with its latents.
 
         Returns
@@ -114,10 +118,11 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
             The verdict and every test.
         """
         settings = self.checked_settings()
+        observations = self.read(X, causal_graph)
+        if is_linear(causal_graph):
+            del settings["bootstrap"]
+            return check_linear(LinearModel(causal_graph), observations, **settings)
         graph, stated, latents = read_network(causal_graph)
-        observations = read_observations(
-            X, observed_nodes(graph, latents), self.counts, self.weights, self.literal
-        )
         # The CPDs overrule the states that were seen, and the user overrules both.
         cardinalities = dict(zip(observations.columns, map(len, observations.states), strict=True))
         cardinalities.update(stated)
@@ -126,6 +131,17 @@ class HiddenVariableCheck(_BaseUnsupervisedMetric):
         model = LatentModel(graph, cardinalities, latents)
         refuse_extra_states(model, observations)
         return check_observations(model, observations, **settings)
+
+    def read(self, X: Any, causal_graph: Any) -> Any:
+        """The graph's observed columns, as its kind of model needs them.
+
+        :meta private:
+        """
+        graph, _, latents = read_network(causal_graph)
+        if is_linear(causal_graph) and self.cardinalities is not None:
+            raise ValueError("A linear network has no states. Leave cardinalities out.")
+        read = read_measurements if is_linear(causal_graph) else read_observations
+        return read(X, _observed_nodes(graph, latents), self.counts, self.weights, self.literal)
 
     def checked_settings(self) -> dict[str, Any]:
         """The options, validated.
@@ -149,10 +165,10 @@ def validate(model: Any, data: Any, **options: Any) -> Report:
 
     Parameters
     ----------
-    model : pgmpy DAG, PDAG or DiscreteBayesianNetwork
+    model : pgmpy DAG, PDAG, DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
         It may have latents.
     data : DataFrame
-        A discrete column for each node that is not latent.
+        A column for each node that is not latent: discrete, or of numbers for a linear network.
     **options
         The parameters of `HiddenVariableCheck`.
 
@@ -180,7 +196,7 @@ def _run_check_model(model: Any) -> tuple[str, str]:
     return NOT_REJECTED, ""
 
 
-def observed_nodes(graph: nx.DiGraph, latents: set[Hashable]) -> list[Hashable]:
+def _observed_nodes(graph: nx.DiGraph, latents: set[Hashable]) -> list[Hashable]:
     """The nodes that are not latent, sorted. There must be one."""
     if latents.issuperset(graph):
         raise ValueError("The model has no observed node; at least one must not be latent.")

@@ -119,16 +119,16 @@ class RankConstraint:
         return all(axes <= {fixing.axis, *fixing.blanket} for fixing in self.fixings)
 
     def __repr__(self) -> str:
-        left = _named(self.left)
-        right = _named(self.right)
+        left = named(self.left)
+        right = named(self.right)
         if self.bound == 1:
             text = f"{left} is independent of {right}"
         else:
             text = f"the table of {left} against {right} has rank at most {self.bound}"
         if self.given:
-            text += f" given {_named(self.given)}"
+            text += f" given {named(self.given)}"
         if self.fixings:
-            text = f"after fixing {_named(self.fixed)}, {text}"
+            text = f"after fixing {named(self.fixed)}, {text}"
         return f"Verma constraint: {text}" if self.kind == "verma" else text
 
 
@@ -212,5 +212,5 @@ def sizes_of(model: LatentModel, labels: Iterable[Hashable]) -> tuple[int, ...]:
     return model.shape(model.position[label] for label in labels)
 
 
-def _named(labels: Labels) -> str:
+def named(labels: Labels) -> str:
     return str(labels[0]) if len(labels) == 1 else f"({', '.join(map(str, labels))})"

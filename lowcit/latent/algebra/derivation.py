@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from lowcit.latent.algebra.constraint import Constraint, RankConstraint
 from lowcit.latent.algebra.margins import MarginSearch
 from lowcit.latent.algebra.projection import MAX_MARGIN, MIN_MARGIN, Projection
-from lowcit.latent.model import LatentModel, as_model
+from lowcit.latent.linear.model import LinearModel, as_any_model
+from lowcit.latent.linear.treks import derive_minors
+from lowcit.latent.model import LatentModel
 from lowcit.support.arguments import check_count
 
 MAX_CONSTRAINTS = 2_000
@@ -20,11 +22,12 @@ _MAX_WHOLE_CELLS = 1_024
 class Derivation(NamedTuple):
     """A model's constraints, and whether the search for them met no limit."""
 
-    constraints: tuple[Constraint, ...]
+    constraints: tuple[Any, ...]
+    """Each a `Constraint` or, for a linear model, a `VanishingMinor`."""
     exhaustive: bool
 
 
-def constraints(model: Any, *, max_constraints: int = MAX_CONSTRAINTS) -> list[Constraint]:
+def constraints(model: Any, *, max_constraints: int = MAX_CONSTRAINTS) -> list[Any]:
     """The constraints that a model's graph puts on its observed table.
 
     Each has a `kind` ("independence", "rank", "verma" or "inequality"), prints in words, and
@@ -35,16 +38,20 @@ def constraints(model: Any, *, max_constraints: int = MAX_CONSTRAINTS) -> list[C
     nearest first, and the other kinds on small groups within each district, up to
     `max_constraints` in all.
 
+    A `LinearModel` has vanishing minors of its covariance, whose `kind` is "independence", "tetrad"
+    or "minor". With up to 9 columns, the list holds all that no smaller one implies. A wider model
+    gets its smallest minors, and others drawn from all its parts.
+
     Parameters
     ----------
-    model : LatentModel or pgmpy network
+    model : LatentModel, LinearModel or pgmpy network
         Of a network, the structure and cardinalities are used.
     max_constraints : int
         The most that are derived.
 
     Returns
     -------
-    list of RankConstraint and InstrumentalInequality
+    list of RankConstraint and InstrumentalInequality, or of VanishingMinor
         The equations first.
 
     Examples
@@ -53,7 +60,10 @@ def constraints(model: Any, *, max_constraints: int = MAX_CONSTRAINTS) -> list[C
     [the table of A against B has rank at most 2]
     """
     limit = check_count(max_constraints, "max_constraints")
-    return list(derive(as_model(model), limit).constraints)
+    model = as_any_model(model)
+    if isinstance(model, LinearModel):
+        return list(derive_minors(model, limit)[0])
+    return list(derive(model, limit).constraints)
 
 
 def is_small(model: LatentModel) -> bool:

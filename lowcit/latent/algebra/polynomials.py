@@ -98,6 +98,17 @@ def minors(matrices: np.ndarray, size: int) -> list[Any]:
     return list(_determinants(matrices, size))
 
 
+def symmetric_minor(cells: Sequence[tuple[int, int]]) -> Any:
+    """The determinant of these cells, in C order, of a symmetric matrix of s_0_0, s_0_1, ..."""
+    entries = [(min(cell), max(cell)) for cell in cells]
+    distinct = sorted(set(entries))
+    ring = flint.fmpq_mpoly_ctx.get(tuple(f"s_{i}_{j}" for i, j in distinct), "degrevlex")
+    variable_of = dict(zip(distinct, ring.gens(), strict=True))
+    size = math.isqrt(len(cells))
+    matrix = np.fromiter((variable_of[entry] for entry in entries), object)
+    return minors(matrix.reshape(1, size, size), size)[0]
+
+
 def ratio_minors(matrices: np.ndarray, size: int) -> list[Any]:
     """The distinct numerators of the minors of matrices of ratios."""
     return _numerators(_determinants(matrices, size), _count_minors(matrices, size))

@@ -4,20 +4,21 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lowcit.latent.algebra.constraint import Constraint, RankConstraint
 from lowcit.latent.algebra.derivation import MAX_CONSTRAINTS, derive, is_small
 from lowcit.latent.checks.bootstrap import AUTOMATIC_CELLS, MAX_CELLS, bootstrap_test
 from lowcit.latent.checks.fixed_tests import fixed_rank_test
 from lowcit.latent.checks.inequality_tests import inequality_test
-from lowcit.latent.checks.multiplicity import adjust
 from lowcit.latent.checks.rank_tests import rank_test
-from lowcit.latent.checks.report import NOT_REJECTED, REJECTED, UNTESTABLE, Finding, Report
-from lowcit.latent.checks.targeting import MAX_TARGETS, NamedTest, targeted_tests
+from lowcit.latent.checks.report import Finding, NamedTest, Report, table_of
+from lowcit.latent.checks.targeting import MAX_TARGETS, targeted_tests
 from lowcit.latent.estimation.fitting import draw_seed
 from lowcit.latent.estimation.result import on_states_seen
-from lowcit.latent.model import LatentModel, as_model
+from lowcit.latent.linear.checking import check_linear
+from lowcit.latent.linear.measurements import read_measurements
+from lowcit.latent.linear.model import LinearModel, as_any_model
+from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import Observations, read_for_model
 from lowcit.support.arguments import RandomState, check_alpha, check_count
 from lowcit.support.progress import progress
@@ -47,23 +48,28 @@ def check(
     uses the rows complete for it. A model too wide for all its constraints is fitted, and part
     of the budget goes to the pairs of columns that the fit misses most.
 
+    A `LinearModel` is tested by its vanishing minors and by an adjusted chi-square, neither of
+    which assumes normal errors. They use every row, whatever its gaps and its weight. If the model
+    is rejected, the report says what to change.
+
     Parameters
     ----------
-    model : LatentModel or pgmpy network
+    model : LatentModel, LinearModel or pgmpy network
         Of a network, the structure and cardinalities are used.
     data : DataFrame or 2-D array
-        A discrete column for each observed node.
+        A column for each observed node: discrete, or of numbers for a linear model.
     alpha : float
         The chance, over all the tests together, of rejecting a true model.
     counts : column label, optional
         A column of whole-number frequencies.
     weights : column label, optional
-        A column of survey weights. The tests are then made on a random subsample, which keeps
-        each case in proportion to its weight and so is a plain sample of the population.
+        A column of survey weights. A discrete model is then tested on a random subsample, which
+        keeps each case in proportion to its weight and so is a plain sample of the population.
     literal : list of labels or True, optional
         Columns whose cells are read as they stand, as in `lowcit.learn`.
     bootstrap : bool or "auto"
-        Whether to test the whole model; "auto" does so for tables of up to 65,536 cells.
+        Whether to test the whole model; "auto" does so for tables of up to 65,536 cells. A
+        linear model is always tested whole, and needs no bootstrap.
     max_constraints : int
         The most constraints that are tested.
     random_state : int, Generator, RandomState or None
@@ -78,21 +84,24 @@ def check(
 
     Examples
     --------
+    >>> import pandas as pd
     >>> data = pd.DataFrame({"A": [1, 0, 0], "B": [0, 1, 0], "C": [0, 0, 1], "n": 100})
     >>> check(LatentModel.naive_bayes(2, dict.fromkeys("ABC", 2)), data, counts="n").verdict
     'rejected'
     """
-    model = as_model(model)
-    alpha = check_alpha(alpha)
-    return check_observations(
-        model,
-        read_for_model(model, data, counts, weights, literal),
-        alpha,
-        bootstrap=check_bootstrap(bootstrap),
-        max_constraints=check_count(max_constraints, "max_constraints"),
-        seed=draw_seed(random_state),
-        show_progress=show_progress,
-    )
+    model = as_any_model(model)
+    settings: dict[str, Any] = {
+        "alpha": check_alpha(alpha),
+        "max_constraints": check_count(max_constraints, "max_constraints"),
+        "seed": draw_seed(random_state),
+        "show_progress": show_progress,
+    }
+    bootstrap = check_bootstrap(bootstrap)
+    if isinstance(model, LinearModel):
+        measurements = read_measurements(data, model.observed, counts, weights, literal)
+        return check_linear(model, measurements, **settings)
+    observations = read_for_model(model, data, counts, weights, literal)
+    return check_observations(model, observations, bootstrap=bootstrap, **settings)
 
 
 def check_bootstrap(bootstrap: Any) -> bool | str:
@@ -130,7 +139,7 @@ def check_observations(
 
     return Report(
         model,
-        table=_table_of(tests, alpha, passed_over),
+        table=table_of(tests, alpha, passed_over),
         alpha=alpha,
         derivation=derivation,
         missing_share=observations.missing_share,
@@ -182,20 +191,3 @@ def _test_constraint(constraint: Constraint, sample: Observations) -> Finding:
     if constraint.fixings:
         return fixed_rank_test(constraint, margin)
     return rank_test(constraint, margin)
-
-
-def _table_of(tests: list[NamedTest], alpha: float, passed_over: int) -> pd.DataFrame:
-    """A report's table. The test of the whole model must come last."""
-    adjusted = adjust(np.array([test.finding.p_value for test in tests]), passed_over)
-    verdicts = np.select(
-        [adjusted <= alpha, adjusted > alpha], [REJECTED, NOT_REJECTED], default=UNTESTABLE
-    )
-    columns: dict[str, Any] = {
-        "test": [test.name for test in tests],
-        "kind": [test.kind for test in tests],
-        "verdict": verdicts,
-        "adjusted_p_value": adjusted,
-    }
-    for field in Finding._fields:
-        columns[field] = [getattr(test.finding, field) for test in tests]
-    return pd.DataFrame(columns)

@@ -3,13 +3,16 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from lowcit.latent.algebra.codimension import Coverage, coverage
 from lowcit.latent.algebra.derivation import Derivation
 from lowcit.latent.algebra.dimension import Dimensions, dimensions, has_dimension
+from lowcit.latent.checks.multiplicity import adjust
+from lowcit.latent.linear.model import LinearModel
 from lowcit.latent.model import LatentModel
 from lowcit.support.warnings import warn
 
@@ -34,13 +37,38 @@ class Finding(NamedTuple):
     note: str = ""
 
 
+class NamedTest(NamedTuple):
+    """A test that was made, with the name and the kind that a report gives it."""
+
+    name: str
+    kind: str
+    finding: Finding
+
+
+def table_of(tests: list[NamedTest], alpha: float, passed_over: int = 0) -> pd.DataFrame:
+    """A report's table. The test of the whole model must come last."""
+    adjusted = adjust(np.array([test.finding.p_value for test in tests]), passed_over)
+    verdicts = np.select(
+        [adjusted <= alpha, adjusted > alpha], [REJECTED, NOT_REJECTED], default=UNTESTABLE
+    )
+    columns: dict[str, Any] = {
+        "test": [test.name for test in tests],
+        "kind": [test.kind for test in tests],
+        "verdict": verdicts,
+        "adjusted_p_value": adjusted,
+    }
+    for field in Finding._fields:
+        columns[field] = [getattr(test.finding, field) for test in tests]
+    return pd.DataFrame(columns)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """The verdict on a model. It prints as a summary.
 
     Attributes
     ----------
-    model : LatentModel
+    model : LatentModel or LinearModel
         The model that was tested.
     table : DataFrame
         A row for each test: ``test``, ``kind``, ``verdict``, ``adjusted_p_value``, ``statistic``,
@@ -54,14 +82,20 @@ class Report:
         The share of the cells that are missing.
     subsample : tuple of two ints, or None
         With survey weights, how many cases the tests used, and how many there were.
+    advice : tuple of str
+        For a linear model that is rejected, the changes that would help most, in words.
+    remarks : tuple of str
+        For a linear model, what it claims and how its columns were read.
     """
 
-    model: LatentModel
+    model: LatentModel | LinearModel
     table: pd.DataFrame
     alpha: float
     derivation: Derivation
     missing_share: float
     subsample: tuple[int, int] | None = None
+    advice: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -82,12 +116,12 @@ class Report:
 
     @cached_property
     def dimensions(self) -> Dimensions:
-        """The model's dimensions."""
+        """The dimensions of a discrete model."""
         return dimensions(self.model)
 
     @cached_property
     def coverage(self) -> Coverage:
-        """How many of the model's equations the derived constraints explain."""
+        """How many of a discrete model's equations the derived constraints explain."""
         return coverage(self.model, self.derivation.constraints)
 
     def __bool__(self) -> bool:
@@ -101,7 +135,9 @@ class Report:
             warn(str(self))
 
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *self._test_lines(), *self._remarks()])
+        return "\n".join(
+            [self._headline(), *self._advice_lines(), *self._test_lines(), *self._remarks()]
+        )
 
     def _headline(self) -> str:
         if self.verdict == UNTESTABLE:
@@ -113,6 +149,11 @@ class Report:
             if verdict in counts
         )
         return f"The model is {self.verdict} at alpha = {self.alpha:g} (tests: {tally})."
+
+    def _advice_lines(self) -> list[str]:
+        if not self.advice:
+            return []
+        return ["What to change:", *(f"  {sentence}" for sentence in self.advice), "Tests:"]
 
     def _test_lines(self) -> list[str]:
         """A line for each of the tests that speak most against the model."""
@@ -132,8 +173,9 @@ class Report:
 
     def _remarks(self) -> list[str]:
         """How much of the model, and of the data, the tests cover."""
-        lines = []
-        if has_dimension(self.model):
+        lines = list(self.remarks)
+        is_linear = isinstance(self.model, LinearModel)
+        if isinstance(self.model, LatentModel) and has_dimension(self.model):
             lines += [str(self.dimensions), str(self.coverage)]
         if not self.derivation.exhaustive:
             lines.append("The model is large, so only some of its constraints were derived.")
@@ -144,8 +186,8 @@ class Report:
                 "weights."
             )
         if self.missing_share:
+            used_rows = "all the rows" if is_linear else "the rows complete for it"
             lines.append(
-                f"{self.missing_share:.1%} of the cells are missing; each test used the rows "
-                "complete for it."
+                f"{self.missing_share:.1%} of the cells are missing; each test used {used_rows}."
             )
         return lines

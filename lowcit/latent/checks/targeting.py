@@ -7,7 +7,6 @@ The data choose among the pairs, so every pair that could have been chosen count
 """
 
 import itertools
-from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -16,7 +15,7 @@ from lowcit.latent.algebra.derivation import Derivation
 from lowcit.latent.algebra.projection import Projection
 from lowcit.latent.checks.companions import Branches, CompanionTables
 from lowcit.latent.checks.rank_tests import rank_test
-from lowcit.latent.checks.report import Finding
+from lowcit.latent.checks.report import NamedTest
 from lowcit.latent.estimation.residuals import pair_residuals
 from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.model import LatentModel
@@ -35,14 +34,6 @@ _MAX_PRODUCTS = 2**33
 """The most multiplications spent on the residuals of all pairs. Beyond it, no test is aimed."""
 _ROUGH = Effort(restarts=16, max_iter=300, tolerance=1e-3)
 """The effort of the guiding fit. A poor fit costs power, but cannot reject a true model."""
-
-
-class NamedTest(NamedTuple):
-    """A test that was made, with the name and the kind that a report gives it."""
-
-    name: str
-    kind: str
-    finding: Finding
 
 
 def targeted_tests(

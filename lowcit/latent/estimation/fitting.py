@@ -5,11 +5,15 @@ from collections.abc import Hashable
 from numbers import Real
 from typing import Any
 
-from lowcit.latent.estimation.result import Fit, fit_observations
-from lowcit.latent.model import as_model
+from lowcit.latent.estimation.result import fit_observations
+from lowcit.latent.linear.estimation import estimate
+from lowcit.latent.linear.measurements import Measurements, read_measurements
+from lowcit.latent.linear.model import LinearModel, as_any_model
+from lowcit.latent.linear.result import LinearFit
 from lowcit.latent.observations import read_for_model
 from lowcit.networks.em import Effort
 from lowcit.support.arguments import RandomState, check_count, generator
+from lowcit.support.warnings import warn
 
 _MAX_RESTARTS = 10_000
 """More random starts than this are refused, since they would take very long and gain nothing."""
@@ -27,19 +31,22 @@ def fit(
     tolerance: float = Effort.tolerance,
     random_state: RandomState = 0,
     show_progress: bool = True,
-) -> Fit:
+) -> Any:
     """Fit a model by maximum likelihood, with accelerated EM from many random starts.
 
     Missing cells are summed out, which assumes that they are missing at random. Columns that the
     model does not observe are ignored. One EM step costs at most the distinct rows times the
     cliques of hidden variables.
 
+    A `LinearModel` is fitted by L-BFGS-B instead, with no variance below zero. A fit that is not
+    identified, or in which a variance goes to zero, gives a warning and lists its `problems`.
+
     Parameters
     ----------
-    model : LatentModel or pgmpy network
+    model : LatentModel, LinearModel or pgmpy network
         Of a network, the structure and cardinalities are used.
     data : DataFrame or 2-D array
-        A discrete column for each observed node.
+        A column for each observed node: discrete, or of numbers for a linear model.
     counts : column label, optional
         A column of whole-number frequencies.
     weights : column label, optional
@@ -48,11 +55,12 @@ def fit(
     literal : list of labels or True, optional
         Columns whose cells are read as they stand, as in `lowcit.learn`.
     restarts : int
-        Random starts for each district; the better half goes on after each round.
+        Random starts for each district; the better half goes on after each round. A linear model
+        takes at most 10 starts, and stops when two agree.
     max_iter : int
-        The EM steps allowed to one start.
+        The steps allowed to one start.
     tolerance : float
-        The gain in log-likelihood below which EM has converged.
+        The gain in log-likelihood below which EM has converged. A linear fit does not use it.
     random_state : int, Generator, RandomState or None
         The source of the starts.
     show_progress : bool
@@ -60,8 +68,8 @@ def fit(
 
     Returns
     -------
-    Fit
-        It prints as a summary. Each hidden node's states are numbered from the largest down.
+    Fit or LinearFit
+        It prints as a summary. A discrete hidden node's states are numbered from the largest down.
 
     Examples
     --------
@@ -72,10 +80,24 @@ def fit(
     >>> round(fit(model, data, counts="n").log_likelihood, 3)
     -69.315
     """
-    model = as_model(model)
+    model = as_any_model(model)
     effort = read_effort(restarts, max_iter, tolerance)
+    if isinstance(model, LinearModel):
+        measurements = read_measurements(data, model.observed, counts, weights, literal)
+        fitted = fit_measurements(model, measurements, effort, draw_seed(random_state))
+        for problem in fitted.problems:
+            warn(problem)
+        return fitted
     observations = read_for_model(model, data, counts, weights, literal)
     return fit_observations(model, observations, effort, draw_seed(random_state), show_progress)
+
+
+def fit_measurements(
+    model: LinearModel, measurements: Measurements, effort: Effort, seed: int
+) -> LinearFit:
+    """Fit a linear model to rows already read."""
+    found = estimate(model, measurements, seed, effort.restarts, effort.max_iter)
+    return LinearFit(model, measurements, found)
 
 
 def draw_seed(random_state: RandomState) -> int:

@@ -9,15 +9,31 @@ import pandas as pd
 
 from lowcit.data import label_key
 from lowcit.latent.algebra.dimension import effective_dimension
-from lowcit.latent.estimation.fitting import draw_seed, read_effort
+from lowcit.latent.estimation.fitting import draw_seed, fit_measurements, read_effort
 from lowcit.latent.estimation.result import Fit, fit_observations
 from lowcit.latent.estimation.singular_scores import rusakov_geiger, singular_bic
-from lowcit.latent.model import LatentModel, as_model
+from lowcit.latent.linear.measurements import read_measurements
+from lowcit.latent.linear.model import LinearModel, as_any_model
+from lowcit.latent.linear.result import LinearFit
+from lowcit.latent.model import LatentModel
 from lowcit.latent.observations import read_observations, refuse_extra_states
 from lowcit.networks.em import Effort
 from lowcit.support.arguments import RandomState, check_choice, check_count
 from lowcit.support.progress import progress
 from lowcit.support.warnings import listed
+
+_LINEAR_FIGURES = (
+    "log_likelihood",
+    "effective_dimension",
+    "degrees_of_freedom",
+    "chi_square",
+    "cfi",
+    "rmsea",
+    "srmr",
+    "bic",
+    "converged",
+)
+"""The attributes of a linear fit that a ranking shows."""
 
 
 def select(
@@ -42,7 +58,7 @@ def select(
     models : list of models, or mapping from names to models
         The result is indexed by position in the list, or by name.
     data : DataFrame or 2-D array
-        A discrete column for each observed node.
+        A column for each observed node: discrete, or of numbers for linear models.
     counts, weights : column label, optional
         Frequencies and survey weights, as in `fit`.
     literal : list of labels or True, optional
@@ -62,7 +78,9 @@ def select(
     DataFrame
         With the columns states (of the hidden nodes), log_likelihood, effective_dimension,
         degrees_of_freedom, g_squared, bic, sbic, converged, singular, model and fit. Larger
-        scores are better.
+        scores are better. Linear models have log_likelihood, effective_dimension,
+        degrees_of_freedom, chi_square, cfi, rmsea, srmr, bic, converged, problems (how many the
+        fit lists), model and fit.
     """
     candidates = _read_models(models)
     check_choice(criterion, "criterion", ("bic", "sbic"))
@@ -72,23 +90,42 @@ def select(
         _check_dependent_features(dependent_features, candidates.values())
     effort = read_effort(restarts, max_iter, tolerance)
     first = next(iter(candidates.values()))
+    names = pd.Index(list(candidates), tupleize_cols=False)
+    seed = draw_seed(random_state)
+    if isinstance(first, LinearModel):
+        measurements = read_measurements(data, first.observed, counts, weights, literal)
+        in_turn = progress(candidates.values(), label="Fitting models", show=show_progress)
+        fits = [fit_measurements(model, measurements, effort, seed) for model in in_turn]
+        table = pd.DataFrame(map(_describe_linear, fits), names)
+        parameters = [len(model.arrows + model.correlated) for model in candidates.values()]
+        return _best_first(table, table["bic"], parameters)
+
     observations = read_observations(data, first.observed, counts, weights, literal)
     for model in candidates.values():
         refuse_extra_states(model, observations)
         # This refuses a model that is too large, before any is fitted.
         effective_dimension(model)
 
-    seed = draw_seed(random_state)
     first_fit = fit_observations(first, observations, effort, seed, show_progress)
     in_turn = progress(candidates.values(), label="Fitting models", show=show_progress)
     rows = [_describe(first_fit.refit(model), dependent_features) for model in in_turn]
-    table = pd.DataFrame(rows, pd.Index(list(candidates), tupleize_cols=False))
+    table = pd.DataFrame(rows, names)
     scores = table[criterion]
     if criterion == "bic" and dependent_features is not None:
         scores = table["rusakov_geiger"].fillna(scores)
-    # Rounding lets equivalent models tie, and then the one with fewer parameters comes first.
     parameters = [model.free_parameters(model.order) for model in candidates.values()]
+    return _best_first(table, scores, parameters)
+
+
+def _best_first(table: pd.DataFrame, scores: pd.Series, parameters: list[int]) -> pd.DataFrame:
+    # Rounding lets equivalent models tie, and then the one with fewer parameters comes first.
     return table.iloc[np.lexsort((parameters, -scores.round(4)))]
+
+
+def _describe_linear(fitted: LinearFit) -> dict[str, Any]:
+    """One row of a ranking of linear models."""
+    figures = {name: getattr(fitted, name) for name in _LINEAR_FIGURES}
+    return figures | {"problems": len(fitted.problems), "model": fitted.model, "fit": fitted}
 
 
 def _describe(fitted: Fit, dependent_features: int | None) -> dict[str, Any]:
@@ -114,12 +151,16 @@ def _describe(fitted: Fit, dependent_features: int | None) -> dict[str, Any]:
     return row
 
 
+def _has_classes(model: LatentModel | LinearModel) -> bool:
+    return isinstance(model, LatentModel) and model.is_naive_bayes
+
+
 def _is_binary_mixture(model: LatentModel) -> bool:
-    return model.is_naive_bayes and set(model.sizes) == {2}
+    return _has_classes(model) and set(model.sizes) == {2}
 
 
 def _check_latent_class_models(candidates: Mapping[Hashable, LatentModel]) -> None:
-    others = [name for name, model in candidates.items() if not model.is_naive_bayes]
+    others = [name for name, model in candidates.items() if not _has_classes(model)]
     if others:
         raise ValueError(
             f"criterion='sbic' is for latent class models only, which model {listed(others)} is "
@@ -140,17 +181,22 @@ def _check_dependent_features(count: Any, models: Iterable[LatentModel]) -> None
         )
 
 
-def _read_models(models: Any) -> dict[Hashable, LatentModel]:
+def _read_models(models: Any) -> dict[Hashable, Any]:
     """The `models` argument by name or position, checked to be of the same columns."""
     is_one_graph = hasattr(models, "nodes")
     if not isinstance(models, Iterable) or isinstance(models, str) or is_one_graph:
         raise TypeError(f"models must be a list or dict of models, not {type(models).__name__}.")
     named = models.items() if isinstance(models, Mapping) else enumerate(models)
-    candidates = {name: as_model(model) for name, model in named}
+    candidates = {name: as_any_model(model) for name, model in named}
     if not candidates:
-        raise ValueError("models is empty; give at least one LatentModel.")
+        raise ValueError("models is empty; give at least one LatentModel or LinearModel.")
     (first, reference), *others = candidates.items()
     for name, model in others:
+        if isinstance(model, LinearModel) != isinstance(reference, LinearModel):
+            raise ValueError(
+                f"Of the models {first!r} and {name!r}, one is linear and one discrete. A density "
+                "and a probability do not compare; rank each kind apart."
+            )
         differing = sorted(set(model.observed) ^ set(reference.observed), key=label_key)
         if differing:
             raise ValueError(

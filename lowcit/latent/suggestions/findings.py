@@ -79,8 +79,13 @@ class Findings:
         return nx.freeze(graph)
 
     def cells(self, labels: Collection[Hashable]) -> int:
-        """The size of the joint table of these columns."""
-        return math.prod(len(self.columns[label].states) for label in labels)
+        """The size of the joint table of these columns and hidden nodes."""
+        return math.prod(self._sizes[label] for label in labels)
+
+    @cached_property
+    def _sizes(self) -> dict[Hashable, int]:
+        sizes = {label: len(column.states) for label, column in self.columns.items()}
+        return sizes | {name: self.draft.sizes[node] for name, node in self.hidden.items()}
 
     def graph_with(self, names: Collection[str]) -> nx.DiGraph:
         """The DAG with only these hidden nodes. Arrows among columns make up for the others."""
@@ -98,11 +103,8 @@ class Findings:
 
     def model_of(self, graph: nx.DiGraph) -> LatentModel:
         """A graph on some of the columns and hidden nodes, with their numbers of states."""
-        hidden = {
-            name: self.draft.sizes[node] for name, node in self.hidden.items() if name in graph
-        }
-        sizes = {label: len(self.columns[label].states) for label in graph if label not in hidden}
-        return LatentModel(graph, sizes | hidden, list(hidden))
+        sizes = {label: self._sizes[label] for label in graph}
+        return LatentModel(graph, sizes, [name for name in self.hidden if name in graph])
 
     def observations(self, model: LatentModel) -> Observations:
         """The rows, in the columns that a model observes."""

@@ -109,15 +109,17 @@ class Suggestion:
         The other parents in those families are all adjacent, so that it claims nothing about them.
         If they are too many for that, it has all their ancestors instead, with their own arrows.
         """
+        return self._local_model(self.graph)
+
+    def _local_model(self, graph: nx.DiGraph) -> LatentModel:
         findings = self._findings
-        ancestors = self.children.union(
-            *(nx.ancestors(self.graph, child) for child in self.children)
-        )
-        inner = ancestors & {self.name, *nx.descendants(self.graph, self.name)}
-        local = nx.DiGraph((tail, head) for tail, head in self.graph.edges if head in inner)
+        children = set(graph.succ[self.name]).difference(findings.hidden)
+        ancestors = children.union(*(nx.ancestors(graph, child) for child in children))
+        inner = ancestors & {self.name, *nx.descendants(graph, self.name)}
+        local = nx.DiGraph((tail, head) for tail, head in graph.edges if head in inner)
         outer = sorted(set(local) - inner, key=label_key)
         if findings.cells(outer) > _MAX_JOINED_CELLS:
-            return findings.model_of(self.graph.subgraph(ancestors))
+            return findings.model_of(graph.subgraph(ancestors))
         local.add_edges_from(itertools.combinations(outer, 2))
         return findings.model_of(local)
 
@@ -128,11 +130,16 @@ class Suggestion:
 
     @cached_property
     def report(self) -> Report:
-        """The tests of `model` and its constraints, as by `check`, run when first asked for."""
+        """The tests, as by `check`, of what the whole suggested network claims of the children.
+
+        Its model is made like `model`, but keeps the other suggestions that bear on them. The tests
+        are run when first asked for.
+        """
         findings = self._findings
+        claimed = self._local_model(findings.graph)
         return check_observations(
-            self.model,
-            findings.observations(self.model),
+            claimed,
+            findings.observations(claimed),
             findings.table.alpha,
             seed=findings.seed,
             show_progress=findings.table.workers.show_progress,
