@@ -7,15 +7,17 @@ share that it gets a probability of its own.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lowcit.networks._family_kernels import PILE_TOLERANCE
+from lowcit.networks._noise_kernels import fit_mixture
 from lowcit.networks.losses import LEAST_NOISE, LogitLoss, MeanLoss, SpreadLoss
-from lowcit.networks.regression import FittedTerms, regress
-from lowcit.networks.terms import ColumnKind, Term, evaluate
+from lowcit.networks.patterns import sample_by_mass
+from lowcit.networks.regression import FittedTerms, Regression
+from lowcit.networks.terms import ColumnKind, Term, parents_of
 
 MAX_COMPONENTS = 4
 """The noise is a mixture of at most so many normal distributions, as each costs time in every
@@ -40,11 +42,6 @@ class Noise(NamedTuple):
     means: np.ndarray
     spreads: np.ndarray
 
-    def log_densities(self, values: np.ndarray) -> np.ndarray:
-        """[component, value]: the log of the component's share times its density."""
-        deviations = (values - self.means[:, None]) / self.spreads[:, None]
-        return np.log(self.shares / self.spreads / math.tau**0.5)[:, None] - deviations**2 / 2
-
 
 @dataclass(frozen=True)
 class Measured:
@@ -66,11 +63,18 @@ Family = np.ndarray | list[Term] | Measured
 """A table, the terms of the logits, or the model of a measurement."""
 
 
-def fit_logits(cells: np.ndarray, kinds: Sequence[ColumnKind], mass: np.ndarray) -> FittedTerms:
-    """The logistic regression of a child with states."""
-    child = kinds[-1]
-    cells, mass = _thinned(cells, mass, outputs=child.states)
-    return regress(cells[:-1], kinds, LogitLoss(cells[-1], mass, child.states, child.ordered))
+class LogitFitter:
+    """The logistic regression of a child with states. Each fit starts from the last."""
+
+    def __init__(self, kinds: Sequence[ColumnKind]) -> None:
+        self._kinds = kinds
+        self._regression = Regression()
+
+    def fit(self, cells: np.ndarray, mass: np.ndarray) -> FittedTerms:
+        child = self._kinds[-1]
+        cells, mass = _thinned(cells, mass, outputs=child.states)
+        loss = LogitLoss(cells[-1], mass, child.states, child.ordered)
+        return self._regression.fit(cells[:-1], parents_of(cells[:-1], self._kinds, mass), loss)
 
 
 def find_piles(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
@@ -82,51 +86,70 @@ def find_piles(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
     return distinct[is_pile]
 
 
-def fit_measured(
-    cells: np.ndarray, kinds: Sequence[ColumnKind], mass: np.ndarray, piles: np.ndarray
-) -> Measured:
-    """The mean by least squares, so that it holds whatever the noise; then the spread and shape."""
-    on_pile = abs(cells[-1] - piles[:, None]) < PILE_TOLERANCE
-    logits = _fit_piles(cells[:-1], kinds[:-1], mass, on_pile) if len(piles) else []
-    off_piles = ~on_pile.any(axis=0)
-    if not off_piles.any():
-        off_piles[:] = True  # The density needs some rows, however rarely it will be used.
-    cells, mass = _thinned(cells[:, off_piles], mass[off_piles], outputs=1)
-    parents = cells[:-1]
-    child = cells[-1]
-    cases = mass.sum()
+class MeasuredFitter:
+    """The model of a measurement with these piles. Each fit starts from the last."""
 
-    mean = regress(parents, kinds, MeanLoss(child, mass))
-    residuals = child - evaluate(mean.terms, parents)[:, 0] + _dither(child)
+    def __init__(self, kinds: Sequence[ColumnKind], piles: np.ndarray) -> None:
+        self._kinds = kinds
+        self._piles = piles
+        which_pile = ColumnKind(states=len(piles) + 1, ordered=False)
+        self._logits = LogitFitter([*kinds[:-1], which_pile])
+        self._mean = Regression()
+        self._spread = Regression(detailed=False)
 
-    least_size = max(_NARROWEST * (mass @ abs(residuals)) / cases, LEAST_NOISE)
-    spread = regress(parents, kinds, SpreadLoss(abs(residuals) + least_size, mass), detailed=False)
-    log_spreads = evaluate(spread.terms, parents)[:, 0]
+    def fit_density(self, cells: np.ndarray, mass: np.ndarray) -> Measured:
+        """The mean by least squares, so that it holds whatever the noise; then spread and shape.
 
-    noise, noise_bic = _fit_noise(residuals * np.exp(-log_spreads), mass)
-    bic = noise_bic - mass @ log_spreads - bic_penalty(mean.degrees + spread.degrees - 1, cases)
-    return Measured(
-        piles=piles,
-        logits=logits,
-        mean=mean.terms,
-        spread=spread.terms,
-        noise=_for_new_rows(noise, cases, mean.degrees),
-        bic=bic,
-    )
+        The logits are left empty, for `with_logits`.
+        """
+        off_piles = self._pile_codes(cells[-1]) == len(self._piles)
+        # The density needs some rows, however rarely it will be used.
+        if off_piles.any() and not off_piles.all():
+            cells = cells.compress(off_piles, axis=1)
+            mass = mass[off_piles]
+        cells, mass = _thinned(cells, mass, outputs=1)
+        parents = parents_of(cells[:-1], self._kinds, mass)
+        child = cells[-1]
+        cases = mass.sum()
+
+        mean = self._mean.fit(cells[:-1], parents, MeanLoss(child, mass))
+        residuals = child - mean.sums[0] + _dither(child)
+
+        least_size = max(_NARROWEST * (mass @ abs(residuals)) / cases, LEAST_NOISE)
+        spread = self._spread.fit(
+            cells[:-1], parents, SpreadLoss(abs(residuals) + least_size, mass)
+        )
+        log_spreads = spread.sums[0]
+
+        noise, noise_bic = _fit_noise(residuals * np.exp(-log_spreads), mass)
+        penalty = bic_penalty(mean.degrees + spread.degrees - 1, cases)
+        return Measured(
+            piles=self._piles,
+            logits=[],
+            mean=mean.terms,
+            spread=spread.terms,
+            noise=_for_new_rows(noise, cases, mean.degrees),
+            bic=noise_bic - mass @ log_spreads - penalty,
+        )
+
+    def with_logits(self, density: Measured, cells: np.ndarray, mass: np.ndarray) -> Measured:
+        """With the logits of being on each pile, and last of being on none."""
+        if not len(self._piles):
+            return density
+        coded = np.vstack([cells[:-1], self._pile_codes(cells[-1])])
+        return replace(density, logits=self._logits.fit(coded, mass).terms)
+
+    def _pile_codes(self, values: np.ndarray) -> np.ndarray:
+        """The pile that each value is on, or else the number of piles."""
+        codes = np.full(len(values), len(self._piles))
+        for code, pile in enumerate(self._piles):
+            codes[abs(values - pile) < PILE_TOLERANCE] = code
+        return codes
 
 
 def bic_penalty(parameters: float, cases: float) -> float:
     """What BIC charges for so many parameters, in nats."""
     return parameters * math.log1p(cases) / 2
-
-
-def _fit_piles(
-    parents: np.ndarray, kinds: Sequence[ColumnKind], mass: np.ndarray, on_pile: np.ndarray
-) -> list[Term]:
-    """The logits of being on each pile, and last of being on none. `on_pile` is [pile, row]."""
-    codes = np.where(on_pile.any(axis=0), on_pile.argmax(axis=0), len(on_pile))
-    which_pile = ColumnKind(states=len(on_pile) + 1, ordered=False)
-    return fit_logits(np.vstack([parents, codes]), [*kinds, which_pile], mass).terms
 
 
 def _dither(values: np.ndarray) -> np.ndarray:
@@ -178,35 +201,19 @@ def _fit_mixture(
     # The components start at even quantiles. Their spreads differ, or ties would never part.
     ranks = np.arange(components)
     quantiles = counts.cumsum() / cases
-    noise = Noise(
-        shares=np.full(components, 1 / components),
-        means=points[quantiles.searchsorted((ranks + 0.5) / components)],
-        spreads=spread * (1 + ranks / 2) / components,
-    )
-    log_likelihood = -np.inf
-    for _ in range(200):
-        log_parts = noise.log_densities(points)
-        log_totals = np.logaddexp.reduce(log_parts, axis=0)
-        previous = log_likelihood
-        log_likelihood = counts @ log_totals
-        if log_likelihood - previous < 0.01:
-            break
-        weights = np.exp(log_parts - log_totals) * counts + 1e-300
-        sizes = weights.sum(axis=1)
-        means = weights @ points / sizes
-        variances = (weights * (points - means[:, None]) ** 2).sum(axis=1) / sizes
-        noise = Noise(sizes / cases, means, np.sqrt(variances).clip(min=_NARROWEST * spread))
-    return noise, log_likelihood
+    shares = np.full(components, 1 / components)
+    means = points[quantiles.searchsorted((ranks + 0.5) / components)]
+    spreads = spread * (1 + ranks / 2) / components
+    noise = np.array([shares, means, spreads])
+    room = np.empty((5, components))
+    log_likelihood = fit_mixture(points, counts, _NARROWEST * spread, noise, room)
+    return Noise(*noise), log_likelihood
 
 
 def _thinned(cells: np.ndarray, mass: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
-    """If the rows are too many, a systematic sample of their mass, whatever their order."""
+    """If the rows are too many, a sample by their mass, which is evidence of only so many rows."""
     most_rows = min(_MAX_FITTED_ROWS, _MAX_FITTED_CELLS // outputs)
     if len(mass) <= most_rows:
         return cells, mass
-    order = np.lexsort(cells)
-    order = order[np.random.default_rng(0).permutation(len(order))]
-    times_drawn = np.diff(np.floor(mass[order].cumsum() * most_rows / mass.sum()), prepend=0)
-    is_drawn = times_drawn > 0
-    mean_mass = mass.sum() / len(mass)
-    return cells[:, order[is_drawn]], times_drawn[is_drawn] * mean_mass
+    drawn, drawn_mass = sample_by_mass(mass, most_rows)
+    return cells.take(drawn, axis=1), drawn_mass * (most_rows / len(mass))

@@ -5,6 +5,7 @@ Values are [node, row]: codes, or measurements in their own units. Cells are the
 """
 
 import math
+import threading
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,11 +18,11 @@ from lowcit.data.design import Design
 from lowcit.networks.discrete import DiscreteFit, fit_tables
 from lowcit.networks.families import (
     Family,
+    LogitFitter,
     Measured,
+    MeasuredFitter,
     bic_penalty,
     find_piles,
-    fit_logits,
-    fit_measured,
 )
 from lowcit.networks.gaussian import fit_line
 from lowcit.networks.particles import Particles
@@ -34,7 +35,12 @@ from lowcit.support.workers import ONE_THREAD, Workers
 _MAX_SMOOTHED_CELLS = 2**16
 """A family of states whose table has more cells gets a regression alone, as most would be empty."""
 _IMPUTATIONS = 4
-"""Stochastic EM takes so many steps. They are few, as each fits every family with a gap again."""
+"""Stochastic EM takes at most so many steps. They are few, as each fits families again."""
+_SETTLED_SHARE = 0.01
+"""Each step shrinks a family's distance from the end by about the share of its rows with gaps. It
+takes part in as many last steps as bring the distance down to this."""
+_MOST_GAPS_FOR_KEPT_TERMS = 0.2
+"""If a larger share of a family's rows has gaps, its terms are chosen again, on all the rows."""
 _MAX_IMPUTED_CASES = 20_000
 """A row with gaps is drawn once for each case that it counts, or less often past so many cases."""
 _LEAST_SKEW_FOR_LOGS = 0.5
@@ -159,6 +165,28 @@ class _CopiedRows(NamedTuple):
     squares: np.ndarray
 
 
+class _StatesFitter:
+    """A smoothed table if the parents have few states, and else the terms of the logits."""
+
+    def __init__(self, kinds: list[ColumnKind]) -> None:
+        self._kinds = kinds
+        self._logits = LogitFitter(kinds)
+        self._smoother: Smoother | None = None
+
+    def fit(self, cells: np.ndarray, mass: np.ndarray, squares: np.ndarray) -> Family:
+        shape = [kind.states for kind in self._kinds]
+        if not len(mass):
+            return [Term((), np.zeros((1, shape[-1])))]  # With no rows, all states are alike.
+        has_measured_parent = 0 in shape
+        if has_measured_parent or math.prod(shape) > _MAX_SMOOTHED_CELLS:
+            return self._logits.fit(cells, mass).terms
+        codes = cells.astype(int)
+        counts = count(codes, shape, mass)
+        if self._smoother is None:
+            self._smoother = Smoother(counts, count(codes, shape, squares), self._kinds)
+        return self._smoother.table(counts)
+
+
 class MixedFitter:
     """Fits each family to the rows that are complete for it; `finish` then uses those with gaps."""
 
@@ -176,48 +204,108 @@ class MixedFitter:
         # The rows go in an order of their content, so that the draws do not depend on the table's.
         order = np.lexsort([rows.mass, *values])
         order = order[rows.mass[order] > 0]
-        self._values = values[:, order]
+        self._values = values.take(order, axis=1)
         self._rows = rows.on(order)
-        self._is_set = self._rows.mask(structure.nodes).T
-        # A measurement's scale is chosen with its first fit, which comes before its children's.
+        self._is_set = np.ascontiguousarray(self._rows.mask(structure.nodes).T)
+        # A measurement's scale is chosen with its first fit, for which its children's wait.
         self._scales = [Scale()] * len(values)
         self._cells = self._values.copy()
+        self._has_scale = [threading.Event() for _ in values]
+        self._fitters: dict[int, _StatesFitter | MeasuredFitter] = {}
         self.gaussian = not any(structure.sizes)
         """Whether no family does better, by BIC, than a line with normal noise."""
-        self._first_families = [self._fit_first(node) for node in range(len(values))]
+        self._first_families = workers.map(self._fit_first, range(len(values)), "Fitting columns")
 
     def finish(self) -> MixedFit:
         """Stochastic EM, which is unbiased where cells are missing at random."""
         fit = MixedFit(self._structure, self._scales, self._first_families)
-        has_gaps = np.isnan(self._values).any(axis=1)
-        if not has_gaps.any():
-            return fit
+        gap_shares = [self._gap_share(node) for node in range(len(self._values))]
+        steps = list(map(_steps_needed, gap_shares))
         rows = self._copied_rows()
-        for seed in range(_IMPUTATIONS):
-            filled = fit.particles.fill(rows.cells.T, rows.is_set.T, seed).T
-            families = list(fit.families)
-            for node, family in enumerate(fit.families):
-                if has_gaps[self._members(node)].any():
-                    families[node] = self._refit(node, family, filled, rows)
-            fit = replace(fit, families=families)
+        for steps_left in range(max(steps), 0, -1):
+            nodes = [node for node, needed in enumerate(steps) if needed >= steps_left]
+            for node in nodes:
+                # By its second step, the cells were drawn from a model that had seen all the rows.
+                if gap_shares[node] > _MOST_GAPS_FOR_KEPT_TERMS and steps[node] == steps_left + 1:
+                    self._forget_terms(node)
+            fit = self._step(fit, nodes, rows, seed=steps_left)
         return fit
+
+    def _step(self, fit: MixedFit, nodes: list[int], rows: _CopiedRows, seed: int) -> MixedFit:
+        """Fill the gaps, and fit these families again."""
+        filled = fit.particles.fill(rows.cells.T, rows.is_set.T, seed)
+        filled = np.ascontiguousarray(filled.T)
+        families = list(fit.families)
+
+        def refit(node: int) -> None:
+            families[node] = self._refit(node, families[node], filled, rows)
+
+        self._workers.map(refit, nodes, "Fitting rows with gaps")
+        return replace(fit, families=families)
+
+    def _gap_share(self, node: int) -> float:
+        """The share of the mass in which a family has a gap."""
+        has_gap = np.isnan(self._values[self._members(node)]).any(axis=0)
+        return float(self._rows.mass @ has_gap / self._rows.mass.sum())
+
+    def _forget_terms(self, node: int) -> None:
+        if self._kinds[node].states:
+            self._fitters[node] = _StatesFitter(self._kinds_of(node))
+        else:
+            self._fitters[node] = self._measured_fitter(node, self._scales[node])
+
+    def _measured_fitter(self, node: int, scale: Scale) -> MeasuredFitter:
+        return MeasuredFitter(self._kinds_of(node), piles=scale.standard(np.array(scale.piles)))
+
+    def _kinds_of(self, node: int) -> list[ColumnKind]:
+        return [self._kinds[member] for member in self._members(node)]
 
     def _members(self, node: int) -> list[int]:
         return list(self._structure.family(node))
 
     def _fit_first(self, node: int) -> Family:
         """Fit a family before any cell is imputed. For a measurement, also choose the scale."""
-        parents, used = self._first_rows(node)
-        if self._kinds[node].states:
-            cells = np.vstack([parents, self._values[node]])[:, used]
-            return self._fit_states(node, cells, self._rows.mass[used], self._rows.squares[used])
-        bic, scale, family = self._fit_on_best_scale(node, parents, used)
+        try:
+            # The tasks start in topological order, so each parent's is running or done.
+            for parent in self._structure.parents[node]:
+                if not self._kinds[parent].states:
+                    self._has_scale[parent].wait()
+            parents, used = self._first_rows(node)
+            parents = parents.compress(used, axis=1)
+            if self._kinds[node].states:
+                return self._fit_first_states(node, parents, used)
+            return self._fit_first_measured(node, parents, used)
+        finally:
+            self._has_scale[node].set()
+
+    def _fit_first_states(self, node: int, parents: np.ndarray, used: np.ndarray) -> Family:
+        fitter = _StatesFitter(self._kinds_of(node))
+        self._fitters[node] = fitter
+        cells = np.vstack([parents, self._values[node, used]])
+        return fitter.fit(cells, self._rows.mass[used], self._rows.squares[used])
+
+    def _fit_first_measured(self, node: int, parents: np.ndarray, used: np.ndarray) -> Measured:
+        """Of the scales, take that on which the BIC in the column's own units is best."""
+        seen = ~np.isnan(self._values[node])
+        if not seen.any():
+            raise ValueError(f"Every cell of {self._structure.nodes[node]!r} is missing.")
+        values = self._values[node, used]
+        mass = self._rows.mass[used]
+        fits = []
+        for scale in Scale.candidates(self._values[node, seen], self._rows.mass[seen]):
+            fitter = self._measured_fitter(node, scale)
+            density = fitter.fit_density(np.vstack([parents, scale.standard(values)]), mass)
+            fits.append((density.bic + mass @ scale.log_slopes(values), scale, fitter, density))
+        bic, scale, fitter, density = max(fits, key=lambda fit: fit[0])
+        self._fitters[node] = fitter
         self._scales[node] = scale
         self._cells[node] = scale.standard(self._values[node])
+        self._has_scale[node].set()
         if self.gaussian:
-            line_bic = _line_bic(self._values[self._members(node)][:, used], self._rows.mass[used])
-            self.gaussian = bic < line_bic and not scale.piles
-        return family
+            line_bic = _line_bic(self._values[self._members(node)][:, used], mass)
+            if scale.piles or not bic < line_bic:
+                self.gaussian = False
+        return fitter.with_logits(density, np.vstack([parents, scale.standard(values)]), mass)
 
     def _first_rows(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """The parents' cells, and which rows a family's first fit uses."""
@@ -234,23 +322,6 @@ class MixedFitter:
             donors = [0] if gaps.all() else cells[~gaps]
             cells[gaps] = np.random.default_rng(0).choice(donors, gaps.sum())
         return parents, observed if observed.any() else seen
-
-    def _fit_on_best_scale(
-        self, node: int, parents: np.ndarray, used: np.ndarray
-    ) -> tuple[float, Scale, Measured]:
-        """The best BIC of a measurement in its own units, with the scale and fit that reach it."""
-        values = self._values[node]
-        mass = self._rows.mass
-        seen = ~np.isnan(values)
-        if not seen.any():
-            raise ValueError(f"Every cell of {self._structure.nodes[node]!r} is missing.")
-        fits = []
-        for scale in Scale.candidates(values[seen], mass[seen]):
-            cells = np.vstack([parents, scale.standard(values)])[:, used]
-            family = self._fit_measured(node, cells, mass[used], scale)
-            bic = family.bic + mass[used] @ scale.log_slopes(values[used])
-            fits.append((bic, scale, family))
-        return max(fits, key=lambda fit: fit[0])
 
     def _copied_rows(self) -> _CopiedRows:
         cases = np.where(np.isnan(self._values).any(axis=0), self._rows.counts, 1)
@@ -272,30 +343,21 @@ class MixedFitter:
         # Cells that were drawn from the model are no more evidence for it.
         share = observed_mass / (rows.mass @ used)
         mass = share * rows.mass[used]
-        if self._kinds[node].states:
-            return self._fit_states(node, cells[:, used], mass, share * rows.squares[used])
-        return self._fit_measured(node, cells[:, used], mass, self._scales[node])
+        cells = cells.compress(used, axis=1)
+        fitter = self._fitters[node]
+        if isinstance(fitter, _StatesFitter):
+            return fitter.fit(cells, mass, share * rows.squares[used])
+        return fitter.with_logits(fitter.fit_density(cells, mass), cells, mass)
 
-    def _fit_measured(
-        self, node: int, cells: np.ndarray, mass: np.ndarray, scale: Scale
-    ) -> Measured:
-        kinds = [self._kinds[member] for member in self._members(node)]
-        return fit_measured(cells, kinds, mass, piles=scale.standard(np.array(scale.piles)))
 
-    def _fit_states(
-        self, node: int, cells: np.ndarray, mass: np.ndarray, squares: np.ndarray
-    ) -> Family:
-        """A smoothed table if the parents have few states, and else the terms of the logits."""
-        kinds = [self._kinds[member] for member in self._members(node)]
-        shape = [kind.states for kind in kinds]
-        if not len(mass):
-            return [Term((), np.zeros((1, shape[-1])))]  # With no rows, all states are alike.
-        has_measured_parent = 0 in shape
-        if has_measured_parent or math.prod(shape) > _MAX_SMOOTHED_CELLS:
-            return fit_logits(cells, kinds, mass).terms
-        codes = cells.astype(int)
-        counts = count(codes, shape, mass)
-        return Smoother(counts, count(codes, shape, squares), kinds).table(counts)
+def _steps_needed(gap_share: float) -> int:
+    """The steps of stochastic EM for a family, whose first fit left out this share of the rows."""
+    if not gap_share:
+        return 0
+    steps = 1
+    while steps < _IMPUTATIONS and gap_share ** (steps + 1) > _SETTLED_SHARE:
+        steps += 1
+    return steps
 
 
 def _line_bic(values: np.ndarray, mass: np.ndarray) -> float:

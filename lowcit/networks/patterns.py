@@ -1,4 +1,4 @@
-"""Numbering the distinct patterns that rows have in a few columns."""
+"""Numbering the distinct patterns that rows have in a few columns, and sampling among them."""
 
 import numpy as np
 
@@ -33,3 +33,18 @@ def number_keys(keys: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
     examples = np.empty(ranks.max(initial=-1) + 1, np.int64)
     examples[ranks] = np.arange(len(ranks))
     return ranks, examples
+
+
+def sample_by_mass(mass: np.ndarray, draws: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of a systematic sample with a fixed seed, and the mass that each stands for.
+
+    Rows that are no more than the draws are all kept as they are.
+    """
+    if len(mass) <= draws:
+        return np.arange(len(mass)), mass
+    order = np.random.default_rng(0).permutation(len(mass))
+    mass_of_a_draw = mass.sum() / draws
+    times_drawn = np.empty(len(mass))
+    times_drawn[order] = np.diff(np.rint(mass[order].cumsum() / mass_of_a_draw), prepend=0)
+    drawn = np.flatnonzero(times_drawn)
+    return drawn, times_drawn[drawn] * mass_of_a_draw

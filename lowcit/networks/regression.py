@@ -7,19 +7,22 @@ estimated from the rows (empirical Bayes), so the effects of a rare state shrink
 
 import itertools
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lowcit.networks.additive import AdditiveFit, Block
+from lowcit.networks.additive import AdditiveFit
+from lowcit.networks.blocks import Block, Choice
 from lowcit.networks.losses import Loss
-from lowcit.networks.terms import MAX_DENSE_STATES, ColumnKind, Parent, Term
+from lowcit.networks.terms import MAX_DENSE_STATES, Parent, Term
 
 _ENTRY_NATS = 2.0
 """A term must gain so many nats, beyond the log of the number of terms that it was picked from."""
 _MAX_ROUNDS = 8
 """Terms are offered in at most so many rounds, since each round fits all the coefficients again."""
+_LEAST_GAIN_OF_A_ROUND = 0.01
+"""No round follows one that gained fewer nats than this for each case. It has left the residuals
+much as they were, so the terms that it turned down would be turned down again."""
 _MAX_PRODUCT_CELLS = 2 * MAX_DENSE_STATES
 """A product's grid has at most so many cells: a line times the largest dense category."""
 _MAX_PRODUCT_PARENTS = 10
@@ -30,37 +33,57 @@ class FittedTerms(NamedTuple):
     terms: list[Term]
     degrees: float
     """The effective number of parameters."""
+    sums: np.ndarray
+    """The sum of the terms in each fitted row, as [output, row]."""
 
 
-def regress(
-    cells: np.ndarray, kinds: Sequence[ColumnKind], loss: Loss, *, detailed: bool = True
-) -> FittedTerms:
-    """Choose and fit the terms. `cells` are the parents', as [parent, row], and so are `kinds`.
+class Regression:
+    """Its first fit chooses the terms. A later one keeps them, and starts from the last solution.
 
     Unless `detailed`, there are no steps or products, and a parent acts only if the rows show it.
     """
-    varying = np.flatnonzero(np.ptp(cells, axis=1) > 0).tolist()
-    parents = [Parent(position, cells, loss.mass, kinds[position]) for position in varying]
-    fit = AdditiveFit(cells, loss)
+
+    def __init__(self, *, detailed: bool = True) -> None:
+        self._detailed = detailed
+        self._choices: list[Choice] = []
+        self._degrees = 0.0
+        self._varying: set[int] = set()
+
+    def fit(self, cells: np.ndarray, parents: list[Parent], loss: Loss) -> FittedTerms:
+        """`cells` are those of all the parents, as [parent, row]."""
+        fit = AdditiveFit(loss)
+        varying = {parent.position for parent in parents}
+        # A parent that was constant in the earlier rows has had no chance to enter.
+        if self._choices and varying <= self._varying:
+            fit.resume(self._choices, cells, self._degrees)
+            fit.optimise()
+            fit.weigh_entered()
+        else:
+            self._varying = varying
+            _choose_terms(fit, parents, self._detailed)
+        self._choices = fit.choices()
+        self._degrees = fit.degrees
+        return FittedTerms(fit.terms(), fit.degrees, fit.sums)
+
+
+def _choose_terms(fit: AdditiveFit, parents: list[Parent], detailed: bool) -> None:
+    """Offer every term and fit again, until a round gains little."""
     if detailed:
         fit.entered += [fit.block((parent.plain,), way=0) for parent in parents]
         fit.optimise()
-    if parents:
-        _add_terms(fit, parents, detailed)
-    return FittedTerms(fit.terms(), fit.degrees)
-
-
-def _add_terms(fit: AdditiveFit, parents: list[Parent], detailed: bool) -> None:
-    """Offer every term and fit again, until a round lets none in."""
+    if not parents:
+        return
     for _ in range(_MAX_ROUNDS):
+        fit.weigh_entered()
         count_before = len(fit.entered)
         for parent in parents:
-            for way in range(len(fit.loss.loadings)):
+            for way in range(len(fit.loss.ways)):
                 _offer_main_effects(fit, parent, way, detailed)
         if detailed:
             _offer_products(fit, parents)
+        gain = sum(block.gain for block in fit.entered[count_before:])
         fit.optimise()
-        if len(fit.entered) == count_before:
+        if gain < _LEAST_GAIN_OF_A_ROUND * parents[0].cases:
             break
 
 
@@ -68,13 +91,13 @@ def _offer_main_effects(fit: AdditiveFit, parent: Parent, way: int, detailed: bo
     """Offer the plain term; then an effect for each state, or the better of a curve and a step."""
     fit.offer([fit.block((parent.plain,), way)], _ENTRY_NATS)
     if parent.states:
-        fit.offer([fit.block((parent.rich,), way)], _ENTRY_NATS)
+        if parent.rich is not parent.plain:
+            fit.offer([fit.block((parent.rich,), way)], _ENTRY_NATS)
         return
     rivals = [fit.block((parent.curve,), way)]
     if detailed:
-        row_weights, direction_weights = fit.information(way)
-        slopes = fit.slopes @ fit.loss.loadings[way].T / np.sqrt(direction_weights)
-        step = parent.step(slopes, row_weights)
+        information = fit.information(way)
+        step = parent.step(fit.slopes(way), information.rows, information.directions)
         if step is not None:
             # The threshold is a parameter too, and is charged as BIC would charge it.
             rivals.append(fit.block((step,), way, surcharge=math.log(parent.cases) / 2))
@@ -94,7 +117,7 @@ def _offer_products(fit: AdditiveFit, parents: list[Parent]) -> None:
 def _products(fit: AdditiveFit, first: Parent, second: Parent) -> list[Block]:
     """The distinct products of two parents that are small enough."""
     blocks = []
-    for axes in (first.plain, second.plain), (first.rich, second.rich):
-        if math.prod(len(axis.knots) for axis in axes) <= _MAX_PRODUCT_CELLS:
-            blocks += [fit.block(axes, way) for way in range(len(fit.loss.loadings))]
+    for readings in (first.plain, second.plain), (first.rich, second.rich):
+        if math.prod(len(reading.axis.knots) for reading in readings) <= _MAX_PRODUCT_CELLS:
+            blocks += [fit.block(readings, way) for way in range(len(fit.loss.ways))]
     return list(dict.fromkeys(blocks))

@@ -14,10 +14,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax, xlogy
+from scipy.special import xlogy
 
-from lowcit.networks.families import fit_logits
-from lowcit.networks.terms import ColumnKind
+from lowcit.networks import _smoothing_kernels as kernels
+from lowcit.networks.families import LogitFitter
+from lowcit.networks.patterns import sample_by_mass
+from lowcit.networks.structure import count
+from lowcit.networks.terms import ColumnKind, Term
 
 _ROWS_IN_A_FULL_CELL = 50
 """With so many rows for each cell, a table has little to gain from a regression."""
@@ -34,8 +37,13 @@ _MAX_CHAINS = 4
 """A table is the mean of at most so many chains, since each costs as much as the first."""
 _MAX_CELLS_OF_ALL_CHAINS = 2**22
 """A large table has fewer chains, so that together they have at most so many cells."""
-_MAX_LEFT_OUT_ENTRIES = 1_000_000
-"""Tuning leaves rows out of only a sample of the cells, to keep its arrays to about this size."""
+_MAX_LEFT_OUT_ROWS = 4000
+"""Tuning leaves out a sample of at most so many rows, which is plenty for three priors a step."""
+_MAX_LEFT_OUT_ENTRIES = 2**18
+"""Those rows times the child's states are at most so many, which bounds the time."""
+_LEAST_REGRESSED_CELLS = 2000
+"""EM spreads a row with gaps over many cells. A regression takes a sample of them, of two for each
+case but no fewer than this."""
 
 
 class Prior(NamedTuple):
@@ -52,17 +60,9 @@ class Prior(NamedTuple):
 class Chain(NamedTuple):
     """An order in which to add the parents, and the priors of the margin and of each step."""
 
-    order: list[int]
+    order: tuple[int, ...]
     margin: float
-    priors: list[Prior]
-
-    def table(self, counts: np.ndarray) -> np.ndarray:
-        margin, *levels = _levels(counts, self.order)
-        table = _shrink(margin, 1 / counts.shape[-1], self.margin)
-        for level, prior in zip(levels, self.priors, strict=True):
-            table = _extend(table, level, prior)
-        axes = [*self.order, counts.ndim - 1]
-        return table.reshape([counts.shape[axis] for axis in axes]).transpose(np.argsort(axes))
+    priors: tuple[Prior, ...]
 
 
 class Smoother:
@@ -74,37 +74,72 @@ class Smoother:
     def __init__(
         self, counts: np.ndarray, squares: np.ndarray, kinds: Sequence[ColumnKind]
     ) -> None:
-        self._kinds = kinds
         self._tuned_on = counts
-        left_out = _LeftOutRows(counts, squares)
-        tuned = [_tune(counts, order, left_out) for order in _chain_orders(counts)]
-        self._chains = [chain for chain, _ in tuned]
+        self._logits = LogitFitter(kinds)
+        filled = _FilledCells.of(counts)
+        left_out = _LeftOutRows(filled, squares)
+        tuner = _Tuner(counts, left_out)
+        tuned = [tuner.tune(order) for order in _chain_orders(filled)]
+        self._chains = [tuning.chain for tuning in tuned]
         self.regression_share = 0.0
         """The share of a logistic regression in the table."""
         parent_count = counts.ndim - 1
-        if parent_count > 1 and 0 < counts.sum() < _ROWS_IN_A_FULL_CELL * counts.size:
-            self._regressed, optimism = _regress(counts, kinds)
-            by_chains = np.mean([chances for _, chances in tuned], axis=0)
-            by_regression = self._regressed[left_out.cells] / optimism
+        cases = filled.mass.sum()
+        if parent_count > 1 and 0 < cases < _ROWS_IN_A_FULL_CELL * counts.size:
+            self._regressed, degrees = self._regress(filled)
+            # By Akaike, the regression makes a fitted row so many times likelier than a new one.
+            optimism = math.exp(min(degrees / cases, 50))
+            by_chains = np.mean([left_out.chances(tuning.predicted) for tuning in tuned], axis=0)
+            by_regression = self._regressed[tuple(left_out.cells)] / optimism
             self.regression_share = _choose_share(by_chains, by_regression, left_out)
 
     def chained(self, counts: np.ndarray) -> np.ndarray:
         """The mean of the chains' tables."""
+        levels = _Levels(counts)
+        if counts.ndim == 1:
+            return levels.margin_table(self._chains[0].margin)
         total = np.zeros(counts.shape)
         for chain in self._chains:
-            total += chain.table(counts)
-        return total / len(self._chains)
+            levels.add_table(chain, total)
+        total /= len(self._chains)
+        return total
 
     def table(self, counts: np.ndarray) -> np.ndarray:
         """The chains and the regression, each with its share."""
-        share = self.regression_share
-        if not share:
-            return self.chained(counts)
-        if counts is self._tuned_on:
-            regressed = self._regressed
-        else:
-            regressed, _ = _regress(counts, self._kinds)
-        return (1 - share) * self.chained(counts) + share * regressed
+        table = self.chained(counts)
+        if not self.regression_share:
+            return table
+        if counts is not self._tuned_on:
+            self._regressed, _ = self._regress(_FilledCells.of(counts))
+            self._tuned_on = counts
+        table *= 1 - self.regression_share
+        table += self.regression_share * self._regressed
+        return table
+
+    def _regress(self, filled: "_FilledCells") -> tuple[np.ndarray, float]:
+        """The table of a logistic regression, and its effective number of parameters."""
+        draws = max(2 * round(filled.mass.sum()), _LEAST_REGRESSED_CELLS)
+        drawn, mass = sample_by_mass(filled.mass, draws)
+        terms, degrees, _ = self._logits.fit(filled.cells(drawn).astype(float), mass)
+        return _table_of_logits(terms, filled.shape), degrees
+
+
+class _FilledCells(NamedTuple):
+    """The cells of a table that have any mass."""
+
+    shape: tuple[int, ...]
+    places: np.ndarray
+    """In the flattened table."""
+    mass: np.ndarray
+
+    @classmethod
+    def of(cls, counts: np.ndarray) -> "_FilledCells":
+        places = np.flatnonzero(counts > 0)
+        return cls(counts.shape, places, counts.take(places))
+
+    def cells(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The states of some, as [axis, cell]."""
+        return np.array(np.unravel_index(self.places[chosen], self.shape))
 
 
 def information(pairs: np.ndarray) -> float:
@@ -121,183 +156,267 @@ def _n_log_n(counts: np.ndarray) -> float:
     return xlogy(counts, counts).sum()
 
 
-def _chain_orders(counts: np.ndarray) -> list[list[int]]:
+def _chain_orders(filled: _FilledCells) -> list[tuple[int, ...]]:
     """Orders of the parents, strongest first but for the last.
 
     A chain ends in each of the weakest parents, so that a stratum borrows from many sides.
     """
-    parents = range(counts.ndim - 1)
-    if not parents:
-        return [[]]
+    shape = filled.shape
+    parents = range(len(shape) - 1)
+    if len(parents) < 2:
+        return [tuple(parents)]
+    cells = filled.cells()
 
     def strength(parent: int) -> float:
-        others = tuple(other for other in parents if other != parent)
-        return information(counts.sum(axis=others))
+        return information(count(cells[[parent, -1]], (shape[parent], shape[-1]), filled.mass))
 
     strongest_first = sorted(parents, key=strength, reverse=True)
-    chain_count = min(_MAX_CHAINS, max(_MAX_CELLS_OF_ALL_CHAINS // counts.size, 1))
+    chain_count = min(_MAX_CHAINS, max(_MAX_CELLS_OF_ALL_CHAINS // math.prod(shape), 1))
     orders = []
     for last in strongest_first[::-1][:chain_count]:
         earlier = [parent for parent in strongest_first if parent != last]
-        orders.append([*earlier, last])
+        orders.append((*earlier, last))
     return orders
 
 
-def _regress(counts: np.ndarray, kinds: Sequence[ColumnKind]) -> tuple[np.ndarray, float]:
-    """The table of a logistic regression, and its optimism.
-
-    That is, by Akaike, how many times likelier it makes a fitted row than a new one.
-    """
-    filled = counts.nonzero()
-    terms, degrees = fit_logits(np.array(filled, float), kinds, counts[filled])
-    logits = np.zeros(counts.shape)
+def _table_of_logits(terms: Sequence[Term], shape: tuple[int, ...]) -> np.ndarray:
+    """A regression's probabilities in every cell of a table."""
+    # The child's axis comes first and the parents join from the last on, so that most terms are
+    # added to a small table, and along long runs of cells.
+    logits = np.zeros((shape[-1], *[1] * (len(shape) - 1)))
+    by_first_parent: dict[int, np.ndarray] = {}
     for term in terms:
         parents = [axis.parent for axis in term.axes]
-        grid = term.values.reshape(*(counts.shape[parent] for parent in parents), -1)
-        # The grid is turned to the table's order of axes, and broadcast over the other parents.
-        shape = [size if axis in parents else 1 for axis, size in enumerate(counts.shape[:-1])]
-        logits += grid.transpose(*np.argsort(parents), -1).reshape(*shape, -1)
-    return softmax(logits, axis=-1), math.exp(min(degrees / counts.sum(), 50))
+        grid = term.values.reshape(*(shape[parent] for parent in parents), -1)
+        sizes = [size if axis in parents else 1 for axis, size in enumerate(shape[:-1])]
+        turned = grid.transpose(-1, *np.argsort(parents)).reshape(-1, *sizes)
+        first = min(parents, default=len(shape))
+        by_first_parent[first] = by_first_parent.get(first, 0) + turned
+    for first in sorted(by_first_parent, reverse=True):
+        logits = logits + by_first_parent[first]
+    logits -= logits.max(axis=0)
+    odds = np.exp(logits, out=logits)
+    odds /= odds.sum(axis=0)
+    return np.broadcast_to(np.moveaxis(odds, 0, -1), shape)
 
 
-def _levels(counts: np.ndarray, order: list[int]) -> list[np.ndarray]:
-    """The child's margin, then for each step the counts as [earlier strata, parent, child]."""
-    states = counts.shape[-1]
-    levels = []
-    summed = np.ascontiguousarray(counts.transpose([*order, counts.ndim - 1]))
-    for axis in reversed(order):
-        level = summed.reshape(-1, counts.shape[axis], states)
-        levels.append(level)
-        summed = level.sum(axis=1)
-    return [summed.reshape(1, states), *reversed(levels)]
+class _Levels:
+    """A table's counts given only some of the parents, and the tables that chains make of them.
+
+    A parent that is summed out keeps an axis of length one. Chains that start alike share both.
+    """
+
+    def __init__(self, counts: np.ndarray) -> None:
+        self._parents = frozenset(range(counts.ndim - 1))
+        self._counts = {self._parents: np.ascontiguousarray(counts)}
+        self._tables: dict[Chain, np.ndarray] = {}
+
+    def counts(self, parents: Sequence[int]) -> np.ndarray:
+        kept = frozenset(parents)
+        if kept not in self._counts:
+            nearest = min((known for known in self._counts if known > kept), key=len)
+            parent = min(nearest - kept)
+            finer = self.counts([*kept, parent])
+            level = _around(finer, parent)
+            summed = np.zeros((len(level), level[0, 0].size))
+            kernels.sum_out_parent(level.reshape(*level.shape[:2], -1), summed)
+            shape = [1 if axis == parent else size for axis, size in enumerate(finer.shape)]
+            self._counts[kept] = summed.reshape(shape)
+        return self._counts[kept]
+
+    def sum_along(self, order: tuple[int, ...]) -> None:
+        """Make a chain's levels from the finest down, so that each takes one pass over the last."""
+        for steps in reversed(range(len(order))):
+            self.counts(order[:steps])
+
+    def margin_table(self, prior: float) -> np.ndarray:
+        margin = self.counts(())
+        return (margin + prior / margin.size) / (margin.sum() + prior)
+
+    def table(self, chain: Chain) -> np.ndarray:
+        if chain not in self._tables:
+            if chain.order:
+                table = np.zeros(self.counts(chain.order).shape)
+                self.add_table(chain, table)
+            else:
+                table = self.margin_table(chain.margin)
+            self._tables[chain] = table
+        return self._tables[chain]
+
+    def add_table(self, chain: Chain, out: np.ndarray) -> None:
+        """The last step of a chain, which is added to `out`."""
+        self.sum_along(chain.order)
+        parent = chain.order[-1]
+        prior = chain.priors[-1]
+        shorter = Chain(chain.order[:-1], chain.margin, chain.priors[:-1])
+        observed, expected = self.margins(shorter, parent)
+        kernels.add_extended(
+            _around(self.counts(chain.order), parent),
+            _around(self.table(shorter), parent)[:, 0],
+            _ratios(observed, expected, prior.effect),
+            prior.stratum,
+            prior.flat,
+            _around(out, parent),
+        )
+
+    def margins(self, chain: Chain, parent: int) -> tuple[np.ndarray, np.ndarray]:
+        """The counts as [a further parent, child], and those that the chain's table expects."""
+        level = _around(self.counts((*chain.order, parent)), parent)
+        observed = np.zeros((level.shape[1], level.shape[3]))
+        expected = np.zeros(observed.shape)
+        kernels.add_margins(level, _around(self.table(chain), parent)[:, 0], observed, expected)
+        return observed, expected
 
 
-def _shrink(counts: np.ndarray, base: np.ndarray | float, prior: float) -> np.ndarray:
-    """The distributions after adding `prior` imaginary rows that follow `base`."""
-    return (counts + prior * base) / (counts.sum(axis=-1, keepdims=True) + prior)
+def _around(table: np.ndarray, parent: int) -> np.ndarray:
+    """A view as [earlier axes, parent, later axes, child]."""
+    shape = table.shape
+    return table.reshape(math.prod(shape[:parent]), shape[parent], -1, shape[-1])
 
 
-def _shrink_strata(counts: np.ndarray, simpler: np.ndarray, prior: Prior) -> np.ndarray:
-    base = (1 - prior.flat) * simpler + prior.flat / counts.shape[-1]
-    return _shrink(counts, base, prior.stratum)
-
-
-def _tilt(
-    table: np.ndarray, observed: np.ndarray, expected: np.ndarray, prior: np.ndarray | float
-) -> np.ndarray:
-    """A table times a parent's main effect: the shrunk ratio of observed to expected counts."""
-    tilted = table * ((observed + prior) / (expected + prior))
-    return tilted / tilted.sum(axis=-1, keepdims=True)
-
-
-def _extend(table: np.ndarray, level: np.ndarray, prior: Prior) -> np.ndarray:
-    """One step of a chain: the table as [stratum, child], with one parent more."""
-    observed = level.sum(axis=0)
-    expected = level.sum(axis=2).T @ table
-    tilted = _tilt(table[:, None], observed, expected, prior.effect)
-    return _shrink_strata(level, tilted, prior).reshape(-1, table.shape[1])
+def _ratios(observed: np.ndarray, expected: np.ndarray, prior: float) -> np.ndarray:
+    """A parent's main effect: the shrunk ratio of observed to expected counts."""
+    return (observed + prior) / (expected + prior)
 
 
 class _LeftOutRows:
-    """One row from each of a sample of a table's filled cells, to be left out in turn."""
+    """One row from each of a sample of a table's filled cells, to be left out in turn.
 
-    def __init__(self, counts: np.ndarray, squares: np.ndarray) -> None:
-        states = counts.shape[-1]
-        filled = np.flatnonzero(counts)
-        entries_for_a_cell = max(states, 2 * len(_STRATUM_PRIORS))
-        self.stride = 1 + len(filled) * entries_for_a_cell // _MAX_LEFT_OUT_ENTRIES
-        """The number of filled cells that each stands for."""
-        self.cells = np.unravel_index(filled[:: self.stride], counts.shape)
-        """For each axis, the rows' states."""
-        self.mass = counts[self.cells]
-        """The mass of each row's cell."""
-        self.weights = np.minimum(squares[self.cells] / self.mass, self.mass)
-        """The mass of each row itself."""
-        self._observed = np.arange(len(self.mass)), self.cells[-1]
-        self._counts = np.zeros((len(self.mass), states))
-        self._counts[self._observed] = self.weights
+    Counts and distributions of the rows are [child, row].
+    """
+
+    def __init__(self, filled: _FilledCells, squares: np.ndarray) -> None:
+        states = filled.shape[-1]
+        draws = max(min(_MAX_LEFT_OUT_ROWS, _MAX_LEFT_OUT_ENTRIES // states), 1)
+        drawn, self.mass = sample_by_mass(filled.mass, draws)
+        self.cells = filled.cells(drawn)
+        """[axis, row]: the rows' states."""
+        cell_mass = filled.mass[drawn]
+        self.weights = np.minimum(squares.take(filled.places[drawn]) / cell_mass, cell_mass)
+        """The mass of each row itself, where `mass` is all that it stands for."""
+        self._observed = self.cells[-1] * len(drawn) + np.arange(len(drawn))
         # The hyperprior keeps a table with no exception so far from calling one impossible.
         self._hyperprior = np.log(_STRATUM_PRIORS) - 1.25 * np.log(_STRATUM_PRIORS + states)
 
+    def lines_of(self, table: np.ndarray) -> np.ndarray:
+        """Each row's line of a table, in which some parents may be summed out."""
+        strata = np.zeros(len(self.mass), int)
+        for size, states in zip(table.shape[:-1], self.cells, strict=False):
+            if size > 1:
+                strata = strata * size + states
+        return _lines(table.reshape(-1, table.shape[-1]), strata)
+
     def removed_from(self, counts: np.ndarray) -> np.ndarray:
-        """Counts as [row, child], each line without its own row."""
-        return np.maximum(counts - self._counts, 0)
+        """Each row's counts without the row itself."""
+        others = counts.copy()
+        others.put(self._observed, np.maximum(self.chances(counts) - self.weights, 0))
+        return others
 
-    def chances(self, tables: np.ndarray) -> np.ndarray:
-        """From distributions as [..., row, child], the probability of each row's own state."""
-        rows, states = self._observed
-        return tables[..., rows, states]
+    def chances(self, distributions: np.ndarray) -> np.ndarray:
+        """The entry of each row's own state."""
+        return distributions.take(self._observed)
 
-    def log_posteriors(self, others: np.ndarray, base_chances: np.ndarray) -> np.ndarray:
-        """[base, stratum prior]: how well shrinking towards each base predicts the rows.
+    def log_normalisers(self, others: np.ndarray) -> np.ndarray:
+        """[stratum prior]: the part of the log-posterior that is the same for every base.
 
-        `others` are the counts of each row's stratum without it; `base_chances` is [base, row].
+        `others` are the counts of each row's stratum without it.
         """
-        priors = _STRATUM_PRIORS[:, None]
-        numerators = priors * base_chances[:, None]
-        numerators += others[self._observed]
-        log_numerators = np.log(numerators, out=numerators) @ self.mass
-        log_denominators = np.log(others.sum(axis=1) + priors) @ self.mass
-        return self.stride * (log_numerators - log_denominators) + self._hyperprior
+        return self._hyperprior - self._summed_logs(others.sum(axis=0))
+
+    def log_fits(self, others: np.ndarray, base_chances: np.ndarray) -> np.ndarray:
+        """[base, stratum prior]: the other part, given each base's chances as [base, row]."""
+        alike = self.chances(others)
+        # A row that is alone in its cell has a term that needs no logarithm for each prior.
+        is_shared = alike > 0
+        shared_mass = self.mass[is_shared]
+        base_chances = np.maximum(base_chances, 1e-100)
+        offsets = (alike / base_chances).compress(is_shared, axis=1)
+        fits = np.array([self._summed_logs(of_base, shared_mass) for of_base in offsets])
+        fits += np.log(_STRATUM_PRIORS) * (self.mass.sum() - shared_mass.sum())
+        return fits + (np.log(base_chances) @ self.mass)[:, None]
+
+    def _summed_logs(self, offsets: np.ndarray, mass: np.ndarray | None = None) -> np.ndarray:
+        """For each stratum prior, the sum over the rows of log(offset + prior)."""
+        sums = offsets + _STRATUM_PRIORS[:, None]
+        return np.log(sums, out=sums) @ (self.mass if mass is None else mass)
 
 
-def _tune(counts: np.ndarray, order: list[int], left_out: _LeftOutRows) -> tuple[Chain, np.ndarray]:
-    """Choose a chain's priors step by step, following the table that one row fewer would give.
+def _lines(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Some lines of a table, as [child, line]."""
+    return np.ascontiguousarray(table.take(chosen, axis=0).T)
 
-    Returns the chain, and the probability that it gives to each row that was left out.
-    """
-    states = counts.shape[-1]
-    row_count = len(left_out.mass)
-    margin, *levels = _levels(counts, order)
-    others = left_out.removed_from(margin)
-    (log_posteriors,) = left_out.log_posteriors(others, np.full((1, row_count), 1 / states))
-    margin_prior = min(_geometric_mean(log_posteriors, _STRATUM_PRIORS), states)
-    # `table` is that of all the rows. `predicted` has each row's line of it, had it been left out.
-    table = _shrink(margin, 1 / states, margin_prior)
-    predicted = _shrink(others, 1 / states, margin_prior)
-    stratum = np.zeros(row_count, np.int64)
-    priors = []
-    for axis, level in zip(order, levels, strict=True):
-        parent = left_out.cells[axis]
-        observed = left_out.removed_from(level.sum(axis=0)[parent])
+
+class _Tuning(NamedTuple):
+    chain: Chain
+    predicted: np.ndarray
+    """Each left-out row's line of the chain's table, had that been made without the row."""
+
+
+class _Tuner:
+    """Chooses a chain's priors step by step, following the table that one row fewer would give."""
+
+    def __init__(self, counts: np.ndarray, left_out: _LeftOutRows) -> None:
+        self._levels = _Levels(counts)
+        self._left_out = left_out
+        self._states = counts.shape[-1]
+        self._tuned: dict[tuple[int, ...], _Tuning] = {}
+
+    def tune(self, order: tuple[int, ...]) -> _Tuning:
+        if order not in self._tuned:
+            self._levels.sum_along(order)
+            self._tuned[order] = self._step(order) if order else self._margin()
+        return self._tuned[order]
+
+    def _margin(self) -> _Tuning:
+        left_out = self._left_out
+        others = left_out.removed_from(left_out.lines_of(self._levels.counts(())))
+        flat = np.full((1, len(left_out.mass)), 1 / self._states)
+        log_posteriors = left_out.log_fits(others, flat)[0] + left_out.log_normalisers(others)
+        prior = min(_geometric_mean(log_posteriors, _STRATUM_PRIORS), self._states)
+        return _Tuning(Chain((), prior, ()), _shrink(others, flat, prior))
+
+    def _step(self, order: tuple[int, ...]) -> _Tuning:
+        left_out = self._left_out
+        chain, predicted = self.tune(order[:-1])
+        parent_states = left_out.cells[order[-1]]
+        observed, expected = self._levels.margins(chain, order[-1])
+        observed = left_out.removed_from(_lines(observed, parent_states))
+        in_stratum = left_out.lines_of(self._levels.counts(order))
+        others = left_out.removed_from(in_stratum)
         # The row leaves the expected counts twice: itself, and through the table that it moved.
-        totals = level.sum(axis=2)
-        alike = totals[stratum, parent][:, None]
-        from_other_strata = (totals.T @ table)[parent] - alike * table[stratum]
-        expected = from_other_strata + (alike - left_out.weights[:, None]) * predicted
-        expected = np.maximum(expected, 0)
-        others = left_out.removed_from(level[stratum, parent])
+        alike = in_stratum.sum(axis=0)
+        expected = _lines(expected, parent_states)
+        expected -= alike * left_out.lines_of(self._levels.table(chain))
+        expected += (alike - left_out.weights) * predicted
+        np.maximum(expected, 0, out=expected)
 
-        every_tilt = _tilt(predicted, observed, expected, _EFFECT_PRIORS[:, None, None])
-        effect = _choose_effect_prior(every_tilt, others, left_out)
-        tilted = _tilt(predicted, observed, expected, effect)
-        prior = _choose_stratum_prior(effect, tilted, others, left_out)
+        def tilted(effect: float) -> np.ndarray:
+            odds = predicted * _ratios(observed, expected, effect)
+            return odds / odds.sum(axis=0)
 
-        priors.append(prior)
-        table = _extend(table, level, prior)
-        predicted = _shrink_strata(others, tilted, prior)
-        stratum = stratum * counts.shape[axis] + parent
-    return Chain(order, margin_prior, priors), left_out.chances(predicted)
+        log_normalisers = left_out.log_normalisers(others)
+        by_effect = np.array([left_out.chances(tilted(effect)) for effect in _EFFECT_PRIORS])
+        log_posteriors = left_out.log_fits(others, by_effect) + log_normalisers
+        effect = _geometric_mean(np.logaddexp.reduce(log_posteriors, axis=1), _EFFECT_PRIORS)
+
+        simpler = tilted(effect)
+        by_flat = self._flattened(left_out.chances(simpler), _FLAT_SHARES[:, None])
+        log_posteriors = left_out.log_fits(others, by_flat) + log_normalisers
+        prior = Prior(
+            effect=effect,
+            stratum=_geometric_mean(np.logaddexp.reduce(log_posteriors, axis=0), _STRATUM_PRIORS),
+            flat=_posterior_mean(np.logaddexp.reduce(log_posteriors, axis=1), _FLAT_SHARES),
+        )
+        predicted = _shrink(others, self._flattened(simpler, prior.flat), prior.stratum)
+        return _Tuning(Chain(order, chain.margin, (*chain.priors, prior)), predicted)
+
+    def _flattened(self, chances: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+        return (1 - share) * chances + share / self._states
 
 
-def _choose_effect_prior(tilted: np.ndarray, others: np.ndarray, left_out: _LeftOutRows) -> float:
-    """`Prior.effect`, given the predictions under each as [effect prior, row, child]."""
-    log_posteriors = left_out.log_posteriors(others, left_out.chances(tilted))
-    return _geometric_mean(np.logaddexp.reduce(log_posteriors, axis=1), _EFFECT_PRIORS)
-
-
-def _choose_stratum_prior(
-    effect: float, tilted: np.ndarray, others: np.ndarray, left_out: _LeftOutRows
-) -> Prior:
-    """The rest of a step's prior, given the predictions under its main effect as [row, child]."""
-    flat = _FLAT_SHARES[:, None]
-    base_chances = (1 - flat) * left_out.chances(tilted) + flat / tilted.shape[-1]
-    log_posteriors = left_out.log_posteriors(others, base_chances)
-    return Prior(
-        effect=effect,
-        stratum=_geometric_mean(np.logaddexp.reduce(log_posteriors, axis=0), _STRATUM_PRIORS),
-        flat=_posterior_mean(np.logaddexp.reduce(log_posteriors, axis=1), _FLAT_SHARES),
-    )
+def _shrink(counts: np.ndarray, base: np.ndarray, prior: float) -> np.ndarray:
+    """The distributions, as [child, row], with `prior` imaginary rows that follow `base`."""
+    return (counts + prior * base) / (counts.sum(axis=0) + prior)
 
 
 def _choose_share(
@@ -306,8 +425,7 @@ def _choose_share(
     """The regression's share, given the probability that each model gives to the rows left out."""
     shares = _REGRESSION_SHARES
     mixed = np.outer(1 - shares, by_chains) + np.outer(shares, by_regression)
-    log_posteriors = left_out.stride * np.log(mixed + 1e-300) @ left_out.mass
-    return _posterior_mean(log_posteriors, shares)
+    return _posterior_mean(np.log(mixed + 1e-300) @ left_out.mass, shares)
 
 
 def _posterior_mean(log_posteriors: np.ndarray, grid: np.ndarray) -> float:

@@ -2,6 +2,8 @@
 
 Every term is a table over the knots of at most two parents, read by linear interpolation and level
 beyond the outer knots. A category's knots are its codes. Cells are indexed [parent, row].
+
+Whatever has a value for each row is in single precision, which halves the time of every pass.
 """
 
 import math
@@ -10,7 +12,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+
+from lowcit.networks import _term_kernels as kernels
 
 MAX_DENSE_STATES = 64
 """A category of more states has effects that are not centred, which keeps their information
@@ -21,6 +24,8 @@ _PRODUCT_KNOTS = 5
 """A curve in a product has so many knots, since their numbers multiply. No curve asks for fewer."""
 _LEAST_ROWS_BESIDE_A_STEP = 10
 """A step needs so many cases on each side, or it would single out a few extreme rows."""
+_ONE_CORNER = np.zeros(1, np.int64)
+_TWO_CORNERS = np.arange(2, dtype=np.int64)
 
 
 class ColumnKind(NamedTuple):
@@ -50,69 +55,119 @@ class Term(NamedTuple):
     """[cell of the axes' grid, output]"""
 
 
-def interpolation(axes: Sequence[Axis], cells: np.ndarray) -> sparse.csr_array:
-    """[row, cell of the axes' grid]: the weights with which a row reads a term's table."""
-    rows = cells.shape[1]
-    grid_size = 1
-    # Both are [row, corner]: the cells of the grid around each row, and its weight on each.
-    corners = np.zeros((rows, 1), np.int32)
-    weights = np.ones((rows, 1))
-    for axis in axes:
-        near_knots, shares = _nearest_knots(axis.knots, cells[axis.parent])
-        corners = (corners[:, :, None] * len(axis.knots) + near_knots[:, None]).reshape(rows, -1)
-        weights = (weights[:, :, None] * shares[:, None]).reshape(rows, -1)
-        grid_size *= len(axis.knots)
-    row_bounds = np.arange(rows + 1, dtype=np.int32) * corners.shape[1]
-    return sparse.csr_array((weights.ravel(), corners.ravel(), row_bounds), (rows, grid_size))
+class Interpolation(NamedTuple):
+    """The corners at which each row reads a grid, as `_term_kernels` describes them."""
+
+    places: np.ndarray
+    offsets: np.ndarray
+    weights: np.ndarray
+    size: int
+    """The cells of the grid."""
+
+    @classmethod
+    def between(cls, knots: np.ndarray, values: np.ndarray) -> "Interpolation":
+        """Two corners for each row; or one, if all the values are on knots."""
+        places = np.empty(len(values), np.uint32)
+        weights = np.empty((2, len(values)), np.float32)
+        if kernels.locate(knots, np.ascontiguousarray(values), places, weights):
+            return cls(places, _TWO_CORNERS, weights, len(knots))
+        places += weights[1] > 0
+        return cls(places, _ONE_CORNER, np.ones((1, len(values)), np.float32), len(knots))
+
+    @classmethod
+    def scaled(cls, factors: np.ndarray) -> "Interpolation":
+        """A grid of one cell, which each row multiplies by its factor."""
+        return cls(np.zeros(len(factors), np.uint32), _ONE_CORNER, np.float32(factors)[None], 1)
+
+    def times(self, other: "Interpolation") -> "Interpolation":
+        """The grid of both, along which the other's cells move fastest."""
+        return Interpolation(
+            places=self.places * np.uint32(other.size) + other.places,
+            offsets=(self.offsets[:, None] * other.size + other.offsets).ravel(),
+            weights=(self.weights[:, None] * other.weights).reshape(-1, len(self.places)),
+            size=self.size * other.size,
+        )
+
+    def add_readings(self, tables: np.ndarray, out: np.ndarray) -> None:
+        """Add to `out`, as [table, row], what the rows read in `tables`, as [cell, table]."""
+        by_table = np.ascontiguousarray(tables.T, np.float32)
+        kernels.add_readings(self.places, self.offsets, self.weights, by_table, out)
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """The rows' values, as [row, column], shared among the cells, as [cell, column]."""
+        totals = np.zeros((self.size, values.shape[1]), np.float32)
+        kernels.add_to_grid(self.places, self.offsets, self.weights, values, totals)
+        return totals
+
+    def gram(self, mass: np.ndarray) -> np.ndarray:
+        """[cell, cell]: the products of the rows' weights, summed by their mass."""
+        gram = np.zeros((self.size, self.size))
+        kernels.add_grid_products(self.places, self.offsets, self.weights, mass, gram)
+        return gram
 
 
-def _nearest_knots(knots: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The two knots around each value and its share of each; or one, if all values are on knots."""
-    position = np.interp(values, knots, np.arange(len(knots)))[:, None]
-    below = position.astype(np.int32)
-    fraction = position - below
-    if not fraction.any():
-        return below, np.ones((len(values), 1))
-    above = np.where(fraction > 0, below + 1, below)
-    return np.hstack([below, above]), np.hstack([1 - fraction, fraction])
+class Reading:
+    """An axis, and how some rows read its features."""
+
+    def __init__(
+        self, axis: Axis, values: np.ndarray, between: Interpolation | None = None
+    ) -> None:
+        self.axis = axis
+        self.basis = axis.basis
+        """[cell of `interpolation`, feature]"""
+        if axis.basis is not None and axis.basis.shape[1] == 1:
+            # The value of a lone feature takes one corner, where its knots would take two.
+            self.interpolation = Interpolation.scaled(
+                np.interp(values, axis.knots, axis.basis[:, 0])
+            )
+            self.basis = np.ones((1, 1))
+        else:
+            self.interpolation = between or Interpolation.between(axis.knots, values)
 
 
 def evaluate(terms: Sequence[Term], cells: np.ndarray) -> np.ndarray:
     """The sum of the terms, as [row, output]."""
-    return np.sum([interpolation(term.axes, cells) @ term.values for term in terms], axis=0)
+    sums = np.zeros((terms[0].values.shape[1], cells.shape[1]), np.float32)
+    for term in terms:
+        interpolation = Interpolation.scaled(np.ones(cells.shape[1]))
+        for axis in term.axes:
+            interpolation = interpolation.times(
+                Interpolation.between(axis.knots, cells[axis.parent])
+            )
+        interpolation.add_readings(term.values, sums)
+    return sums.T.astype(float)
 
 
 class Parent:
     """The ways in which one parent may act, each as the axis of a term."""
 
     def __init__(
-        self, position: int, cells: np.ndarray, mass: np.ndarray, kind: ColumnKind
+        self, position: int, values: np.ndarray, mass: np.ndarray, kind: ColumnKind
     ) -> None:
+        self.position = position
         self.states = kind.states
         self.cases = mass.sum()
-        self._position = position
         self._ordered = kind.ordered
-        self._cells = cells
-        self._values = cells[position]
+        self._values = values
         self._shares = mass / self.cases
-        self._mean = self._shares @ self._values
-        self._spread = math.sqrt(self._shares @ (self._values - self._mean) ** 2)
+        self._mean = self._shares @ values
+        self._spread = math.sqrt(self._shares @ (values - self._mean) ** 2)
         # A term is level beyond its knots, so those of a line lie ten ranges outside the rows.
-        low = self._values.min()
-        high = self._values.max()
+        low = values.min()
+        high = values.max()
         margin = 10 * (high - low)
         self._line_ends = np.array([low - margin, high + margin])
 
     @cached_property
-    def plain(self) -> Axis:
+    def plain(self) -> Reading:
         """A line if the parent has an order, and else an effect for each state."""
         if self.states > 2 and not self._ordered:
             return self.rich
         knots = np.arange(self.states, dtype=float) if self.states else self._line_ends
-        return Axis(self._position, knots, self._standard(knots)[:, None])
+        return Reading(Axis(self.position, knots, self._standard(knots)[:, None]), self._values)
 
     @cached_property
-    def rich(self) -> Axis:
+    def rich(self) -> Reading:
         """An effect for each state, or a curve that is coarse enough to enter a product."""
         if not self.states:
             knots, cosines = self._cosines(_PRODUCT_KNOTS)
@@ -121,69 +176,85 @@ class Parent:
             return self.plain
         knots = np.arange(self.states, dtype=float)
         if self.states > MAX_DENSE_STATES:
-            return Axis(self._position, knots)
+            return Reading(Axis(self.position, knots), self._values)
         return self._centred(knots, np.eye(self.states), without_line=False)
 
     @cached_property
-    def curve(self) -> Axis:
+    def curve(self) -> Reading:
         """What a smoothing spline adds to the line."""
         wanted = round(math.sqrt(self.cases) / 2)
         knots, cosines = self._cosines(min(max(wanted, _PRODUCT_KNOTS), _MAX_KNOTS))
         return self._centred(knots, cosines, without_line=True)
 
-    def step(self, slopes: np.ndarray, weights: np.ndarray) -> Axis | None:
+    def step(
+        self, slopes: np.ndarray, weights: np.ndarray, direction_weights: np.ndarray
+    ) -> Reading | None:
         """The threshold that would add most to the line, by the score test.
 
-        `slopes` are the log-likelihood's, as [row, direction]; `weights` are the information.
+        `slopes` are the log-likelihood's, as [row, direction]; the weights are the information.
         """
-        values = self._values[self._order]
-        weights = weights[self._order]
-        # This is the information about a step after each row that the mean and the line leave.
-        centred = values - weights @ values / weights.sum()
-        weight_below = weights.cumsum()
-        total_weight = weight_below[-1]
-        line_overlap = (weights * centred).cumsum()
-        taken_by_line = line_overlap**2 / (weights @ centred**2 + 1e-300)
-        information = weight_below * (1 - weight_below / total_weight) - taken_by_line
-
-        cases_below = self._shares[self._order].cumsum() * self.cases
-        has_rows = np.minimum(cases_below, self.cases - cases_below) >= _LEAST_ROWS_BESIDE_A_STEP
-        allowed = has_rows & (information > 1e-6 * total_weight)
-        cuts = np.flatnonzero((np.diff(values) > 0) & allowed[:-1])
-        if not len(cuts):
+        values = self._sorted
+        centred = values - weights @ self._values / weights.sum(dtype=float)
+        scratch = np.zeros(len(direction_weights))
+        best = kernels.best_step(
+            self._order, centred, self._may_step, weights, slopes, direction_weights, scratch
+        )
+        if best < 0:
             return None
-        slopes_below = slopes[self._order].cumsum(axis=0)
-        gains = (slopes_below[cuts] ** 2).sum(axis=1) / information[cuts]
-        best = cuts[gains.argmax()]
         far_below, far_above = self._line_ends
         knots = np.array([far_below, values[best], values[best + 1], far_above])
-        return self._centred(knots, np.array([[0.0], [0], [1], [1]]), without_line=True)
+        shares_above = self._shares * (self._values > values[best])
+        slope = shares_above @ self._standard(self._values)
+        heights = np.array([0, 0, 1, 1]) - shares_above.sum() - slope * self._standard(knots)
+        return Reading(Axis(self.position, knots, heights[:, None]), self._values)
 
     @cached_property
     def _order(self) -> np.ndarray:
         """The rows, by rising value."""
-        return self._values.argsort(kind="stable")
+        return self._values.argsort()
+
+    @cached_property
+    def _sorted(self) -> np.ndarray:
+        return self._values[self._order]
+
+    @cached_property
+    def _quantiles(self) -> np.ndarray:
+        return self._shares[self._order].cumsum()
+
+    @cached_property
+    def _may_step(self) -> np.ndarray:
+        """For each rank but the last, whether a step may follow it."""
+        cases_aside = np.minimum(self._quantiles, 1 - self._quantiles)[:-1] * self.cases
+        return (np.diff(self._sorted) > 0) & (cases_aside > _LEAST_ROWS_BESIDE_A_STEP - 1e-6)
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
         return (values - self._mean) / self._spread
 
     def _cosines(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Knots near quantiles, and cosines that shrink as under a penalty on curvature."""
-        values = self._values[self._order]
-        quantiles = self._shares[self._order].cumsum()
+        values = self._sorted
         # The knots move halfway to even spacing, or the tails would have next to none.
-        positions = (quantiles + (values - values[0]) / (values[-1] - values[0])) / 2
+        positions = (self._quantiles + (values - values[0]) / (values[-1] - values[0])) / 2
         levels = np.linspace(1e-9, 1 - 1e-9, count)
         knots = np.unique(values[positions.searchsorted(levels).clip(max=len(values) - 1)])
+        if len(knots) < 2:
+            knots = values[[0, -1]]
         frequencies = np.arange(1, len(knots))
-        phases = np.pi * np.outer(np.linspace(0, 1, len(knots)), frequencies)
+        phases = np.pi / (len(knots) - 1) * np.outer(np.arange(len(knots)), frequencies)
         return knots, np.cos(phases) / frequencies**2
 
-    def _centred(self, knots: np.ndarray, basis: np.ndarray, *, without_line: bool) -> Axis:
+    def _centred(self, knots: np.ndarray, basis: np.ndarray, *, without_line: bool) -> Reading:
         """An axis less its features' means, and perhaps their lines, which other terms hold."""
-        row_weights = interpolation([Axis(self._position, knots)], self._cells)
-        basis = basis - (self._shares @ row_weights) @ basis
+        between = Interpolation.between(knots, self._values)
+        gram = between.gram(self._shares.astype(np.float32))
+        basis = basis - gram.sum(axis=0) @ basis
         if without_line:
-            slopes = (self._shares * self._standard(self._values)) @ row_weights @ basis
-            basis = basis - np.outer(self._standard(knots), slopes)
-        return Axis(self._position, knots, basis)
+            line = self._standard(knots)
+            basis = basis - np.outer(line, line @ gram @ basis)
+        return Reading(Axis(self.position, knots, basis), self._values, between)
+
+
+def parents_of(cells: np.ndarray, kinds: Sequence[ColumnKind], mass: np.ndarray) -> list[Parent]:
+    """The parents that vary in these rows."""
+    varying = np.flatnonzero(np.ptp(cells, axis=1) > 0).tolist()
+    return [Parent(position, cells[position], mass, kinds[position]) for position in varying]
