@@ -42,8 +42,8 @@ def spell_names(labels: Iterable[Hashable]) -> dict[Hashable, str]:
     """A distinct name for each label, which is its text wherever dagitty can hold that."""
     names = {label: _CONTROL_CHARACTER.sub(" ", str(label)) for label in labels}
     # A label that is a fit name as it stands keeps it, so the others choose last.
-    kept = {label for label, name in names.items() if name == label}
-    kept -= set(filter(_REFUSED_NAME.fullmatch, names.values()))
+    unchanged = [name for label, name in names.items() if name == label]
+    kept = {name for name in unchanged if not _REFUSED_NAME.fullmatch(name)}
     taken = set(kept)
     for label in [label for label in names if label not in kept]:
         while names[label] in taken or _REFUSED_NAME.fullmatch(names[label]):

@@ -84,9 +84,10 @@ def stored_names() -> dict[type, str]:
 
 def fields_of(instance: Any) -> dict[str, Any]:
     """The arguments from which its class would build this instance again."""
+    stored: type = type(instance)
     return {
         name: getattr(instance, name if hasattr(instance, name) else f"_{name}")
-        for name in _parameters(type(instance))
+        for name in _parameters(stored)
     }
 
 

@@ -1,15 +1,11 @@
 """A loaded result or network is the saved one, and a file is whole or is refused by name."""
 
 import dataclasses
-import datetime
 import enum
 import json
 import os
 import pickle
 import typing
-import uuid
-from decimal import Decimal
-from fractions import Fraction
 from functools import cached_property
 
 import networkx as nx
@@ -22,39 +18,10 @@ from lowcit.saving import files
 from lowcit.saving.classes import STORED, fields_of, stored_class, stored_names
 from lowcit.saving.values import decode, encode
 from tests.cases import base_table, gaussian_table
-from tests.stored.make import TABLES
+from tests.stored.make import FOLDER, TABLES
+from tests.stored.values import STATES, VALUES
 
 pytestmark = pytest.mark.filterwarnings("ignore::lowcit.LowcitWarning")
-
-DAYS = pd.date_range("2021-10-30 02:30", periods=3, freq="12h")
-STATES = {
-    "text": ["", 'é"\\\n', "\U0001f600"],
-    "mixed": [1, "1", 2.5],
-    "huge": [2**70, 2**70 + 1, -1],
-    "numpy": [np.float32(0.1), np.int8(3), np.str_("x")],
-    "tuples": [("a", 1), ("a", 2), ("b", 1)],
-    "bytes": [b"\xff", b"a", b"b"],
-    "decimals": [Decimal("1.10"), Decimal("2"), Fraction(7, 3)],
-    "uuids": [uuid.UUID(int=number) for number in range(3)],
-    "dates": [datetime.date(2020, 1, day) for day in (1, 2, 9)],
-    "times": [datetime.time(hour, 30) for hour in (1, 2, 9)],
-    "datetimes": list(DAYS.to_pydatetime()),
-    "timestamps": list(DAYS.as_unit("ns") + pd.Timedelta(1, "ns")),
-    "zoned": list(DAYS.tz_localize("UTC").tz_convert("Europe/Berlin")),
-    "offsets": list(DAYS.tz_localize("+05:30")),
-    "durations": list(pd.to_timedelta([1, 2, 9], "h")),
-    "periods": list(pd.period_range("2020Q1", periods=3, freq="Q")),
-    "intervals": list(pd.interval_range(0.0, 3.0, closed="left")),
-}
-OTHER_VALUES = [
-    [None, True, 1.0, -0.0, 1e-320, float("nan"), -float("inf"), 1j, pd.NA, pd.NaT, "\ud800"],
-    {(1, 2): {3}, None: frozenset("a"), "dict": {"tuple": []}},
-    datetime.timedelta(-1, 2, 3),
-    np.arange(6.0).reshape(2, 3).T,
-    np.array([(1, 2), None, "a"], object),
-    np.empty((0, 3), "datetime64[s]"),
-    pd.Index([("a", 1), ("b", 2)], tupleize_cols=False),
-]
 
 
 def reloaded(kept, tmp_path):
@@ -119,9 +86,17 @@ def test_every_class_that_a_stored_one_may_hold_is_admitted():
     assert len(stored_names()) == len(STORED)
 
 
-@pytest.mark.parametrize("value", [*STATES.values(), *OTHER_VALUES], ids=lambda _: "")
+@pytest.mark.parametrize("value", VALUES, ids=lambda _: "")
 def test_a_value_keeps_its_type_and_every_bit(value):
     assert_same(value, decode(json.loads(json.dumps(encode(value), allow_nan=False))))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/values.json")), ids=lambda path: path.parent.name
+)
+def test_stored_values_are_read_as_they_were_meant(path):
+    stored = lowcit.load(path)
+    assert_same(stored, VALUES[: len(stored)])
 
 
 @pytest.mark.parametrize("name", TABLES)

@@ -10,6 +10,7 @@ import enum
 import inspect
 import json
 import pickle
+import runpy
 import sys
 import warnings
 from pathlib import Path
@@ -149,6 +150,7 @@ def main(what):
     (folder / "answers.json").write_text(json.dumps(index) + "\n")
     if not as_pickles:
         (folder / "layout.json").write_text(json.dumps(layout()) + "\n")
+        lowcit.saving.save(runpy.run_path(FOLDER / "values.py")["VALUES"], folder / "values.json")
 
 
 if __name__ == "__main__":
