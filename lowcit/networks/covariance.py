@@ -135,8 +135,11 @@ def differentiate(pattern: Pattern, slopes: np.ndarray, errors: np.ndarray) -> D
 
 def normal_likelihood(covariance: np.ndarray, implied: np.ndarray) -> tuple[float, np.ndarray]:
     """The `Likelihood` of complete normal rows whose covariance is `covariance`."""
-    log_determinant = 2 * np.log(np.linalg.cholesky(implied).diagonal()).sum()
-    precision = np.linalg.inv(implied)
+    factor = np.linalg.cholesky(implied)
+    log_determinant = 2 * np.log(factor.diagonal()).sum()
+    # A nearly singular matrix, inverted as it stands, may not stay positive and then wins any fit.
+    whiten = np.linalg.inv(factor)
+    precision = whiten.T @ whiten
     ratio = precision @ covariance
     value = -0.5 * (len(implied) * np.log(2 * np.pi) + log_determinant + ratio.trace())
     return float(value), 0.5 * (ratio @ precision - precision)
@@ -180,8 +183,8 @@ def maximise(
     units = _units(at_start)
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        derivatives = differentiate(pattern, *pattern.unpack(scaled * units))
         try:
+            derivatives = differentiate(pattern, *pattern.unpack(scaled * units))
             value, gradient = likelihood(derivatives.implied)
         except np.linalg.LinAlgError:
             # The line search steps back from a loss above the start's, but gives up at infinity.

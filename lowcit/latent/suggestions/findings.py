@@ -40,7 +40,7 @@ class Findings:
         self.usable: list[int] = self.dataset.active.nonzero()[0].tolist()
         """The dataset's numbers of the searched columns and the derived ones."""
         best_first = sorted(verdicts, key=lambda node: (-verdicts[node].gain, node))
-        names = _unused_names(self.dataset)
+        names = unused_names(self.dataset)
         self.hidden: dict[str, int] = dict(zip(names, best_first, strict=False))
         """Each hidden node's number in `draft`, the greatest gain first."""
         self.verdicts = {name: verdicts[node] for name, node in self.hidden.items()}
@@ -136,7 +136,7 @@ class Findings:
         return tables
 
 
-def _unused_names(dataset: Dataset) -> Iterator[str]:
+def unused_names(dataset: Dataset) -> Iterator[str]:
     """H1, H2 and so on, less any that names a column."""
     taken = {*dataset.labels, dataset.design.counts_label, dataset.design.weights_label}
     for number in itertools.count(1):

@@ -106,7 +106,7 @@ def suggest(
     dataset = options.read(data, as_independent=True)
     given_parents = None if dag is None else _read_dag(dag, dataset)
 
-    draft = draft_graph(dataset, Run(options, rng))
+    draft = draft_graph(dataset, Run(options, rng, seeks_leaks=False))
     _warn_of_readings(dataset, draft.prior.derived)
     if draft.prior.active.sum() < MIN_CHILDREN:
         return []
