@@ -46,8 +46,7 @@ def learn_and_draw(path: str | None) -> None:
     print(result)
     result.plot().figure.savefig(PICTURE, dpi=150)
     Path(PAGE).write_text(result.to_html())
-    print("\n-> is sure, ?> doubtful, and -- either way.")
-    print(f"The picture is in {PICTURE}, and a page to show others in {PAGE}.")
+    print(f"\nThe picture is in {PICTURE}, and a page to show others in {PAGE}.")
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,7 +1,7 @@
 """`stability`: how often each edge and direction recurs over half-samples."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,24 +9,34 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from lowcit.analysis.stability_presentation import StabilityPresentation
 from lowcit.data import Dataset, label_key
-from lowcit.evidence.views import View, tabulate
+from lowcit.evidence.tables import tabulate, tabulate_with_lags
 from lowcit.graphs.equivalence import to_dag
 from lowcit.graphs.knowledge import make_rules, read_knowledge
+from lowcit.independence.decisions import pair
 from lowcit.learning.learning import draft_graph, learn_draft
 from lowcit.learning.options import OPTIONS, Options
 from lowcit.learning.run import Run
 from lowcit.learning.weighing import weigh
+from lowcit.networks import Schema
+from lowcit.reports import Circumstances, View
 from lowcit.support.arguments import RandomState, check_alpha, check_count, check_jobs, generator
 from lowcit.support.progress import progress
-from lowcit.support.warnings import listed
+from lowcit.support.warnings import listed, recorded
 from lowcit.support.workers import Workers
 
 _TASKS_PER_WORKER = 8
 """Each worker gets this many batches of resamples, so that none waits long for the others."""
 _MIN_CASES = 4
 """A table needs this many cases, so that each half has two."""
-_SHARE_COLUMNS = dict.fromkeys(["frequency", "forward", "backward", "undirected"], float)
+_SHARE_COLUMNS = {
+    "frequency": float,
+    "forward": float,
+    "backward": float,
+    "undirected": float,
+    "sign": int,
+}
 """These are the columns of `Stability.edges` after the source and the target, with their type."""
 
 
@@ -39,6 +49,7 @@ class Stability(View):
     edges : DataFrame
         A row for each pair that was ever adjacent, the most frequent first. Its `frequency` is the
         sum of the shares `forward` (compelled from source to target), `backward` and `undirected`.
+        Its `sign` is as in `Result.edges` if most resamples with the edge agree on it, and else 0.
     consensus : networkx.DiGraph
         A DAG of the pairs that are adjacent in more than `threshold` of the resamples. An arrow is
         `compelled` if most of those compel that direction, unless it would close a cycle. The rest
@@ -47,15 +58,19 @@ class Stability(View):
         The number of half-samples.
     threshold : float
         The share of them that an edge of the consensus exceeds.
+    lagged : DataFrame
+        A row for each effect of `source` on `target`, `lag` steps later, that any resample had,
+        with its `frequency` and `sign`. It is empty without `time`.
+    circumstances : object
+        How the table was read and what was known, for the page. Its layout is not public.
     """
 
     edges: pd.DataFrame
     consensus: nx.DiGraph
     resamples: int
     threshold: float
-
-    _probability = "frequency"
-    _key = "The share of half-samples with each edge, and with each of its directions."
+    lagged: pd.DataFrame
+    circumstances: Circumstances
 
     @property
     def frequency(self) -> pd.DataFrame:
@@ -67,30 +82,8 @@ class Stability(View):
         labels = pd.Index(list(position), tupleize_cols=False)
         return pd.DataFrame(shares + shares.T, index=labels, columns=labels)
 
-    def _summary(self) -> list[str]:
-        return [
-            f"Stability over {self.resamples} half-samples: {self.consensus.number_of_edges()} "
-            f"of {len(self.edges)} edges recur in more than {self.threshold:.0%}"
-        ]
-
-    def _printed(self, edges: pd.DataFrame) -> list[tuple[str, str]]:
-        lines = [("", "  ".join(f"{name:>10}" for name in _SHARE_COLUMNS))]
-        for source, target, *shares in edges.itertuples(index=False):
-            lines.append((f"{source}, {target}", "  ".join(f"{share:10.2f}" for share in shares)))
-        return lines
-
-    def _ranked(self) -> pd.DataFrame:
-        return self.edges
-
-    def _style(self) -> dict[str, Any]:
-        shares = nx.get_edge_attributes(self.consensus, "frequency")
-        return {"strength": shares, "strength_name": "frequency"}
-
-    def _graph(self) -> nx.DiGraph:
-        graph = nx.DiGraph(self.consensus)
-        marked = self.consensus.edges(data="compelled")
-        graph.add_edges_from((head, tail) for tail, head, compelled in marked if not compelled)
-        return graph
+    def _presentation(self, on_page: bool = False) -> StabilityPresentation:
+        return StabilityPresentation(self, on_page)
 
 
 def stability(
@@ -107,7 +100,7 @@ def stability(
 
     Rows are drawn without replacement. The usual bootstrap repeats rows, which an independence
     test takes for dependence. With `groups` whole units are drawn, and with `time` blocks of
-    steps. The lags are chosen once, and only the edges within a row are counted.
+    steps. The lags are chosen once, from all the rows, and `lagged` says how often each recurs.
 
     Parameters
     ----------
@@ -141,7 +134,8 @@ def stability(
     checked = _check_options(options)
 
     # What each column is gets settled, and reported, once for the whole table.
-    dataset = _read_with_lags(data, checked)
+    with recorded() as warnings:
+        dataset = _read_with_lags(data, checked)
     cases = int(dataset.design.counts.sum())
     if cases < _MIN_CASES:
         raise ValueError(f"data has only {cases} rows; at least {_MIN_CASES} are needed.")
@@ -157,9 +151,17 @@ def stability(
     arrows: Counter[_LearnedArrow] = Counter()
     for batch in progress(counted, label="Resampling", show=show_progress, total=len(batches)):
         arrows.update(batch)
-    edges = _tabulate_shares(arrows, resamples)
+    circumstances = _describe(dataset, checked, columns, warnings)
+    shares = _find_shares(arrows, resamples)
+    edges = tabulate([tuple(row) for row in shares if row.source not in lags], _SHARE_COLUMNS)
+    lagged = tabulate_with_lags(
+        [(row.source, row.target, row.frequency, row.sign) for row in shares if row.source in lags],
+        {"frequency": float, "sign": int},
+        circumstances.lags,
+        columns,
+    )
     consensus = _find_consensus(edges[edges.frequency > threshold], columns, checked)
-    return Stability(edges, consensus, resamples, threshold)
+    return Stability(edges, consensus, resamples, threshold, lagged, circumstances)
 
 
 class _LearnedArrow(NamedTuple):
@@ -168,6 +170,23 @@ class _LearnedArrow(NamedTuple):
     source: Hashable
     target: Hashable
     compelled: bool
+    sign: int
+
+
+def _describe(
+    dataset: Dataset, options: Options, columns: list[Hashable], warnings: list[str]
+) -> Circumstances:
+    kinds = dict(zip(dataset.labels, dataset.kinds, strict=True))
+    return Circumstances(
+        kinds={label: kinds[label] for label in columns},
+        schema=Schema.of(dataset),
+        rows=int(dataset.source.design.counts.sum()),
+        missing_share=dataset.source.missing_share,
+        warnings=warnings,
+        knowledge=options.knowledge,
+        order=options.order,
+        set_aside={dataset.labels[node]: cause for node, cause in dataset.set_aside.items()},
+    )
 
 
 def _check_options(options: dict[str, Any]) -> Options:
@@ -200,7 +219,7 @@ def _read_with_lags(data: Any, options: Options) -> Dataset:
 
 
 def _count_arrows(dataset: Dataset, seeds: list[int], options: Options) -> Counter[_LearnedArrow]:
-    """How often each arrow within a row is learned from the half-samples of these seeds."""
+    """How often each arrow is learned from the half-samples of these seeds."""
     arrows: Counter[_LearnedArrow] = Counter()
     for seed in seeds:
         rng = np.random.default_rng(seed)
@@ -208,10 +227,13 @@ def _count_arrows(dataset: Dataset, seeds: list[int], options: Options) -> Count
         evidence = weigh(draft_graph(half, Run(options, rng)), graph_only=True)
         reversible = set(evidence.reversible())
         for tail, head in evidence.arrows:
-            if evidence.is_past(tail) or evidence.is_past(head):
+            # A lag has a parent only as a copy of another lag.
+            if evidence.is_past(head):
                 continue
             compelled = (tail, head) not in reversible
-            arrows[_LearnedArrow(dataset.labels[tail], dataset.labels[head], compelled)] += 1
+            outcome = evidence.decisions[pair(tail, head)].outcome
+            sign = 0 if outcome is None else int(np.nan_to_num(outcome.sign))
+            arrows[_LearnedArrow(dataset.labels[tail], dataset.labels[head], compelled, sign)] += 1
     return arrows
 
 
@@ -224,27 +246,35 @@ class _PairShares(NamedTuple):
     forward: float
     backward: float
     undirected: float
+    sign: int
 
 
-def _tabulate_shares(arrows: Counter[_LearnedArrow], resamples: int) -> pd.DataFrame:
+def _find_shares(arrows: Counter[_LearnedArrow], resamples: int) -> list[_PairShares]:
     """A row for each pair that was ever adjacent, the most frequent first."""
-    pairs = {frozenset((arrow.source, arrow.target)) for arrow in arrows}
-    rows = [_shares_of_pair(pair, arrows, resamples) for pair in pairs]
+    by_pair: dict[frozenset[Hashable], Counter[_LearnedArrow]] = defaultdict(Counter)
+    for arrow, times in arrows.items():
+        by_pair[frozenset((arrow.source, arrow.target))][arrow] = times
+    rows = [_shares_of_pair(ends, own, resamples) for ends, own in by_pair.items()]
     rows.sort(key=lambda row: (-row.frequency, -row.forward, label_key((row.source, row.target))))
-    return tabulate([tuple(row) for row in rows], _SHARE_COLUMNS)
+    return rows
 
 
 def _shares_of_pair(
-    pair: Iterable[Hashable], arrows: Counter[_LearnedArrow], resamples: int
+    ends: frozenset[Hashable], arrows: Counter[_LearnedArrow], resamples: int
 ) -> _PairShares:
     """The pair's row, turned the way in which it was more often compelled, or else learned."""
+    directions: Counter[tuple[Hashable, Hashable, bool]] = Counter()
+    signs: Counter[int] = Counter()
+    for arrow, times in arrows.items():
+        directions[arrow.source, arrow.target, arrow.compelled] += times
+        signs[arrow.sign] += times
+    ((commonest_sign, agreeing),) = signs.most_common(1)
 
     def count(tail: Hashable, head: Hashable) -> tuple[int, int]:
-        compelled = arrows[_LearnedArrow(tail, head, compelled=True)]
-        reversible = arrows[_LearnedArrow(tail, head, compelled=False)]
-        return compelled, reversible
+        """The times that the arrow was compelled, and that it was reversible."""
+        return directions[tail, head, True], directions[tail, head, False]
 
-    source, target = sorted(pair, key=label_key)
+    source, target = sorted(ends, key=label_key)
     if count(target, source) > count(source, target):
         source, target = target, source
     forward, reversible_forward = count(source, target)
@@ -257,6 +287,7 @@ def _shares_of_pair(
         forward=forward / resamples,
         backward=backward / resamples,
         undirected=undirected / resamples,
+        sign=commonest_sign if 2 * agreeing > arrows.total() else 0,
     )
 
 

@@ -2,12 +2,10 @@
 
 import io
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -18,20 +16,16 @@ from matplotlib.text import Text
 
 from lowcit.drawing import legends
 from lowcit.drawing.layout import TIER_MARGIN, GraphLayout, lay_out
-from lowcit.drawing.lengths import POINTS_PER_INCH, measure_texts, room_of
+from lowcit.drawing.lengths import LABEL_SIZE, POINTS_PER_INCH, box_sizes, measure_texts, room_of
 from lowcit.drawing.pictures import Picture
 from lowcit.drawing.styles import INK, LITERAL, OUTLINE_WIDTH, TIER_FILL, TIER_INK
 from lowcit.drawing.tips import shaft_and_tips
 from lowcit.support.warnings import warn
 
-_FONT_SIZE = 10.0
-"""The size of a node's label, in points, when the picture is at full size."""
 _TITLE_SIZE = 12.0
 """The size of the title, in points. It does not scale with the picture."""
 _LEGIBLE_SIZE = 3.0
 """The size, in points, below which labels cannot be read, so that the user is warned."""
-_PADDING = np.array([14.0, 10.0])
-"""How much wider and higher than its label a box is, in points."""
 _MARGIN = 10.0
 """The blank border around the picture, in points."""
 _MAX_SCALE = 1.3
@@ -73,7 +67,7 @@ def draw(
 ) -> Axes:
     """Lay the picture out, and paint it on these axes or on a new figure of its size."""
     slants = ["italic" if is_hidden else "normal" for is_hidden in picture.hidden]
-    sizes = _box_sizes(picture.texts, slants)
+    sizes = box_sizes(picture.texts, slants)
     layout = lay_out(sizes, picture.edges, _aspect(ax), picture.tier_of)
     kinds = [_box_kind(picture, node) for node in range(len(picture.texts))]
     samples = _legend_samples(picture, kinds)
@@ -86,7 +80,7 @@ def draw(
     legend_height = legends.add_legend(ax, samples) if samples else 0.0
     scale = _frame(ax, layout.extent, legend_height)
     if picture.texts:
-        _warn_if_illegible(scale * _FONT_SIZE, layout.extent)
+        _warn_if_illegible(scale * LABEL_SIZE, layout.extent)
 
     labels = [
         ax.text(x, y, text, style=slant, color=INK, **LITERAL)
@@ -99,7 +93,7 @@ def draw(
     outlines = _add_edges(ax, layout, picture)
     outlines.append(_add_boxes(ax, layout, kinds))
 
-    tier_label_boxes = [(TIER_MARGIN, 2 * _FONT_SIZE)] * len(tier_labels)
+    tier_label_boxes = [(TIER_MARGIN, 2 * LABEL_SIZE)] * len(tier_labels)
     rescaler = _Rescaler(labels, np.vstack([layout.sizes, *tier_label_boxes]), outlines)
     ax.add_artist(rescaler)
     rescaler.rescale(renderer=None)
@@ -112,24 +106,6 @@ def render_png(picture: Picture, title: str | None) -> tuple[bytes, int]:
     png = io.BytesIO()
     figure.canvas.print_png(png)
     return png.getvalue(), round(figure.get_figwidth() * _CSS_DPI)
-
-
-def render_svg(picture: Picture) -> str:
-    """The picture as an ``<svg>`` element, which is the same on every call."""
-    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    svg = io.StringIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "lowcit"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
-        figure: Any = draw(picture, title=None, ax=None, new_figure=_offscreen_figure).figure
-        figure.savefig(svg, format="svg", facecolor="white", metadata=no_metadata)
-    document = svg.getvalue()
-    return document[document.index("<svg") :]
-
-
-def _box_sizes(texts: Sequence[str], slants: Sequence[str]) -> np.ndarray:
-    """The width and height of each node's box. Even an empty label gets a box for its edges."""
-    widths, heights = (measure_texts(texts, _FONT_SIZE, slants) + _PADDING).T
-    return np.column_stack([np.maximum(widths, 28), heights])
 
 
 def _aspect(ax: Axes | None) -> float:
@@ -290,7 +266,7 @@ class _Rescaler(Artist):
         scale = pixels_per_point * POINTS_PER_INCH / self.figure.dpi
         for lines, widths in self._outlines:
             lines.set_linewidth(widths * scale)
-        self._fit_labels(_FONT_SIZE * scale, self._boxes * pixels_per_point, renderer)
+        self._fit_labels(LABEL_SIZE * scale, self._boxes * pixels_per_point, renderer)
 
     def _fit_labels(self, font_size: float, pixel_boxes: np.ndarray, renderer: Any) -> None:
         """Shrink all labels alike until each fits its box, and hide those that never do.

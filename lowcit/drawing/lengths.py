@@ -12,6 +12,16 @@ from lowcit.drawing.styles import LITERAL
 
 POINTS_PER_INCH = 72
 """matplotlib sizes figures in inches, but text and lines in points."""
+LABEL_SIZE = 10.0
+"""The size of a node's label, in points, when the picture is at full size."""
+_PADDING = np.array([14.0, 10.0])
+"""How much wider and higher than its label a box is, in points."""
+
+
+def box_sizes(texts: Sequence[str], slants: Sequence[str] | None = None) -> np.ndarray:
+    """The width and height of each node's box. Even an empty label gets a box for its edges."""
+    widths, heights = (measure_texts(texts, LABEL_SIZE, slants) + _PADDING).T
+    return np.column_stack([np.maximum(widths, 28), heights])
 
 
 def measure_texts(

@@ -186,14 +186,6 @@ def to_html(graph: nx.DiGraph, *, title: str | None = None, **options: Any) -> s
     )
 
 
-def to_svg(graph: nx.DiGraph, **options: Any) -> str:
-    """The picture of `plot_graph` as an element of a page, with its labels as text."""
-    from lowcit.drawing.canvas import render_svg
-
-    with silenced():
-        return render_svg(picture_of_graph(graph, **options))
-
-
 def plot_convergence(
     history: Sequence[float] | np.ndarray, *, label: str = "fitness", ax: Axes | None = None
 ) -> Axes:

@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 
 from lowcit import drawing, saving
-from lowcit.data.kinds import KINDS
-from lowcit.evidence import SURE, Evidence, Explanations, View, pages
+from lowcit.evidence import SURE, Evidence, Explanations
 from lowcit.evidence.conflicts import find_conflicts
-from lowcit.evidence.explanations import chance_text
-from lowcit.evidence.views import MAX_ON_PAGE, check_pair, focused, tabulate
+from lowcit.evidence.directions import Directions
+from lowcit.evidence.tables import check_pair, tabulate, tabulate_with_lags
 from lowcit.graphs import Knowledge
 from lowcit.graphs.dagitty import to_dagitty
 from lowcit.graphs.dags import read_graph_on
@@ -26,20 +25,17 @@ from lowcit.independence.decisions import pair
 from lowcit.independence.low_order import ADJACENT
 from lowcit.independence.protocol import Outcome
 from lowcit.learning.orders import Ordering
+from lowcit.learning.presentation import ResultPresentation
 from lowcit.networks import Network, Schema, fit_network
-from lowcit.support.arguments import check_choice
+from lowcit.reports.views import View, focused, likely_part
+from lowcit.support.arguments import check_choice, check_jobs
 from lowcit.support.hosts import HOSTS, adapter
-from lowcit.support.warnings import abridged
+from lowcit.support.workers import Workers
 
-TIERS_CALL = "knowledge=Knowledge(tiers=[earlier_columns, later_columns])"
-"""How advice shows the way to pass tiers."""
 _NEAR_MISS = 0.05
 """The probability of an edge from which an absent pair is not surely absent."""
-_MAX_NEAR_MISSES_SHOWN = 20
-"""On the page, where they are only an appendix."""
 _UNTESTED = Outcome(math.nan, math.nan, math.nan, degenerate=False, sign=0, independent=False)
 """Stands in for the outcome of an arrow that had no test."""
-_SIGNS = {1: "+", -1: "-", 0: " "}
 _EDGE_COLUMNS = {
     "compelled": bool,
     "p_value": float,
@@ -105,13 +101,6 @@ class Result(View):
     evidence: Evidence
     schema: Schema
 
-    _key = (
-        "A direction that is not compelled could as well be the opposite. The direction "
-        "probability is the chance that the arrow points from source to target, if the two are "
-        "adjacent. Strength is the conditional mutual information, in nats. A p-value follows "
-        "selection, so it overstates the evidence."
-    )
-
     @cached_property
     def dag(self) -> nx.DiGraph:
         """The acyclic graph on all the columns. Its arrows carry the columns of `edges`.
@@ -148,7 +137,7 @@ class Result(View):
 
         An undirected edge is both arcs.
         """
-        return nx.freeze(self.evidence.within_rows(self._class))
+        return nx.freeze(self.evidence.within_rows(self.evidence.equivalence_class()))
 
     @cached_property
     def order(self) -> list[Hashable]:
@@ -273,7 +262,7 @@ class Result(View):
         return (
             f"adjacent: {words.with_level(edge['reason'])}{words.of_chance(*ends)}"
             f"{words.of_lags(*ends)}.{words.of_copies(*ends)} The direction {source} -> {target} "
-            f"{self._direction(source, target)}.{words.of_background(*ends) if doubtful else ''}"
+            f"{self._directions.predicate(*ends)}.{words.of_background(*ends) if doubtful else ''}"
         )
 
     def separating_sets(self) -> dict[frozenset[Hashable], tuple[Hashable, ...]]:
@@ -318,11 +307,20 @@ class Result(View):
         graph.add_edges_from(zip(leaks.source, leaks.target, strict=True))
         return adapter(check_choice(host, "host", HOSTS), "knowledge").to_search_space(graph)
 
-    def fit(self, data: Any, *, binned: bool = False, interventions: Any = None) -> Network:
+    def fit(
+        self,
+        data: Any,
+        *,
+        binned: bool = False,
+        interventions: Any = None,
+        n_jobs: int | None = None,
+        show_progress: bool = True,
+    ) -> Network:
         """Fit the DAG to a table, for predictions and likelihoods on new rows.
 
         Each column gets the model of its parents that its rows support: a table, or a regression
-        with curves, steps, products and shrunken effects. Missing cells are handled by EM.
+        with curves, steps, products and shrunken effects. Missing cells are handled by EM. The
+        network also has any trend, seasons and levels of units that `learn` allowed for.
 
         Parameters
         ----------
@@ -332,14 +330,26 @@ class Result(View):
             Whether measurements are cut into the bins of `discretize`.
         interventions : boolean DataFrame or False, optional
             As in `to_pgmpy`.
+        n_jobs : int, optional
+            Families are fitted side by side on so many threads (None: every core). The result
+            does not depend on it.
+        show_progress : bool
+            Whether a fit that takes over a second shows a bar.
 
         Returns
         -------
         Network
-            With `predict`, `predict_proba`, `score_samples` and `to_pgmpy`.
+            With `predict`, `predict_proba`, `predict_interval`, `sample`, `score_samples`, `save`
+            and `to_pgmpy`.
         """
+        workers = Workers(check_jobs(n_jobs), show_progress)
         return fit_network(
-            self.measured_dag, self.schema, data, binned=binned, interventions=interventions
+            self.measured_dag,
+            self.schema,
+            data,
+            binned=binned,
+            interventions=interventions,
+            workers=workers,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -383,11 +393,14 @@ class Result(View):
         prior: str | None = "auto",
         binned: bool = False,
         interventions: Any = None,
+        n_jobs: int | None = None,
+        show_progress: bool = True,
     ) -> Any:
         """The DAG as a pgmpy `DAG`; with data, as a fitted network.
 
         Missing cells are handled by EM. Isolated nodes stay. Identifiers and ignored columns are
-        left out of a fitted network, as are constants from a Gaussian one.
+        left out of a fitted network, as are constants from a Gaussian one. The slopes are those
+        within units and apart from any trend. pgmpy holds neither of these, and a warning says so.
 
         Parameters
         ----------
@@ -401,6 +414,11 @@ class Result(View):
         interventions : boolean DataFrame or False, optional
             The cells of `data` that an experimenter set, or False for none. By default, those
             that `learn` was given; if there were any, other rows are then refused.
+        n_jobs : int, optional
+            Families are fitted side by side on so many threads (None: every core). The result
+            does not depend on it.
+        show_progress : bool
+            Whether a fit that takes over a second shows a bar.
 
         Returns
         -------
@@ -409,7 +427,13 @@ class Result(View):
             that a line cannot represent. Else discrete, over the states of `discretize`. Each
             arrow has the columns of `edges` as attributes.
         """
-        options = {"prior": prior, "binned": binned, "interventions": interventions}
+        workers = Workers(check_jobs(n_jobs), show_progress)
+        options = {
+            "prior": prior,
+            "binned": binned,
+            "interventions": interventions,
+            "workers": workers,
+        }
         dag = self.unrolled_dag if data is None else self.measured_dag
         return adapter("pgmpy", "fitted").to_network(dag, self.schema, data, **options)
 
@@ -465,9 +489,10 @@ class Result(View):
             other = against.cpdag
         else:
             other = to_cpdag(read_graph_on(against, list(self.kinds), "against"))
-        graph = self.evidence.within_rows(self._likely(min_probability))
+        shown = self._presentation()
+        graph = self.evidence.within_rows(likely_part(shown, min_probability))
         graph, other = focused([graph, other], focus)
-        style = self._style_of(graph)
+        style = shown.style_of(graph)
         del style["strength"], style["sign"]
         return drawing.plot_difference(graph, other, **style, title=title, ax=ax)
 
@@ -488,120 +513,12 @@ class Result(View):
             raise ValueError("The ordering was given, so there was no search to plot.")
         return self.ordering.plot(ax)
 
-    def _printed(self, edges: pd.DataFrame) -> list[tuple[str, str]]:
-        rows = [("", "sign  strength  P(edge)  P(direction)")] if self.score else []
-        for edge in edges.itertuples():
-            adjacent, directed = map(
-                chance_text, (edge.edge_probability, edge.direction_probability)
-            )
-            figures = f"{_SIGNS[edge.sign]:^4}  {edge.strength:8.3f}  {adjacent:>7}  {directed:>12}"
-            name = f"{edge.source} {_line(edge)} {edge.target}"
-            rows.append((name, figures if self.score else edge.reason))
-        return rows
-
-    def _summary(self) -> list[str]:
-        edges = len(self.edges)
-        compelled = int(self.edges.compelled.sum())
-        doubtful = int((self.edges.compelled & (self.edges.direction_probability < SURE)).sum())
-        directed = f"{compelled - doubtful} directed, "
-        if doubtful:
-            directed += f"{doubtful} doubtfully so, "
-        missing = f", {self.missing_share:.1%} of cells missing" if self.missing_share else ""
-        tests = ", ".join(f"{order}: {count:,}" for order, count in self.tests_by_order.items())
-        lagged = f", and {len(self.lagged)} lagged" if self.evidence.lags else ""
-        score = f"score {self.score}, " if self.score else ""
-        by_kind = {kind: [str(c) for c in self.kinds if self.kinds[c] == kind] for kind in KINDS}
-        return [
-            f"lowcit result: {_counted(len(self.kinds), 'node')}, {_counted(edges, 'edge')} "
-            f"({directed}{edges - compelled} either way){lagged}",
-            f"{self.variant} variant, {score}test {self.test} at alpha {self.alpha:g}, "
-            f"{self.rows:,} rows{missing}; tests by order {{{tests}}}",
-            *(f"{kind}: {abridged(labels)}" for kind, labels in by_kind.items() if labels),
-        ]
-
-    def _caveats(self) -> list[str]:
-        unsure = ~self.edges.compelled | (self.edges.direction_probability < SURE)
-        advice = (
-            "Most directions are open. Tiers or an experiment would settle them: "
-            f"learn(data, {TIERS_CALL}) or learn(data, interventions=mask)."
-        )
-        if unsure.mean() > 0.5 and self.ordering:
-            return [*self._objections(), advice]
-        return self._objections()
-
-    def _objections(self) -> list[str]:
-        """What the rows hold against the graph and the knowledge."""
-        objections = []
-        if self.evidence.background.is_rough:
-            objections.append(
-                f"This graph is only an approximation (misfit {self.misfit:.1f}, where 1 is a fit)"
-                ", so columns with no edge may still be dependent, and the rows settle few "
-                "directions."
-            )
-        if len(self.conflicts):
-            pairs = _counted(len(self.conflicts), "pair")
-            objections.append(f"The rows speak against the knowledge on {pairs}; see .conflicts.")
-        return objections
-
-    def _sections(self) -> dict[str, str]:
-        fit = (
-            "No absent pair could be tested, so the graph's fit is unknown."
-            if math.isnan(self.misfit)
-            else f"The misfit is {self.misfit:.2f}. It is about 1 where the rows have the graph's "
-            "independences, and larger where pairs with no edge are still dependent."
-        )
-        return {
-            "Warnings": pages.paragraphs(self.warnings),
-            "The fit": pages.paragraphs([fit]),
-            "Where the rows contradict the knowledge": pages.table(self.conflicts, MAX_ON_PAGE),
-        }
-
-    def _appendices(self) -> dict[str, str]:
-        evidence = self.evidence
-        notes = {}
-        for label, sources in self.functions.items():
-            notes[label] = f"determined by {abridged(map(str, sources))}"
-        notes |= {evidence.labels[node]: cause for node, cause in evidence.set_aside.items()}
-        rows = [(label, kind, notes.get(label, "")) for label, kind in self.kinds.items()]
-        columns = pd.DataFrame(rows, columns=["column", "read as", "note"], dtype=object)
-        caption = "The likeliest of the edges that the graph lacks."
-        return {
-            "Near misses": pages.table(self.near_misses, _MAX_NEAR_MISSES_SHOWN, caption),
-            "How each column was read": pages.table(
-                columns if notes else columns.drop(columns="note"), len(columns)
-            ),
-        }
-
-    def _direction(self, source: Hashable, target: Hashable) -> str:
-        """What directs an arrow, as the predicate of a sentence."""
-        evidence = self.evidence
-        edge = self.dag.edges[source, target]
-        tail = evidence.index[source]
-        head = evidence.index[target]
-        if evidence.by_knowledge(tail, head):
-            return "follows from the knowledge"
-        if head in evidence.derived:
-            return "is a convention, since the rows cannot tell a derived column from its source"
-        if not edge["compelled"]:
-            choice = "was chosen freely" if self.ordering else "follows the given order"
-            return f"{choice}; the data fit either"
-        chance = edge["direction_probability"]
-        doubt = "" if math.isnan(chance) else f", with probability {chance_text(chance)}"
-        observed = evidence.equivalence_class(experiments=False)
-        if evidence.by_experiment(tail, head) or observed.has_edge(target, source):
-            return f"is decided by an experiment{doubt}"
-        if evidence.equivalence_class(knowledge=False, experiments=False).has_edge(target, source):
-            return f"follows from the knowledge{doubt}"
-        if not self.ordering:
-            return "is compelled in this graph, under the given order"
-        if chance < SURE:
-            return f"is doubtful: the data favour it{doubt}"
-        return f"is compelled by the data{doubt}"
+    def _presentation(self, on_page: bool = False) -> ResultPresentation:
+        return ResultPresentation(self, on_page)
 
     @cached_property
-    def _class(self) -> nx.DiGraph:
-        """With the lags, whose arrows direct others."""
-        return self.evidence.equivalence_class()
+    def _directions(self) -> Directions:
+        return Directions(self.evidence)
 
     @property
     def _nodes(self) -> list[int]:
@@ -657,29 +574,4 @@ class Result(View):
 
     def _with_lags(self, rows: list[tuple[Any, ...]]) -> pd.DataFrame:
         """A table of these arrows, in which a source that is a lag is its column and its lag."""
-        position = {label: place for place, label in enumerate(self.kinds)}
-        keyed = {}
-        for label, target, *cells in rows:
-            source, lag = self.evidence.lags.get(label, (label, 0))
-            keyed[position[source], position[target], lag] = (source, target, lag, *cells)
-        return tabulate([keyed[key] for key in sorted(keyed)], {"lag": int, **_EDGE_COLUMNS})
-
-    def _graph(self) -> nx.DiGraph:
-        return self._class.subgraph(self.unrolled_dag) if self.evidence.lags else self.cpdag
-
-    def _shown(self) -> pd.DataFrame:
-        return tabulate(self._rows, _EDGE_COLUMNS) if self.evidence.lags else self.edges
-
-    def _style(self) -> dict[str, Any]:
-        chances = ("edge_probability", "direction_probability") if self.score else ()
-        return self._figures("strength", "sign", *chances) | {"tiers": self.knowledge.tiers}
-
-
-def _line(edge: Any) -> str:
-    if not edge.compelled:
-        return "--"
-    return "?>" if edge.direction_probability < SURE else "->"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+        return tabulate_with_lags(rows, _EDGE_COLUMNS, self.evidence.lags, self.kinds)

@@ -2,19 +2,19 @@
 
 import math
 import os
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import networkx as nx
 import pandas as pd
 
 from lowcit import saving
-from lowcit.evidence.views import View, check_pair, tabulate
-from lowcit.learning.result import TIERS_CALL, Result
+from lowcit.evidence.tables import check_pair, tabulate, tabulate_with_lags
+from lowcit.learning.result import Result
 from lowcit.pag.explanations import Record
+from lowcit.pag.presentation import PAGPresentation
+from lowcit.reports import View
 from lowcit.support.hosts import adapter
 
 _LEARNED_COLUMNS = {"p_value": float, "strength": float, "edge_probability": float, "sign": int}
@@ -53,11 +53,6 @@ class PAG(View):
     learned: Result
     record: Record
 
-    _key = (
-        "--> is a cause, <-> a hidden common cause, o-> one or both, and o-o open. "
-        "Strength is the conditional mutual information, in nats."
-    )
-
     @cached_property
     def marks(self) -> dict[tuple[Hashable, Hashable], str]:
         """``marks[a, b]`` is the mark at b's end: "tail", "arrow" or "circle".
@@ -82,17 +77,34 @@ class PAG(View):
         the two are adjacent, as in `Result.edges`.
         """
         record = self.record
-        dag = self.learned.dag
         rows = []
         for a, b in self._pairs:
             source, target = record.evidence.labels[a], record.evidence.labels[b]
-            known = dag.get_edge_data(source, target) or dag.get_edge_data(target, source) or {}
-            known = {"sign": 0} | known
-            figures = [known.get(name, math.nan) for name in _LEARNED_COLUMNS]
+            figures = self._figures(source, target)
             marks = record.symbol(a, b), self.marks[target, source], self.marks[source, target]
             unconfounded = record.is_unconfounded(a, b)
             rows.append((source, target, *marks, unconfounded, *figures, record.of_edge(a, b)))
         return tabulate(rows, _EDGE_COLUMNS)
+
+    @cached_property
+    def lagged(self) -> pd.DataFrame:
+        """A row for each effect of `source` on `target`, `lag` steps later. Empty without `time`.
+
+        Time directs these edges, so they have no marks, and a hidden cause of both ends is not
+        ruled out. The other columns are the evidence that the two are adjacent, as in `edges`.
+        """
+        record = self.record
+        evidence = record.evidence
+        rows = []
+        for lag in evidence.lags:
+            for node in record.marks.at[evidence.index[lag]]:
+                if evidence.is_past(node):
+                    continue
+                ends = evidence.index[lag], node
+                target = evidence.labels[node]
+                rows.append((lag, target, *self._figures(lag, target), record.of_edge(*ends)))
+        columns = {**_LEARNED_COLUMNS, "reason": str}
+        return tabulate_with_lags(rows, columns, evidence.lags, self.kinds)
 
     def explain(self, a: Hashable, b: Hashable) -> str:
         """Say why a pair is adjacent or separated, what its edge means, and what set each mark.
@@ -141,29 +153,14 @@ class PAG(View):
         """
         return adapter("causallearn", "fci").to_general_graph(self)
 
-    def _printed(self, edges: pd.DataFrame) -> list[tuple[str, str]]:
-        return [(f"{e.source} {e.edge} {e.target}", e.reason) for e in edges.itertuples()]
+    def _figures(self, a: Hashable, b: Hashable) -> list[float]:
+        """The `_LEARNED_COLUMNS` of a pair, from the graph that the search started with."""
+        dag = self.learned.measured_dag
+        known = {"sign": 0} | (dag.get_edge_data(a, b) or dag.get_edge_data(b, a) or {})
+        return [known.get(name, math.nan) for name in _LEARNED_COLUMNS]
 
-    def _summary(self) -> list[str]:
-        symbols = Counter(self.edges.edge)
-        return [
-            f"lowcit PAG: nodes {len(self.kinds)}, edges {len(self.edges)} "
-            f"({symbols['-->']} --> cause, {symbols['<->']} <-> hidden common cause, "
-            f"{symbols['o->']} o-> one or both, {symbols['o-o']} o-o open)",
-            *self.learned._summary()[1:],
-        ]
-
-    def _caveats(self) -> list[str]:
-        advice = f"Most directions are open. Tiers would help: learn_pag(data, {TIERS_CALL})."
-        if (self.edges.edge == "o-o").mean() > 0.5:
-            return [*self.learned._objections(), advice]
-        return self.learned._objections()
-
-    def _sections(self) -> dict[str, str]:
-        return self.learned._sections()
-
-    def _appendices(self) -> dict[str, str]:
-        return self.learned._appendices()
+    def _presentation(self, on_page: bool = False) -> PAGPresentation:
+        return PAGPresentation(self, on_page)
 
     @cached_property
     def _pairs(self) -> list[tuple[int, int]]:
@@ -173,13 +170,3 @@ class PAG(View):
         pairs = {record.turned(a, b) for a, near in enumerate(record.marks.at) for b in near}
         pairs = {ends for ends in pairs if not any(map(record.evidence.is_past, ends))}
         return sorted(pairs, key=lambda ends: (position[ends[0]], position[ends[1]]))
-
-    def _ranked(self) -> pd.DataFrame:
-        return super()._ranked().drop(columns=["source_mark", "target_mark"])
-
-    def _graph(self) -> nx.DiGraph:
-        return nx.compose(nx.empty_graph(self.kinds, nx.DiGraph), nx.DiGraph(list(self.marks)))
-
-    def _style(self) -> dict[str, Any]:
-        figures = self._figures("strength", "edge_probability", "sign")
-        return figures | {"marks": self.marks, "tiers": self.learned.knowledge.tiers}

@@ -33,7 +33,8 @@ DATES = pd.Timestamp("2020-01-01") + DAYS
 def test_a_mixed_table_is_learned_and_its_reading_shown(learn):
     result = learn(MIXED)
     assert (result.kinds, set(result.cpdag.edges)) == (KINDS, BASE_ARROWS)
-    assert "nominal: A\nordinal: E\ncontinuous: B, C, D" in repr(result)
+    for reading in ("A as categories", "E as ordered levels", "B, C and D as measurements"):
+        assert reading in repr(result)
 
 
 RECORDED = {

@@ -212,7 +212,7 @@ def test_a_tiny_table_warns_and_gives_a_graph(variant, frame, rows):
 def test_one_column_is_one_node(learn):
     result = learn(BASE[["A"]])
     assert (list(result.dag), result.order, len(result.edges)) == (["A"], ["A"], 0)
-    assert "1 node," in repr(result)
+    assert "1 column and" in repr(result)
 
 
 @pytest.mark.parametrize(

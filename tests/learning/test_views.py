@@ -1,8 +1,4 @@
-"""Parts of a picture, and the page."""
-
-import html
-import pickle
-from html.parser import HTMLParser
+"""Parts of a picture, and the lags in each view."""
 
 import matplotlib.pyplot as plt
 import networkx as nx
@@ -11,7 +7,6 @@ import pandas as pd
 import pytest
 
 import lowcit
-from tests.cases import wide_table
 
 STEPS = np.random.default_rng(0).normal(size=(1000, 6))
 CHAIN = pd.DataFrame(STEPS.cumsum(axis=1), columns=list("abcdef"))
@@ -27,20 +22,6 @@ def close_figures():
 def drawn(axes):
     lines = next(found for found in axes.collections if found.get_gid() == "edges")
     return "".join(sorted(text.get_text() for text in axes.texts)), len(lines.get_paths())
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.texts, self.links = set(), [], []
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
-
-    def handle_data(self, data):
-        self.texts.append(data)
 
 
 @pytest.mark.parametrize("learn", LEARNERS)
@@ -73,33 +54,6 @@ def test_unlikely_edges_can_be_left_out():
         lowcit.learn(CHAIN, score=None).plot(min_probability=0.5)
 
 
-@pytest.mark.parametrize("learn", LEARNERS)
-def test_a_page_stands_alone_and_its_labels_stay_text(learn):
-    labels = ["<script>x</script>", "a & b", "--><b>", "$x$", "年齢", '"q"']
-    text = learn(CHAIN.set_axis(labels, axis=1)).to_html()
-    page = Page(text)
-    assert text.isascii() and "svg" in page.tags and not {"script", "b"} & page.tags
-    assert all(link.startswith("#") for link in page.links)
-    assert all(page.texts.count(label) >= 2 for label in labels)
-
-
-def test_a_page_has_the_warnings_the_kinds_and_the_fit():
-    with pytest.warns(lowcit.LowcitWarning) as caught:
-        result = lowcit.learn(CHAIN.assign(**{"<id>": [f"p{row}" for row in range(1000)]}))
-    assert result.warnings == [str(warning.message) for warning in caught]
-    text = result.to_html()
-    assert html.escape(result.warnings[0]) in text and f"{result.misfit:.2f}" in text
-    assert "<td>&lt;id&gt;</td><td>ignored</td>" in text
-    assert pickle.loads(pickle.dumps(result)).to_html() == text
-
-
-def test_a_large_graph_is_drawn_in_part_and_listed_whole():
-    result = lowcit.learn(wide_table(500, 70)[0])
-    text = result.to_html()
-    assert f"60 strongest of the {len(result.edges)} edges" in text
-    assert text.count("dependent") >= len(result.edges)
-
-
 @pytest.fixture(scope="module")
 def series():
     """Ads act on sales two steps later, and sales on stock at once."""
@@ -127,11 +81,23 @@ def test_lags_are_shown_but_are_no_nodes_of_the_graphs(series):
     assert list(lowcit.learn(CHAIN).lagged) == list(result.lagged)
 
 
-def test_a_pag_and_resamples_keep_to_what_happens_within_a_row(series):
+def test_a_pag_and_resamples_keep_their_lags_apart_from_their_edges(series):
     pag = lowcit.learn_pag(series, time="day")
     assert pag.marks == {("sales", "stock"): "arrow", ("stock", "sales"): "tail"}
-    assert len(pag.to_causallearn().nodes) == 4 and "ads[t-2]" not in pag.to_dot()
+    assert len(pag.to_causallearn().nodes) == 4 and "ads[t-2]" in pag.to_dot()
     found = lowcit.stability(series, time="day", resamples=4)
     assert list(found.consensus.edges) == [("sales", "stock")] and set(found.consensus) == set(
         series
     )
+    for view in (pag, found):
+        lagged = view.lagged[["source", "target", "lag", "sign"]].to_numpy().tolist()
+        assert lagged == [["ads", "ads", 1, 1], ["ads", "sales", 2, 1]]
+        assert drawn(view.plot(focus="sales")) == ("ads[t-2]salesstock", 2)
+    assert found.lagged.frequency.tolist() == [1, 1]
+    assert list(lowcit.learn_pag(CHAIN).lagged) == list(pag.lagged)
+    assert list(lowcit.stability(CHAIN, resamples=1).lagged) == list(found.lagged)
+
+
+def test_a_direction_that_a_lag_settles_is_not_credited_to_knowledge(series):
+    text = lowcit.learn(series, time="day").explain("sales", "stock")
+    assert "follows from the effects of earlier rows" in text

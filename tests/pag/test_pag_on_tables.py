@@ -168,7 +168,7 @@ def test_it_pickles_and_draws(pag):
 def test_a_graph_with_no_edges():
     found = learn_pag(table()[["x", "y"]])
     assert (found.marks, len(found.edges)) == ({}, 0)
-    assert "edges 0" in found._repr_html_()
+    assert "found no edges" in found._repr_html_()
 
 
 def test_lowcit_fci_returns_what_fci_does(pag):

@@ -1,0 +1,90 @@
+"""How large the page of a wide table is, and how soon a browser shows it.
+
+    python benchmarks/pages.py
+
+It needs Playwright, and chromium on the PATH. The aim for 300 columns is two seconds and 5 MB.
+"""
+
+import shutil
+import statistics
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import report
+from playwright.sync_api import Browser, sync_playwright
+
+import lowcit
+
+_COLUMNS = 300
+_ROWS = 2_000
+_VISITS = 3
+"""The median of so many is reported."""
+_PAINTED = (
+    "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+)
+"""Gives the milliseconds from the start of the navigation until the next frame was painted."""
+_SEARCHED = """async () => {
+    const start = performance.now();
+    const box = document.getElementById("search");
+    box.value = "question 12";
+    box.dispatchEvent(new Event("input"));
+    return await %s - start;
+}"""
+"""Gives the milliseconds that a search takes, up to the frame that `_PAINTED` waits for."""
+
+
+def _table(parents: int) -> pd.DataFrame:
+    """Linear and Gaussian, with so many parents for each column."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(_COLUMNS, _ROWS))
+    for node in range(1, _COLUMNS):
+        chosen = rng.permutation(node)[:parents]
+        weights = rng.uniform(0.3, 0.7, len(chosen)) * rng.choice([-1, 1], len(chosen))
+        values[node] += weights @ values[chosen]
+        values[node] /= values[node].std()
+    return pd.DataFrame(values.T).add_prefix("survey question ")
+
+
+def _milliseconds(browser: Browser, path: Path) -> tuple[float, float]:
+    """To open the page, and then to search in it."""
+    page = browser.new_page()
+    page.goto(path.as_uri())
+    opened = page.evaluate(_PAINTED)
+    searched = page.evaluate(_SEARCHED % _PAINTED)
+    page.close()
+    return opened, searched
+
+
+def wide() -> str:
+    warnings.simplefilter("ignore", lowcit.LowcitWarning)
+    sparse = _table(parents=2)
+    dense = _table(parents=10)
+    views = {
+        "Result, 2 parents a column": lowcit.learn(sparse),
+        "PAG, 2 parents a column": lowcit.learn_pag(sparse),
+        "Stability, 2 parents a column": lowcit.stability(sparse, resamples=3),
+        "Result, 10 parents a column": lowcit.learn(dense, order=list(dense)),
+    }
+    rows = []
+    with sync_playwright() as driver, tempfile.TemporaryDirectory() as folder:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        path = Path(folder, "page.html")
+        for name, view in views.items():
+            start = time.process_time()
+            size = path.write_text(view.to_html())
+            written = time.process_time() - start
+            visits = [_milliseconds(browser, path) for _ in range(_VISITS)]
+            seconds = [statistics.median(times) / 1000 for times in zip(*visits, strict=True)]
+            rows.append([name, len(view.edges), size / 1e6, written, *seconds])
+    header = [f"{_COLUMNS} columns", "Edges", "MB", "Seconds to write", "To open", "To search"]
+    return report.markdown(header, rows)
+
+
+PARTS = report.by_name(wide)
+
+if __name__ == "__main__":
+    report.main(PARTS, __doc__)

@@ -1,0 +1,75 @@
+"""The evidence on a pair of columns, for a reader who knows no statistics.
+
+`evidence/explanations.py` gives the same evidence in the terms of the field.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from lowcit.evidence import Evidence
+from lowcit.independence.decisions import Decision, Leak, Reason, pair
+from lowcit.reports.wording import Wording
+
+_SMALLEST_P = 0.001
+"""A smaller p-value is not spelt out, since its digits would tell a reader nothing more."""
+_MAX_HELD = 4
+"""The most columns that are named as held fixed, so that a row of a table stays short."""
+
+
+@dataclass(frozen=True)
+class PairWords:
+    """Each method gives whole sentences, on numbered columns."""
+
+    evidence: Evidence
+    words: Wording
+
+    def of_edge(self, a: int, b: int) -> str:
+        if not self.evidence.adjacent(a, b):
+            return "No other columns that were tried explain their relation."
+        tail, head = self.evidence.arrow_between(a, b)
+        decision = self.evidence.decisions[pair(a, b)]
+        if decision.reason == Reason.DERIVED:
+            sources = self.evidence.derived[head]
+            relation = "is a copy of" if len(sources) == 1 else "is computed from"
+            return f"{self.names([head])} {relation} {self.names(sources)}."
+        return self._test(decision) + self._copies(tail, head)
+
+    def of_leak(self, leak: Leak) -> str:
+        if leak.noisy:
+            return f"Noise in the measurement of {self.names(leak.noisy)} explains their relation."
+        return "Something outside the table that drives many columns explains their relation."
+
+    def names(self, nodes: Iterable[int]) -> str:
+        return self.words.names((self.evidence.labels[node] for node in nodes), _MAX_HELD)
+
+    def _test(self, decision: Decision) -> str:
+        outcome = decision.outcome
+        if outcome is None:
+            return "It was not tested."
+        p_value = in_brackets(outcome.p_value)
+        if decision.reason == Reason.FIXED and decision.witness is not None:
+            related = self.names(decision.witness[-2:])
+            return f"Without it, nothing would explain why {related} are related{p_value}."
+        if outcome.degenerate and not outcome.independent:
+            return "It cannot be tested, since other columns fix one of the two exactly."
+        alike = f" among rows that are alike in {self.names(decision.given)}"
+        if outcome.independent:
+            return f"They show no clear relation{alike if decision.given else ''}{p_value}."
+        text = f"They are related{f' even{alike}' if decision.given else ''}{p_value}."
+        if decision.reason == Reason.RECOVERED:
+            return f"{text} A simpler test saw no relation, so trust this link less."
+        return text
+
+    def _copies(self, tail: int, head: int) -> str:
+        derived = self.evidence.derived
+        copies = [node for node, sources in derived.items() if sources in ([tail], [head])]
+        return f" The link may as well belong to the copy {self.names(copies)}." if copies else ""
+
+
+def in_brackets(p_value: float) -> str:
+    """A p-value for the end of a sentence, with its leading space. It is empty for NaN."""
+    if math.isnan(p_value):
+        return ""
+    relation = f"< {_SMALLEST_P}" if p_value < _SMALLEST_P else f"= {p_value:.2g}"
+    return " " + f"(p {relation})".replace(" ", "\N{NO-BREAK SPACE}")
