@@ -14,6 +14,8 @@ _YEARS = (1500, 2100)
 """Whole numbers that all lie between these are taken for years."""
 _CLEAR_Z = 2.5
 """A pattern in the frequencies must have this z-score, which codes reach under one time in 100."""
+_MIN_BALANCED = 0.8
+"""The share of the values that have their planned number of rows, since some cases drop out."""
 _CROWDED = 1 / 3
 """The share of their range that the middle half of amounts fills. Even numbers fill a half."""
 
@@ -35,7 +37,10 @@ def holds_amounts(column: Column) -> bool:
     if (numbers % 1).any() or holds_years(column):
         return True
     many = len(numbers) > FEW_VALUES
-    if many and (_thin_out(numbers) or _start_midway(numbers)):
+    # A few codes lose little as amounts, since a curve can nearly tell them apart.
+    if not many and not _are_written_like_codes(numbers):
+        return True
+    if _start_midway(numbers) or (many and _thin_out(numbers)):
         return True
     if are_balanced(counts):
         return False
@@ -46,9 +51,9 @@ def holds_amounts(column: Column) -> bool:
 
 
 def are_balanced(counts: np.ndarray) -> bool:
-    """Whether most values have the same number of rows, and several, as in a planned study."""
+    """Whether nearly all values have the same number of rows, and several, as planned."""
     usual = np.median(counts) if len(counts) else 0
-    return bool(usual > 1 and (counts == usual).mean() > 0.5)
+    return bool(usual > 1 and (counts == usual).mean() > _MIN_BALANCED)
 
 
 def _thin_out(numbers: np.ndarray) -> bool:
@@ -56,10 +61,18 @@ def _thin_out(numbers: np.ndarray) -> bool:
     return bool(upper - lower < _CROWDED * (most - least))
 
 
+def _are_written_like_codes(numbers: np.ndarray) -> bool:
+    """Whether these sorted numbers count up, or else all have as many digits."""
+    return _fill_their_range(numbers) or len({len(str(int(number))) for number in numbers}) == 1
+
+
 def _start_midway(numbers: np.ndarray) -> bool:
-    """Whether they fill a range, as ages do, that starts at no 0, 1, 101 or longer number."""
-    filled = 2 * len(numbers) > numbers[-1] - numbers[0]
-    return bool(filled and numbers[0] < 100 and numbers[0] not in (0, 1))
+    """Whether they fill a range as ages do. A numbering starts at 0, 1, or 101 and the like."""
+    return _fill_their_range(numbers) and bool(numbers[0] < 100 and numbers[0] not in (0, 1))
+
+
+def _fill_their_range(numbers: np.ndarray) -> bool:
+    return bool(2 * len(numbers) > numbers[-1] - numbers[0])
 
 
 def _z_of_correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from lowcit.data.amounts import holds_years
 from lowcit.data.columns import FEW_VALUES, MANY_VALUES, NEARLY_ALL, Column, as_number
 from lowcit.data.dates import is_written_date
 from lowcit.support.arguments import check_choice
@@ -112,7 +113,7 @@ def _cause_to_set_aside(column: Column) -> str:
     if column.ordered or column.continuous:
         return ""
     if not column.categorical and column.numbers is not None:
-        numbering = _is_numbering(column.numbers, column.present)
+        numbering = _is_numbering(column.numbers, column.present) and not holds_years(column)
         return IDENTIFIER if numbering and NUMBERED_IDENTIFIERS.is_on() else ""
     states = len(column.states)
     if not column.categorical and states > FEW_VALUES:

@@ -139,7 +139,8 @@ def _log_chances(
     # A row's own cases are left out, since they would make it look likely in any sparse table.
     left_out = np.minimum(cases, 2)
     many_states = states.max() >= _MAX_PARENTS_TRIED
-    for node in np.argsort(-fineness, kind="stable"):
+    # The finest columns come first, since they may determine the coarser ones.
+    for node in np.lexsort([-states, -fineness]):
         present = codes[node] != MISSING
         child = np.where(present, codes[node], states[node]).astype(np.int64)
         patterns, seen = pd.factorize(patterns * (states[node] + 1) + child)

@@ -47,13 +47,8 @@ _SOME_MEMORY = 0.2
 """An autocorrelation. Two columns with it have a twelfth more variance in their covariance."""
 _STRONG_MEMORY = 0.5
 """An autocorrelation. Two columns with it have two thirds more variance in their covariance."""
-_MIN_FADING = 0.4
-"""With no dates, the autocorrelation that the first two distances must imply in most columns.
-
-Below it, two columns have at most two fifths more variance in their covariance.
-"""
-_MIN_PAIR_FADING = 0.75
-"""The same for two measurements that are to make a series by themselves."""
+_MIN_PAIR_FADING = 0.35
+"""What `_fading` must give two measurements alone. A memory of 0.9 does so on 300 rows."""
 _MAX_DISORDER = 0.03
 """The share of its steps that a column may take backwards and still be the key of a sort."""
 
@@ -149,9 +144,10 @@ def _runs_one_way(times: np.ndarray, same_unit: np.ndarray) -> bool:
 def _fading(
     cells: np.ndarray, measured: np.ndarray, keys: list[int], runs: np.ndarray
 ) -> np.ndarray:
-    """Each column's autocorrelation, as the next two rows imply it, apart from the sort's key.
+    """The least autocorrelation that the next two rows imply of each column, given a sort's key.
 
-    With an autocorrelation of r, rows two apart are 1 + r times as unlike as neighbours.
+    With an autocorrelation of r, rows two apart are 1 + r times as unlike as neighbours. Two
+    standard errors are taken off, and they are large if a few jumps make the pattern.
     """
     if keys and measured[keys[-1]]:
         key = keys[-1]
@@ -159,9 +155,14 @@ def _fading(
         products = _mean(deviations * deviations[key])
         slopes = np.where(measured, products / max(products[key], 1e-12), 0)
         cells = cells - np.outer(slopes, np.nan_to_num(cells[key]))
-    near = _mean(_distances(cells, measured, runs, 1))
-    next_but_one = _mean(_distances(cells, measured, runs, 2))
-    return np.asarray(next_but_one / np.maximum(near, 1e-12) - 1)
+    near = _distances(cells, measured, runs, 1)
+    next_but_one = _distances(cells, measured, runs, 2)
+    scale = np.maximum(_mean(near), 1e-12)
+    ratio = _mean(next_but_one) / scale
+    residuals = next_but_one - ratio[:, None] * near[:, 1:]
+    pairs = np.maximum(np.isfinite(residuals).sum(axis=1), 1)
+    standard_error = np.sqrt(_mean(residuals**2) / pairs) / scale
+    return np.asarray(ratio - 1 - 2 * standard_error)
 
 
 def _run_means(cells: np.ndarray, runs: np.ndarray) -> np.ndarray:
@@ -202,7 +203,7 @@ def _drifting_among(
     # series most columns remember, or else measurements move, and by small steps.
     fading = np.ones(len(cells)) if dated else _fading(cells, measured, keys, runs)
     most_drift = drifting.sum() > max(1, judged.sum() / 2)
-    if most_drift and np.median(fading[drifting]) <= _MIN_FADING and FADING_MEMORY.is_on():
+    if most_drift and np.median(fading[drifting]) <= _SOME_MEMORY and FADING_MEMORY.is_on():
         most_drift = False
     if most_drift and not _stay_together(near[drifting]):
         return drifting

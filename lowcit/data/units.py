@@ -7,7 +7,7 @@ from scipy.special import fdtrc
 
 from lowcit.data.amounts import are_balanced, holds_amounts
 from lowcit.data.arrangement import number_units
-from lowcit.data.columns import Column
+from lowcit.data.columns import NEARLY_ALL, Column
 from lowcit.data.dataset import Dataset
 from lowcit.data.kinds import IDENTIFIER, IGNORED, RARE
 from lowcit.data.measurements import MAX_INDICATORS
@@ -137,9 +137,9 @@ def _may_be_unit(dataset: Dataset, node: int) -> bool:
 
 
 def _is_laid_out_by_unit(column: Column) -> bool:
-    """Whether each value has as many rows as the next, or most have theirs in one stretch."""
+    """Whether nearly all values have as many rows as each other, or have theirs in one stretch."""
     stretches = np.count_nonzero(np.diff(column.codes)) + 1
-    return are_balanced(column.counts) or 2 * stretches < 3 * len(column.states)
+    return are_balanced(column.counts) or len(column.states) > NEARLY_ALL * stretches
 
 
 def _as_unit(dataset: Dataset, node: int, half: float) -> Unit | None:
