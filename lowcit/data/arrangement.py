@@ -45,6 +45,12 @@ class Arrangement:
         return self.timeline.time
 
     @property
+    def labels(self) -> list[Hashable]:
+        """Of the columns that only say where a row belongs: its time, parts of that, and its unit."""
+        named = [label for label in (self.time, self.unit) if label is not None]
+        return named + [label for label, _ in self.date_parts]
+
+    @property
     def series_found(self) -> bool:
         return bool(self.drifting)
 

@@ -57,12 +57,12 @@ class Rows:
 
         None if the learned rows had no units, or these lack the column.
         """
-        return None if self._unit_column is None else number_units(self._unit_column)
+        return None if self.unit_column is None else number_units(self.unit_column)
 
     @property
     def unit_names(self) -> list[Hashable]:
         """Those that occur in these rows. Another table's units are matched to them by name."""
-        return [] if self._unit_column is None else self._unit_column.states.tolist()
+        return [] if self.unit_column is None else self.unit_column.states.tolist()
 
     @cached_property
     def steps(self) -> np.ndarray | None:
@@ -81,7 +81,8 @@ class Rows:
         return timeline.steps(self.frame)
 
     @cached_property
-    def _unit_column(self) -> Column | None:
+    def unit_column(self) -> Column | None:
+        """None if the learned rows had no units, or these lack the column."""
         label = self.arrangement.unit
         return read_column(label, self.frame[label]) if self._holds(label) else None
 

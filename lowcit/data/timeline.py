@@ -54,6 +54,8 @@ class Timeline:
     """The time zone whose days are counted, if the times had one."""
     indexed: bool = False
     """Whether the time was the table's index, and so may be that of further rows."""
+    dated: bool = False
+    """Whether the times are dates, so that the plain calendar counts seconds."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame, time: Hashable, groups: Hashable) -> "Timeline":
@@ -74,7 +76,7 @@ class Timeline:
             times = timeline._counts(cells)
             gaps = _positive_gaps(units, times)
         step = _regular_step(gaps, time) if len(gaps) else 1.0
-        return replace(timeline, step=step, origin=float(times.min()))
+        return replace(timeline, step=step, origin=float(times.min()), dated=dated)
 
     def units(self, frame: pd.DataFrame) -> np.ndarray:
         """A number for each row's unit; 0 for all, if there are no groups."""

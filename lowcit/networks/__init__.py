@@ -13,6 +13,13 @@ under one of the `losses`.
 
 `inference` sums discrete cells out row by row. `circuit` and `likelihood` plan that once, for `em`
 from many starts. `gaussian` is exact for lines, and `particles` serves any other mix of families.
+
+For a series, a panel or clustered rows, `dynamics` gives that network further roots: the
+`baselines` of each column, from its unit and the `clock`. `motion` says whether a column is
+modelled in logarithms or by its changes. `paths` simulates the steps of a `grid` that are not given.
+
+`answers` puts rows into `scenarios`, and gives means, `intervals` and likelihoods. `sampling` draws
+rows, `writing` turns numbers back into cells, and `exporting` leaves out what pgmpy cannot hold.
 """
 
 from lowcit.networks.fitting import fit_network

@@ -1,24 +1,32 @@
 """Which network a table gets, and its fit."""
 
+import contextlib
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import networkx as nx
 import numpy as np
 
-from lowcit.data import label_key
+from lowcit.data import as_frame, label_key
 from lowcit.data.bins import Bins
 from lowcit.data.columns import Column
+from lowcit.data.design import Design
 from lowcit.data.rows import Rows
+from lowcit.data.timeline import Timeline
+from lowcit.networks.clock import Clock
 from lowcit.networks.discrete import MAX_TABLE_CELLS, DiscreteFit, as_codes, fit_tables
+from lowcit.networks.dynamics import Dynamics, DynamicsFitter, Layout
+from lowcit.networks.exporting import tables_within, warn_of_what_is_lost
 from lowcit.networks.gaussian import GaussianFit, fit_gaussian
 from lowcit.networks.linearity import nonlinear_arrows
-from lowcit.networks.mixed import MixedFit, MixedFitter
+from lowcit.networks.mixed import MixedFitter
 from lowcit.networks.network import Network
-from lowcit.networks.schema import Coding, Reader, Schema, encode, is_ordered
+from lowcit.networks.scenarios import Model
+from lowcit.networks.schema import Coding, Reader, Schema, encode, is_ordered, lags_of
 from lowcit.networks.structure import Structure
-from lowcit.support.warnings import abridged, warn
+from lowcit.networks.writing import forms_of
+from lowcit.support.warnings import abridged, listed, silenced, warn
 from lowcit.support.workers import ONE_THREAD, Workers
 
 
@@ -33,22 +41,54 @@ def fit_network(
 ) -> Network:
     """Fit the DAG to `data`, as `Result.fit` describes."""
     table = _FittedTable.read(dag, schema, data, binned, interventions)
-    cases = table.rows.cases
-    units = {} if binned else table.schema.scales
-    codings: dict[Hashable, Any] = dict(units)
-    if not (units and table.schema.continuous):
-        codings = table.codings | codings
+    codings = table.finest_codings(binned)
     structure, values = arrange(dag, codings, table.columns)
-    largest_table = max(structure.cells(structure.family(node)) for node in structure.order)
+    cases = table.rows.cases
+    reader = table.schema.reader(codings)
+    forms = forms_of(table.rows.frame, structure, values, codings)
+    fitter = table.dynamics_fitter(structure, values)
+    if fitter is None:
+        model = _fit_model(structure, codings, values, cases, workers)
+        return Network(fitted_dag(dag, model.structure), reader, model, table.codings, forms)
 
-    model: DiscreteFit | GaussianFit | MixedFit
-    if units or largest_table > MAX_TABLE_CELLS:
-        ordered = [is_ordered(codings[label]) for label in structure.nodes]
-        fitter = MixedFitter(structure, ordered, values, cases, workers)
-        model = fit_gaussian(structure, values, cases) if fitter.gaussian else fitter.finish()
-    else:
-        model = fit_tables(structure, codings, as_codes(values), cases, workers=workers)
-    return Network(fitted_dag(dag, model.structure), schema.reader(codings), model, table.codings)
+    def fitted(steady: bool) -> tuple[Model, Dynamics]:
+        dynamics, model_values = fitter.fit(_ordered(structure, codings), steady)
+        return _fit_model(dynamics.extended(), codings, model_values, cases, workers), dynamics
+
+    parts = {
+        "dag": fitted_dag(dag, structure),
+        "reader": reader,
+        "bins": table.codings,
+        "forms": forms,
+    }
+    model, dynamics = fitted(steady=False)
+    lines = None if any(structure.sizes) else fitter.lines()
+    steady = None
+    if dynamics.wandering or not (dynamics.is_steady or lines):
+        with silenced():  # The first fit has given the same warnings.
+            steady_model, steady_dynamics = fitted(steady=True)
+        steady = Network(**parts, model=steady_model, dynamics=steady_dynamics)
+    return Network(**parts, model=model, dynamics=dynamics, steady=steady, lines=lines)
+
+
+def _fit_model(
+    structure: Structure,
+    codings: Mapping[Hashable, Any],
+    values: np.ndarray,
+    cases: Design,
+    workers: Workers,
+) -> Model:
+    """Tables if every node has states, lines if those do as well as anything, and else a mix."""
+    largest_table = max(structure.cells(structure.family(node)) for node in structure.order)
+    if all(structure.sizes) and largest_table <= MAX_TABLE_CELLS:
+        return fit_tables(structure, codings, as_codes(values), cases, workers=workers)
+    fitter = MixedFitter(structure, _ordered(structure, codings), values, cases, workers)
+    return fit_gaussian(structure, values, cases) if fitter.gaussian else fitter.finish()
+
+
+def _ordered(structure: Structure, codings: Mapping[Hashable, Any]) -> list[bool]:
+    """For each node. One that has no coding is a root of the dynamics, and so a number."""
+    return [is_ordered(codings.get(label, "number")) for label in structure.nodes]
 
 
 def fit_for_pgmpy(
@@ -65,15 +105,18 @@ def fit_for_pgmpy(
     if not (prior is None or (isinstance(prior, str) and prior == "auto")):
         raise ValueError(f"prior must be 'auto', or None for maximum likelihood, not {prior!r}.")
     table = _FittedTable.read(dag, schema, data, binned, interventions)
-    cases = table.rows.cases
     if binned or not table.schema.continuous:
-        structure, values = arrange(dag, table.codings, table.columns)
-        tables = fit_tables(
-            structure, table.codings, as_codes(values), cases, bool(prior), workers=workers
-        )
-        return tables, schema.reader(table.codings)
+        return _fit_pgmpy_tables(dag, table, bool(prior), workers), schema.reader(table.codings)
+    cases = table.rows.cases
     structure, values = arrange(dag, table.schema.scales, table.columns)
-    fit = fit_gaussian(structure, values, cases)
+    fitter = table.dynamics_fitter(structure, values)
+    if fitter is None:
+        fit = fit_gaussian(structure, values, cases)
+    else:
+        fit = fitter.lines()
+        dynamics, _ = fitter.fit(_ordered(structure, table.schema.scales), steady=True)
+        warn_of_what_is_lost(dynamics, table.schema.arrangement)
+        values = fitter.deviations()
     curved = [f"{tail!r} -> {head!r}" for tail, head in nonlinear_arrows(structure, values, cases)]
     if curved:
         warn(
@@ -81,6 +124,24 @@ def fit_for_pgmpy(
             "Pass binned=True for a discrete network, which can, or use result.fit(data)."
         )
     return fit, schema.reader(table.schema.scales)
+
+
+def _fit_pgmpy_tables(
+    dag: nx.DiGraph, table: "_FittedTable", smoothed: bool, workers: Workers
+) -> DiscreteFit:
+    """Fitted to the rows themselves, unless their units or their time would get into the tables."""
+    cases = table.rows.cases
+    if table.schema.arrangement.labels:
+        codings = table.finest_codings(binned=False)
+        structure, values = arrange(dag, codings, table.columns)
+        if fitter := table.dynamics_fitter(structure, values):
+            dynamics, values = fitter.fit(_ordered(structure, codings), steady=True)
+            if dynamics.roots:
+                warn_of_what_is_lost(dynamics, table.schema.arrangement)
+                model = _fit_model(dynamics.extended(), codings, values, cases, workers)
+                return tables_within(dynamics, model, table.codings, smoothed, workers)
+    structure, values = arrange(dag, table.codings, table.columns)
+    return fit_tables(structure, table.codings, as_codes(values), cases, smoothed, workers=workers)
 
 
 @dataclass(frozen=True)
@@ -100,7 +161,7 @@ class _FittedTable:
     ) -> "_FittedTable":
         if not isinstance(binned, bool | np.bool_):
             raise TypeError(f"binned must be True or False, not {binned!r}.")
-        learned = learned.in_use(dag)
+        learned = _with_dates(learned, data).in_use(dag)
         if not learned.variables:
             raise ValueError("There is nothing to fit: every column is an identifier or ignored.")
         rows = learned.read(data, interventions, complete=True)
@@ -112,6 +173,63 @@ class _FittedTable:
             if isinstance(coding, Bins):
                 codings[label] = coding
         return cls(rows, columns, widened, codings)
+
+    def finest_codings(self, binned: bool) -> dict[Hashable, Any]:
+        """Unless `binned`, a measurement has its unit. Among those alone, constants are left out."""
+        units = {} if binned else self.schema.scales
+        return dict(units) if units and self.schema.continuous else self.codings | units
+
+    def dynamics_fitter(self, structure: Structure, values: np.ndarray) -> DynamicsFitter | None:
+        """None unless the rows have a time, or units of several rows."""
+        arrangement = self.schema.arrangement
+        frame = self.rows.frame
+        needed = (arrangement.time, arrangement.unit)
+        if absent := [label for label in needed if label is not None and label not in frame]:
+            raise ValueError(
+                f"data lacks the columns {listed(absent)}, which gave the time or the unit of the "
+                "learned rows."
+            )
+        units = self.rows.unit_names
+        if arrangement.time is None and not 1 < len(units) < len(frame):
+            return None
+        placement = self.schema.reader({}).place(frame, units)
+        clock = None
+        last_time = None
+        if placement.steps is not None:
+            clock = Clock.of(placement.steps, arrangement.trend, arrangement.timeline)
+            last_time = frame[arrangement.time].iloc[placement.steps.argmax()]
+        node_of = {label: node for node, label in enumerate(structure.nodes)}
+        lags = {
+            node_of[name]: (node_of[label], lag)
+            for name, (label, lag) in lags_of(self.schema.timeline).items()
+            if name in node_of and label in node_of
+        }
+        constant = tuple(node_of[label] for label in arrangement.constant if label in node_of)
+        layout = Layout(lags, constant, units, clock, last_time)
+        return DynamicsFitter(structure, layout, values, placement, self.rows.cases)
+
+
+def _with_dates(schema: Schema, data: Any) -> Schema:
+    """With a timeline that knows its origin, if the rows are a series and have regular dates.
+
+    A series that was found within units was taken in the order of its rows, dates or not. And a
+    result of release 0.3.0 has no origin.
+    """
+    arrangement = schema.arrangement
+    if arrangement.by_row_order:
+        times = [label for label, unit in schema.scales.items() if unit == "date"]
+    elif arrangement.time is not None and arrangement.timeline.origin is None:
+        times = [arrangement.time]
+    else:
+        return schema
+    with silenced():
+        frame = schema.notation.apply(as_frame(data))
+    for time in times:
+        with contextlib.suppress(ValueError):  # The dates are absent, irregular or shared.
+            timeline = Timeline.of(frame, time, arrangement.unit)
+            timeline.steps(frame)
+            return replace(schema, arrangement=replace(arrangement, timeline=timeline))
+    return schema
 
 
 def arrange(

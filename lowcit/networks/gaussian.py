@@ -71,6 +71,17 @@ class GaussianFit:
         filled = self.e_step(table, np.zeros(table.shape, bool), np.ones(len(table))).filled
         return self.centre[target] + self.scale[target] * filled[:, [target]]
 
+    def spreads(self, values: np.ndarray, target: int) -> np.ndarray:
+        """The standard deviation of the target in each row, which must lack its cell."""
+        matrix = self._whitened().matrix
+        precision = matrix.T @ matrix
+        patterns, pattern_of = np.unique(np.isnan(values.T), axis=0, return_inverse=True)
+        variances = np.empty(len(patterns))
+        for batch, absent in _batches(patterns, np.arange(len(patterns))):
+            covariances = np.linalg.inv(precision[absent[:, :, None], absent[:, None, :]])
+            variances[batch] = covariances.diagonal(axis1=1, axis2=2)[absent == target]
+        return np.asarray(self.scale[target] * np.sqrt(variances[pattern_of.ravel()]))
+
     def e_step(self, table: np.ndarray, is_set: np.ndarray, mass: np.ndarray) -> Expectations:
         """Integrate the missing cells out. One that was set is taken for standard normal."""
         families = _families(self.structure)
@@ -168,7 +179,7 @@ class _LineFitter:
         self._mass = rows.mass[used]
         self._is_set = rows.mask(structure.nodes)[used]
         raw = values.T[used]
-        self._centre, self._scale = _centres_and_scales(raw, self._mass)
+        self._centre, self._scale = centres_and_scales(raw, self._mass)
         self._table = (raw - self._centre) / self._scale
         self._seen = ~np.isnan(raw)
         self._cases = self._mass @ (self._seen & ~self._is_set)
@@ -243,7 +254,7 @@ def fit_line(
     return np.append(slopes, intercept), np.sqrt(max(variance, _LEAST_NOISE**2))
 
 
-def _centres_and_scales(raw: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def centres_and_scales(raw: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation; the latter is 1 if only rounding varies."""
     cases = np.maximum(mass @ ~np.isnan(raw), np.finfo(float).tiny)
     centre = mass @ np.nan_to_num(raw) / cases

@@ -20,10 +20,11 @@ from lowcit.data.bins import Bins, Sketch, measure
 from lowcit.data.cells import Notation
 from lowcit.data.columns import Column, read_column, read_columns
 from lowcit.data.design import Design, read_design
-from lowcit.data.kinds import IGNORED, UNDECIDED, classify
+from lowcit.data.kinds import IDENTIFIER, IGNORED, UNDECIDED, classify
 from lowcit.data.rows import Rows
 from lowcit.data.timeline import Timeline
 from lowcit.networks.experiments import Experiments
+from lowcit.networks.grid import Placement
 from lowcit.support.warnings import abridged, listed, warn
 
 MAX_BINS = 8
@@ -39,6 +40,8 @@ class States:
     names: list[Any]
     ordered: bool = False
     """Whether their order may mean something, as that of numbers does."""
+    amounts: bool = False
+    """Whether they are rising numbers that measure something, so that others may lie between."""
 
     def place(self, column: Column) -> np.ndarray:
         """The position of each of the column's states, or -1. A file turns 1 into "1" and back."""
@@ -49,6 +52,17 @@ class States:
             return places[state] if state in places else places.get(_as_text(state), -1)
 
         return np.fromiter(map(place_of, _plain(column.states)), int)
+
+    def place_between(self, column: Column) -> np.ndarray:
+        """As `place`, but NaN for an unknown state. Among amounts, a new number gets a fraction.
+
+        One beyond them all gets the place of the nearest.
+        """
+        places = self.place(column)
+        unknown = np.full(len(places), np.nan)
+        if self.amounts and column.numbers is not None:
+            unknown = np.interp(column.numbers, self.names, range(len(self.names)))
+        return np.where(places < 0, unknown, places)
 
 
 Coding = Bins | States
@@ -66,11 +80,13 @@ class Variable:
     """Where a continuous column that is not constant may be cut."""
     ranked: bool = False
     """Whether a categorical declares an order."""
+    ordinal: bool = False
+    """Whether it was learned by the order of its states."""
 
     @classmethod
-    def of(cls, column: Column, dtype: Any) -> "Variable":
+    def of(cls, column: Column, dtype: Any, ordinal: bool = False) -> "Variable":
         """A column that keeps its states."""
-        return cls(column.states, getattr(dtype, "categories", None), None, column.ordered)
+        return cls(column.states, getattr(dtype, "categories", None), None, column.ordered, ordinal)
 
     @classmethod
     def measured(cls, sketch: Sketch | None) -> "Variable":
@@ -84,6 +100,13 @@ class Variable:
     @property
     def ordered(self) -> bool:
         return self.ranked or all(isinstance(state, Real) for state in self.states())
+
+    @property
+    def holds_amounts(self) -> bool:
+        """As `States.amounts`. Two states are a choice, whatever their names."""
+        states = self.states()
+        are_numbers = all(isinstance(state, Real) for state in states)
+        return self.ordinal and len(states) > 2 and are_numbers and states == sorted(states)
 
     def states(self) -> list[Any]:
         if self.declared is None:
@@ -104,7 +127,7 @@ class Variable:
             if kind == "continuous" or (kind == UNDECIDED and column.measurement):
                 return Variable.measured(Sketch.of(column, column.counts))
         states = self.states()
-        other = Variable.of(column, dtype)
+        other = Variable.of(column, dtype, self.ordinal)
         if self.declared is None and set(states) <= set(other.states()):
             return other
         new_states = _plain(column.states[States(states).place(column) < 0])
@@ -113,7 +136,7 @@ class Variable:
         states += new_states
         if self.declared is None:
             states.sort(key=label_key)
-        return Variable(np.fromiter(states, object), None, None)
+        return Variable(np.fromiter(states, object), None, None, ordinal=self.ordinal)
 
 
 @dataclass(frozen=True)
@@ -135,11 +158,16 @@ class Schema:
     """The units, the series, its trend and its seasons, whether they were named or found."""
     set_aside: Mapping[Hashable, str] | None = None
     """The columns that no test or score touched, with the cause; None if that was not kept."""
+    row_numbers: tuple[Hashable, ...] = ()
+    """The columns that were set aside as identifiers, but hold numbers and not text."""
+    labels: tuple[Hashable, ...] = ()
+    """Of all the learned table's columns, in its order; empty if they were not kept."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Schema":
         source = dataset.source
         design = source.design
+        describing = (design.counts_label, design.weights_label)
         return cls(
             variables=_variables_of(dataset),
             size=design.size / dataset.design.repeats,
@@ -151,6 +179,12 @@ class Schema:
             repeats=(len(source.frame), dataset.design.repeats),
             arrangement=dataset.arrangement,
             set_aside={source.labels[node]: cause for node, cause in dataset.set_aside.items()},
+            row_numbers=tuple(
+                source.labels[node]
+                for node, cause in dataset.set_aside.items()
+                if cause == IDENTIFIER and source.column(node).numbers is not None
+            ),
+            labels=(*dataset.given_labels, *(label for label in describing if label is not None)),
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -203,11 +237,12 @@ class Schema:
         return cases.recounted(cases.counts / copies) if len(frame) == learned_length else cases
 
     def reader(self, codings: Mapping[Hashable, Any]) -> "Reader":
-        return Reader(self.notation, codings, self.timeline, self.arrangement)
+        return Reader(self.notation, codings, self.timeline, self.arrangement, self.labels)
 
     def in_use(self, dag: nx.DiGraph) -> "Schema":
-        """Without the lags that act on nothing."""
+        """Without the lags that act on nothing, and the columns of the time and the units."""
         idle = {name for name in lags_of(self.timeline) if name not in dag or not dag.succ[name]}
+        idle.update(self.arrangement.labels)
         variables = {
             label: variable for label, variable in self.variables.items() if label not in idle
         }
@@ -241,7 +276,7 @@ class Schema:
         codings: dict[Hashable, Coding] = {}
         for label, variable in self.variables.items():
             if variable.sketch is None:
-                codings[label] = States(states[label], variable.ordered)
+                codings[label] = States(states[label], variable.ordered, variable.holds_amounts)
             else:
                 codings[label] = variable.sketch.bins(bins[label])
         return codings
@@ -256,7 +291,9 @@ class Schema:
             return
         if self.time is not None and self.time not in frame.columns:
             absent = [self.time]  # The lags are absent only because the time is.
-        raise ValueError(f"data lacks the columns {listed(absent)} of the learned graph.")
+        unknown = self.reader(self.variables).unknown_columns(frame)
+        hint = f" It has {listed(unknown)}, which the learned table had not." if unknown else ""
+        raise ValueError(f"data lacks the columns {listed(absent)} of the learned graph.{hint}")
 
 
 @dataclass(frozen=True)
@@ -268,9 +305,32 @@ class Reader:
     """Each column's `States` or `Bins`, or the unit of a measurement that stays a number."""
     timeline: Timeline | None
     arrangement: Arrangement = INDEPENDENT
+    labels: tuple[Hashable, ...] = ()
+    """As in `Schema`."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_with_arrangement(state))
+
+    def unknown_columns(self, frame: pd.DataFrame) -> list[Hashable]:
+        """Those that the learned table did not have."""
+        known = {*self.labels, *lags_of(self.timeline)}
+        return [label for label in frame.columns if label not in known] if self.labels else []
+
+    def has_time(self, data: Any) -> bool:
+        timeline = self.arrangement.timeline
+        return timeline.time in timeline.with_time(as_frame(data, least_rows=0)).columns
+
+    def place(self, frame: pd.DataFrame, known_units: list[Any]) -> Placement:
+        """Each row's unit and step. The order of the rows never counts as a time."""
+        arrangement = replace(self.arrangement, drifting=())
+        frame = arrangement.timeline.with_time(frame)
+        labels = [label for label in arrangement.labels if label in frame.columns]
+        rows = Rows.of(frame[labels], self.notation, arrangement=arrangement)
+        everyone = np.zeros(len(rows.frame), np.int64)
+        if rows.unit_column is None or rows.units is None:
+            return Placement(everyone, everyone - 1 if known_units else everyone, rows.steps)
+        places = np.append(States(known_units).place(rows.unit_column), -1)
+        return Placement(rows.units, places[rows.unit_column.codes], rows.steps)
 
     def read(self, frame: pd.DataFrame) -> Rows:
         """As `Schema.read`, but with each row as one case in which nothing was set."""
@@ -296,11 +356,18 @@ class Reader:
         return binned
 
     def values(
-        self, data: Any, labels: Sequence[Hashable], unread: Sequence[Hashable] = ()
+        self,
+        data: Any,
+        labels: Sequence[Hashable],
+        unread: Sequence[Hashable] = (),
+        between: bool = False,
     ) -> tuple[np.ndarray, pd.Index]:
-        """[label, row] of codes and measurements, NaN where missing or absent; and the index."""
+        """[label, row] of codes and measurements, NaN where missing or absent; and the index.
+
+        With `between`, codes are as `States.place_between` gives them.
+        """
         frame = self._select(data, unread)
-        cells = self._encode(frame)
+        cells = self._encode(frame, between)
         absent = np.full(len(frame), np.nan)
         return np.array([cells.get(label, absent) for label in labels]), frame.index
 
@@ -318,19 +385,30 @@ class Reader:
             return table[[label for label in coded if label not in unread]]
 
         frame = as_frame(data, least_rows=0)
-        if not any(label in self.codings for label in frame.columns):
+        frame = self.arrangement.timeline.with_time(frame)
+        readable = {*self.codings, *self.arrangement.labels}
+        if not any(label in readable for label in frame.columns):
             raise ValueError(f"data has none of the network's columns, {listed(self.codings)}.")
         if self.timeline is None:
             return self.read(wanted_columns(frame)).frame
         # The lags need the time, the units and the earlier cells of an unread column too.
         return wanted_columns(self.read(frame).frame)
 
-    def _encode(self, frame: pd.DataFrame) -> dict[Hashable, np.ndarray]:
+    def _encode(self, frame: pd.DataFrame, between: bool = False) -> dict[Hashable, np.ndarray]:
         """Each column as `encode` gives it, with one warning for all the unknown states."""
         cells = {}
         unknown = []
+        beyond = []
         for column in read_columns(frame):
-            encoded = encode(column, self.codings[column.label])
+            coding = self.codings[column.label]
+            if between and isinstance(coding, States) and coding.amounts:
+                encoded = np.append(coding.place_between(column), np.nan)[column.codes]
+                numbers = np.empty(0) if column.numbers is None else column.numbers
+                outside = numbers[(numbers < coding.names[0]) | (numbers > coding.names[-1])]
+                if len(outside):
+                    beyond.append(f"{column.label!r} ({listed(_plain(outside))})")
+            else:
+                encoded = encode(column, coding)
             cells[column.label] = encoded
             lost_codes = np.unique(column.codes[np.isnan(encoded) & (column.codes >= 0)])
             if len(lost_codes):
@@ -339,6 +417,11 @@ class Reader:
             warn(
                 f"States that the learned table did not have are made missing in "
                 f"{abridged(unknown)}. To keep one, declare it as a category before learning."
+            )
+        if beyond:
+            warn(
+                f"Numbers beyond all the learned ones count as the nearest in {abridged(beyond)}. "
+                "To go on past them, learn the column with kinds= as 'continuous'."
             )
         return cells
 
@@ -392,7 +475,7 @@ def _variable_of(dataset: Dataset, node: int, dtype: Any) -> Variable | None:
     if dataset.kinds[node] == IGNORED:
         return None
     if node in source.columns:
-        return Variable.of(source.columns[node], dtype)
+        return Variable.of(source.columns[node], dtype, dataset.kinds[node] == "ordinal")
     if keeps_categories:
         return Variable.of(source.column(node), dtype)
     return Variable.measured(None)

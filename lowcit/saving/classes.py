@@ -66,6 +66,15 @@ STORED = {
     "Scale": "lowcit.networks.mixed:Scale",
     "Structure": "lowcit.networks.structure:Structure",
     "Term": "lowcit.networks.terms:Term",
+    # What a network knows of the time, the units and the forms of its columns.
+    "Anchor": "lowcit.networks.motion:Anchor",
+    "Baseline": "lowcit.networks.baselines:Baseline",
+    "Clock": "lowcit.networks.clock:Clock",
+    "ColumnForm": "lowcit.networks.writing:Form",
+    "Dynamics": "lowcit.networks.dynamics:Dynamics",
+    "DynamicsLayout": "lowcit.networks.dynamics:Layout",
+    "Inputs": "lowcit.networks.baselines:Inputs",
+    "Motion": "lowcit.networks.motion:Motion",
 }
 """Each class's name in a file, with its path. The names are capitalised, unlike those of values."""
 

@@ -1,0 +1,352 @@
+"""What is known of a column before its row is seen: its unit's level, and its course in time.
+
+A linear regression within units finds both, beside the column's parents. They then become further
+parents of the column, so that its family can have any form. The *course* is the trend and the
+seasons, plus what the recent residuals foretell. The *unrest* is the size of those residuals.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lowcit.networks.clock import Clock
+from lowcit.networks.grid import Grid
+from lowcit.support.least_squares import solve_gram
+
+RATES = (1.0, 0.5, 0.2, 0.05)
+"""The moving means of the residuals reach back about 1, 2, 5 and 20 steps."""
+UNREST_RATE = 0.06
+"""That of the moving mean of their size. It is the customary one for daily returns."""
+_MIN_STEPS = 20
+"""In shorter units the residuals seem to remember only because they add up to zero."""
+_CASES_PER_TERM = 4
+"""With fewer cases than this for each term, a regression would mostly fit noise."""
+_MANY_ROWS = 30
+"""In a unit of so many rows, a row hardly moves the level by which it is itself predicted."""
+LINE, HINGE, INDICATOR = range(3)
+"""The forms of an input: the cell, its excess over a knot, or whether it equals the knot."""
+
+
+class Inputs(NamedTuple):
+    """Features of a row's cells. Each array has an entry for each feature."""
+
+    nodes: np.ndarray
+    forms: np.ndarray
+    knots: np.ndarray
+
+    @classmethod
+    def of(cls, features: list[tuple[int, int, float]]) -> "Inputs":
+        nodes, forms, knots = np.array(features, float).reshape(-1, 3).T
+        return cls(nodes.astype(int), forms.astype(int), knots)
+
+    def on(self, features: np.ndarray) -> "Inputs":
+        return Inputs(self.nodes[features], self.forms[features], self.knots[features])
+
+    def read(self, cells: np.ndarray) -> np.ndarray:
+        """From [node, row] to [feature, row]. A missing cell stays NaN."""
+        features = cells[self.nodes] - self.knots[:, None]
+        features[self.forms == HINGE] = features[self.forms == HINGE].clip(min=0)
+        features[self.forms == INDICATOR] = 1 - abs(np.sign(features[self.forms == INDICATOR]))
+        return features
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A column, or one state of it, as a sum of its inputs, the time and its unit's level."""
+
+    signal: Inputs
+    """The one feature that is explained."""
+    inputs: Inputs
+    slopes: np.ndarray
+    is_earlier: np.ndarray
+    """For each input, whether the family lacks it, so that it counts as part of the course."""
+    time_slopes: np.ndarray
+    """For each term of the clock."""
+    intercept: float
+    levels: np.ndarray | None
+    """For each known unit, from the mean of them all; None if the units do not differ."""
+    noise: float
+    """The standard deviation of the residuals."""
+    recall: np.ndarray
+    """The slope on the moving mean of the residuals at each of the `RATES`."""
+    usual_size: float = 0.0
+    """The mean size of the surprises, if their recent size foretells the next; else 0."""
+
+    @property
+    def node(self) -> int:
+        return int(self.signal.nodes[0])
+
+    @property
+    def has_course(self) -> bool:
+        return bool(self.time_slopes.any() or self.recall.any() or self.is_earlier.any())
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it needs the residuals of earlier rows."""
+        return bool(self.recall.any() or self.usual_size)
+
+    def level_of(self, units: np.ndarray) -> np.ndarray:
+        """NaN for a unit that was not fitted."""
+        assert self.levels is not None
+        return np.append(self.levels, np.nan)[units]
+
+    def residuals(self, cells: np.ndarray, timed: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """`timed` is the sum of the clock's terms in each row."""
+        residuals = self.signal.read(cells)[0] - self.slopes @ self.inputs.read(cells)
+        if self.levels is not None:
+            residuals -= np.nan_to_num(self.level_of(units))
+        return np.asarray(residuals - timed - self.intercept)
+
+    def course(self, cells: np.ndarray, timed: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        """`memory` is as `memories` gives it."""
+        earlier = self.slopes[self.is_earlier] @ self.inputs.on(self.is_earlier).read(cells)
+        return np.asarray(timed + earlier + self.recall @ memory[:-1])
+
+    def unrest(self, memory: np.ndarray) -> np.ndarray:
+        """In logarithms, and within bounds that keep a simulation from feeding on itself."""
+        return np.asarray(np.log((memory[-1] / self.usual_size).clip(0.1, 10)))
+
+    def memories(self, residuals: np.ndarray, grid: Grid) -> np.ndarray:
+        """[memory, slot]: the moving means of the residuals, and last that of the surprises' size."""
+        memory = np.zeros((len(RATES) + 1, len(residuals)))
+        for place in np.flatnonzero(self.recall):
+            memory[place] = grid.smoothed(residuals, RATES[place])
+        if self.usual_size:
+            sizes = abs(residuals - self.recall @ memory[:-1])
+            memory[-1] = grid.smoothed(sizes, UNREST_RATE, start=self.usual_size)
+        return memory
+
+    def next_memory(self, memory: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """The memories one step on, as `memories` would have them."""
+        sizes = abs(residuals - self.recall @ memory[:-1])
+        news = np.vstack([np.tile(residuals, (len(RATES), 1)), sizes])
+        rates = np.array([*RATES, UNREST_RATE])[:, None]
+        return np.where(np.isnan(news), memory, memory + rates * (news - memory))
+
+
+class Offer(NamedTuple):
+    """The inputs of one regression."""
+
+    inputs: Inputs
+    is_earlier: np.ndarray
+    """As in `Baseline`."""
+    is_constant: np.ndarray
+    """For each input, whether it never changes within a unit."""
+
+
+class FittedBaseline(NamedTuple):
+    baseline: Baseline
+    fitted_levels: np.ndarray
+    """For each slot, its unit's level as the other rows tell it, lest the family trust it too much."""
+
+
+@dataclass(frozen=True)
+class BaselineFitter:
+    """Holds the slots of a table. Cells are [node, slot], NaN where missing."""
+
+    cells: np.ndarray
+    grid: Grid
+    clock: Clock | None
+    terms: np.ndarray
+    """[term, slot] of the clock."""
+    unit_count: int
+
+    def fit(
+        self,
+        signal: Inputs,
+        offer: Offer,
+        mass: np.ndarray,
+        required_terms: list[int] | None = None,
+    ) -> FittedBaseline:
+        """Every line and indicator is in the regression. Hinges and times enter by BIC."""
+        values = signal.read(self.cells)[0]
+        features, mass = _usable(offer.inputs.read(self.cells), np.where(np.isnan(values), 0, mass))
+        table = np.vstack([features, self.terms, np.nan_to_num(values)])
+        units = np.where(self.grid.units < 0, self.unit_count, self.grid.units)
+        sizes = np.bincount(units, mass, self.unit_count + 1)
+        means = np.array([np.bincount(units, mass * cells, len(sizes)) for cells in table])
+        means /= np.maximum(sizes, 1e-300)
+        within = table - means[:, units]
+        cases = mass.sum() - np.count_nonzero(sizes)
+
+        width = len(features)
+        is_hinge = offer.inputs.forms == HINGE
+        required = np.flatnonzero(~is_hinge & ~offer.is_constant).tolist()
+        required += [width + term for term in required_terms or ()]
+        optional = [[feature] for feature in np.flatnonzero(is_hinge).tolist()]
+        if self.clock is not None:
+            optional += [[width + term for term in group] for group in self.clock.groups]
+        slopes, variance = regress_by_bic(within, mass, cases, required, optional)
+
+        residuals = table[-1] - slopes @ table[:-1]
+        unit_residuals = means[-1] - slopes @ means[:-1]
+        between = _Between.of(unit_residuals, means[:width], sizes, variance, offer.is_constant)
+        slopes[:width] += between.constant_slopes
+        is_used = slopes[:width] != 0
+        baseline = Baseline(
+            signal=signal,
+            inputs=offer.inputs.on(is_used),
+            slopes=slopes[:width][is_used],
+            is_earlier=offer.is_earlier[is_used],
+            time_slopes=slopes[width:],
+            intercept=between.intercept,
+            levels=between.levels()[:-1] if between.differ else None,
+            noise=math.sqrt(variance),
+            recall=np.zeros(len(RATES)),
+        )
+        return FittedBaseline(baseline, between.levels_from_others(units, residuals, mass))
+
+    def with_memory(self, baseline: Baseline, mass: np.ndarray, measured: bool) -> Baseline:
+        """With the moving means of its residuals that foretell the next, or its size."""
+        grid = self.grid
+        if self.clock is None or np.median(np.bincount(grid.stretches, mass > 0)) < _MIN_STEPS:
+            return baseline
+        residuals = baseline.residuals(self.cells, baseline.time_slopes @ self.terms, grid.units)
+        residuals[mass == 0] = np.nan
+        mass = np.where(np.isnan(residuals), 0, mass)
+        means = np.array([grid.smoothed(residuals, rate) for rate in RATES])
+        table = np.vstack([means, np.nan_to_num(residuals)])
+        rivals = [[place] for place in range(len(RATES))]
+        recall, _ = regress_by_bic(table, mass, mass.sum(), [], rivals)
+        baseline = replace(baseline, recall=recall)
+
+        sizes = abs(residuals - recall @ means)
+        usual_size = float(mass @ np.nan_to_num(sizes) / max(mass.sum(), 1e-300))
+        if not (measured and usual_size):
+            return baseline
+        recent_sizes = grid.smoothed(sizes, UNREST_RATE, start=usual_size)
+        table = np.nan_to_num([recent_sizes - usual_size, sizes - usual_size])
+        slope, _ = regress_by_bic(table, mass, mass.sum(), [], [[0]])
+        return replace(baseline, usual_size=usual_size) if slope[0] > 0 else baseline
+
+
+def regress_by_bic(
+    table: np.ndarray,
+    mass: np.ndarray,
+    cases: float,
+    required: list[int],
+    optional: list[list[int]],
+) -> tuple[np.ndarray, float]:
+    """The slopes of the last line of a centred table on the others, and the residual variance.
+
+    The optional groups of terms enter one at a time, for as long as the best one lowers BIC.
+    """
+    gram = (table * mass) @ table.T
+    spreads = np.sqrt(gram.diagonal())
+    spreads[spreads == 0] = 1
+    gram /= np.outer(spreads, spreads)
+
+    def solve(terms: list[int]) -> tuple[np.ndarray, float]:
+        slopes = solve_gram(gram[np.ix_(terms, terms)], gram[terms, -1]) if terms else np.empty(0)
+        # What rounding leaves of a perfect fit must not let further terms in.
+        return slopes, max(gram[-1, -1] - slopes @ gram[terms, -1], 1e-12)
+
+    def bic(terms: list[int]) -> float:
+        _, unexplained = solve(terms)
+        return cases * math.log(unexplained) + len(terms) * math.log(max(cases, 2))
+
+    chosen = required
+    while True:
+        rivals = [sorted({*chosen, *group}) for group in optional if not set(group) <= set(chosen)]
+        rivals = [
+            terms for terms in rivals if len(terms) - len(required) <= cases / _CASES_PER_TERM
+        ]
+        best = min([chosen, *rivals], key=bic)
+        if best is chosen:
+            break
+        chosen = best
+    slopes = np.zeros(len(table) - 1)
+    slopes[chosen], unexplained = solve(chosen)
+    variance = unexplained * spreads[-1] ** 2 / max(cases - len(chosen), 1)
+    return slopes * spreads[-1] / spreads[:-1], float(variance)
+
+
+def _usable(features: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features without NaN, and the mass of the rows that have them all.
+
+    If those rows are too few, the others stay too, and their gaps get each feature's mean.
+    """
+    is_missing = np.isnan(features)
+    complete_mass = np.where(is_missing.any(axis=0), 0, mass)
+    if complete_mass.sum() > _CASES_PER_TERM * len(features):
+        return np.nan_to_num(features), complete_mass
+    means = np.nan_to_num(features) @ mass / np.maximum(~is_missing @ mass, 1e-300)
+    return np.where(is_missing, means[:, None], features), mass
+
+
+class _Between(NamedTuple):
+    """How the units' mean residuals differ. Arrays are [unit].
+
+    A level is shrunk towards what the unit's mean inputs lead one to expect, and not towards zero.
+    That keeps the differences between units out of the slopes (Mundlak 1978).
+    """
+
+    intercept: float
+    constant_slopes: np.ndarray
+    """For each input; 0 unless it never changes within a unit."""
+    expected: np.ndarray
+    unexpected: np.ndarray
+    """What the intercept, the constants and `expected` leave of each mean."""
+    means: np.ndarray
+    sizes: np.ndarray
+    prior_cases: float
+    """A unit of so many rows is shrunk halfway."""
+    differ: bool
+
+    @classmethod
+    def of(
+        cls,
+        means: np.ndarray,
+        mean_inputs: np.ndarray,
+        sizes: np.ndarray,
+        noise_variance: float,
+        is_constant: np.ndarray,
+    ) -> "_Between":
+        weights = np.sign(sizes)
+        count = weights.sum()
+        shares = weights / max(count, 1)
+        table = np.vstack([mean_inputs, means])
+        centred = table - (table @ shares)[:, None]
+        enough_units = count > _CASES_PER_TERM * len(table)
+        required = np.flatnonzero(is_constant | enough_units).tolist()
+        slopes, variance = regress_by_bic(centred, weights, count - 1, required, [])
+        constant_slopes = np.where(is_constant, slopes, 0)
+        expected = (slopes - constant_slopes) @ centred[:-1]
+        unexpected = centred[-1] - slopes @ centred[:-1]
+
+        by_chance = noise_variance * shares @ (1 / np.maximum(sizes, 1e-300))
+        prior_cases = noise_variance / max(variance - by_chance, 1e-9 * noise_variance)
+        # This is the F test, at two standard errors.
+        degrees = max(count - 1 - is_constant.sum(), 1)
+        f_ratio = sizes @ (expected + unexpected) ** 2 / degrees / noise_variance
+        return cls(
+            intercept=float(shares @ (means - constant_slopes @ mean_inputs)),
+            constant_slopes=constant_slopes,
+            expected=expected,
+            unexpected=unexpected,
+            means=means,
+            sizes=sizes,
+            prior_cases=prior_cases if enough_units else 1e-9,
+            differ=bool(count > 1 and f_ratio > 1 + 2 * math.sqrt(2 / degrees)),
+        )
+
+    def levels(self) -> np.ndarray:
+        trust = self.sizes / (self.sizes + self.prior_cases)
+        return np.where(self.sizes > 0, self.expected + trust * self.unexpected, np.nan)
+
+    def levels_from_others(
+        self, units: np.ndarray, residuals: np.ndarray, mass: np.ndarray
+    ) -> np.ndarray:
+        """Each row's level as if the row were new."""
+        count = np.count_nonzero(self.sizes)
+        # Among a few large units, a curve could read a row's own cell from that small difference.
+        if self.sizes.sum() >= count * min(count, _MANY_ROWS):
+            return np.asarray(self.levels()[units])
+        sizes = self.sizes[units]
+        own = np.minimum(mass, 1)  # The other cases of a counted row are other rows.
+        surprises = residuals - self.means[units] + self.unexpected[units]
+        totals = sizes * self.unexpected[units] - own * surprises
+        shrunk = totals / (sizes - own + self.prior_cases)
+        return np.where(sizes > 0, self.expected[units] + shrunk, np.nan)

@@ -1,0 +1,105 @@
+"""The functions of the time that a fitted network may use, at past and future steps."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowcit.data.seasons import Trend
+from lowcit.data.timeline import Timeline
+
+_DAY = 86_400
+"""The seconds in a day."""
+_YEAR = 365.2425
+"""The days in a year."""
+_USUAL_PERIODS = (4, 7, 12, 24)
+"""Steps that are only numbered may well be quarters, days, months or hours."""
+_MAX_HARMONICS = 12
+"""So many waves give each of 24 hours a level of its own, and a longer cycle a fine outline."""
+_MIN_CYCLES = 2
+"""A cycle must have come round so often, or else it cannot be told from a trend."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Its terms are a line, a parabola, and then the waves or else the levels of the periods."""
+
+    first: int
+    last: int
+    """The fitted rows lie in the steps from `first` to this one."""
+    frequencies: tuple[float, ...] = ()
+    """In cycles per step."""
+    periods: tuple[int, ...] = ()
+    """In a wide panel, the steps that have a level of their own."""
+
+    @classmethod
+    def of(cls, steps: np.ndarray, trend: Trend | None, timeline: Timeline) -> "Clock":
+        """With the waves that `learn` found, and all the harmonics of the calendar's cycles."""
+        first = int(steps.min())
+        last = int(steps.max())
+        if trend is not None and trend.periods:
+            return cls(first, last, periods=tuple(np.unique(steps).tolist()))
+        span = last - first + 1
+        seasons = () if trend is None else trend.seasons
+        cycles = _cycles_of(timeline) + [1 / wave.frequency for wave in seasons if wave.exact]
+        wanted = [
+            harmonic / cycle
+            for cycle in cycles
+            if _MIN_CYCLES * cycle <= span
+            for harmonic in range(1, min(math.floor(cycle / 2 + 1e-9), _MAX_HARMONICS) + 1)
+        ]
+        frequencies: list[float] = []
+        for frequency in wanted + [wave.frequency for wave in seasons]:
+            # Waves that drift apart by under half a cycle in the whole series are one wave.
+            if all(abs(frequency - other) * span > 0.5 for other in frequencies):
+                frequencies.append(frequency)
+        return cls(first, last, tuple(frequencies))
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """The terms that enter a regression together. The parabola brings its line."""
+        waves = [[2 + 2 * wave, 3 + 2 * wave] for wave in range(len(self.frequencies))]
+        periods = [list(range(2, 1 + len(self.periods)))] if len(self.periods) > 1 else []
+        return [[0], [0, 1], *waves, *periods]
+
+    def terms(self, steps: np.ndarray) -> np.ndarray:
+        """[term, row]. Outside the fitted steps the parabola goes on along its tangent."""
+        progress = 2 * (steps - self.first) / max(self.last - self.first, 1) - 1
+        inside = progress.clip(-1, 1)
+        terms = [progress, inside * (2 * progress - inside)]
+        for frequency in self.frequencies:
+            phase = 2 * np.pi * (frequency * steps % 1)
+            terms += [np.cos(phase), np.sin(phase).round(12)]  # The sine of two steps is just 0.
+        terms += [steps == period for period in self.periods[1:]]
+        return np.array(terms, float)
+
+    def course(self, slopes: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of the terms at these steps, and its standard deviation if it is not known.
+
+        The levels of future periods are not known. They go on as a random walk with drift, or as
+        independent draws, whichever describes the fitted ones better.
+        """
+        distinct, places = np.unique(steps, return_inverse=True)
+        if len(self.periods) < 3 or not slopes[2:].any():
+            return (slopes @ self.terms(distinct))[places], np.zeros(len(steps))
+        periods = np.array(self.periods)
+        levels = slopes @ self.terms(periods)
+        changes = np.diff(levels)
+        ahead = np.maximum(steps - self.last, 0)
+        course = np.interp(steps, periods, levels)
+        if changes.std() < levels.std():
+            drift = (levels[-1] - levels[0]) / (self.last - self.first)
+            return course + drift * ahead, changes.std(ddof=1) * np.sqrt(ahead)
+        return np.where(ahead, levels.mean(), course), np.where(ahead, levels.std(ddof=1), 0)
+
+
+def _cycles_of(timeline: Timeline) -> list[float]:
+    """In steps: the day, the week and the year."""
+    if not timeline.dated:
+        return list(_USUAL_PERIODS)
+    if timeline.calendar == "months":
+        return [12 / timeline.step]
+    if timeline.calendar == "workdays":
+        week = timeline.week.count("1") / timeline.step
+        return [week, week * _YEAR / 7]
+    return [days * _DAY / timeline.step for days in (1, 7, _YEAR)]
