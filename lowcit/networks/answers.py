@@ -45,10 +45,10 @@ class Question:
         """A target of None asks about whole rows."""
         labels = structure_of(model, dynamics).nodes
         frame = as_frame(rows, least_rows=0)
-        _warn_of_misspelling(reader, frame, target)
         has_past = dynamics is not None and reader.has_time(frame)
         unread = [] if has_past else [target]
         values, index = reader.values(frame, labels, unread, between=target is not None)
+        _warn_of_misspelling(reader, frame, target)
         grid = None
         if dynamics is not None:
             grid = Grid.of(reader.place(frame, dynamics.layout.units), dynamics.depth)

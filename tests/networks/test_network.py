@@ -1,6 +1,7 @@
 """`Result.fit`: predictions and likelihoods on raw rows, against exact references."""
 
 import pickle
+import warnings
 
 import networkx as nx
 import numpy as np
@@ -277,6 +278,7 @@ def test_a_series_is_predicted_from_its_past(shops):
     )
     binned = result.discretize(rows).sort_index()
     assert binned["ads[t-2]"].equals(binned.ads.shift(2 * shops).rename("ads[t-2]"))
-    assert result.to_pgmpy(frame).get_cpds("sales").beta[1] == pytest.approx(2, abs=0.1)
+    with warnings.catch_warnings(action="ignore"):  # pgmpy cannot hold the shops' levels.
+        assert result.to_pgmpy(frame).get_cpds("sales").beta[1] == pytest.approx(2, abs=0.1)
     with pytest.raises(ValueError, match="lacks the columns 'week'"):
         result.fit(frame.drop(columns="week"))
