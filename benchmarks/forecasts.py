@@ -129,7 +129,7 @@ class Trial:
         self.truth = self.values[self.origins[:, None] + _STEPS]
 
     def mase(self, forecasts: np.ndarray) -> np.ndarray:
-        """For each scored step: the mean error over that of the seasonal naive forecast in the fit."""
+        """For each scored step: the mean error over the seasonal naive one in the fitted rows."""
         fitted = self.values[: self.cut]
         scales = abs(fitted[self.series.period :] - fitted[: -self.series.period]).mean(axis=0)
         return (abs(forecasts - self.truth) / scales).mean(axis=(0, 2))

@@ -46,7 +46,7 @@ class Arrangement:
 
     @property
     def labels(self) -> list[Hashable]:
-        """Of the columns that only say where a row belongs: its time, parts of that, and its unit."""
+        """Of the columns that only say where a row belongs: the time, its parts, and the unit."""
         named = [label for label in (self.time, self.unit) if label is not None]
         return named + [label for label, _ in self.date_parts]
 

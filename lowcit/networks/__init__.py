@@ -16,7 +16,7 @@ from many starts. `gaussian` is exact for lines, and `particles` serves any othe
 
 For a series, a panel or clustered rows, `dynamics` gives that network further roots: the
 `baselines` of each column, from its unit and the `clock`. `motion` says whether a column is
-modelled in logarithms or by its changes. `paths` simulates the steps of a `grid` that are not given.
+modelled in logarithms or by its changes. `paths` simulates the blank steps of a `grid`.
 
 `answers` puts rows into `scenarios`, and gives means, `intervals` and likelihoods. `sampling` draws
 rows, `writing` turns numbers back into cells, and `exporting` leaves out what pgmpy cannot hold.

@@ -142,7 +142,7 @@ class Question:
         return self._motion.original(cells)
 
     def _log_likelihoods(self, scenarios: Scenarios) -> np.ndarray:
-        """The past and the baselines are given and not scored, just as cells that were set by hand."""
+        """The past and the baselines are given and not scored, like cells that were set."""
         roots = self._root_count
         own_values = self.values[:, scenarios.rows]
         is_known = ~np.isnan(scenarios.values)

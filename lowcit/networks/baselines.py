@@ -109,7 +109,7 @@ class Baseline:
         return np.asarray(np.log((memory[-1] / self.usual_size).clip(0.1, 10)))
 
     def memories(self, residuals: np.ndarray, grid: Grid) -> np.ndarray:
-        """[memory, slot]: the moving means of the residuals, and last that of the surprises' size."""
+        """[memory, slot]: the residuals' moving means, and last that of the surprises' size."""
         memory = np.zeros((len(RATES) + 1, len(residuals)))
         for place in np.flatnonzero(self.recall):
             memory[place] = grid.smoothed(residuals, RATES[place])
@@ -139,7 +139,7 @@ class Offer(NamedTuple):
 class FittedBaseline(NamedTuple):
     baseline: Baseline
     fitted_levels: np.ndarray
-    """For each slot, its unit's level as the other rows tell it, lest the family trust it too much."""
+    """For each slot, its unit's level as the other rows tell it, as it will be for a new row."""
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ _MAX_INDICATORS = 24
 _MAX_SIGNALS = 6
 """So many states of a category have a baseline of their own, as each adds parents to its family."""
 _HINGES = (0.25, 0.5, 0.75)
-"""The quantiles at which a parent's line may bend, lest its curve be taken for a level or season."""
+"""The quantiles at which a parent's line may bend, lest its curve pass for a level or season."""
 
 
 class Layout(NamedTuple):
@@ -138,7 +138,7 @@ class Dynamics:
     def with_roots(
         self, cells: np.ndarray, units: np.ndarray, timed: np.ndarray, memories: np.ndarray
     ) -> np.ndarray:
-        """The model's values. `timed` is [baseline, row], and `memories` [baseline, memory, row]."""
+        """The model's values. `timed` is [baseline, row]; `memories` [baseline, memory, row]."""
         given = []
         for place, part in self.roots:
             baseline = self.baselines[place]

@@ -175,7 +175,7 @@ class _FittedTable:
         return cls(rows, columns, widened, codings)
 
     def finest_codings(self, binned: bool) -> dict[Hashable, Any]:
-        """Unless `binned`, a measurement has its unit. Among those alone, constants are left out."""
+        """Unless `binned`, a measurement has its unit. Among those alone, constants go."""
         units = {} if binned else self.schema.scales
         return dict(units) if units and self.schema.continuous else self.codings | units
 

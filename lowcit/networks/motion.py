@@ -1,4 +1,4 @@
-"""How a measurement of dependent rows is modelled: in logarithms or not, by its level or changes."""
+"""Whether a measurement of dependent rows is modelled in logarithms, and by its changes."""
 
 import math
 from dataclasses import dataclass, replace

@@ -143,7 +143,7 @@ def _episodes(
 
 
 class _Walker:
-    """Holds the recent past of each path. Its arrays end in one axis: each episode's paths in turn."""
+    """Holds each path's recent past. Its arrays' last axis has each episode's paths in turn."""
 
     def __init__(
         self,
@@ -215,7 +215,7 @@ class _Walker:
             complete(node, self._last[node])
         for node in self._dynamics.wandering:
             complete(self._count + node, self._last[node])
-            # A value that is seen after a gap leaves its change unknown, but one that is set does not.
+            # After a gap, the change is unknown if the value was seen, but not if it was set.
             complete(node, np.where(is_set[node], scaled[node] - cells[self._count + node], np.nan))
         return cells
 

@@ -20,7 +20,7 @@ from lowcit.networks.writing import Form, written
 from lowcit.support.warnings import listed, silenced
 
 _MAX_DRAWN_CELLS = MAX_CELLS // 10
-"""Drawn cells take eight bytes in each of several copies, where those of a learned table take two."""
+"""A drawn cell takes eight bytes in each of several copies, where a learned one takes two."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Sampler:
             ):
                 if motion.logged and (cells <= 0).any():
                     raise ValueError(
-                        f"do must give {label!r} a positive value, since it is fitted in logarithms."
+                        f"do must give {label!r} a positive value, as it is fitted in logarithms."
                     )
         return self._with_whole_codes(values, rng)
 

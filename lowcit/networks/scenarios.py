@@ -80,7 +80,7 @@ class Scenarios(NamedTuple):
         if self.drawn:
             bounds = np.random.default_rng(0).random(between.shares.shape)
         else:
-            # A code goes up if its fraction passes a bound, and only the fractions are worth trying.
+            # A code goes up if its fraction passes a bound, so the fractions serve as bounds.
             sorted_fractions = np.sort(fractions[fractions.any(axis=(1, 2)), :, 0].T)
             bounds = np.pad(sorted_fractions, ((0, 0), (1, 0)))
             copies = np.zeros(bounds.shape[1], int)
@@ -98,7 +98,7 @@ class Scenarios(NamedTuple):
         return np.asarray(np.einsum("rs,rsa->ra", self.shares, by_scenario))
 
     def outcomes(self, model: MixedFit, target: int) -> Outcomes:
-        """The target's values in the model's units and their weights, as [row, scenario, outcome]."""
+        """The target's values as the model has them, and their weights: [row, scenario, any]."""
         pool_seed = int(self.rows[0]) if self.drawn else None
         cells, weights = model.particles.outcomes(model.standard(self.flat), target, pool_seed)
         shape = (*self.shares.shape, -1)
@@ -109,7 +109,7 @@ class Scenarios(NamedTuple):
 def draw(
     model: MixedFit, values: np.ndarray, is_set: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The values, with each missing one drawn given the others. A set one says nothing of its causes."""
+    """The values, with each missing one drawn given the others, of which some were set by hand."""
     is_missing = np.isnan(values)
     if not is_missing.any():
         return values
