@@ -49,14 +49,18 @@ def _table(parents: int) -> pd.DataFrame:
     return pd.DataFrame(values.T).add_prefix("survey question ")
 
 
-def _milliseconds(browser: Browser, path: Path) -> tuple[float, float]:
-    """To open the page, and then to search in it."""
+def _seconds(browser: Browser, path: Path) -> tuple[float, float, float]:
+    """To open the page, in work of its thread and by the clock, and then to search in it."""
     page = browser.new_page()
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
     page.goto(path.as_uri())
-    opened = page.evaluate(_PAINTED)
-    searched = page.evaluate(_SEARCHED % _PAINTED)
+    opened = page.evaluate(_PAINTED) / 1000
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    worked = next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+    searched = page.evaluate(_SEARCHED % _PAINTED) / 1000
     page.close()
-    return opened, searched
+    return worked, opened, searched
 
 
 def wide() -> str:
@@ -77,10 +81,18 @@ def wide() -> str:
             start = time.process_time()
             size = path.write_text(view.to_html())
             written = time.process_time() - start
-            visits = [_milliseconds(browser, path) for _ in range(_VISITS)]
-            seconds = [statistics.median(times) / 1000 for times in zip(*visits, strict=True)]
+            visits = [_seconds(browser, path) for _ in range(_VISITS)]
+            seconds = [statistics.median(times) for times in zip(*visits, strict=True)]
             rows.append([name, len(view.edges), size / 1e6, written, *seconds])
-    header = [f"{_COLUMNS} columns", "Edges", "MB", "Seconds to write", "To open", "To search"]
+    header = [
+        f"{_COLUMNS} columns",
+        "Edges",
+        "MB",
+        "CPU s to write",
+        "CPU s to open",
+        "Clock s to open",
+        "Clock s to search",
+    ]
     return report.markdown(header, rows)
 
 

@@ -71,7 +71,7 @@ class StabilityPresentation(Presentation):
     def link(self, edge: Any) -> Link:
         evidence = f"It was found in {self._halves(edge.frequency)}."
         verdict = "Stable" if edge.frequency >= SURE else "Not always found"
-        if (edge.source, edge.target) in self.circumstances.knowledge.required:
+        if (edge.source, edge.target) in self.circumstances.required:
             verdict = "Assumed"
             evidence = "The analyst required it, so every half has it."
         origin = self.origin(edge)

@@ -18,7 +18,7 @@ from lowcit.evidence.explanations import chance_text
 from lowcit.evidence.tables import pairs_of
 from lowcit.reports import Circumstances, Link, Origin, Presentation, Remark, Section
 from lowcit.reports.assumptions import Assumption, why_assumed
-from lowcit.reports.pairs import PairWords, in_brackets
+from lowcit.reports.pairs import PairWords
 from lowcit.reports.presentation import tally
 from lowcit.reports.wording import counted, percent
 
@@ -54,15 +54,27 @@ _DIRECTIONS = {
 }
 """The sentence for each basis that the analyst did not give."""
 _CONFLICTS = {
-    "required": "The arrow was assumed, but the rows show no direct relation{p}.",
-    "forbidden": "The arrow was ruled out, but the two are related in a way that the graph does "
-    "not explain{p}.",
-    "absent": "The graph has no arrow here, but the two are related in a way that it does not "
-    "explain{p}.",
-    "direction": "The arrow was assumed to point this way, but the pattern of related and "
-    "unrelated columns nearby fits the opposite direction better.",
+    "required": (
+        "Assumed arrows without support",
+        "These arrows were assumed, so the graph has them. But the rows show no direct relation.",
+    ),
+    "absent": (
+        "Relations that the graph lacks",
+        "The graph has no arrow for these pairs, but they are related in a way that it does not "
+        "explain. One missing arrow can cause several entries, so start with the first.",
+    ),
+    "forbidden": (
+        "Forbidden arrows that the rows ask for",
+        "These arrows were ruled out, so the graph lacks them. But the two columns are related in "
+        "a way that it does not explain.",
+    ),
+    "direction": (
+        "Assumed directions that fit badly",
+        "These directions were assumed, so the graph has them. But the pattern of related and "
+        "unrelated columns nearby speaks against them.",
+    ),
 }
-"""By the `knowledge` of a row of `conflicts`."""
+"""The title and the introduction of a section, by the `knowledge` of its rows of `conflicts`."""
 
 
 class _Support(Enum):
@@ -155,20 +167,26 @@ class ResultPresentation(Presentation):
         return [fit, run]
 
     def objections(self) -> list[Section]:
-        remarks = []
-        for row in self.result.conflicts.itertuples():
-            text = _CONFLICTS[row.knowledge].format(p=in_brackets(row.p_value))
-            remarks.append(Remark(row.source, row.target, text))
-        title = f"Where the rows speak against {self._premise}"
-        introduction = f"lowcit kept to {self._premise} all the same, so these deserve a look."
-        return [Section("conflicts", title, introduction, remarks)]
+        conflicts = self.result.conflicts
+        sections = []
+        for kind, (title, introduction) in _CONFLICTS.items():
+            rows = conflicts[conflicts.knowledge == kind].itertuples()
+            remarks = [Remark(row.source, row.target, self._conflict(row)) for row in rows]
+            sections.append(Section(f"conflicts-{kind}", title, introduction, remarks))
+        return sections
+
+    @property
+    def opens_with_objections(self) -> bool:
+        return self.evidence.drawn and not self.result.conflicts.empty
 
     def appendices(self) -> list[Section]:
+        objected_to = set(map(frozenset, pairs_of(self.result.conflicts)))
         near_misses = [
             Remark(
                 row.source, row.target, f"The chance of a link is {percent(row.edge_probability)}."
             )
             for row in self.result.near_misses.itertuples()
+            if frozenset((row.source, row.target)) not in objected_to
         ]
         return [
             Section(
@@ -234,6 +252,14 @@ class ResultPresentation(Presentation):
         if math.isnan(edge.strength) and math.isnan(edge.p_value):
             return _Support.UNTESTED
         return _Support.WEAK if edge.edge_probability < _SUPPORTED else _Support.CLEAR
+
+    def _conflict(self, row: Any) -> str:
+        """The evidence behind a row of `conflicts`."""
+        if row.knowledge == "direction":
+            return why_assumed(self.words, row.source, row.target)
+        if row.knowledge == "required":
+            return self.pair_words.of_edge(*self._ends(row))
+        return self.pair_words.of_missing_edge(*self._ends(row), row.p_value)
 
     def _is_required(self, edge: Any) -> bool:
         tail, head = self._ends(edge)
@@ -314,16 +340,11 @@ class ResultPresentation(Presentation):
     def _on_conflicts(self) -> list[str]:
         if self.result.conflicts.empty:
             return []
-        pairs = counted(len(self.result.conflicts), "pair")
-        where = ", as listed below" if self.words.on_page else "; see .conflicts"
-        return [f"The rows speak against {self._premise} for {pairs} of columns{where}."]
-
-    @property
-    def _premise(self) -> str:
-        """What a conflict is with."""
-        if self.evidence.drawn:
-            return "the graph" if self.words.on_page else "your graph"
-        return "what was assumed" if self.words.on_page else "the knowledge"
+        pairs = f"{counted(len(self.result.conflicts), 'pair')} of columns"
+        if self.words.on_page:
+            return [f"The rows speak against what was assumed for {pairs}, as listed below."]
+        premise = "your graph" if self.evidence.drawn else "the knowledge"
+        return [f"The rows speak against {premise} for {pairs}; see .conflicts."]
 
     def _on_leaks(self) -> list[str]:
         leaks = len(self._unlinked(self._leaks))

@@ -175,13 +175,13 @@ def _ruled_out(circumstances: Circumstances, source: Hashable, target: Hashable)
     source_tier = circumstances.tier_of.get(source, math.inf)
     target_tier = circumstances.tier_of.get(target, -math.inf)
     constant = circumstances.schema.arrangement.constant
-    if (source, target) in knowledge.required:
+    if (source, target) in circumstances.required:
         return "The analyst drew this arrow."
     if source_tier < target_tier:
         return "The analyst put {source} in an earlier tier than {target}."
     if source in knowledge.exogenous:
         return "The analyst said that nothing in the table causes {source}."
-    if (target, source) in knowledge.forbidden:
+    if (target, source) in circumstances.forbidden:
         return "The analyst ruled out the opposite arrow."
     if source in constant and target not in constant:
         return "{source} never changes within a unit, so it is taken to come first."

@@ -37,6 +37,15 @@ class Circumstances:
         return [] if experiments is None else list(experiments.packed)
 
     @cached_property
+    def required(self) -> set[tuple[Hashable, Hashable]]:
+        return set(self.knowledge.required)
+
+    @cached_property
+    def forbidden(self) -> set[tuple[Hashable, Hashable]]:
+        """As a set, since a host's search space may forbid nearly every pair."""
+        return set(self.knowledge.forbidden)
+
+    @cached_property
     def tier_of(self) -> dict[Hashable, int]:
         """The tier, counted from 1, of each column that has one."""
         tiers = enumerate(self.knowledge.tiers, start=1)

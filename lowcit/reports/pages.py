@@ -15,9 +15,11 @@ from lowcit.reports.presentation import Link, Presentation
 from lowcit.reports.wording import sentence, strength_in_words
 
 MAX_LINKS = 3_000
-"""The most links on a page, so that it stays under 5 MB and a browser opens it at once."""
+"""The most links on a page, which keeps it under 5 MB if the names are of usual length."""
 _MAX_REMARKS = 300
 """The most pairs in any other list of a page."""
+_LONG = 200
+"""With more links than this, laying all of them out would delay the opening of a page."""
 _HIGHLIGHTS = 5
 """The links with which a page opens."""
 _MAX_IN_NOTEBOOK = 100
@@ -84,6 +86,7 @@ def write_page(shown: Presentation, title: str | None) -> str:
             words=words,
             title=shown.title() if title is None else str(title),
             links=links,
+            is_long=len(links) > _LONG,
             highlights=between_columns[:_HIGHLIGHTS],
             entries=entries,
             number_of={entry.label: number for number, entry in enumerate(entries)},

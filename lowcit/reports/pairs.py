@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from lowcit.evidence import Evidence
 from lowcit.independence.decisions import Decision, Leak, Reason, pair
-from lowcit.reports.wording import Wording
+from lowcit.reports.wording import Wording, strength_in_words
 
 _SMALLEST_P = 0.001
 """A smaller p-value is not spelt out, since its digits would tell a reader nothing more."""
-_MAX_HELD = 4
+_MAX_HELD = 3
 """The most columns that are named as held fixed, so that a row of a table stays short."""
 
 
@@ -30,10 +30,17 @@ class PairWords:
         tail, head = self.evidence.arrow_between(a, b)
         decision = self.evidence.decisions[pair(a, b)]
         if decision.reason == Reason.DERIVED:
-            sources = self.evidence.derived[head]
-            relation = "is a copy of" if len(sources) == 1 else "is computed from"
-            return f"{self.names([head])} {relation} {self.names(sources)}."
+            return self._derivation(head)
         return self._test(decision) + self._copies(tail, head)
+
+    def of_missing_edge(self, tail: int, head: int, p_value: float) -> str:
+        """For a pair that is dependent, though the user's graph or knowledge keeps it apart."""
+        if tail in self.evidence.derived.get(head, ()):
+            return self._derivation(head)
+        decision = self.evidence.decisions.get(pair(tail, head))
+        if decision and decision.outcome and decision.reason == Reason.CONTRADICTED:
+            return f"{self._test(decision)} {strength_in_words(decision.outcome.strength)}"
+        return f"They are related{_in_brackets(p_value)}."
 
     def of_leak(self, leak: Leak) -> str:
         if leak.noisy:
@@ -43,11 +50,16 @@ class PairWords:
     def names(self, nodes: Iterable[int]) -> str:
         return self.words.names((self.evidence.labels[node] for node in nodes), _MAX_HELD)
 
+    def _derivation(self, node: int) -> str:
+        sources = self.evidence.derived[node]
+        relation = "is a copy of" if len(sources) == 1 else "is computed from"
+        return f"{self.names([node])} {relation} {self.names(sources)}."
+
     def _test(self, decision: Decision) -> str:
         outcome = decision.outcome
         if outcome is None:
             return "It was not tested."
-        p_value = in_brackets(outcome.p_value)
+        p_value = _in_brackets(outcome.p_value)
         if decision.reason == Reason.FIXED and decision.witness is not None:
             related = self.names(decision.witness[-2:])
             return f"Without it, nothing would explain why {related} are related{p_value}."
@@ -67,7 +79,7 @@ class PairWords:
         return f" The link may as well belong to the copy {self.names(copies)}." if copies else ""
 
 
-def in_brackets(p_value: float) -> str:
+def _in_brackets(p_value: float) -> str:
     """A p-value for the end of a sentence, with its leading space. It is empty for NaN."""
     if math.isnan(p_value):
         return ""

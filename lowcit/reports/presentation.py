@@ -163,6 +163,11 @@ class Presentation(ABC):
         """The sections that stand before the links."""
         return []
 
+    @property
+    def opens_with_objections(self) -> bool:
+        """Whether they are the main news, so that a page does not lead with its strongest links."""
+        return False
+
     def appendices(self) -> list[Section]:
         """The sections that stand after them."""
         return []

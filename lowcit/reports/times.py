@@ -45,7 +45,7 @@ def _step_length(timeline: Timeline) -> tuple[int, str] | None:
         units = _UNITS_OF_MONTHS
     elif timeline.calendar == "workdays":
         units = {"working day": 1}
-    elif timeline.calendar == "plain" and getattr(timeline, "dated", False):
+    elif timeline.calendar == "plain" and timeline.dated:
         units = _UNITS_OF_SECONDS
     else:
         return None

@@ -12,7 +12,7 @@ from lowcit.reports.circumstances import Circumstances
 
 _MAX_NAMED = 12
 """The most columns that one sentence names. Each column's own entry has the rest."""
-_STRENGTHS = ((0.5, "Strong"), (0.3, "Moderate"), (0.1, "Weak"), (0.0, "Very weak"))
+_STRENGTHS = ((0.5, "strong"), (0.3, "moderate"), (0.1, "weak"), (0.0, "very weak"))
 """The least correlation for each word. The bounds are those of Cohen (1988)."""
 
 
@@ -128,4 +128,4 @@ def strength_in_words(nats: float) -> str:
         return ""
     correlation = min(round(math.sqrt(-math.expm1(-2 * max(nats, 0))), 2), 0.99)
     word = next(word for least, word in _STRENGTHS if correlation >= least)
-    return f"{word}, like a correlation of {correlation:.2f}."
+    return f"The relation is {word}, like a correlation of {correlation:.2f}."

@@ -44,6 +44,9 @@ def files(views, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     for kind, view in views.items():
         (folder / f"{kind}.html").write_text(view.to_html())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lowcit.reports.pages._LONG", 0)
+        (folder / "long.html").write_text(views["wide"].to_html())
     return folder
 
 
@@ -154,6 +157,16 @@ def test_a_page_reads_on_a_phone_and_prints_whole(visit, kind):
 def brightness(page, selector, part):
     colour = page.locator(selector).first.evaluate(f"one => getComputedStyle(one).{part}")
     return np.mean([int(level) for level in colour.removeprefix("rgb(").rstrip(")").split(",")])
+
+
+def test_a_long_page_lays_out_a_row_when_a_reader_goes_to_it(visit):
+    page = visit("long")
+    page.locator("#column-40 .why").first.click()
+    row = page.locator("tr:target")
+    playwright.expect(row).to_be_in_viewport()
+    playwright.expect(row).to_contain_text("measure x40", use_inner_text=True)
+    heading = page.locator("thead th").last.bounding_box()
+    assert row.locator("td").last.bounding_box()["x"] == pytest.approx(heading["x"], abs=1)
 
 
 def test_a_page_reads_with_scripts_off(visit, views):

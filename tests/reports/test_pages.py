@@ -179,6 +179,7 @@ def test_each_column_says_how_it_was_read(learn):
 @pytest.mark.parametrize(
     ("times", "step", "lag"),
     [
+        (pd.date_range("2001", periods=600, freq="W"), "1 week", "2 weeks"),
         (pd.date_range("1901", periods=600, freq="QS"), "1 quarter", "2 quarters"),
         (range(0, 3000, 5), 'a rise of 5 in "time"', "2 steps"),
     ],
@@ -237,8 +238,9 @@ def test_a_drawn_graph_opens_with_what_the_rows_hold_against_it():
     page = Page(result)
     assert "1 is supported by the rows and 1 has no support" in page["found"]
     assert "has no support" in page.row("x", "w") and "is supported" in page.row("x", "z")
-    assert re.search("[yz] and [yz]: The graph has no arrow here", page["conflicts"])
-    assert page.ids.index("conflicts") < page.ids.index("picture")
+    assert re.search("[yz] and [yz]: They are related", page["conflicts-absent"])
+    assert "x and w: They show no clear relation" in page["conflicts-required"]
+    assert page.ids.index("conflicts-absent") < page.ids.index("picture")
     assert "lowcit found" not in page["found"] + repr(result) and "your graph" in repr(result)
 
 
@@ -246,6 +248,14 @@ def test_a_required_arrow_without_support_gets_no_chance():
     result = lowcit.learn(CHAIN.assign(w=NOISE[0, ::-1]), knowledge=lowcit.Knowledge([("a", "w")]))
     row = Page(result).row("a", "w")
     assert "has no support" in row and "%" not in row
+
+
+def test_knowledge_that_the_rows_contradict_is_listed():
+    forbidden = lowcit.Knowledge(forbidden=[("x", "z"), ("z", "x")])
+    page = Page(lowcit.learn(COLLIDER, knowledge=forbidden))
+    assert re.search("[xz] and [xz]: They are related", page["conflicts-forbidden"])
+    page = Page(lowcit.learn(COLLIDER, order=list("zxy")))
+    assert 'order puts "z" before "x"' in page["conflicts-direction"]
 
 
 def test_leaks_are_listed_apart_from_the_links():
