@@ -253,7 +253,12 @@ def _with_arrows_retested(draft: Draft) -> Draft:
     for tail, head in prior.rules.required_arrows:
         first = decisions[pair(tail, head)].outcome
         others = prior.among_active(draft.parents[head], without=tail)
-        if first is not None and first.independent and len(others) <= prior.max_order:
+        if first is None or not first.independent:
+            continue
+        # An effect that does not show has no sign.
+        unsupported = decisions[pair(tail, head)]._replace(outcome=first._replace(sign=0))
+        decisions[pair(tail, head)] = unsupported
+        if len(others) <= prior.max_order:
             second = prior.tests.ask(tail, head, others)
             if not (second.independent or second.degenerate):
                 decisions[pair(tail, head)] = Decision(Reason.REQUIRED, others, second)

@@ -61,6 +61,7 @@ def test_a_false_arrow_and_a_missed_one_are_named(make_table, options):
     assert claims(result, "absent")[0] == frozenset("DE")
     assert "no arrow between them, but they are dependent" in result.explain("D", "E")
     assert "without support" in result.explain("A", "D")
+    assert result.dag.edges["A", "D"]["sign"] == 0
     assert result.ordering is None
 
 

@@ -115,10 +115,14 @@ def test_what_is_loaded_is_what_was_saved_under_every_design(name, tmp_path):
 
     rows = data.head(30)
     predicted = network.predict(rows, "y")
+    past = {"past": data} if "time" in options else {}
     assert_same(network, reloaded(network, tmp_path))
     for again in reloaded(network, tmp_path), reloaded(result, tmp_path).fit(data):
         assert again.predict(rows, "y").equals(predicted)
         assert again.score_samples(rows).equals(network.score_samples(rows))
+        assert again.sample(5, **past).equals(network.sample(5, **past))
+        if "y" not in network.states:
+            assert again.predict_interval(rows, "y").equals(network.predict_interval(rows, "y"))
 
 
 @pytest.mark.parametrize("declared", [False, True])
@@ -137,9 +141,11 @@ def test_any_labels_and_states_are_kept(name, declared, tmp_path):
         pd.testing.assert_series_equal(network.predict(data, states[1]), expected, check_exact=True)
 
 
-def test_a_file_holds_no_rows_and_does_not_change_with_use(tmp_path):
+@pytest.mark.parametrize("options", [{}, {"time": "step"}, {"groups": "ward"}], ids=str)
+def test_a_file_holds_no_rows_and_does_not_change_with_use(options, tmp_path):
     data = gaussian_table(5000).assign(name=[f"patient {number}" for number in range(5000)])
-    result = lowcit.learn(data)
+    data = data.assign(step=data.index, ward=data.index % 50, E=data.E + data.index / 500)
+    result = lowcit.learn(data, **options)
     network = result.fit(data)
     for kept in result, network:
         kept.save(tmp_path / "first.json")
