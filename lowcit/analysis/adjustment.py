@@ -27,7 +27,8 @@ def find_adjustment_set(
     A learned result may lack weak arrows, so its set is a generous one: the parents of the
     treatment, the mediators and the outcome, less all that may follow the treatment. A direction
     of probability below 0.95 counts as open. Tiers, an `order` and exogenous columns say what
-    comes first even where there is no arrow.
+    comes first even where there is no arrow, and all such columns are in the set. In a series it
+    may also hold lags, such as ``"ads[t-2]"``. The result's leaks count as arrows.
 
     Any other graph is taken as true, as is a result's `cpdag` when `weight` is given. The set is
     then the smallest, or cheapest, that meets the adjustment criterion of Perković, Kalisch and
@@ -48,7 +49,8 @@ def find_adjustment_set(
     weight : mapping, optional
         A positive cost for each node that may be chosen. The default is 1 for each.
     restricted : node or collection of nodes, optional
-        The only nodes that may be chosen. A latent, or a column that a result ignored, never is.
+        The only nodes that may be chosen. A latent never is, nor a column that a result ignored,
+        unless it is a time, a unit or a row number that was put before the treatment.
 
     Returns
     -------
@@ -77,18 +79,37 @@ def find_adjustment_set(
     outcomes = read_nodes(pdag, outcome, "outcome")
     check_roles(treatments, outcomes, ignored)
     eligible = set(pdag) if restricted is None else read_nodes(pdag, restricted, "restricted")
-    eligible -= ignored | {node for node, latent in pdag.nodes(data="latent") if latent}
-
     if isinstance(graph, Result) and weight is None:
-        return _safe_set(graph, treatments, outcomes, eligible)
+        # The lags of a column may be chosen wherever the column may.
+        lags = {name for name, (label, _) in graph.evidence.lags.items() if label in eligible}
+        return _safe_set(graph, treatments, outcomes, eligible | lags, ignored)
+
+    eligible -= ignored | {node for node, latent in pdag.nodes(data="latent") if latent}
+    if isinstance(graph, Result):
+        pdag = _with_leaks(pdag, graph)
     # If the class is amenable, its DAGs all have the same adjustment sets, so any one will do.
     dag, mpdag = _member_and_class(pdag)
     adjustment = _block_back_doors(dag, treatments, outcomes, eligible, weight=weight)
     return adjustment if _is_amenable(mpdag, treatments, outcomes) else None
 
 
+def _with_leaks(cpdag: nx.DiGraph, result: Result) -> nx.DiGraph:
+    """The class of the graph that has the result's leaks as arrows, if it has any within rows."""
+    evidence = result.evidence
+    dag = evidence.within_rows(result.measured_dag)
+    if len(dag.edges) == len(result.dag.edges):
+        return cpdag
+
+    def is_known(tail: Hashable, head: Hashable) -> bool:
+        if cpdag.has_edge(tail, head):
+            return not cpdag.has_edge(head, tail)
+        return evidence.by_knowledge(evidence.index[tail], evidence.index[head])
+
+    return class_of(dag, is_known)
+
+
 def _safe_set(
-    result: Result, treatments: set[Any], outcomes: set[Any], eligible: set[Any]
+    result: Result, treatments: set[Any], outcomes: set[Any], eligible: set[Any], ignored: set[Any]
 ) -> set[Hashable] | None:
     """The generous set of a learned result, completed where some of it may not be chosen."""
     roles_by_pair = [
@@ -104,8 +125,9 @@ def _safe_set(
         following |= roles.following
     if len(roles_by_pair) == 1 and wanted <= eligible:
         return wanted
-    eligible = eligible - treatments - outcomes - following
-    return _block_back_doors(result.dag, treatments, outcomes, eligible, included=wanted & eligible)
+    dag = result.measured_dag
+    eligible = (eligible & dag.nodes) - treatments - outcomes - following - (ignored - wanted)
+    return _block_back_doors(dag, treatments, outcomes, eligible, included=wanted & eligible)
 
 
 def _block_back_doors(

@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 
+from lowcit.data.kinds import CONSTANT, EMPTY, IDENTIFIER, IGNORED, UNREAD_DATES
 from lowcit.evidence import SURE
 from lowcit.learning.result import Result
+
+_LATER_OUTCOME = object()
+"""This node stands for the outcome some steps later. No user's label equals it."""
 
 
 @dataclass(frozen=True)
@@ -15,9 +19,16 @@ class EffectRoles:
     """The other columns, as they bear on the effect of one treatment on one outcome."""
 
     adjustment: set[Hashable]
-    """The parents of the treatment, the mediators and the outcome, less all that may follow."""
+    """The parents of the treatment, the mediators and the outcome, less all that may follow; and
+    the columns that the user put before the treatment."""
+    weak: set[Hashable]
+    """Those of the adjustment that only the user put there, and no arrow."""
+    skipped: dict[Hashable, str]
+    """The columns that were put before the treatment but cannot be used, with the cause."""
     following: set[Hashable]
     """The columns that may follow the treatment."""
+    after: set[Hashable]
+    """Those that surely do."""
     mediators: set[Hashable]
     """The following columns that may lead to the outcome."""
     unsettled: set[Hashable]
@@ -29,13 +40,17 @@ class EffectRoles:
     """Whether the outcome surely comes before the treatment."""
 
 
-def find_roles(result: Result, treatment: Hashable, outcome: Hashable) -> EffectRoles:
+def find_roles(
+    result: Result, treatment: Hashable, outcome: Hashable, later: bool = False
+) -> EffectRoles:
     """Double selection (Belloni, Chernozhukov and Hansen 2014), read from the graph.
 
     A confounder is then lost only if its arrows to the treatment and to the outcome were both
-    missed, and so both weak.
+    missed, and so both weak. Many such add up, so all that the user put first is kept too. With
+    `later`, the outcome is that of a later step, and its present value is a column like the others.
     """
     given_earlier, given_later = _known_order(result, treatment)
+    declared, skipped = _declared_columns(result, treatment, outcome, later)
     possible = _possible_arrows(result)
     original_treatment = _cut_off_copies(possible, result, treatment)
     original_outcome = _cut_off_copies(possible, result, outcome)
@@ -45,6 +60,12 @@ def find_roles(result: Result, treatment: Hashable, outcome: Hashable) -> Effect
         )
     treatment = original_treatment
     outcome = original_outcome
+    if later:
+        possible.add_edges_from(
+            (cause, _LATER_OUTCOME) for cause in _lasting_causes(result, outcome)
+        )
+        outcome = _LATER_OUTCOME
+    given_earlier |= possible.nodes & result.evidence.lags.keys()
     before, after = _sure_order(possible, treatment, given_earlier, given_later)
 
     # The arrow from the treatment to the outcome, or to a later tier, may have been missed.
@@ -57,18 +78,21 @@ def find_roles(result: Result, treatment: Hashable, outcome: Hashable) -> Effect
     parents = set(possible.pred[treatment])
     for node in on_causal_paths:
         parents.update(possible.pred[node])
-    adjustment = parents - following
+    by_arrows = parents - following
 
     unordered = set(possible.pred[treatment]) - before - after
     side_paths = nx.restricted_view(downstream, [treatment, outcome], [])
     below_mediators = reached_from(side_paths, mediators)
     unsettled = unordered & (on_causal_paths | below_mediators)
     return EffectRoles(
-        adjustment=adjustment,
-        following=following - {treatment},
+        adjustment=by_arrows | declared,
+        weak=declared - by_arrows,
+        skipped=skipped,
+        following=following - {treatment, _LATER_OUTCOME},
+        after=after,
         mediators=mediators,
         unsettled=unsettled,
-        doubtful=(unordered - unsettled) | (adjustment - before),
+        doubtful=(unordered - unsettled) | (by_arrows - before),
         reverse=outcome in before,
     )
 
@@ -78,11 +102,45 @@ def reached_from(graph: nx.DiGraph, nodes: Iterable[Hashable]) -> set[Hashable]:
     return set().union(*nx.bfs_layers(graph, list(nodes)))
 
 
+def _declared_columns(
+    result: Result, treatment: Hashable, outcome: Hashable, later: bool
+) -> tuple[set[Hashable], dict[Hashable, str]]:
+    """Of the columns that the user put first: those that can be used, and why others cannot."""
+    evidence = result.evidence
+    schema = result.schema
+    earlier, _ = _known_order(result, treatment)
+    earlier -= evidence.lags.keys() | _copies(result, treatment)
+    if not later:
+        earlier -= _copies(result, outcome)
+    timeline = schema.arrangement.timeline
+    readable = {schema.time, schema.groups, timeline.time, timeline.groups, *schema.row_numbers}
+    skipped = {}
+    for label in earlier - readable:
+        cause = evidence.set_aside.get(evidence.index[label])
+        if cause in (CONSTANT, EMPTY, IDENTIFIER, IGNORED, UNREAD_DATES):
+            skipped[label] = cause
+    return earlier - skipped.keys(), skipped
+
+
+def _lasting_causes(result: Result, outcome: Hashable) -> set[Hashable]:
+    """The outcome, and the columns from which an arrow between rows leads on to it."""
+    column_of = {name: label for name, (label, _) in result.evidence.lags.items()}
+    graph = result.measured_dag
+    across_rows = nx.relabel_nodes(graph, column_of)
+    leading = reached_from(nx.reverse_view(across_rows), [outcome])
+    sources = {
+        column_of[tail] for tail, head in graph.edges if tail in column_of and head in leading
+    }
+    return {outcome, *sources}
+
+
 def _known_order(result: Result, treatment: Hashable) -> tuple[set[Hashable], set[Hashable]]:
     """The columns that the user puts before the treatment, and those put after it."""
     rules = result.evidence.rules
     node = result.evidence.index[treatment]
-    rank = rules.tier if rules.order is None else np.argsort(rules.order)
+    # The ordering of a drawn graph is any that its arrows allow, so it claims nothing.
+    by_tiers = rules.order is None or result.evidence.drawn
+    rank = rules.tier if by_tiers else np.argsort(rules.order or [])
     comparable = (rank >= 0) & (rank[node] >= 0)  # A column in no tier has a negative rank.
     ranked_earlier = comparable & (rank < rank[node])
     ranked_later = comparable & (rank > rank[node])
@@ -113,25 +171,46 @@ def _sure_order(
 
 
 def _possible_arrows(result: Result) -> nx.DiGraph:
-    """The learned arrows, with the reverse of each whose direction is not sure."""
-    possible = nx.DiGraph(result.dag)
-    if result.evidence.rules.order is None:
-        possible.add_edges_from(
-            (head, tail)
-            for tail, head, edge in result.dag.edges(data=True)
-            if not edge["compelled"] or edge["direction_probability"] < SURE
-        )
+    """The learned arrows and leaks, with the reverse of each whose direction is not sure."""
+    evidence = result.evidence
+    possible = nx.DiGraph(result.measured_dag)
+    if evidence.rules.order is not None:
+        return possible
+    sure = nx.DiGraph(result.dag)
+    for tail, head, edge in result.dag.edges(data=True):
+        if not edge["compelled"] or edge["direction_probability"] < SURE:
+            possible.add_edge(head, tail)
+            sure.remove_edge(tail, head)
+    # A leak only follows the ordering, so it is open unless knowledge or sure arrows direct it.
+    for tail, head in result.measured_dag.edges - result.unrolled_dag.edges:
+        if tail in evidence.lags or evidence.by_knowledge(
+            evidence.index[tail], evidence.index[head]
+        ):
+            continue
+        if not nx.has_path(sure, tail, head):
+            possible.add_edge(head, tail)
     return possible
+
+
+def _original(result: Result, label: Hashable) -> Hashable:
+    """The column of which this one is an exact copy, or else itself."""
+    evidence = result.evidence
+    sources = evidence.derived.get(evidence.index[label], [])
+    return evidence.labels[sources[0]] if len(sources) == 1 else label
+
+
+def _copies(result: Result, label: Hashable) -> set[Hashable]:
+    """The column, and all that hold the same."""
+    evidence = result.evidence
+    original = _original(result, label)
+    sources = [evidence.index[original]]
+    copies = {evidence.labels[node] for node, of in evidence.derived.items() if of == sources}
+    return {original, *copies}
 
 
 def _cut_off_copies(possible: nx.DiGraph, result: Result, label: Hashable) -> Hashable:
     """Remove the arrows of the column's exact copies, and return the one that is the original."""
-    evidence = result.evidence
-    node = evidence.index[label]
-    sources = evidence.derived.get(node, [])
-    original = sources[0] if len(sources) == 1 else node
-    for derived, derived_from in evidence.derived.items():
-        if derived_from == [original]:
-            copy = evidence.labels[derived]
-            possible.remove_edges_from([*possible.in_edges(copy), *possible.out_edges(copy)])
-    return evidence.labels[original]
+    original = _original(result, label)
+    for copy in _copies(result, label) - {original}:
+        possible.remove_edges_from([*possible.in_edges(copy), *possible.out_edges(copy)])
+    return original

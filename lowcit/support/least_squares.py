@@ -74,3 +74,16 @@ def solve_rows(terms: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, int]
     """The slopes from the rows themselves, which are [row, term], and the rank of the terms."""
     slopes, _, rank, _ = np.linalg.lstsq(terms, targets, rcond=_tolerance(terms))
     return slopes, int(rank)
+
+
+def inverse_root(gram: np.ndarray, scale: float | None = None) -> np.ndarray:
+    """[term, direction]: the matrix W for which W W' is `invert_gram`. Its width is the rank.
+
+    If the terms are what a regression left of others, `scale` is the largest sum of squares that
+    those had, since rounding is a share of that.
+    """
+    if scale is None:
+        scale = gram.diagonal().max(initial=0)
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > _tolerance(gram) * scale
+    return vectors[:, kept] / np.sqrt(values[kept])

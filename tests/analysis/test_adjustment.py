@@ -152,9 +152,9 @@ def test_the_safe_set_allows_for_missed_arrows():
     result = learn_with_oracle(
         dag, knowledge=lowcit.Knowledge(tiers=map(list, ["abcd", "x", "mn", "y"]))
     )
-    assert find_adjustment_set(result, "x", "y") == {"a", "b", "c"}
+    assert find_adjustment_set(result, "x", "y") == {"a", "b", "c", "d"}
     assert find_adjustment_set(result, "x", "y", restricted=list("abn")) == {"a", "b"}
-    assert find_adjustment_set(result, ["x", "n"], "y") == {"a", "b", "c"}
+    assert find_adjustment_set(result, ["x", "n"], "y") == {"a", "b", "c", "d"}
     assert find_adjustment_set(result, "x", "y", weight=dict.fromkeys(dag, 1)) == set()
 
 

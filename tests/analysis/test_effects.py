@@ -145,7 +145,7 @@ def test_a_measured_treatment_may_act_along_a_curve():
     z, u, v = np.random.default_rng(0).normal(size=(3, 3_000))
     table = pd.DataFrame({"z": z, "x": z + u, "y": (z + u) ** 2 + z + v})
     result = learn(table)
-    for contrast, truth in [(None, 1 + 2 * table.x.mean()), ((0, 2), 4), ((1, -1), 0)]:
+    for contrast, truth in [(None, 2 * table.x.mean()), ((0, 2), 4), ((1, -1), 0)]:
         effect = estimate_effect(result, table, "x", "y", contrast=contrast)
         assert effect.estimate == pytest.approx(truth, abs=0.2)
     with pytest.warns(LowcitWarning, match="extrapolated"):
@@ -188,7 +188,7 @@ def test_dropouts_that_a_mediator_explains():
 def test_a_question_that_some_were_never_asked():
     table = confounded(rows=1_000).assign(asked=np.arange(1_000) < 700)
     table = table.assign(z=table.z.where(table.asked), y=table.y + table.asked)
-    with pytest.warns(LowcitWarning, match="30% of these hardly ever"):
+    with pytest.warns(LowcitWarning, match="30% of the rows are of a kind"):
         assert holds(effect_in(table), 1)
 
 
@@ -223,12 +223,6 @@ def test_rows_in_which_a_mediator_was_set_are_left_out():
     assert estimate_effect(result, table, "x", "y").estimate == pytest.approx(1, abs=0.2)
     with pytest.raises(ValueError, match="must be the learned table"):
         estimate_effect(result, table[:500], "x", "y")
-
-
-def test_a_series_is_refused_by_name():
-    table = confounded().rename_axis("n").reset_index()
-    with pytest.raises(ValueError, match="time="):
-        estimate_effect(learn(table, time="n"), table, "x", "y")
 
 
 def test_an_open_direction_is_named_and_spanned():
@@ -339,11 +333,13 @@ def test_two_states_sort_as_a_reader_would(states):
     assert holds(effect, 1)
 
 
-def test_an_unread_column_is_named():
+def test_an_unread_column_is_adjusted_for_if_it_was_put_first_and_else_named():
     table = confounded(rows=1500)
     ages = [str(age) if age < 90 else "90+" for age in (60 + 15 * table.z).astype(int)]
+    effect = effect_in(table.assign(z=ages))
+    assert effect.adjustment == {"z"} and holds(effect, 1)
     with pytest.warns(LowcitWarning, match="could not read 'z'"):
-        assert "could not read" in str(effect_in(table.assign(z=ages)))
+        assert "could not read" in str(effect_in(table.assign(z=ages), tiers=[["x"], ["y"]]))
 
 
 def test_an_effect_on_a_duration_names_its_unit():

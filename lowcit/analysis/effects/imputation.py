@@ -8,7 +8,7 @@ import numpy as np
 from lowcit.analysis.effects.question import AdjustedEffect
 from lowcit.analysis.effects.sample import Sample
 from lowcit.analysis.effects.terms import main_term
-from lowcit.support.least_squares import solve_rows
+from lowcit.support.least_squares import solve_standardised
 
 _IMPUTATIONS = 20
 """This many filled tables are drawn. The spread of their answers shows what the gaps cost."""
@@ -60,7 +60,7 @@ class _ImputationChain:
                 continue
             random_donors = self._rng.choice(np.flatnonzero(present), len(sample))
             self._present[label] = present
-            self._features[label] = main_term(sample.on(present), label)(sample)
+            self._features[label] = main_term(sample.on(present), label)(sample).T
             self._sources[label] = np.where(present, np.arange(len(sample)), random_donors)
 
     def sweep(self) -> None:
@@ -109,26 +109,33 @@ class _ImputationChain:
 
 
 def _fit_weighted(design: np.ndarray, targets: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
-    slopes, _ = solve_rows(root_weights[:, None] * design, root_weights[:, None] * targets)
-    return slopes
+    scaled = root_weights[:, None] * design
+    return solve_standardised(scaled.T @ scaled, scaled.T @ (root_weights[:, None] * targets))
 
 
 def pool(answers: list[AdjustedEffect]) -> AdjustedEffect:
     """Rubin's rules, with the degrees of freedom of Barnard and Rubin (1999)."""
     count = len(answers)
-    centres = np.array([answer.centre for answer in answers])
-    between = (1 + 1 / count) * float(centres.var(ddof=1))
-    within = float(np.mean([answer.variance for answer in answers]))
-    variance = between + within
-    missing_information = between / (variance or 1)
-    complete_degrees = float(np.mean([answer.degrees_of_freedom for answer in answers]))
-    observed_degrees = max((1 - missing_information) * complete_degrees, 1)
-    return AdjustedEffect(
-        estimate=float(np.mean([answer.estimate for answer in answers])),
-        centre=float(centres.mean()),
-        variance=variance,
-        degrees_of_freedom=1 / (missing_information**2 / (count - 1) + 1 / observed_degrees),
+
+    def mean_of(field: str) -> np.ndarray:
+        return np.mean([getattr(answer, field) for answer in answers], axis=0)
+
+    deviations = np.array([answer.centres for answer in answers]) - mean_of("centres")
+    between = (1 + 1 / count) * deviations.T @ deviations / (count - 1)
+    covariance = between + mean_of("covariance")
+    missing_information = between.diagonal() / np.maximum(
+        covariance.diagonal(), np.finfo(float).tiny
+    )
+    complete = mean_of("degrees_of_freedom")
+    observed = np.maximum((1 - missing_information) * complete * (complete + 1) / (complete + 3), 1)
+    return replace(
+        answers[0],
+        estimates=mean_of("estimates"),
+        centres=mean_of("centres"),
+        covariance=covariance,
+        degrees_of_freedom=1 / (missing_information**2 / (count - 1) + 1 / observed),
+        means=mean_of("means"),
+        partial_f=float(mean_of("partial_f")),
         overlap=float(np.median([answer.overlap for answer in answers])),
-        extrapolated=answers[0].extrapolated,
         imputed=True,
     )

@@ -6,28 +6,36 @@ from typing import NamedTuple
 import numpy as np
 
 from lowcit.analysis.effects.question import NotIdentifiedError
-from lowcit.analysis.effects.regression import AdaptiveRegression
 from lowcit.analysis.effects.sample import Sample
-from lowcit.analysis.effects.terms import main_term
 from lowcit.support.warnings import listed
 
 _POOR_OVERLAP = {0.1: 0.1, 0.01: 0.02}
 """Overlap is poor if an arm's chance, over its share of all rows, is below a key in more than that
 key's share of the rows. For equal arms, the first entry means below 5% in a tenth of the rows."""
+_NO_MATCH = 0.01
+"""A treated row has no like in the reference arm if it is in that with less than this chance."""
 
 
 class Balance(NamedTuple):
-    """How the rows enter the mean effect."""
+    """How the rows enter the two means."""
 
     population: np.ndarray
-    """[row]: whether the mean is taken over it."""
+    """[row]: whether the means are taken over it."""
     weights: np.ndarray
-    """[row]: the weight of its residual, which is negative in the reference arm."""
+    """[arm, row]: the weight of its residual in that arm's mean, the reference first."""
 
     @classmethod
     def unweighted(cls, population: np.ndarray) -> "Balance":
         """These rows, with no correction by their residuals."""
-        return cls(population, np.zeros(len(population)))
+        return cls(population, np.zeros((2, len(population))))
+
+    def among(self, rows: np.ndarray, mass: np.ndarray) -> "Balance":
+        """Only these rows, with each arm's weights adding up to their population."""
+        population = self.population & rows
+        weights = self.weights * rows
+        totals = weights @ mass
+        factors = np.divide(mass @ population, totals, out=np.zeros(2), where=totals > 0)
+        return Balance(population, weights * factors[:, None])
 
 
 def no_overlap(adjustment: list[Hashable]) -> NotIdentifiedError:
@@ -38,53 +46,33 @@ def no_overlap(adjustment: list[Hashable]) -> NotIdentifiedError:
 
 
 def balance_arms(
-    sample: Sample, adjustment: list[Hashable], arms: np.ndarray, assignment: AdaptiveRegression
+    sample: Sample, arms: np.ndarray, chances: np.ndarray, among_treated: bool
 ) -> Balance:
-    """The rows that could be in either arm, and their signed inverse-probability weights.
+    """The rows that have their like in the other arm, and the weights that make the arms alike.
 
-    `arms` is [arm, row], the reference first. `assignment` is the regression of the treatment on
-    the adjustment, among the rows of the two arms.
+    `arms` and their `chances` are [arm, row], the reference first. The weights have no scale until
+    `Balance.among` gives them one.
     """
-    compared_arms = arms & (assignment.sample.mass > 0)
-    in_reference, in_treated = compared_arms
-    if adjustment and assignment.fitted[in_reference].max() < assignment.fitted[in_treated].min():
-        raise no_overlap(adjustment)
-
-    chances = _chances_of_arms(sample, adjustment, arms, assignment)
     # Within units, the two arms were already given equal weight.
     arm_shares = np.full(2, 0.5) if sample.within else arms @ sample.mass / sample.mass.sum()
     relative_chances = chances / arm_shares[:, None]
-    if _overlaps_poorly(sample, relative_chances):
-        population = _trim(sample, chances)
+    if among_treated:
+        comparable = relative_chances[0] >= _NO_MATCH
+    elif _overlaps_poorly(sample, relative_chances):
+        comparable = _trim(sample, chances)
     else:
-        population = np.ones(len(sample), bool)
+        comparable = np.ones(len(sample), bool)
+    population = comparable & arms[1] if among_treated else comparable
     if sample.within:
-        population &= sample.unit_means(in_reference) > 0
-    if not (compared_arms & population).any(axis=1).all():
-        raise no_overlap(adjustment)
-    if sample.within:
-        return Balance.unweighted(population)
+        unit_has_both = (sample.unit_means(arms[0]) > 0) & (sample.unit_means(arms[1]) > 0)
+        return Balance.unweighted(population & unit_has_both)
 
     # The bound of Gruber and others (2022) trades a little bias for much less variance.
     bound = min(10 / (np.sqrt(sample.size) * np.log(sample.size)), 1)
-    weights = (arms & population) / np.maximum(relative_chances, bound)
-    weights *= sample.mass @ population / (weights @ sample.mass)[:, None]
-    reference_weights, treated_weights = weights
-    return Balance(population, treated_weights - reference_weights)
-
-
-def _chances_of_arms(
-    sample: Sample, adjustment: list[Hashable], arms: np.ndarray, assignment: AdaptiveRegression
-) -> np.ndarray:
-    """[arm, row]: the chance of being in it. If there are further arms, the two sum to below 1."""
-    chances = np.array([1 - assignment.fitted, assignment.fitted])
-    in_either = np.logical_or.reduce(arms)
-    if sample.within or in_either.all():
-        return chances
-    treatment = assignment.target
-    main_terms = [main_term(sample, label) for label in adjustment]
-    either = AdaptiveRegression(sample.with_column(treatment, in_either), treatment, main_terms)
-    return chances * either.refined(adjustment).fitted
+    weights = (arms & comparable) / np.maximum(relative_chances, bound)
+    if among_treated:
+        weights = np.array([weights[0] * chances[1], population])
+    return Balance(population, weights)
 
 
 def _overlaps_poorly(sample: Sample, relative_chances: np.ndarray) -> bool:

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowcit.analysis.effects.question import Question
-from lowcit.analysis.effects.sample import Sample
+from lowcit.analysis.effects.question import Added, Question
+from lowcit.analysis.effects.sample import Sample, ranks
 from lowcit.data import label_key
 from lowcit.data.bins import measure
-from lowcit.data.columns import FEW_VALUES, Column, read_column
+from lowcit.data.columns import FEW_VALUES, Column, as_number, read_column
+from lowcit.data.kinds import IGNORED, PARTLY_TEXT
 from lowcit.learning.result import Result
 from lowcit.networks.experiments import OtherRowsError
 from lowcit.networks.schema import States, encode
 from lowcit.support.warnings import listed, warn
+
+_MAX_SUBGROUPS = 50
+"""Each subgroup takes two coefficients and a pass over the rows, so their number is limited."""
 
 
 class EffectRows:
@@ -46,20 +50,42 @@ class EffectRows:
         return pd.Index(column.states[_sorting(column)], tupleize_cols=False).tolist()
 
     def sample(self, labels: Iterable[Hashable]) -> Sample:
-        """These columns as numbers, with each row's unit if the user named groups."""
-        sample = Sample({}, {}, self.design.mass, self.design.squares)
+        """These columns as numbers, in rows that are taken to be independent."""
+        return self.with_columns(Sample({}, {}, self.design.mass, self.design.squares), labels)
+
+    def with_columns(self, sample: Sample, labels: Iterable[Hashable]) -> Sample:
+        """A sample of all the rows, with those of these columns that it lacks."""
         for label in labels:
-            if self._is_coded(label):
+            if label in sample.cells:
+                continue
+            if self.is_coded(label):
                 sample = self._with_codes(sample, label)
+            elif self._cause(label) == PARTLY_TEXT:
+                sample = self._with_numbers_and_text(sample, label)
             else:
                 sample = self._with_amounts(sample, label)
-        groups = self.result.schema.groups
-        if groups is None:
-            return sample
-        self.column(groups)  # This refuses a table that lacks the column.
-        assert self.rows.units is not None
-        units = np.unique_inverse(self.rows.units).inverse_indices
-        return replace(sample, units=units)
+        return sample
+
+    def subgroups(self, label: Hashable) -> tuple[np.ndarray, list[Any]]:
+        """Each row's subgroup, or NaN; and their names. A measurement is cut into thirds."""
+        column = self.column(label)
+        if self.is_coded(label) or not column.measurement:
+            names = self.states(label)
+            if len(names) > _MAX_SUBGROUPS:
+                raise ValueError(
+                    f"by={label!r} has {len(names):,} states, and the limit is {_MAX_SUBGROUPS}. "
+                    "Merge them into fewer groups."
+                )
+            return _codes(column), names
+
+        order = _sorting(column)
+        mass = column.mass(self.design.mass)[order]
+        middles = (mass.cumsum() - mass / 2) / mass.sum()
+        third_of = ranks(np.minimum(3 * middles, 2).astype(int))
+        values = self.states(label) if column.unit == "date" else column.numbers[order].tolist()
+        ends = [np.flatnonzero(third_of == third)[[0, -1]] for third in range(third_of.max() + 1)]
+        names = [_span(values[first], values[last]) for first, last in ends]
+        return np.append(third_of[order.argsort()], np.nan)[column.codes], names
 
     def set_in(self, labels: Iterable[Hashable]) -> np.ndarray:
         """The rows in which an experimenter set any of these."""
@@ -131,9 +157,18 @@ class EffectRows:
             warn(f"The outcome {outcome!r} was read as labels, but its numbers are averaged here.")
         return self._with_amounts(sample, outcome)
 
-    def _is_coded(self, label: Hashable) -> bool:
+    def is_coded(self, label: Hashable) -> bool:
         """Whether the column enters a sample as codes, and not as amounts."""
-        return len(self.column(label).states) == 2 or self.result.kinds[label] == "nominal"
+        column = self.column(label)
+        kind = self.result.kinds.get(label, IGNORED)
+        if kind == IGNORED and self._cause(label) != PARTLY_TEXT:
+            return column.numbers is None or column.categorical or len(column.states) == 2
+        return len(column.states) == 2 or kind == "nominal"
+
+    def _cause(self, label: Hashable) -> str | None:
+        """Why `learn` set the column aside, if it did."""
+        evidence = self.result.evidence
+        return evidence.set_aside.get(evidence.index.get(label, -1))
 
     def _has_labels(self, label: Hashable) -> bool:
         """Whether the column's values are names, with no amount between them."""
@@ -141,15 +176,46 @@ class EffectRows:
 
     def _with_codes(self, sample: Sample, label: Hashable) -> Sample:
         column = self.column(label)
-        codes = np.append(_sorting(column).argsort(), np.nan)[column.codes]
-        return sample.with_column(label, codes, max(len(column.states), 1))
+        return sample.with_column(label, _codes(column), max(len(column.states), 1))
 
     def _with_amounts(self, sample: Sample, label: Hashable) -> Sample:
         column = self.column(label)
-        sketch = self.result.schema.variables[label].sketch
-        values = column.as_numbers() if sketch is None else encode(column, sketch.unit)
+        variable = self.result.schema.variables.get(label)
+        if variable is None or variable.sketch is None:
+            values = column.as_numbers()
+        else:
+            values = encode(column, variable.sketch.unit)
         states = {other: count for other, count in sample.states.items() if other != label}
         return replace(sample.with_column(label, values), states=states)
+
+    def _with_numbers_and_text(self, sample: Sample, label: Hashable) -> Sample:
+        """The numbers as amounts, and beside them a state for each text, such as "90+"."""
+        column = self.column(label)
+        numbers = np.array([as_number(state) for state in column.states], float)
+        is_text = np.isnan(numbers)
+        amounts = np.where(is_text, np.median(numbers[~is_text]), numbers)
+        texts = np.where(is_text, is_text.cumsum(), 0)
+        sample = sample.with_column(label, np.append(amounts, np.nan)[column.codes])
+        return sample.with_column(
+            text_of(label), np.append(texts, 0)[column.codes], texts.max() + 1
+        )
+
+
+def text_of(label: Hashable) -> Added:
+    """The label of the text that stands among a column's numbers."""
+    return Added(f"the text in {label!r}")
+
+
+def _codes(column: Column) -> np.ndarray:
+    """Each row's place in the sorted states, or NaN."""
+    return np.append(_sorting(column).argsort(), np.nan)[column.codes]
+
+
+def _span(first: Any, last: Any) -> pd.Interval:
+    """From one number or date to another."""
+    if not isinstance(first, float):
+        first, last = (pd.Timestamp(str(end)) for end in (first, last))
+    return pd.Interval(first, last, closed="both")
 
 
 def _sorting(column: Column) -> np.ndarray:

@@ -1,59 +1,114 @@
 """A linear or logistic regression that takes on the terms that the rows call for."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, expit
 
 from lowcit.analysis.effects.sample import Sample
-from lowcit.analysis.effects.terms import Term, joint_levels, refinements, trees
+from lowcit.analysis.effects.terms import Term
+from lowcit.support.least_squares import inverse_root, solve_standardised
 
 _ROUNDING = 1e-10
-"""A direction with a smaller share of the sum of squares than this is taken for collinear."""
+"""Residuals with a smaller share of the variance than this are only rounding."""
 _RIDGE = 0.04
 """This is the precision of a normal prior of scale 5 on each log-odds ratio, which keeps the ratio
 finite under separation."""
-_MAX_LEVEL = 0.01
-"""A term enters at this level, or at one over the number of candidates if that is less."""
+_MAX_NEWTON_STEPS = 50
+"""Newton's method needs about five steps, or twenty under separation."""
+_CONVERGED = 1e-6
+"""It stops after a step that promises less than this gain in log-likelihood."""
 _CASES_PER_COEFFICIENT = 5
 """A term enters only if the fit keeps this many cases for each coefficient, against overfitting."""
-_PASSES = 3
-"""The candidates are gone through up to this many times, since one term can reveal another."""
 _MAX_LEVERAGE = 0.99
 """A leverage is capped at this, since a residual is divided by the root of one less it."""
 _MAX_BLOCKS = 1_000
 """Among more units than this, none has much more leverage than its rows have singly."""
-_MIN_ROWS_FOR_TREES = 500
-"""With fewer rows than this, trees find nothing that splines and products have not."""
+
+
+class Offer(NamedTuple):
+    """A term that may enter a fit, if its score statistic passes both bars."""
+
+    term: Term
+    level: float
+    """Of the test."""
+    penalty: float = 0.0
+    """What the statistic must reach for each new coefficient."""
+
+    def critical_value(self, rank: int) -> float:
+        return max(chdtri(rank, self.level), self.penalty * rank)
+
+
+class Prediction(NamedTuple):
+    """What a fit expects of its own rows, if one of their columns had other values."""
+
+    means: np.ndarray
+    slopes: np.ndarray | float
+    """How fast each row's mean moves with its linear predictor."""
+    changed: np.ndarray
+    """The coefficients whose columns of the design differ."""
+    shifts: np.ndarray
+    """[changed coefficient, row]: by how much they do."""
 
 
 class AdaptiveRegression:
     """A regression of one column on some terms. It is logistic for states, unless within units."""
 
-    def __init__(self, sample: Sample, target: Hashable, terms: Sequence[Term]) -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        target: Hashable,
+        terms: Sequence[Term],
+        start: "AdaptiveRegression | None" = None,
+    ) -> None:
+        """`start` is a fit of the same rows and target, to which these terms are added."""
         self.sample = sample
         self.target = target
-        self.terms = list(terms)
         self.logistic = target in sample.states and not sample.within
-        self.design = self._less_unit_means(self._design_of(sample))
-        values = self._less_unit_means(sample.cells[target][:, None]).ravel()
+        blocks = [term(sample) for term in terms]
+        self.terms: list[Term] = [*(start.terms if start else ()), *terms]
+        self._widths: list[int] = [*(start._widths if start else ()), *map(len, blocks)]
+        first = start.design if start else np.ones((1, len(sample)))
+        self.design: np.ndarray = np.vstack([first, *map(sample.less_levels, blocks)])
+        """[coefficient, row]: the intercept, and then the terms, less any levels."""
+
+        values = sample.cells[target]
         if self.logistic:
-            self.coefficients = _fit_logistic(self.design, values, sample.mass)
-            self.fitted = expit(self.design @ self.coefficients)
+            guess = np.zeros(len(self.design))
+            if start:
+                guess[: len(first)] = start.coefficients
+            self.coefficients: np.ndarray = _fit_logistic(self.design, values, sample.mass, guess)
+            self.predictor = self.coefficients @ self.design
+            self.fitted = expit(self.predictor)
         else:
-            moments = self.design.T @ (sample.mass * values)
-            self.coefficients = self.whitener @ (self.whitener.T @ moments)
-            self.fitted = self.design @ self.coefficients
+            self._gram: np.ndarray = _extended_gram(
+                self.design, sample.mass, start._gram if start else None
+            )
+            deviations = sample.less_levels(values)
+            moments = self.design @ (sample.mass * deviations)
+            self.coefficients = self.whitener @ (moments @ self.whitener)
+            self.predictor = self.coefficients @ self.design + (values - deviations)
+            self.fitted = self.predictor
         self.residuals = values - self.fitted
 
-    def predict(self, rows: Sample) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's mean, and its gradient in the coefficients."""
-        design = self._design_of(rows)
+    def predict(self, label: Hashable, values: np.ndarray) -> Prediction:
+        """Each row's mean, if this column had these values."""
+        rows = self.sample.with_column(label, values)
+        ends = 1 + np.cumsum(self._widths)
+        changed: list[int] = []
+        blocks = [np.empty((0, len(rows)))]
+        for term, width, end in zip(self.terms, self._widths, ends, strict=True):
+            if label in term.labels:
+                changed += range(end - width, end)
+                blocks.append(term(rows) - term(self.sample))
+        shifts = np.vstack(blocks)
+        predictor = self.predictor + self.coefficients[changed] @ shifts
         if not self.logistic:
-            return design @ self.coefficients, design
-        chances = expit(design @ self.coefficients)
-        return chances, design * (chances * (1 - chances))[:, None]
+            return Prediction(predictor, 1.0, np.array(changed, int), shifts)
+        chances = expit(predictor)
+        return Prediction(chances, chances * (1 - chances), np.array(changed, int), shifts)
 
     @property
     def link_slopes(self) -> np.ndarray | float:
@@ -66,87 +121,67 @@ class AdaptiveRegression:
         return self.sample.mass * self.link_slopes
 
     @cached_property
+    def scores(self) -> np.ndarray:
+        """Each row's weighted residual."""
+        return self.sample.mass * self.residuals
+
+    @cached_property
     def whitener(self) -> np.ndarray:
         """The matrix W for which W W' is the pseudo-inverse of the information matrix."""
-        gram = self.design.T @ (self.information[:, None] * self.design)
-        if self.logistic:
-            gram += _RIDGE * np.eye(len(gram))
-        return _inverse_root(gram, gram.diagonal().max())
+        if not self.logistic:
+            return inverse_root(self._gram)
+        gram = _weighted_gram(self.design, self.information)
+        return inverse_root(gram + _RIDGE * np.eye(len(gram)))
 
     @property
     def degrees_of_freedom(self) -> float:
-        """The cases less the coefficients, the levels of units among them."""
+        """The cases less the coefficients and the levels."""
         rank = self.whitener.shape[1]
-        if self.sample.within and self.sample.units is not None:
-            return self.sample.size - rank - len(np.unique(self.sample.units))
-        return self.sample.size - rank
+        levels = self.sample.levels
+        # The levels span the intercept.
+        return self.sample.size - rank - (0 if levels is None else levels.count - 1)
 
     @cached_property
+    def residual_variance(self) -> float:
+        return float(self.scores @ self.residuals / max(self.degrees_of_freedom, 1))
+
+    @property
     def dispersion(self) -> float:
-        """The variance of the residuals; 1 for a logistic fit."""
-        if self.logistic:
-            return 1.0
-        return float(self.sample.mass @ self.residuals**2 / max(self.degrees_of_freedom, 1))
+        """The factor by which the scores vary more than the information says."""
+        return 1.0 if self.logistic else self.residual_variance
 
     @cached_property
     def is_exact(self) -> bool:
         """Whether the residuals are only rounding."""
-        return self.residuals.var() <= _ROUNDING * self.sample.cells[self.target].var()
+        values = self.sample.cells[self.target]
+        variance = self.sample.mean((values - self.sample.mean(values)) ** 2)
+        return self.sample.mean(self.residuals**2) <= _ROUNDING * variance
 
-    def with_term(self, term: Term) -> "AdaptiveRegression":
-        """The fit with one more term, whether or not it is needed."""
-        return AdaptiveRegression(self.sample, self.target, [*self.terms, term])
+    def with_terms(self, terms: Sequence[Term]) -> "AdaptiveRegression":
+        """The fit with more terms, whether or not they are needed."""
+        return AdaptiveRegression(self.sample, self.target, terms, start=self) if terms else self
 
-    def extended(
-        self, candidates: Sequence[Term], costly: Sequence[Term] = ()
-    ) -> "AdaptiveRegression":
-        """The fit with the candidates that a score test calls for, the strongest first.
+    def extended(self, offers: Iterable[Offer]) -> "AdaptiveRegression":
+        """The fit with the offers that a score test calls for; or this very fit, if none is."""
+        return self.with_terms(self.choose(offers))
 
-        A `costly` one does harm if it is needless, and must pass the BIC and the AIC added up.
-        """
-        penalties = dict.fromkeys(candidates, 0.0)
-        penalties |= dict.fromkeys(costly, np.log(self.sample.size) + 2)
-        level = min(_MAX_LEVEL, 1 / max(len(penalties), 1))
-        fit = self
-        for _ in range(_PASSES):
-            margins = {term: fit._margin(term, level, cost) for term, cost in penalties.items()}
-            significant = [term for term, margin in margins.items() if margin > 0]
-            if not significant:
-                break
-            for term in sorted(significant, key=margins.__getitem__, reverse=True):
-                # A stronger term may have explained the same thing in the meantime.
-                if fit._margin(term, level, penalties[term]) > 0:
-                    fit = fit.with_term(term)
-                    del penalties[term]
-        return fit
+    def choose(self, offers: Iterable[Offer]) -> list[Term]:
+        """The terms that a score test calls for, each given the stronger ones."""
+        offers = list(offers)
+        if not offers or self.is_exact:
+            return []
+        selection = _Selection(self, offers)
+        margins = {offer: selection.margin(offer) for offer in offers}
+        significant = [offer for offer, margin in margins.items() if margin > 0]
+        chosen = []
+        for offer in sorted(significant, key=margins.__getitem__, reverse=True):
+            # A stronger term may have explained the same thing in the meantime.
+            if selection.margin(offer) > 0:
+                selection.take(offer)
+                chosen.append(offer.term)
+        return chosen
 
-    def refined(self, labels: list[Hashable], costly: Sequence[Term] = ()) -> "AdaptiveRegression":
-        """The fit with whatever curves, products and joint levels of these columns it needs."""
-        candidates = refinements(self.sample, labels, self.target)
-        candidates += joint_levels(self.sample, labels)
-        return self.extended(candidates, costly)
-
-    def with_trees(self, labels: list[Hashable], treatment: Hashable) -> "AdaptiveRegression":
-        """The fit with the predictions of trees in these columns, where a test calls for them.
-
-        Trees hold the thresholds and joint effects that other terms lack. They are grown on all
-        that the treatment leaves of the target, and then on what the fit still leaves.
-        """
-        sample = self.sample
-        if not labels or self.is_exact or np.count_nonzero(sample.mass) < _MIN_ROWS_FOR_TREES:
-            return self
-        median_dose = np.sort(sample.cells[treatment])[len(sample) // 2]
-        treated_alike = sample.with_column(treatment, np.full(len(sample), median_dose))
-        explained_by_labels, _ = self.predict(treated_alike)
-        fit = self.extended([trees(sample, labels, self.residuals + explained_by_labels)])
-        return fit.extended([trees(sample, labels, fit.residuals)])
-
-    def calls_for(self, candidates: Sequence[Term]) -> bool:
-        """Whether some candidate is needed, beyond what chance gives among so many."""
-        return any(
-            self._margin(term, _MAX_LEVEL / len(candidates), penalty=0) > 0 for term in candidates
-        )
-
+    @cached_property
     def unshrunk_residuals(self) -> np.ndarray:
         """The residuals, scaled up by what the fit took from each case or unit.
 
@@ -154,13 +189,13 @@ class AdaptiveRegression:
         """
         sample = self.sample
         root_weights = np.sqrt(self.information)
-        whitened = root_weights[:, None] * self.design @ self.whitener
+        whitened = self.whitener.T @ self.design * root_weights
         in_fit = root_weights > 0
-        if sample.units is None or sample.units.max() >= _MAX_BLOCKS:
+        if sample.units is None or sample.serial or sample.units.max() >= _MAX_BLOCKS:
             # A row's leverage is shared among its cases.
             case_share = np.zeros(len(sample))
             np.divide(sample.squares, sample.mass**2, where=in_fit, out=case_share)
-            leverage = (whitened**2).sum(axis=1) * np.minimum(case_share, 1)
+            leverage = np.einsum("ij,ij->j", whitened, whitened) * np.minimum(case_share, 1)
             return self.residuals / np.sqrt(1 - np.minimum(leverage, _MAX_LEVERAGE))
 
         residuals = self.residuals.copy()
@@ -168,62 +203,107 @@ class AdaptiveRegression:
         for unit_rows in np.split(sample.units.argsort(), unit_ends[:-1]):
             rows = unit_rows[in_fit[unit_rows]]
             # The fit shrinks a unit's residuals only along these axes, each by its own leverage.
-            axes, singular_values, _ = np.linalg.svd(whitened[rows], full_matrices=False)
+            axes, singular_values, _ = np.linalg.svd(whitened[:, rows].T, full_matrices=False)
             leverage = np.minimum(singular_values**2, _MAX_LEVERAGE)
             scale = root_weights[rows] / sample.mass[rows]
             shrunk = axes.T @ (residuals[rows] / scale)
             residuals[rows] += scale * (axes @ (shrunk / np.sqrt(1 - leverage) - shrunk))
+        if sample.period_levels:
+            rows_in_period = np.bincount(sample.periods, in_fit)[sample.periods]
+            residuals /= np.sqrt(1 - 1 / np.maximum(rows_in_period, 2))
         return residuals
 
-    def _margin(self, term: Term, level: float, penalty: float) -> float:
-        """By how much the score statistic of a further term passes its critical value.
 
-        That value is the test's at this level, or `penalty` for each new coefficient if more.
-        """
-        columns = self._less_unit_means(term(self.sample))
-        width = self.design.shape[1] + columns.shape[1]
-        if not columns.size or width * _CASES_PER_COEFFICIENT > self.sample.size or self.is_exact:
+class _Selection:
+    """Tests terms one after another against a fit. The rows are gone through only once."""
+
+    def __init__(self, fit: AdaptiveRegression, offers: list[Offer]) -> None:
+        self._fit = fit
+        blocks = [offer.term(fit.sample) for offer in offers]
+        ends = np.cumsum([len(block) for block in blocks])
+        self._places = {
+            offer: slice(end - len(block), end)
+            for offer, block, end in zip(offers, blocks, ends, strict=True)
+        }
+        columns = np.vstack(blocks)
+        self._scales = np.einsum("ij,ij,j->i", columns, columns, fit.information)
+        columns = fit.sample.less_levels(columns)
+        weighted = columns * fit.information
+        # Only the part of a term that the fit's own terms do not span is tested.
+        spanned = weighted @ fit.design.T @ fit.whitener
+        self._gram = weighted @ columns.T - spanned @ spanned.T
+        self._scores = columns @ fit.scores
+        if fit.logistic:  # The ridge keeps the scores of the fit's own terms from 0.
+            self._scores -= spanned @ (_RIDGE * fit.coefficients @ fit.whitener)
+        self._width = len(fit.design)
+        self._dispersion = fit.dispersion
+
+    def margin(self, offer: Offer) -> float:
+        """By how much the term's score statistic passes its critical value."""
+        whitener = self._whitener(offer)
+        columns, rank = whitener.shape
+        if rank == 0 or (self._width + columns) * _CASES_PER_COEFFICIENT > self._fit.sample.size:
             return 0.0
-        weighted = self.information[:, None] * columns
-        gram = columns.T @ weighted
-        # Only the part of the term that the fit's own terms do not span is tested.
-        spanned = self.whitener.T @ (self.design.T @ weighted)
-        whitener = _inverse_root(gram - spanned.T @ spanned, gram.diagonal().max())
-        rank = whitener.shape[1]
-        if rank == 0:
-            return 0.0
-        scores = (self.sample.mass * self.residuals) @ columns - self._whitened_scores @ spanned
-        statistic = ((scores @ whitener) ** 2).sum() / self.dispersion
-        critical = max(chdtri(rank, level), penalty * rank)
-        return float(statistic - critical)
+        scores = self._scores[self._places[offer]] @ whitener
+        return float(scores @ scores / self._dispersion - offer.critical_value(rank))
 
-    @cached_property
-    def _whitened_scores(self) -> np.ndarray:
-        """The scores of the terms in the fit. Only the ridge keeps them from 0."""
-        return (self.sample.mass * self.residuals) @ self.design @ self.whitener
+    def take(self, offer: Offer) -> None:
+        """Leave of the other terms only what this one does not span."""
+        places = self._places[offer]
+        whitener = self._whitener(offer)
+        spanned = self._gram[:, places] @ whitener
+        scores = self._scores[places] @ whitener
+        self._gram -= spanned @ spanned.T
+        self._scores -= spanned @ scores
+        self._width += len(whitener)
+        if not self._fit.logistic:
+            explained = scores @ scores / max(self._fit.degrees_of_freedom, 1)
+            self._dispersion = max(self._dispersion - explained, _ROUNDING * self._fit.dispersion)
 
-    def _design_of(self, rows: Sample) -> np.ndarray:
-        """[row, coefficient]: the intercept, and then the terms."""
-        return np.column_stack([np.ones(len(rows)), *(term(rows) for term in self.terms)])
-
-    def _less_unit_means(self, columns: np.ndarray) -> np.ndarray:
-        """The columns centred in each unit, which stands for a level for each; if within units."""
-        if not self.sample.within or not columns.size:
-            return columns
-        return columns - np.column_stack([self.sample.unit_means(column) for column in columns.T])
+    def _whitener(self, offer: Offer) -> np.ndarray:
+        places = self._places[offer]
+        return inverse_root(self._gram[places, places], self._scales[places].max(initial=0))
 
 
-def _inverse_root(gram: np.ndarray, scale: float) -> np.ndarray:
-    """A root of the pseudo-inverse, with a column for each direction that is not rounding."""
-    values, vectors = np.linalg.eigh(gram)
-    kept = values > _ROUNDING * scale
-    return vectors[:, kept] / np.sqrt(values[kept])
+def _weighted_gram(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[column, column]: the weighted sums of products of columns that are [column, row]."""
+    scaled = columns * np.sqrt(weights)
+    return scaled @ scaled.T
 
 
-def _fit_logistic(design: np.ndarray, values: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    from sklearn.linear_model import LogisticRegression
+def _extended_gram(
+    columns: np.ndarray, weights: np.ndarray, known: np.ndarray | None
+) -> np.ndarray:
+    """As `_weighted_gram`, where that of the first columns may be known."""
+    if known is None:
+        return _weighted_gram(columns, weights)
+    first = len(known)
+    added = (columns[first:] * weights) @ columns.T
+    return np.block([[known, added[:, :first].T], [added]])
 
-    model = LogisticRegression(
-        C=1 / _RIDGE, fit_intercept=False, solver="newton-cholesky", tol=1e-7
-    )
-    return model.fit(design, values, sample_weight=mass).coef_[0]
+
+def _fit_logistic(
+    design: np.ndarray, values: np.ndarray, mass: np.ndarray, coefficients: np.ndarray
+) -> np.ndarray:
+    """Newton's method from these coefficients, with each step halved until it does no harm."""
+
+    def loss_at(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        predictor = coefficients @ design
+        misfit = mass @ (np.logaddexp(0, predictor) - values * predictor)
+        return misfit + _RIDGE / 2 * coefficients @ coefficients, expit(predictor)
+
+    loss, chances = loss_at(coefficients)
+    for _ in range(_MAX_NEWTON_STEPS):
+        gradient = design @ (mass * (values - chances)) - _RIDGE * coefficients
+        gram = _weighted_gram(design, mass * chances * (1 - chances))
+        step = solve_standardised(gram + _RIDGE * np.eye(len(gram)), gradient)
+        while step @ gradient > _CONVERGED:
+            next_loss, chances = loss_at(coefficients + step)
+            if next_loss <= loss:
+                break
+            step /= 2
+        else:
+            return coefficients + step
+        coefficients = coefficients + step
+        loss = next_loss
+    return coefficients

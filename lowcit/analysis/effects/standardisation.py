@@ -1,102 +1,91 @@
-"""The mean change that a regression predicts over the rows, and its sandwich variance."""
+"""The mean outcomes that a regression predicts over some rows, and each row's influence on them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from lowcit.analysis.effects.overlap import Balance
-from lowcit.analysis.effects.question import NotIdentifiedError, Question
-from lowcit.analysis.effects.regression import AdaptiveRegression
+from lowcit.analysis.effects.question import Question
+from lowcit.analysis.effects.regression import AdaptiveRegression, Prediction
 from lowcit.analysis.effects.sample import Sample
 
-_NEGLIGIBLE_UNIT = 1e-12
-"""A unit that adds less than this share of the largest unit's variance adds only rounding."""
+_SHIFT = 0.1
+"""A slope is taken between doses this many standard deviations below and above each row's own."""
 
 
 @dataclass(frozen=True)
-class MeanChange:
-    """An estimate of the effect, with what its variance is computed from."""
+class Means:
+    """The outcome's mean under two doses, the reference first, with what their errors come from."""
 
-    value: float
+    values: np.ndarray
     influence: np.ndarray
-    """[row]: what each of its cases adds to the value's error, per unit of its weight."""
+    """[dose, row]: what each of its cases adds to the value's error, per unit of its weight."""
     outcome_factors: np.ndarray
-    """[row]: the factor by which a case's outcome enters that."""
+    """[dose, row]: the factor by which a case's outcome enters that."""
 
-    def toward(self, other: "MeanChange", share: float) -> "MeanChange":
+    def toward(self, other: "Means", share: float) -> "Means":
         """The estimate that lies this share of the way to the other."""
-        return MeanChange(
-            self.value + share * (other.value - self.value),
+        return Means(
+            self.values + share * (other.values - self.values),
             self.influence + share * (other.influence - self.influence),
             self.outcome_factors + share * (other.outcome_factors - self.outcome_factors),
         )
 
 
-def standardise(
-    sample: Sample, question: Question, fit: AdaptiveRegression, balance: Balance
-) -> MeanChange:
-    """The mean change that the fit predicts, plus the balanced mean of its residuals."""
-    dose_before, dose_after = _contrasted_doses(sample, question)
-    before, gradient_before = fit.predict(sample.with_column(question.treatment, dose_before))
-    after, gradient_after = fit.predict(sample.with_column(question.treatment, dose_after))
-    total_mass = sample.mass @ balance.population
-    shares = balance.population / total_mass
-    residual_weights = balance.weights / total_mass
-    predicted_change = (sample.mass * shares) @ (after - before)
-    correction = (sample.mass * residual_weights) @ fit.residuals
+class Standardiser:
+    """Averages what one fit predicts under the two doses of a question."""
 
-    # By the delta method, an outcome enters through its own residual and through the coefficients.
-    gradient = (sample.mass * shares) @ (gradient_after - gradient_before)
-    gradient -= (sample.mass * residual_weights * fit.link_slopes) @ fit.design
-    through_coefficients = fit.design @ (fit.whitener @ (gradient @ fit.whitener))
-    weight_in_fit = fit.sample.mass / sample.mass
-    outcome_factors = residual_weights + weight_in_fit * through_coefficients
-    from_outcomes = outcome_factors * fit.unshrunk_residuals()
-    from_population = shares * (after - before - predicted_change)
-    return MeanChange(
-        value=float(predicted_change + correction),
-        influence=from_outcomes + from_population,
-        outcome_factors=outcome_factors,
-    )
+    def __init__(self, sample: Sample, question: Question, fit: AdaptiveRegression) -> None:
+        self._sample = sample
+        self._fit = fit
+        doses = contrasted_doses(sample, question)
+        self._predictions = [fit.predict(question.treatment, each) for each in doses]
+        before, after = doses
+        self._scales = 1 / (after - before) if question.contrast is None else np.ones(len(sample))
+
+    def means(self, balance: Balance) -> Means:
+        """The mean of the predictions, plus the balanced mean of the residuals."""
+        total_mass = self._sample.mass @ balance.population
+        shares = balance.population / total_mass
+        parts = [
+            self._mean(prediction, shares, weights / total_mass)
+            for prediction, weights in zip(self._predictions, balance.weights, strict=True)
+        ]
+        return Means(*map(np.array, zip(*parts, strict=True)))
+
+    def _mean(
+        self, prediction: Prediction, shares: np.ndarray, residual_weights: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        fit = self._fit
+        mass = self._sample.mass
+        predicted = self._scales * prediction.means
+        predicted_mean = (mass * shares) @ predicted
+        correction = (mass * residual_weights) @ fit.residuals
+
+        # By the delta method, an outcome enters by its own residual and through the coefficients.
+        by_prediction = mass * shares * self._scales * prediction.slopes
+        by_predictor = by_prediction - mass * residual_weights * fit.link_slopes
+        gradient = fit.design @ by_predictor
+        gradient[prediction.changed] += prediction.shifts @ by_prediction
+        through_fit = fit.whitener @ (gradient @ fit.whitener) @ fit.design
+        if fit.sample.levels is not None:
+            # The levels span the intercept, whose part is in both.
+            through_fit += (
+                fit.sample.levels.solve(by_predictor) - gradient[0] / fit.sample.mass.sum()
+            )
+        outcome_factors = residual_weights + fit.sample.mass / mass * through_fit
+        from_outcomes = outcome_factors * fit.unshrunk_residuals
+        from_population = shares * (predicted - predicted_mean)
+        return predicted_mean + correction, from_outcomes + from_population, outcome_factors
 
 
-def _contrasted_doses(sample: Sample, question: Question) -> tuple[np.ndarray, np.ndarray]:
+def contrasted_doses(sample: Sample, question: Question) -> tuple[np.ndarray, np.ndarray]:
     """Each row's treatment before the change and after it. The fit codes two arms as 0 and 1."""
     if question.treatment in sample.states:
         return np.zeros(len(sample)), np.ones(len(sample))
     if question.contrast is None:
         doses = sample.cells[question.treatment]
-        return doses, doses + 1
+        shift = _SHIFT * sample.mean((doses - sample.mean(doses)) ** 2) ** 0.5
+        return np.maximum(doses - shift, doses.min()), np.minimum(doses + shift, doses.max())
     before, after = question.contrast
     return np.full(len(sample), before), np.full(len(sample), after)
-
-
-def sandwich_variance(sample: Sample, influence: np.ndarray) -> float:
-    """The sum of the squared influences of the independent parts: the units, or else the cases."""
-    if sample.units is None:
-        return float((sample.squares * influence**2).sum())
-    return float((np.bincount(sample.units, sample.mass * influence) ** 2).sum())
-
-
-def variance_of_unseen_events(sample: Sample, change: MeanChange, arms: np.ndarray) -> float:
-    """The variance from one more event in each arm, as in Agresti and Caffo (2000).
-
-    Without it, an arm in which a yes/no outcome never occurs would seem to be known exactly.
-    """
-    by_arm = arms @ (sample.squares * change.outcome_factors**2)
-    return float((by_arm**2).sum())
-
-
-def degrees_of_freedom(sample: Sample, change: MeanChange, fit: AdaptiveRegression) -> float:
-    """Satterthwaite's degrees of freedom for the sandwich variance, but no more than the fit's."""
-    # This is what each row would add to the variance if all outcomes were equally noisy.
-    expected = sample.squares * change.outcome_factors**2
-    if sample.units is None:
-        squares = expected**2 / sample.cases
-    else:
-        expected = np.bincount(sample.units, expected)
-        squares = expected**2
-        if sample.within and np.count_nonzero(expected > _NEGLIGIBLE_UNIT * expected.max()) < 2:
-            raise NotIdentifiedError("the treatment varies within only one unit")
-    effective_parts = expected.sum() ** 2 / (squares.sum() or 1)
-    return max(min(effective_parts - 1, fit.degrees_of_freedom), 1)
