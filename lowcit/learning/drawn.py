@@ -59,8 +59,16 @@ def from_graph(graph: Any, data: Any, **options: Any) -> Result:
         the lags are learned.
     data : DataFrame or 2-D array
         As in `learn`.
-    **options
-        As in `learn`. Any `knowledge` or `order` must agree with the graph.
+    order : list of labels, optional
+        As in `learn`. It must agree with the graph.
+    alpha, test, variant : optional
+        As in `learn`.
+    knowledge : Knowledge, BackgroundKnowledge or ExpertKnowledge, optional
+        As in `learn`. It must agree with the graph. Its tiers count when an effect is estimated.
+    kinds, literal, score, penalty, counts, weights, interventions, time, groups, lags : optional
+        As in `learn`.
+    max_order, choose_next, random_state, n_jobs, show_progress : optional
+        As in `learn`.
 
     Returns
     -------

@@ -76,7 +76,22 @@ def panel(rng):
     return table.round(3), {"time": "year", "groups": "firm"}
 
 
-TABLES = {make.__name__: make for make in (shop, survey, trial, series, panel)}
+def prices(rng):
+    """A price that wanders, by months that are written as text."""
+    rate, shocks = rng.normal(size=(2, ROWS))
+    months = pd.date_range("1985", periods=ROWS, freq="MS").strftime("%b-%y")
+    table = pd.DataFrame({"month": months, "rate": rate, "y": 100 + (rate + shocks).cumsum()})
+    return table.round(3), {"time": "month"}
+
+
+def sensors(rng):
+    """A chain of causes that are each measured with noise."""
+    exact = lfilter([1], [1, -0.9], rng.normal(size=(10 * ROWS, 12)))
+    measured = exact + 0.6 * rng.normal(size=exact.shape)
+    return pd.DataFrame(measured, columns=list("abcdefghijky")).round(3), {}
+
+
+TABLES = {make.__name__: make for make in (shop, survey, trial, series, panel, prices, sensors)}
 
 
 def answers_of(kept, rows):
