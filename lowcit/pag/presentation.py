@@ -83,7 +83,7 @@ class PAGPresentation(ResultPresentation):
             f"Allowing for hidden causes, lowcit found {edges} in a table of "
             f"{self._size_of_table()}.",
             *self._on_lags(),
-            *tally(noun, claims),
+            *(tally(noun, claims) if symbols.keys() - {"o-o"} else []),
             *self._on_doubt(),
             *self._on_directions(),
         ]

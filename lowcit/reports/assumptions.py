@@ -115,7 +115,7 @@ def _of_time(words: Wording) -> Iterator[Assumption]:
     if patterns := times.removed_patterns(timeline, arrangement.trend):
         yield Assumption(
             "Trend",
-            f"Before links were sought, lowcit removed {joined(patterns)} from every column. So "
+            f"Before links were sought, every column was cleared of {joined(patterns)}. So "
             "two columns are not linked just because both rise or fall over time.",
         )
 

@@ -90,8 +90,8 @@ def _kind(words: Wording, label: Hashable, variable: Variable) -> str:
 
 
 def _number(value: float) -> str:
-    """A whole number in full, since it may be a code, and any other to four digits."""
-    return f"{value:.15g}" if value % 1 == 0 else f"{float(f'{value:.4g}'):.15g}"
+    """To four digits, but with all those before the point, since it may be a code."""
+    return f"{round(value):.15g}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _rule(words: Wording, rule: CellRule) -> str:

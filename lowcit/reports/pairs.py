@@ -26,6 +26,10 @@ class PairWords:
 
     def of_edge(self, a: int, b: int) -> str:
         if not self.evidence.adjacent(a, b):
+            # Only a PAG has such an edge. Its search starts with the leaks too.
+            for leak in self.evidence.leaks:
+                if {leak.tail, leak.head} == {a, b}:
+                    return f"They are related, but this may be no real link. {self.of_leak(leak)}"
             return "No other columns that were tried explain their relation."
         tail, head = self.evidence.arrow_between(a, b)
         decision = self.evidence.decisions[pair(a, b)]

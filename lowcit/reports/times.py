@@ -11,6 +11,8 @@ _UNITS_OF_SECONDS = {"week": 7 * _DAY, "day": _DAY, "hour": 3_600, "minute": 60,
 """The length of each, the longest first."""
 _UNITS_OF_MONTHS = {"year": 12, "quarter": 3, "month": 1}
 """Likewise, for the calendar that counts months."""
+_MAX_CYCLES_NAMED = 3
+"""More than these are mostly the overtones of one season, which tell a reader nothing."""
 
 
 def has_named_steps(timeline: Timeline) -> bool:
@@ -32,8 +34,11 @@ def removed_patterns(timeline: Timeline, trend: Trend | None) -> list[str]:
     patterns = []
     if trend.degree:
         patterns.append("a smooth trend")
-    for season in trend.seasons:
-        patterns.append(f"a cycle of {span(timeline, 1 / season.frequency)}")
+    cycles = list(dict.fromkeys(span(timeline, 1 / season.frequency) for season in trend.seasons))
+    if len(cycles) > _MAX_CYCLES_NAMED:
+        patterns.append(f"{len(cycles)} regular cycles (the clearest is of {cycles[0]})")
+    else:
+        patterns += [f"a cycle of {cycle}" for cycle in cycles]
     if trend.periods:
         patterns.append("the level that all units share in each period")
     return patterns
