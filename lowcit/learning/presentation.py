@@ -180,13 +180,14 @@ class ResultPresentation(Presentation):
         return self.evidence.drawn and not self.result.conflicts.empty
 
     def appendices(self) -> list[Section]:
-        objected_to = set(map(frozenset, pairs_of(self.result.conflicts)))
+        leaks = [(leak.source, leak.target) for leak in self._leaks]
+        listed_already = set(map(frozenset, [*pairs_of(self.result.conflicts), *leaks]))
         near_misses = [
             Remark(
                 row.source, row.target, f"The chance of a link is {percent(row.edge_probability)}."
             )
             for row in self.result.near_misses.itertuples()
-            if frozenset((row.source, row.target)) not in objected_to
+            if frozenset((row.source, row.target)) not in listed_already
         ]
         return [
             Section(
