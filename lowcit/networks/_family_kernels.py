@@ -1,14 +1,16 @@
 """One node given its parents: its density, and candidates for its missing cell.
 
-`cells` is one row, with a value for each node. `sums` is room for a family's outputs.
+`cells` is one row, with a value for each node.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lowcit.support.jit import draw_below, inlined_kernel, inner_kernel
+from lowcit.support.structs import Struct
 
 CANDIDATES = 8
 """A particle chooses a measurement among about so many values. The time grows in proportion."""
@@ -80,6 +82,18 @@ class PackedTerm(NamedTuple):
     """The start in `numbers` of the table, which is [first knot, second knot, output]."""
 
 
+@dataclass(frozen=True, eq=False)
+class FamilyScratch(Struct):
+    """Room for the work on one family."""
+
+    sums: np.ndarray
+    """Its logits, then its mean and the log of its spread."""
+    fixed_sums: np.ndarray
+    """The part of those that is the same for every candidate."""
+    listed_terms: np.ndarray
+    """The terms that make up the other part."""
+
+
 @inlined_kernel
 def links_of(bounds: np.ndarray, node: int) -> LinkBounds:
     row = bounds[node]
@@ -133,79 +147,107 @@ def _locate(numbers: np.ndarray, axis: PackedAxis, value: float) -> tuple[int, f
 
 
 @inlined_kernel
-def _add_terms(
-    terms: np.ndarray,
+def _add_term(
     numbers: np.ndarray,
-    start: int,
-    stop: int,
+    term: PackedTerm,
     cells: np.ndarray,
     sums: np.ndarray,
+    start: int,
     outputs: int,
 ) -> None:
-    """Set `sums` to the sum of a range of terms, each interpolated between its knots."""
-    for output in range(outputs):
-        sums[output] = 0.0
-    for index in range(start, stop):
-        first_axis, second_axis, values = _term_at(terms, index)
-        first_knot, first_fraction = _locate(numbers, first_axis, cells[first_axis.node])
-        # Most terms have one axis and one output, and so are worth a shorter way.
-        if outputs == 1 and second_axis.knot_count == 1:
-            next_knot = first_knot + 1 if first_fraction > 0 else first_knot
-            below = numbers[values + first_knot]
-            sums[0] += below + first_fraction * (numbers[values + next_knot] - below)
-            continue
-        second_knot, second_fraction = _locate(numbers, second_axis, cells[second_axis.node])
-        for i in range(2 if first_fraction > 0 else 1):
-            first_share = first_fraction if i else 1 - first_fraction
-            for j in range(2 if second_fraction > 0 else 1):
-                second_share = second_fraction if j else 1 - second_fraction
-                share = first_share * second_share
-                corner = (first_knot + i) * second_axis.knot_count + second_knot + j
-                for output in range(outputs):
-                    sums[output] += share * numbers[values + corner * outputs + output]
-
-
-@inner_kernel
-def _log_chances(model: Model, node: int, cells: np.ndarray, logs: np.ndarray) -> None:
-    """Set `logs` to the log-probability of each of a node's states.
-
-    A measurement has a state for each of its piles, and a last one for being on none.
-    """
-    family = _family_of(model.families, node)
-    states = model.states[node] or family.pile_count + 1
-    if family.table >= 0:
-        links = links_of(model.bounds, node)
-        stratum = 0
-        for link in range(links.parents, links.children):
-            parent = model.links[link]
-            stratum = stratum * model.states[parent] + int(cells[parent])
-        for state in range(states):
-            logs[state] = model.numbers[family.table + stratum * states + state]
+    """Add a term, interpolated between its knots, to so many sums from `start` on."""
+    first_axis, second_axis, values = term
+    first_knot, first_fraction = _locate(numbers, first_axis, cells[first_axis.node])
+    # Most terms have one axis and one output, and so are worth a shorter way.
+    if outputs == 1 and second_axis.knot_count == 1:
+        next_knot = first_knot + 1 if first_fraction > 0 else first_knot
+        below = numbers[values + first_knot]
+        sums[start] += below + first_fraction * (numbers[values + next_knot] - below)
         return
-    _add_terms(
-        model.terms, model.numbers, family.logit_terms, family.mean_terms, cells, logs, states
-    )
-    largest = -np.inf
-    for state in range(states):
-        largest = max(largest, logs[state])
-    total = 0.0
-    for state in range(states):
-        total += math.exp(logs[state] - largest)
-    log_total = largest + math.log(total)
-    for state in range(states):
-        logs[state] -= log_total
+    second_knot, second_fraction = _locate(numbers, second_axis, cells[second_axis.node])
+    for i in range(2 if first_fraction > 0 else 1):
+        first_share = first_fraction if i else 1 - first_fraction
+        for j in range(2 if second_fraction > 0 else 1):
+            second_share = second_fraction if j else 1 - second_fraction
+            share = first_share * second_share
+            corner = (first_knot + i) * second_axis.knot_count + second_knot + j
+            # Unsigned indices spare numba its check for a negative one.
+            line = np.uint64(values + corner * outputs)
+            for output in range(np.uint64(outputs)):
+                sums[np.uint64(start) + output] += share * numbers[line + output]
 
 
 @inlined_kernel
-def _moments(
-    model: Model, family: PackedFamily, cells: np.ndarray, sums: np.ndarray
-) -> tuple[float, float]:
-    """A measurement's mean, and the log of its spread."""
-    terms = model.terms
-    _add_terms(terms, model.numbers, family.mean_terms, family.spread_terms, cells, sums, 1)
-    mean = sums[0]
-    _add_terms(terms, model.numbers, family.spread_terms, family.end_of_terms, cells, sums, 1)
-    return mean, sums[0]
+def _add_family_term(
+    model: Model, family: PackedFamily, index: int, cells: np.ndarray, sums: np.ndarray, states: int
+) -> None:
+    """Add a term to a family's sums: its logits of so many states, its mean and its log spread."""
+    start = 0
+    outputs = states
+    if index >= family.mean_terms:
+        start = states + 1 if index >= family.spread_terms else states
+        outputs = 1
+    _add_term(model.numbers, _term_at(model.terms, index), cells, sums, start, outputs)
+
+
+@inlined_kernel
+def _has_axis(term: PackedTerm, node: int) -> bool:
+    on_first = term.first_axis.node == node and term.first_axis.knot_count > 1
+    return on_first or (term.second_axis.node == node and term.second_axis.knot_count > 1)
+
+
+@inlined_kernel
+def _states_of(model: Model, node: int) -> int:
+    """A measurement has a state for each of its piles, and a last one for being on none."""
+    return model.states[node] or _family_of(model.families, node).pile_count + 1
+
+
+@inner_kernel
+def _sum_terms(
+    model: Model, node: int, cells: np.ndarray, sums: np.ndarray, varied: int, listed: np.ndarray
+) -> int:
+    """Set a family's sums, but for the terms of the parent `varied`, if that is not -1.
+
+    Those terms are `listed`; returns their number.
+    """
+    family = _family_of(model.families, node)
+    states = _states_of(model, node)
+    for output in range(states + 2):
+        sums[output] = 0.0
+    listed_count = 0
+    for index in range(family.logit_terms, max(family.mean_terms, family.end_of_terms)):
+        if _has_axis(_term_at(model.terms, index), varied):
+            listed[listed_count] = index
+            listed_count += 1
+        else:
+            _add_family_term(model, family, index, cells, sums, states)
+    return listed_count
+
+
+@inlined_kernel
+def _stratum_start(model: Model, node: int, cells: np.ndarray) -> int:
+    """Where the line of a node's table that its parents' cells select starts in `numbers`."""
+    links = links_of(model.bounds, node)
+    stratum = 0
+    for link in range(links.parents, links.children):
+        parent = model.links[link]
+        stratum = stratum * model.states[parent] + int(cells[parent])
+    return _family_of(model.families, node).table + stratum * model.states[node]
+
+
+@inlined_kernel
+def _log_total(logits: np.ndarray, states: int) -> float:
+    """The log of the sum of the odds."""
+    if states == 1:
+        return logits[0]
+    largest = -np.inf
+    for state in range(states):
+        largest = max(largest, logits[state])
+    total = 0.0
+    for state in range(states):
+        below = logits[state] - largest
+        total += math.exp(below) if below else 1.0
+    return largest + math.log(total)
 
 
 @inlined_kernel
@@ -218,37 +260,69 @@ def _pile_of(numbers: np.ndarray, family: PackedFamily, value: float) -> int:
 
 
 @inlined_kernel
-def log_density(model: Model, node: int, cells: np.ndarray, sums: np.ndarray) -> float:
-    """The log of the probability or density of a node's cell, given its parents' cells."""
-    if model.states[node]:
-        _log_chances(model, node, cells, sums)
-        return sums[int(cells[node])]
-    family = _family_of(model.families, node)
-    log_chance = 0.0
-    if family.pile_count:
-        _log_chances(model, node, cells, sums)
-        pile = _pile_of(model.numbers, family, cells[node])
-        log_chance = sums[pile]
-        if pile < family.pile_count:
-            return log_chance
-    mean, log_spread = _moments(model, family, cells, sums)
-    noise = (cells[node] - mean) * math.exp(-log_spread)
+def _log_density_from(
+    numbers: np.ndarray, family: PackedFamily, sums: np.ndarray, states: int, value: float
+) -> float:
+    """The log of the probability or density of a value, given all its family's sums."""
+    is_measured = family.component_count > 0
+    state = _pile_of(numbers, family, value) if is_measured else int(value)
+    log_chance = sums[state] - _log_total(sums, states)
+    if not is_measured or state < family.pile_count:
+        return log_chance
+    log_spread = sums[states + 1]
+    noise = (value - sums[states]) * math.exp(-log_spread)
     # The least exponent is taken out of the sum, or a far value would underflow in every component.
     least = np.inf
     for index in range(family.component_count):
-        share, centre, width = _component(model.numbers, family, index)
+        share, centre, width = _component(numbers, family, index)
         sums[index] = ((noise - centre) / width) ** 2 / 2
         least = min(least, sums[index])
     total = 0.0
     for index in range(family.component_count):
-        share, centre, width = _component(model.numbers, family, index)
-        total += share / width * math.exp(least - sums[index])
+        share, centre, width = _component(numbers, family, index)
+        below = least - sums[index]
+        total += share / width * (math.exp(below) if below else 1.0)
     return log_chance + math.log(total / math.sqrt(2 * math.pi)) - least - log_spread
+
+
+@inner_kernel
+def add_log_densities(
+    model: Model,
+    room: FamilyScratch,
+    node: int,
+    cells: np.ndarray,
+    varied: int,
+    candidates: np.ndarray,
+    logs: np.ndarray,
+) -> None:
+    """Add to `logs` the log of the probability or density of a node's cell, for each candidate.
+
+    The candidates take the place of the cell `varied` in turn. Only its terms are summed for each.
+    """
+    family = _family_of(model.families, node)
+    if family.table >= 0:
+        for candidate in range(len(candidates)):
+            cells[varied] = candidates[candidate]
+            logs[candidate] += model.numbers[_stratum_start(model, node, cells) + int(cells[node])]
+        return
+    states = _states_of(model, node)
+    sums = room.sums
+    fixed_sums = room.fixed_sums
+    listed = room.listed_terms
+    listed_count = _sum_terms(model, node, cells, fixed_sums, varied, listed)
+    for candidate in range(len(candidates)):
+        cells[varied] = candidates[candidate]
+        for output in range(states + 2):
+            sums[output] = fixed_sums[output]
+        for place in range(listed_count):
+            _add_family_term(model, family, listed[place], cells, sums, states)
+        logs[candidate] += _log_density_from(model.numbers, family, sums, states, cells[node])
 
 
 @inner_kernel
 def propose(
     model: Model,
+    room: FamilyScratch,
     node: int,
     cells: np.ndarray,
     values: np.ndarray,
@@ -261,20 +335,27 @@ def propose(
     They are every state, or else every pile and about `wanted` values. Each value stands for a
     stratum of equal probability, and lies the fraction `shift` of the way through it.
     """
-    if model.states[node]:
-        _log_chances(model, node, cells, log_weights)
-        for state in range(model.states[node]):
-            values[state] = state
-        return model.states[node]
     family = _family_of(model.families, node)
-    mean, log_spread = _moments(model, family, cells, log_weights)
-    spread = math.exp(log_spread)
-    log_chance_off_piles = 0.0
-    if family.pile_count:
-        _log_chances(model, node, cells, log_weights)
-        log_chance_off_piles = log_weights[family.pile_count]
-        for pile in range(family.pile_count):
-            values[pile] = model.numbers[family.piles + pile]
+    states = _states_of(model, node)
+    sums = room.sums
+    if family.table >= 0:
+        start = _stratum_start(model, node, cells)
+        for state in range(states):
+            log_weights[state] = model.numbers[start + state]
+    else:
+        _sum_terms(model, node, cells, sums, -1, room.listed_terms)
+        log_total = _log_total(sums, states)
+        for state in range(states):
+            log_weights[state] = sums[state] - log_total
+    if model.states[node]:
+        for state in range(states):
+            values[state] = state
+        return states
+    mean = sums[states]
+    spread = math.exp(sums[states + 1])
+    log_chance_off_piles = log_weights[family.pile_count]
+    for pile in range(family.pile_count):
+        values[pile] = model.numbers[family.piles + pile]
     count = family.pile_count
     for index in range(family.component_count):
         share, centre, width = _component(model.numbers, family, index)
@@ -317,14 +398,16 @@ def pick(weights: np.ndarray, count: int, level: float) -> int:
 
 @inner_kernel
 def shift_through(
-    model: Model, node: int, cells: np.ndarray, sums: np.ndarray, seed: np.ndarray
+    model: Model, room: FamilyScratch, node: int, cells: np.ndarray, seed: np.ndarray
 ) -> float:
     """A shift whose candidates include the present value, so choosing again is a Gibbs step."""
     family = _family_of(model.families, node)
     if model.states[node] or _pile_of(model.numbers, family, cells[node]) < family.pile_count:
         return uniform(seed)
-    mean, log_spread = _moments(model, family, cells, sums)
-    noise = (cells[node] - mean) * math.exp(-log_spread)
+    sums = room.sums
+    states = _states_of(model, node)
+    _sum_terms(model, node, cells, sums, -1, room.listed_terms)
+    noise = (cells[node] - sums[states]) * math.exp(-sums[states + 1])
     for index in range(family.component_count):
         share, centre, width = _component(model.numbers, family, index)
         normal = (noise - centre) / width

@@ -14,9 +14,10 @@ import numpy as np
 
 from lowcit.networks._family_kernels import (
     CANDIDATES,
+    FamilyScratch,
     Model,
+    add_log_densities,
     links_of,
-    log_density,
     normalise,
     pick,
     propose,
@@ -79,11 +80,11 @@ class ParticleScratch(Struct):
     """The values that the present cell may take."""
     candidate_weights: np.ndarray
     """As `propose` leaves them these are logarithms, and after `_weigh` they sum to one."""
-    sums: np.ndarray
-    """The outputs of one family."""
+    family: FamilyScratch
 
 
-def new_scratch(nodes: int, particles: int, candidates: int) -> ParticleScratch:
+def new_scratch(model: Model, particles: int, candidates: int) -> ParticleScratch:
+    nodes = len(model.states)
     return ParticleScratch(
         particles=np.zeros((particles, nodes)),
         resampled=np.zeros((particles, nodes)),
@@ -94,7 +95,11 @@ def new_scratch(nodes: int, particles: int, candidates: int) -> ParticleScratch:
         block=np.zeros(nodes, np.int64),
         candidates=np.zeros(candidates),
         candidate_weights=np.zeros(candidates),
-        sums=np.zeros(candidates),
+        family=FamilyScratch(
+            sums=np.zeros(candidates + 2),
+            fixed_sums=np.zeros(candidates + 2),
+            listed_terms=np.zeros(len(model.terms), np.int64),
+        ),
     )
 
 
@@ -107,13 +112,12 @@ def _weigh(
     The weights then sum to one; returns the log of their sum before.
     """
     links = links_of(model.bounds, node)
+    candidates = scratch.candidates[:count]
     log_weights = scratch.candidate_weights
     for link in range(links.children, links.end):
         child = model.links[link]
         if 0 <= scratch.last_missing[child] <= drawn:
-            for candidate in range(count):
-                cells[node] = scratch.candidates[candidate]
-                log_weights[candidate] += log_density(model, child, cells, scratch.sums)
+            add_log_densities(model, scratch.family, child, cells, node, candidates, log_weights)
     return normalise(log_weights, count)
 
 
@@ -243,7 +247,9 @@ def _draw_later_cell(model: Model, scratch: ParticleScratch, place: int, seed: n
         # A shift of 0 or 1 would propose an infinite value.
         shift = (shift + _GOLDEN_STEP) % 1 * (1 - 2e-9) + 1e-9
         level = (level + level_step) % 1
-        count = propose(model, node, cells, candidates, candidate_weights, CANDIDATES, shift)
+        count = propose(
+            model, scratch.family, node, cells, candidates, candidate_weights, CANDIDATES, shift
+        )
         gain = _weigh(model, scratch, node, cells, count, node)
         scratch.weights[particle] = math.log(scratch.weights[particle] + 1e-300) + gain
         cells[node] = candidates[pick(candidate_weights, count, level)]
@@ -258,9 +264,16 @@ def _answer(
     target = task.target
     for particle in range(len(scratch.weights)):
         cells = scratch.particles[particle]
-        shift = shift_through(model, target, cells, scratch.sums, seed)
+        shift = shift_through(model, scratch.family, target, cells, seed)
         count = propose(
-            model, target, cells, scratch.candidates, scratch.candidate_weights, CANDIDATES, shift
+            model,
+            scratch.family,
+            target,
+            cells,
+            scratch.candidates,
+            scratch.candidate_weights,
+            CANDIDATES,
+            shift,
         )
         _weigh(model, scratch, target, cells, count, len(cells))
         _record(model.states[target], scratch, count, task, scratch.weights[particle], answer)
@@ -284,7 +297,14 @@ def _filter(
         shift = 0.5  # The midpoints of the strata give the better quadrature.
     wanted = task.first_candidates
     count = propose(
-        model, node, cells, scratch.candidates, scratch.candidate_weights, wanted, shift
+        model,
+        scratch.family,
+        node,
+        cells,
+        scratch.candidates,
+        scratch.candidate_weights,
+        wanted,
+        shift,
     )
     score = _weigh(model, scratch, node, cells, count, node)
     if size == 1 and node == task.target:
@@ -301,11 +321,16 @@ def _filter(
 
 @inner_kernel
 def _mark_families(
-    model: Model, scratch: ParticleScratch, task: Task, row: np.ndarray, is_set: np.ndarray
-) -> float:
+    model: Model,
+    scratch: ParticleScratch,
+    task: Task,
+    row: np.ndarray,
+    is_set: np.ndarray,
+    score: np.ndarray,
+) -> None:
     """Mark the cells that the task needs, and the last missing cell of each family that counts.
 
-    If the task is to score the row, returns the log-probability of the families that are complete.
+    If the task is to score the row, the log-probability of its complete families goes in `score`.
     """
     needed = scratch.needed
     last_missing = scratch.last_missing
@@ -313,7 +338,6 @@ def _mark_families(
     for node in range(len(row)):
         needed[node] = not np.isnan(row[node]) or node == task.target or task.fills_all
         scratch.gathered[node] = False
-    score = 0.0
     for node in range(len(row) - 1, -1, -1):
         last_missing[node] = -1
         if not needed[node]:
@@ -329,8 +353,16 @@ def _mark_families(
             if np.isnan(row[parent]):
                 last_missing[node] = max(last_missing[node], parent)
         if last_missing[node] < 0 and task.target < 0 and not task.fills:
-            score += log_density(model, node, row, scratch.sums)
-    return score
+            # The only candidate is the cell itself.
+            add_log_densities(model, scratch.family, node, row, node, row[node : node + 1], score)
+
+
+@inner_kernel
+def _start_particles(scratch: ParticleScratch, row: np.ndarray) -> None:
+    particles = scratch.particles
+    for particle in range(len(particles)):
+        for node in range(len(row)):
+            particles[particle, node] = row[node]
 
 
 @lean_kernel
@@ -352,14 +384,15 @@ def sample(
     for index in range(len(rows)):
         row = rows[index]
         answer = answers[index]
-        answer[0] += _mark_families(model, scratch, task, row, is_set[index])
-        for particle in range(particle_count):
-            for node in range(len(row)):
-                scratch.particles[particle, node] = row[node]
+        _mark_families(model, scratch, task, row, is_set[index], answer)
+        has_particles = False
         for node in range(len(row)):
             is_open = scratch.last_missing[node] == node and not scratch.gathered[node]
             if not is_open or (task.target >= 0 and node != task.target):
                 continue
+            if not has_particles:
+                _start_particles(scratch, row)
+                has_particles = True
             size = _gather(model, scratch, row, node)
             score = _filter(model, scratch, size, task, answer, seed)
             if task.target < 0:

@@ -99,7 +99,7 @@ class AdditiveFit:
         for block in blocks:
             block.align(information[block.way].rows)
         self.degrees = sum(block.degrees(information[block.way]) for block in blocks)
-        sums, _ = Posterior(blocks, self.loss, information).maximise(self.degrees)
+        sums = Posterior(blocks, self.loss, information).maximise(self.degrees)
         self.loss.rescale(sums, self.degrees)
         self._move_to(sums)
 

@@ -75,6 +75,17 @@ class Block:
         table = coefficients if self.basis is None else self.basis @ coefficients
         self.interpolation().add_readings(table, out)
 
+    def write_features(self, chosen: np.ndarray, out: np.ndarray) -> None:
+        """Write some of the features to `out`, which is [feature, row] and all zeros."""
+        assert self.basis is not None
+        if len(self._readings) == 1:
+            self.interpolation().add_readings(self.basis[:, chosen], out)
+            return
+        firsts, seconds = (reading.features for reading in self._readings)
+        for feature, line in zip(chosen.tolist(), out, strict=True):
+            first, second = divmod(feature, len(seconds))
+            np.multiply(firsts[first], seconds[second], out=line)
+
     def gradient(self, slopes: np.ndarray) -> np.ndarray:
         """The log-likelihood's slope by the coefficients, from that by [row, direction]."""
         by_cell = self.interpolation().totals(slopes)

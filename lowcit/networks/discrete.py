@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,19 +16,21 @@ from lowcit.networks.schema import Coding, is_ordered
 from lowcit.networks.smoothing import Smoother, information
 from lowcit.networks.structure import Structure, Tables, conditional, count
 from lowcit.networks.terms import ColumnKind
+from lowcit.support.progress import progress
 from lowcit.support.warnings import abridged, warn
 from lowcit.support.workers import ONE_THREAD, Workers
 
 MAX_TABLE_CELLS = 2**24
-"""No table has more cells than this, which take 128 MB in each of the copies that fitting makes."""
-_TOLERANCE = 1e-4
+"""All the tables together have at most so many cells, which take 128 MB in each of the copies that
+fitting makes."""
+_SMALL_TABLE_CELLS = 2**16
+"""A table of so many cells keeps its parents, however many tables there are."""
+_TOLERANCE = 1e-3
 """EM stops when a step moves the tables by fewer nats than this for each cell with rows. Chance in
 the rows alone moves them by about half a nat for each."""
 _BURN_IN = 10
 """Where rows are sampled, the counts are averaged from this EM step on, since the earlier steps
 are still moving away from the start."""
-_STEPS_WITH_REGRESSIONS = 4
-"""A regression in every EM step would be slow, so the regressions join for so many last steps."""
 _WORK_FOR_ANSWERS = 32 * WORK_FOR_A_PASS
 """Answering takes only one pass over the rows, which may therefore take so many products."""
 
@@ -93,6 +95,12 @@ def as_codes(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values, nan=-1).astype(np.int32)
 
 
+def fits_in_tables(structure: Structure) -> bool:
+    """Whether `fit_tables` would keep every arrow."""
+    cells = [structure.cells(structure.family(node)) for node in structure.order]
+    return max(cells) <= _most_cells_of_a_table(cells)
+
+
 def fit_tables(
     structure: Structure,
     codings: Mapping[Hashable, Coding],
@@ -106,125 +114,140 @@ def fit_tables(
     kinds = [ColumnKind(len(codings[label].names), is_ordered(codings[label])) for label in labels]
     coded = _CodedRows(
         states=[kind.states for kind in kinds],
-        codes=codes,
-        is_set=rows.mask(labels).T,
+        codes=np.ascontiguousarray(codes),
+        is_set=np.ascontiguousarray(rows.mask(labels).T),
         mass=rows.mass,
     )
     structure = _within_size_limit(structure, coded)
-    families = [structure.family(node) for node in range(len(labels))]
-    counts = [coded.count(family, coded.mass) for family in families]
-    has_gaps = (codes < 0).any(axis=0) & (coded.mass > 0)
-    if not smoothed and not has_gaps.any():
-        return DiscreteFit(structure, codings, dict(enumerate(map(conditional, counts))))
+    has_gaps = ((coded.codes < 0) & (coded.mass > 0)).any(axis=1)
 
-    # Expected counts echo the model, so the amount of smoothing is chosen on observed ones.
-    def tune(node: int) -> Smoother:
-        squares = coded.count(families[node], rows.squares)
-        return Smoother(counts[node], squares, [kinds[member] for member in families[node]])
+    def fit_first(node: int) -> np.ndarray | _OpenTable:
+        family = structure.family(node)
+        counts = coded.count(family, coded.mass)
+        is_open = has_gaps[list(family)].any()
+        if not smoothed and not is_open:
+            return conditional(counts)
+        # Expected counts echo the model, so the amount of smoothing is chosen on observed ones.
+        squares = coded.count(family, rows.squares)
+        smoother = Smoother(counts, squares, [kinds[member] for member in family])
+        return _OpenTable(counts, smoother, smoothed) if is_open else smoother.table(counts)
 
-    smoothers = workers.map(tune, range(len(labels)), "Fitting tables")
-    if has_gaps.any():
-        tables = _fit_by_em(structure, coded, has_gaps, counts, smoothers, smoothed)
-    else:
-        tables = {node: smoother.table(counts[node]) for node, smoother in enumerate(smoothers)}
+    firsts = dict(enumerate(workers.map(fit_first, range(len(labels)), "Fitting tables")))
+    open_tables = {node: first for node, first in firsts.items() if isinstance(first, _OpenTable)}
+    tables = {
+        node: first.table if isinstance(first, _OpenTable) else first
+        for node, first in firsts.items()
+    }
+    if open_tables:
+        _run_em(structure, coded, tables, open_tables, workers)
     return DiscreteFit(structure, codings, tables)
+
+
+def _most_cells_of_a_table(cells: Sequence[int]) -> int:
+    """The highest limit that, put on each of these tables, keeps them all within the total."""
+    room = MAX_TABLE_CELLS
+    for smaller_count, size in enumerate(sorted(cells)):
+        even_share = room // (len(cells) - smaller_count)
+        if size > even_share:
+            return max(even_share, _SMALL_TABLE_CELLS)
+        room -= size
+    return max(cells)
 
 
 def _within_size_limit(structure: Structure, coded: _CodedRows) -> Structure:
     """The structure with the rows' states, less the weakest parents of any table too large."""
     labels = structure.nodes
+    whole = Structure(coded.states, structure.parents, labels)
+    limit = _most_cells_of_a_table([whole.cells(whole.family(node)) for node in whole.order])
     kept_parents = []
     dropped = []
-    for child, parents in enumerate(structure.parents):
-        weakest = _parents_to_drop(child, parents, coded)
-        kept_parents.append([parent for parent in parents if parent not in weakest])
-        dropped += [f"{labels[parent]!r} -> {labels[child]!r}" for parent in weakest]
+    for child, parents in enumerate(whole.parents):
+        is_small = whole.cells(whole.family(child)) <= limit
+        kept = parents if is_small else _strongest_parents(child, parents, coded, limit)
+        kept_parents.append([parent for parent in parents if parent in kept])
+        left_out = [parent for parent in parents if parent not in kept]
+        dropped += [f"{labels[parent]!r} -> {labels[child]!r}" for parent in left_out]
     if dropped:
         warn(
-            f"To keep each table within {MAX_TABLE_CELLS:,} cells, the network leaves out the "
-            f"weakest arrows of the largest: {abridged(dropped)}. Merge rare states to keep them."
+            f"To keep the tables within {MAX_TABLE_CELLS:,} cells in all, the network leaves out "
+            f"the weakest arrows of the largest: {abridged(dropped)}. Merge rare states to keep "
+            "them, or use result.fit(data), which needs no such tables."
         )
     return Structure(coded.states, kept_parents, labels)
 
 
-def _parents_to_drop(child: int, parents: Sequence[int], coded: _CodedRows) -> list[int]:
-    """The parents that say least about the child, until its table is small enough without them."""
-    cells = math.prod(coded.states[member] for member in (*parents, child))
-    if cells <= MAX_TABLE_CELLS:
-        return []
+def _strongest_parents(
+    child: int, parents: Sequence[int], coded: _CodedRows, limit: int
+) -> list[int]:
+    """Those that say most about the child first, each if the table still has room for it."""
 
     def strength(parent: int) -> float:
         return information(coded.count([parent, child], coded.mass))
 
-    dropped = []
-    for parent in sorted(parents, key=strength):
-        dropped.append(parent)
-        cells //= coded.states[parent]
-        if cells <= MAX_TABLE_CELLS:
-            break
-    return dropped
+    kept = []
+    cells = coded.states[child]
+    for parent in sorted(parents, key=strength, reverse=True):
+        if cells * coded.states[parent] <= limit:
+            kept.append(parent)
+            cells *= coded.states[parent]
+    return kept
 
 
-class _MStep:
-    """The M step of EM: from the expected counts of the rows with gaps, to new tables."""
+class _OpenTable:
+    """The table of a family with gaps, which EM improves from that of its complete rows."""
 
-    def __init__(
-        self,
-        counts: list[np.ndarray],
-        complete_counts: list[np.ndarray],
-        estimators: Sequence[Callable[[np.ndarray], np.ndarray]],
-    ) -> None:
-        self.counts = list(counts)
-        """For each node, the counts that its last table was made from."""
-        self.estimators = estimators
-        """For each node, what makes a table of its counts."""
-        self._complete_counts = complete_counts
-        self._steps_taken = 0
+    def __init__(self, counts: np.ndarray, smoother: Smoother, smoothed: bool) -> None:
+        self.table = smoother.table(counts)
+        self.filled_cells = np.count_nonzero(counts)
+        self.moved = math.inf
+        """About the nats by which the last step changed the table."""
+        self._counts = counts
+        self._estimate = smoother.table if smoothed else conditional
 
-    def refit(self, expected: Tables, sampled: bool) -> Tables:
-        rate = 1.0
-        if sampled:
-            # Averaging over the steps lets the noise of the sampled rows die away.
-            rate = 1 / max(self._steps_taken - _BURN_IN, 1)
-            self._steps_taken += 1
-        tables = {}
-        for node, complete in enumerate(self._complete_counts):
-            self.counts[node] = (1 - rate) * self.counts[node] + rate * (complete + expected[node])
-            tables[node] = self.estimators[node](self.counts[node])
-        return tables
+    def refit(self, counts: np.ndarray, rate: float) -> None:
+        """The M step. The new counts get the share `rate`, and the last ones the rest."""
+        self._counts = counts if rate == 1 else (1 - rate) * self._counts + rate * counts
+        previous = self.table
+        self.table = self._estimate(self._counts)
+        self.moved = _distance(self._counts, previous, self.table)
 
 
-def _fit_by_em(
+def _run_em(
     structure: Structure,
     coded: _CodedRows,
-    has_gaps: np.ndarray,
-    counts: list[np.ndarray],
-    smoothers: list[Smoother],
-    smoothed: bool,
-) -> Tables:
-    """Run EM from the smoothed tables of `counts`, which are each family's complete rows."""
-    tables = {node: smoother.chained(counts[node]) for node, smoother in enumerate(smoothers)}
+    tables: Tables,
+    open_tables: dict[int, _OpenTable],
+    workers: Workers,
+) -> None:
+    """Improve the open ones among the tables, in place."""
+    has_gaps = (coded.codes < 0).any(axis=0) & (coded.mass > 0)
     complete_mass = np.where(has_gaps, 0, coded.mass)
-    complete_counts = [coded.count(structure.family(node), complete_mass) for node in tables]
-    estimators = [smoother.chained if smoothed else conditional for smoother in smoothers]
-    m_step = _MStep(counts, complete_counts, estimators)
     inference, mass = _distinct_rows(structure, coded, has_gaps)
-    steps = inference.em(tables, mass, m_step.refit)
+    complete_counts = {
+        node: coded.count(structure.family(node), complete_mass) for node in open_tables
+    }
+    without_bar = Workers(workers.n_jobs)
+    step = 0
 
-    filled_cells = sum(map(np.count_nonzero, counts))
-    for refitted, _ in itertools.islice(steps, MAX_EM_STEPS):
-        moved = sum(_distance(m_step.counts[node], tables[node], refitted[node]) for node in tables)
-        tables = refitted
+    def m_step(expected: Tables, sampled: bool) -> Tables:
+        # Averaging over the steps lets the noise of the sampled rows die away.
+        rate = 1 / max(step - _BURN_IN, 1) if sampled else 1
+
+        def refit(node: int) -> None:
+            open_tables[node].refit(complete_counts[node] + expected[node], rate)
+            tables[node] = open_tables[node].table
+
+        without_bar.map(refit, list(open_tables), "")
+        return tables
+
+    filled_cells = sum(table.filled_cells for table in open_tables.values())
+    steps = itertools.islice(inference.em(tables, mass, m_step), MAX_EM_STEPS)
+    for _ in progress(steps, label="Fitting rows with gaps", show=workers.show_progress):
+        step += 1
+        moved = sum(table.moved for table in open_tables.values())
         if moved < _TOLERANCE * (filled_cells + 1):
-            break
-    else:
-        warn_of_slow_em()
-
-    if smoothed and any(smoother.regression_share for smoother in smoothers):
-        m_step.estimators = [smoother.table for smoother in smoothers]
-        for _ in range(_STEPS_WITH_REGRESSIONS):
-            tables, _ = next(steps)
-    return tables
+            return
+    warn_of_slow_em()
 
 
 def _distinct_rows(
@@ -256,5 +279,9 @@ def _inference(
 
 def _distance(counts: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:
     """About the divergence between two tables, over all the rows; finite where cells are zero."""
-    stratum_mass = counts.sum(axis=-1, keepdims=True)
-    return float(2 * (stratum_mass * (np.sqrt(old) - np.sqrt(new)) ** 2).sum())
+    states = counts.shape[-1]
+    stratum_mass = counts.reshape(-1, states) @ np.ones(states)
+    filled = np.flatnonzero(stratum_mass > 0)
+    old_lines = old.reshape(len(stratum_mass), -1).take(filled, axis=0)
+    new_lines = new.reshape(len(stratum_mass), -1).take(filled, axis=0)
+    return float(2 * (stratum_mass[filled] @ (np.sqrt(old_lines) - np.sqrt(new_lines)) ** 2).sum())

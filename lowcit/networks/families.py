@@ -210,10 +210,16 @@ def _fit_mixture(
     return Noise(*noise), log_likelihood
 
 
+def thin(mass: np.ndarray, most_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most so many rows, drawn by their mass; and a mass for them that claims no more rows."""
+    drawn, drawn_mass = sample_by_mass(mass, most_rows)
+    return drawn, drawn_mass * min(most_rows / max(len(mass), 1), 1)
+
+
 def _thinned(cells: np.ndarray, mass: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
-    """If the rows are too many, a sample by their mass, which is evidence of only so many rows."""
+    """The rows, or a sample if they are too many for a regression with so many outputs."""
     most_rows = min(_MAX_FITTED_ROWS, _MAX_FITTED_CELLS // outputs)
     if len(mass) <= most_rows:
         return cells, mass
-    drawn, drawn_mass = sample_by_mass(mass, most_rows)
-    return cells.take(drawn, axis=1), drawn_mass * (most_rows / len(mass))
+    drawn, drawn_mass = thin(mass, most_rows)
+    return cells.take(drawn, axis=1), drawn_mass

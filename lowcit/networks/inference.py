@@ -194,7 +194,7 @@ class Inference:
         """Pass over the rows once. Given `copies`, so many draws of each row go into `drawn`."""
         messages_start = self._plan.starts[-1]
         values = np.empty(messages_start + self._budget)
-        values[: self.layout.size] = self.layout.flatten(tables)
+        self.layout.flatten(tables, out=values[: self.layout.size])
         values[self.layout.size : messages_start] = 1  # These are the asked nodes' children.
         flows = np.zeros(len(values))
         scores = np.empty(len(mass))

@@ -23,6 +23,7 @@ from lowcit.networks.families import (
     MeasuredFitter,
     bic_penalty,
     find_piles,
+    thin,
 )
 from lowcit.networks.gaussian import fit_line
 from lowcit.networks.particles import Particles
@@ -41,6 +42,11 @@ _SETTLED_SHARE = 0.01
 takes part in as many last steps as bring the distance down to this."""
 _MOST_GAPS_FOR_KEPT_TERMS = 0.2
 """If a larger share of a family's rows has gaps, its terms are chosen again, on all the rows."""
+_MAX_ROWS_OF_A_START = 4000
+"""The first fit of such a family only starts the draws off, and so takes at most so many rows."""
+_MAX_ROWS_BEFORE_THE_LAST_FIT = 20_000
+"""Only a family's last fit takes more rows. A term that so many do not show is worth less than a
+thousandth of a nat in a row."""
 _MAX_IMPUTED_CASES = 20_000
 """A row with gaps is drawn once for each case that it counts, or less often past so many cases."""
 _LEAST_SKEW_FOR_LOGS = 0.5
@@ -164,6 +170,15 @@ class _CopiedRows(NamedTuple):
     mass: np.ndarray
     squares: np.ndarray
 
+    def thinned(self, most_rows: int) -> "_CopiedRows":
+        drawn, mass = thin(self.mass, most_rows)
+        return _CopiedRows(
+            cells=self.cells.take(drawn, axis=1),
+            is_set=self.is_set.take(drawn, axis=1),
+            mass=mass,
+            squares=self.squares[drawn] * (mass / self.mass[drawn]),
+        )
+
 
 class _StatesFitter:
     """A smoothed table if the parents have few states, and else the terms of the logits."""
@@ -172,6 +187,7 @@ class _StatesFitter:
         self._kinds = kinds
         self._logits = LogitFitter(kinds)
         self._smoother: Smoother | None = None
+        self._tuned_cases = 0.0
 
     def fit(self, cells: np.ndarray, mass: np.ndarray, squares: np.ndarray) -> Family:
         shape = [kind.states for kind in self._kinds]
@@ -182,7 +198,9 @@ class _StatesFitter:
             return self._logits.fit(cells, mass).terms
         codes = cells.astype(int)
         counts = count(codes, shape, mass)
-        if self._smoother is None:
+        # The smoothing that suits a sample is too much for twice the rows.
+        if self._smoother is None or mass.sum() > 2 * self._tuned_cases:
+            self._tuned_cases = mass.sum()
             self._smoother = Smoother(counts, count(codes, shape, squares), self._kinds)
         return self._smoother.table(counts)
 
@@ -212,6 +230,7 @@ class MixedFitter:
         self._cells = self._values.copy()
         self._has_scale = [threading.Event() for _ in values]
         self._fitters: dict[int, _StatesFitter | MeasuredFitter] = {}
+        self._gap_shares = [self._gap_share(node) for node in range(len(values))]
         self.gaussian = not any(structure.sizes)
         """Whether no family does better, by BIC, than a line with normal noise."""
         self._first_families = workers.map(self._fit_first, range(len(values)), "Fitting columns")
@@ -219,15 +238,20 @@ class MixedFitter:
     def finish(self) -> MixedFit:
         """Stochastic EM, which is unbiased where cells are missing at random."""
         fit = MixedFit(self._structure, self._scales, self._first_families)
-        gap_shares = [self._gap_share(node) for node in range(len(self._values))]
-        steps = list(map(_steps_needed, gap_shares))
-        rows = self._copied_rows()
+        steps = list(map(_steps_needed, self._gap_shares))
+        if len(self._rows.mass) > _MAX_ROWS_BEFORE_THE_LAST_FIT:
+            steps = [max(needed, 1) for needed in steps]
+        if not any(steps):
+            return fit
+        every_row = self._copied_rows()
+        sample = every_row.thinned(_MAX_ROWS_BEFORE_THE_LAST_FIT)
         for steps_left in range(max(steps), 0, -1):
             nodes = [node for node, needed in enumerate(steps) if needed >= steps_left]
             for node in nodes:
                 # By its second step, the cells were drawn from a model that had seen all the rows.
-                if gap_shares[node] > _MOST_GAPS_FOR_KEPT_TERMS and steps[node] == steps_left + 1:
+                if self._chooses_again(node) and steps[node] == steps_left + 1:
                     self._forget_terms(node)
+            rows = every_row if steps_left == 1 else sample
             fit = self._step(fit, nodes, rows, seed=steps_left)
         return fit
 
@@ -247,6 +271,9 @@ class MixedFitter:
         """The share of the mass in which a family has a gap."""
         has_gap = np.isnan(self._values[self._members(node)]).any(axis=0)
         return float(self._rows.mass @ has_gap / self._rows.mass.sum())
+
+    def _chooses_again(self, node: int) -> bool:
+        return self._gap_shares[node] > _MOST_GAPS_FOR_KEPT_TERMS
 
     def _forget_terms(self, node: int) -> None:
         if self._kinds[node].states:
@@ -270,27 +297,40 @@ class MixedFitter:
             for parent in self._structure.parents[node]:
                 if not self._kinds[parent].states:
                     self._has_scale[parent].wait()
-            parents, used = self._first_rows(node)
-            parents = parents.compress(used, axis=1)
+            parents, is_used = self._first_rows(node)
+            used = np.flatnonzero(is_used)
+            drawn, mass = thin(self._rows.mass[used], self._most_first_rows(node))
+            used = used[drawn]
+            parents = parents.take(used, axis=1)
             if self._kinds[node].states:
-                return self._fit_first_states(node, parents, used)
-            return self._fit_first_measured(node, parents, used)
+                return self._fit_first_states(node, parents, used, mass)
+            return self._fit_first_measured(node, parents, used, mass)
         finally:
             self._has_scale[node].set()
 
-    def _fit_first_states(self, node: int, parents: np.ndarray, used: np.ndarray) -> Family:
+    def _most_first_rows(self, node: int) -> int:
+        # Among measurements alone, the first fits also decide whether lines will do.
+        if self._chooses_again(node) and any(self._structure.sizes):
+            return _MAX_ROWS_OF_A_START
+        return _MAX_ROWS_BEFORE_THE_LAST_FIT
+
+    def _fit_first_states(
+        self, node: int, parents: np.ndarray, used: np.ndarray, mass: np.ndarray
+    ) -> Family:
         fitter = _StatesFitter(self._kinds_of(node))
         self._fitters[node] = fitter
         cells = np.vstack([parents, self._values[node, used]])
-        return fitter.fit(cells, self._rows.mass[used], self._rows.squares[used])
+        squares = self._rows.squares[used] * (mass / self._rows.mass[used])
+        return fitter.fit(cells, mass, squares)
 
-    def _fit_first_measured(self, node: int, parents: np.ndarray, used: np.ndarray) -> Measured:
+    def _fit_first_measured(
+        self, node: int, parents: np.ndarray, used: np.ndarray, mass: np.ndarray
+    ) -> Measured:
         """Of the scales, take that on which the BIC in the column's own units is best."""
         seen = ~np.isnan(self._values[node])
         if not seen.any():
             raise ValueError(f"Every cell of {self._structure.nodes[node]!r} is missing.")
         values = self._values[node, used]
-        mass = self._rows.mass[used]
         fits = []
         for scale in Scale.candidates(self._values[node, seen], self._rows.mass[seen]):
             fitter = self._measured_fitter(node, scale)

@@ -123,7 +123,7 @@ class Particles:
         cells = np.require(cells, float, ["C", "W"])
         is_set = np.zeros(cells.shape, bool) if is_set is None else np.array(is_set, order="C")
         most_candidates = task.first_candidates + _FURTHER_CANDIDATES
-        scratch = new_scratch(len(states), particles, max(states.max(), most_candidates))
+        scratch = new_scratch(self._model, particles, max(states.max(), most_candidates))
         answer_width = max(states[task.target], 1) if task.target >= 0 else 1
         if task.lists and not states[task.target]:
             most_listed = max(most_candidates, particles * (CANDIDATES + _FURTHER_CANDIDATES))

@@ -14,7 +14,7 @@ import numpy as np
 from lowcit.networks.blocks import Block
 from lowcit.networks.losses import Evaluation, Information, Loss, Way
 
-_TOLERANCE = 0.01
+_TOLERANCE = 0.003
 """The search stops when a step promises fewer nats than this for each effective parameter. Chance
 in the rows alone costs half a nat for each."""
 _MAX_STEPS = 50
@@ -28,6 +28,8 @@ _LEAST_INFORMATION = 1e-3
 So it is with the finest waves of most curves."""
 _FEATURES_FOR_A_CORNER = 24
 """A term with more features for each corner is quicker to read from its grid than from a matrix."""
+_BATCH_ROWS = 2000
+"""So many rows of the features stay in the processor's cache."""
 _RIDGE = 1e-5
 """The Gram matrix's diagonal is raised by this share, which is more than its rounding."""
 
@@ -45,16 +47,14 @@ class _DenseTerms:
         self._spans = list(map(slice, bounds[:-1], bounds[1:]))
         self._features = np.zeros((bounds[-1], len(information.rows)), np.float32)
         for block, features, span in zip(blocks, kept, self._spans, strict=True):
-            assert block.basis is not None
-            block.interpolation().add_readings(block.basis[:, features], self._features[span])
+            block.write_features(features, self._features[span])
         self.coefficients = np.vstack(
             [b.coefficients[k] for b, k in zip(blocks, kept, strict=True)]
         )
         self.variances = np.repeat([block.variance for block in blocks], sizes)[:, None]
 
-        weighted = self._features * np.sqrt(information.rows)
         spreads = np.sqrt(self.variances)
-        gram = (weighted @ weighted.T) * spreads * spreads.T
+        gram = _gram(self._features, information.rows) * spreads * spreads.T
         gram.flat[:: len(gram) + 1] *= 1 + _RIDGE
         # In the prior's units the curvature is the identity, plus the Gram matrix times the weight
         # of a direction. One turn makes it diagonal for all the directions.
@@ -150,8 +150,8 @@ class Posterior:
         for part in self._parts:
             part.of(self._prior_precisions)[:] = 1 / part.terms.variances
 
-    def maximise(self, degrees: float) -> tuple[np.ndarray, Evaluation]:
-        """Give the blocks their best coefficients; returns the sums, and the loss at those."""
+    def maximise(self, degrees: float) -> np.ndarray:
+        """Give the blocks their best coefficients; returns the sums."""
         start = np.concatenate([part.terms.coefficients.ravel() for part in self._parts])
         visit = self._visit(start)
         gradient = self._gradient(visit)
@@ -175,7 +175,7 @@ class Posterior:
             history.append((moved, change, curvature))
         for part in self._parts:
             part.terms.keep(part.of(visit.point))
-        return visit.sums, visit.evaluation
+        return visit.sums
 
     def _visit(self, point: np.ndarray) -> _Visit:
         sums = self._loss.start.astype(np.float32)[:, None]
@@ -208,11 +208,19 @@ class Posterior:
         for moved, change, curvature in reversed(history):
             shares.append(moved @ unexplained / curvature)
             unexplained -= shares[-1] * change
-        step = np.empty(len(gradient))
-        for part in self._parts:
-            part.of(step)[:] = part.terms.newton_step(part.of(unexplained))
+        step = self._newton_step(unexplained)
+        if history:
+            # Newton's step is scaled to the curvature that the last move met.
+            _, change, curvature = history[-1]
+            step *= curvature / (change @ self._newton_step(change))
         for (moved, change, curvature), share in zip(history, reversed(shares), strict=True):
             step += (share - change @ step / curvature) * moved
+        return step
+
+    def _newton_step(self, gradient: np.ndarray) -> np.ndarray:
+        step = np.empty(len(gradient))
+        for part in self._parts:
+            part.of(step)[:] = part.terms.newton_step(part.of(gradient))
         return step
 
     def _search(self, visit: _Visit, step: np.ndarray, promised: float) -> _Visit | None:
@@ -229,6 +237,17 @@ class Posterior:
             lowest = descent / (2 * (trial.value - visit.value + descent))
             length *= lowest if lowest > 0.1 else 0.1
         return None
+
+
+def _gram(features: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """The features' weighted products, summed in batches so that no second matrix is needed."""
+    gram = np.zeros((len(features), len(features)))
+    roots = np.sqrt(row_weights)
+    for start in range(0, len(roots), _BATCH_ROWS):
+        rows = slice(start, start + _BATCH_ROWS)
+        weighted = features[:, rows] * roots[rows]
+        gram += weighted @ weighted.T
+    return gram
 
 
 def _grouped(blocks: list[Block], information: Information) -> list[_DenseTerms | _GridTerm]:

@@ -20,7 +20,7 @@ _ENTRY_NATS = 2.0
 """A term must gain so many nats, beyond the log of the number of terms that it was picked from."""
 _MAX_ROUNDS = 8
 """Terms are offered in at most so many rounds, since each round fits all the coefficients again."""
-_LEAST_GAIN_OF_A_ROUND = 0.01
+_LEAST_GAIN_OF_A_ROUND = 0.002
 """No round follows one that gained fewer nats than this for each case. It has left the residuals
 much as they were, so the terms that it turned down would be turned down again."""
 _MAX_PRODUCT_CELLS = 2 * MAX_DENSE_STATES

@@ -189,7 +189,7 @@ def _table_of_logits(terms: Sequence[Term], shape: tuple[int, ...]) -> np.ndarra
         parents = [axis.parent for axis in term.axes]
         grid = term.values.reshape(*(shape[parent] for parent in parents), -1)
         sizes = [size if axis in parents else 1 for axis, size in enumerate(shape[:-1])]
-        turned = grid.transpose(-1, *np.argsort(parents)).reshape(-1, *sizes)
+        turned = grid.transpose(-1, *np.argsort(parents)).copy().reshape(-1, *sizes)
         first = min(parents, default=len(shape))
         by_first_parent[first] = by_first_parent.get(first, 0) + turned
     for first in sorted(by_first_parent, reverse=True):

@@ -149,19 +149,25 @@ class Layout:
             )
         self.start = dict(zip(nodes, np.cumsum([0, *cells[:-1]]).tolist(), strict=True))
         """Where each node's table starts."""
-        sizes = np.array(model.shape(nodes))
-        self.widths = sizes.repeat(cells // sizes)
+
+    @cached_property
+    def widths(self) -> np.ndarray:
         """The number of states in each conditional distribution."""
-        self.bounds = np.concatenate([[0], self.widths.cumsum()])
+        strata = [self.model.cells(self.model.parents[node]) for node in self.nodes]
+        return np.array(self.model.shape(self.nodes)).repeat(strata)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
         """Each conditional distribution lies between two neighbouring bounds."""
+        return np.concatenate([[0], self.widths.cumsum()])
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The sum of each conditional distribution, along the last axis."""
         return np.add.reduceat(values, self.bounds[:-1], axis=-1)
 
-    def flatten(self, tables: Tables) -> np.ndarray:
+    def flatten(self, tables: Tables, out: np.ndarray | None = None) -> np.ndarray:
         """The tables as one vector."""
-        return np.concatenate([tables[node].ravel() for node in self.nodes])
+        return np.concatenate([tables[node].ravel() for node in self.nodes], out=out)
 
     def spread_totals(self, values: np.ndarray) -> np.ndarray:
         """For each value, the sum of its conditional distribution."""
@@ -193,7 +199,7 @@ def count(codes: np.ndarray, shape: Sequence[int], mass: np.ndarray) -> np.ndarr
         codes = codes.compress(complete, axis=1)
         mass = mass[complete]
     cells = np.ravel_multi_index(tuple(codes), shape)
-    return np.bincount(cells, mass, math.prod(shape)).reshape(shape).astype(float)
+    return np.bincount(cells, mass, math.prod(shape)).reshape(shape).astype(float, copy=False)
 
 
 def conditional(counts: np.ndarray, pseudo_cases: float = 0) -> np.ndarray:

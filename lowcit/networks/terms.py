@@ -124,18 +124,13 @@ class Reading:
         else:
             self.interpolation = between or Interpolation.between(axis.knots, values)
 
-
-def evaluate(terms: Sequence[Term], cells: np.ndarray) -> np.ndarray:
-    """The sum of the terms, as [row, output]."""
-    sums = np.zeros((terms[0].values.shape[1], cells.shape[1]), np.float32)
-    for term in terms:
-        interpolation = Interpolation.scaled(np.ones(cells.shape[1]))
-        for axis in term.axes:
-            interpolation = interpolation.times(
-                Interpolation.between(axis.knots, cells[axis.parent])
-            )
-        interpolation.add_readings(term.values, sums)
-    return sums.T.astype(float)
+    @cached_property
+    def features(self) -> np.ndarray:
+        """[feature, row]. Only an axis with a basis has them."""
+        assert self.basis is not None
+        features = np.zeros((self.basis.shape[1], len(self.interpolation.places)), np.float32)
+        self.interpolation.add_readings(self.basis, features)
+        return features
 
 
 class Parent:

@@ -74,6 +74,7 @@ def test_many_rows_give_their_frequencies(fitted):
 
 def test_a_table_too_large_loses_its_weakest_parent(fitted, monkeypatch):
     monkeypatch.setattr(discrete, "MAX_TABLE_CELLS", 10)
+    monkeypatch.setattr(discrete, "_SMALL_TABLE_CELLS", 10)
     with pytest.warns(lowcit.LowcitWarning, match="leaves out.*: 'A' -> 'D'. "):
         network = fitted(base_table(), ["AD", "CD"])
     assert network.check_model() and list(network.edges) == [("C", "D")]
