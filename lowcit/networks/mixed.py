@@ -44,7 +44,7 @@ _MOST_GAPS_FOR_KEPT_TERMS = 0.2
 """If a larger share of a family's rows has gaps, its terms are chosen again, on all the rows."""
 _MAX_ROWS_OF_A_START = 4000
 """The first fit of such a family only starts the draws off, and so takes at most so many rows."""
-_MAX_ROWS_BEFORE_THE_LAST_FIT = 20_000
+_MAX_ROWS_BEFORE_THE_LAST_FIT = 30_000
 """Only a family's last fit takes more rows. A term that so many do not show is worth less than a
 thousandth of a nat in a row."""
 _MAX_IMPUTED_CASES = 20_000
