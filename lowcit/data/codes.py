@@ -90,9 +90,10 @@ def _holds_only_categories(dataset: Dataset, used: list[int], mass: np.ndarray |
 
 def _holds_small_numbers(dataset: Dataset, node: int) -> bool:
     states = dataset.states[node]
+    numbers = dataset.source.columns[node].numbers
     if dataset.kinds[node] == UNDECIDED:
-        return states <= FEW_VALUES
-    return states == 2 and dataset.source.columns[node].numbers is not None
+        return states <= FEW_VALUES and numbers is not None and not (numbers % 1).any()
+    return states == 2 and numbers is not None
 
 
 def _measure(

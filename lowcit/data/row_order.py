@@ -15,6 +15,7 @@ import numpy as np
 from lowcit.data._layout import MISSING
 from lowcit.data.amounts import are_balanced, holds_years
 from lowcit.data.arrangement import places_in_units
+from lowcit.data.columns import NEARLY_ALL
 from lowcit.data.counts import take_rows
 from lowcit.data.dataset import Dataset
 from lowcit.data.timeline import Timeline
@@ -49,6 +50,8 @@ _STRONG_MEMORY = 0.5
 """An autocorrelation. Two columns with it have two thirds more variance in their covariance."""
 _MIN_PAIR_FADING = 0.35
 """What `_fading` must give two measurements alone. A memory of 0.9 does so on 300 rows."""
+_MAX_SHARED_JUMPS = 0.2
+"""The share of a column's changes, beyond chance, that another's may accompany in a series."""
 _MAX_DISORDER = 0.03
 """The share of its steps that a column may take backwards and still be the key of a sort."""
 
@@ -205,7 +208,7 @@ def _drifting_among(
     most_drift = drifting.sum() > max(1, judged.sum() / 2)
     if most_drift and np.median(fading[drifting]) <= _SOME_MEMORY and FADING_MEMORY.is_on():
         most_drift = False
-    if most_drift and not _stay_together(near[drifting]):
+    if most_drift and (dated or not _jump_together(near[drifting])):
         return drifting
     mostly_moving = _mean(np.sign(near)) > 0.5
     wandering = drifting & measured & mostly_moving & (memory > _STRONG_MEMORY)
@@ -240,11 +243,17 @@ def _mean_far_distance(
     return np.asarray(np.max(means, axis=0))
 
 
-def _stay_together(near: np.ndarray) -> bool:
-    """Whether these columns all equal the row before far more often than independent ones would."""
-    stays = near[:, np.isfinite(near).all(axis=0)] == 0
-    log_chance = np.log(np.maximum(_mean(stays), 1e-3)).sum()
-    return bool(stays.all(axis=0).sum() > max(stays.shape[1] * np.exp(log_chance / 2), 1))
+def _jump_together(near: np.ndarray) -> bool:
+    """Whether most pairs of these columns stay put and then change in the same rows."""
+    jumps = (near[:, np.isfinite(near).any(axis=0)] > 0).astype(np.float32)
+    shares = jumps.mean(axis=1)
+    first, second = np.triu_indices(len(shares), 1)
+    in_both = (jumps @ jumps.T)[first, second] / jumps.shape[1]
+    by_chance = shares[first] * shares[second]
+    at_most = np.minimum(shares[first], shares[second])
+    shared = (in_both - by_chance) / np.maximum(at_most - by_chance, 1e-9)
+    stay_put = np.maximum(shares[first], shares[second]) < NEARLY_ALL
+    return bool(np.median(np.where(stay_put, shared, 0)) > _MAX_SHARED_JUMPS)
 
 
 def _find_keys(

@@ -138,7 +138,7 @@ def _may_be_unit(dataset: Dataset, node: int) -> bool:
 
 def _is_laid_out_by_unit(column: Column) -> bool:
     """Whether nearly all values have as many rows as each other, or have theirs in one stretch."""
-    stretches = np.count_nonzero(np.diff(column.codes)) + 1
+    stretches = int(np.count_nonzero(np.diff(column.codes))) + 1
     return are_balanced(column.counts) or len(column.states) > NEARLY_ALL * stretches
 
 

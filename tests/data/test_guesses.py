@@ -87,7 +87,7 @@ def test_a_league_table_is_no_series(classes, jury):
     assert not read(ordered).arrangement.series_found
 
 
-@pytest.mark.parametrize("name", ["ISLR/Auto", "MASS/fgl", "carData/Wells", "sem/Bollen"])
+@pytest.mark.parametrize("name", ["ISLR/Auto", "MASS/fgl", "carData/Wells", "mosaicData/Galton"])
 def test_a_cross_section_that_lists_like_cases_together_is_no_series(name):
     assert not read(real(name)).arrangement.series_found
 
@@ -157,6 +157,10 @@ def test_a_doubled_file_repeats_its_names():
 )
 def test_dozens_of_whole_amounts_are_a_measurement(name, label):
     assert kind(read(real(name)), label) == "continuous"
+
+
+def test_fractions_are_no_codes_in_a_table_of_small_numbers():
+    assert kind(read(real("wooldridge/gpa1")), "colGPA") == "ordinal"
 
 
 def shops():

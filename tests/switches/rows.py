@@ -43,10 +43,9 @@ def shuffled_days():
     return table.sample(frac=1, random_state=0), {}
 
 
-def sorted_ratings():
-    scores = drifting(6, 1000, 0.65).T
-    table = pd.DataFrame((1.1 * scores + 4).round().clip(1, 7)).add_prefix("x")
-    return table.sort_values(list(table)), {}
+def league():
+    table = linked(noise(300, 2))
+    return table.assign(points=np.exp(table.x0)).sort_values("x0"), {}
 
 
 def households():
@@ -96,7 +95,7 @@ CASES = {
     "amount is no unit": ages,
     "found series": lambda: (linked(drifting(300, 3, 0.9)), {}),
     "found dates": shuffled_days,
-    "sort keys": sorted_ratings,
+    "sort keys": league,
     "fading memory": neighbourhoods,
     "clustered rows": households,
     "wandering pair": lambda: (linked(np.hstack([drifting(300, 2, 0.9), noise(300, 4, 1)])), {}),
