@@ -266,3 +266,25 @@ def test_mistakes_are_refused_at_registration(agreeing):
     with pytest.raises(TypeError, match="DiscreteMarkovNetwork"):
         validate(DiscreteMarkovNetwork([("A", "B")]), agreeing)
     assert "check_model" not in vars(model)
+
+
+def test_a_gaussian_network_with_latents_is_validated_and_guarded():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(500, 2)) @ [[1, 0.5], [0, 1]]
+    data = pd.DataFrame(
+        hidden.repeat(3, axis=1) + rng.normal(size=(500, 6)), columns=list("abcdef")
+    )
+    true = latent.fit(latent.LinearModel.factors({"F": list("abc"), "G": list("def")}), data)
+    assert validate(true.to_pgmpy(), data).verdict == "not rejected"
+    simulated = true.to_pgmpy().simulate(20_000, seed=0)
+    assert simulated[list(data)].cov().to_numpy() == pytest.approx(data.cov().to_numpy(), abs=0.25)
+
+    false = latent.fit(latent.LinearModel.factors({"F": list(data)}), data).to_pgmpy()
+    assert HiddenVariableCheck().evaluate(data, false) < 1e-6
+    with register_validation_hook(false, data), pytest.raises(ValueError, match="What to change"):
+        false.check_model()
+    with register_validation_hook(false, data, lambda model, _: bool(model.cpds[0].std < 9)):
+        assert false.check_model()
+        false.cpds[0].std = 10
+        with pytest.raises(ValueError, match="rejected by the check"):
+            false.check_model()

@@ -10,6 +10,7 @@ from lowcit.latent.checks.report import Report
 from lowcit.latent.estimation.fitting import fit
 from lowcit.latent.estimation.result import Fit
 from lowcit.latent.estimation.selection import select
+from lowcit.latent.linear.finding import find_factors
 from lowcit.latent.linear.model import LinearModel
 from lowcit.latent.linear.result import LinearFit
 from lowcit.latent.linear.treks import VanishingMinor
@@ -34,6 +35,7 @@ __all__ = [
     "coverage",
     "dimensions",
     "effective_dimension",
+    "find_factors",
     "fit",
     "implicitize",
     "plot_suggestions",

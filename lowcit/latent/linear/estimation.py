@@ -29,10 +29,9 @@ def estimate(
     seed: int = 0,
     starts: int = MAX_STARTS,
     max_steps: int = MAX_STEPS,
-    first: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> CovarianceFit:
     """The maximum for standardised columns, with hidden nodes of variance 1."""
-    fit = fit_moments(model, measurements.covariance, seed, starts, max_steps, first)
+    fit = fit_moments(model, measurements.covariance, seed, starts, max_steps)
     if measurements.missing_share:
         # A step on the rows costs far more than one on their covariance, which ends close by.
         pattern = pattern_of(model, scaled=True)
@@ -47,15 +46,11 @@ def fit_moments(
     seed: int = 0,
     starts: int = MAX_STARTS,
     max_steps: int = MAX_STEPS,
-    first: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> CovarianceFit:
-    """The best fit to a covariance. Starts are tried until two reach the same best value.
-
-    `first` holds the slopes and errors of a start to use in place of the usual guess.
-    """
+    """The best fit to a covariance. Starts are tried until two reach the same best value."""
     pattern = pattern_of(model, scaled=True)
     rng = np.random.default_rng(seed)
-    slopes, errors = first or guess(model, covariance)
+    slopes, errors = guess(nx.relabel_nodes(model.graph, model.position), covariance)
     fits: list[CovarianceFit] = []
     for attempt in range(min(starts, MAX_STARTS)):
         jitter = rng.normal(0, _LATER_JITTER if attempt else _FIRST_JITTER, slopes.shape)
@@ -71,12 +66,11 @@ def fit_moments(
     return max(best, key=lambda fit: fit.converged)
 
 
-def guess(model: LinearModel, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes and errors by regression, with a proxy for each hidden node.
+def guess(graph: nx.DiGraph, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes and errors by regression, with a proxy for each hidden node of a numbered DAG.
 
     The proxy is the first principal component of the node's children.
     """
-    graph = nx.relabel_nodes(model.graph, model.position)
     columns = len(covariance)
     proxies = np.eye(len(graph), columns)
     for node in reversed(list(nx.topological_sort(graph))):
@@ -89,7 +83,7 @@ def guess(model: LinearModel, covariance: np.ndarray) -> tuple[np.ndarray, np.nd
     joint[hidden] /= np.sqrt(1 + _PROXY_NOISE)
     joint[:, hidden] /= np.sqrt(1 + _PROXY_NOISE)
     joint[hidden, hidden] = 1
-    return regress(joint, [list(graph.pred[node]) for node in graph])
+    return regress(joint, [list(graph.pred[node]) for node in sorted(graph)])
 
 
 def regress(joint: np.ndarray, parents: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -52,15 +52,15 @@ class LinearFit:
         The rows of the data, standardised.
     estimate : CovarianceFit
         The slopes and errors for the standardised columns.
-    gains : dict
+    gains : dict or None
         From `find_factors`: for each hidden node, by how many nats of BIC the graph beats the best
-        one found without that node. Empty for a model of your own.
+        one found without that node. None for a model of your own.
     """
 
     model: LinearModel
     measurements: Measurements
     estimate: CovarianceFit
-    gains: dict[Hashable, float] = field(default_factory=dict)
+    gains: dict[Hashable, float] | None = None
 
     @property
     def children(self) -> dict[Hashable, set[Hashable]]:

@@ -43,12 +43,14 @@ def summarise(fit: LinearFit) -> str:
 
 def _evidence(fit: LinearFit) -> Iterator[str]:
     """A line for each hidden node that a search found."""
+    if fit.gains == {}:
+        yield "No hidden cause was found: arrows among the columns describe them about as well."
     children = fit.children
-    for node, gain in fit.gains.items():
+    for node, gain in (fit.gains or {}).items():
         strength = next((word for least, word in _STRENGTHS if gain >= least), "weak")
         yield (
             f"{node} is a hidden cause of {listed(sorted(children[node], key=label_key))}. The "
-            f"evidence is {strength}: {gain:.1f} nats over the best graph found without it."
+            f"evidence is {strength}: {gain:+.1f} nats against the best graph found without it."
         )
 
 

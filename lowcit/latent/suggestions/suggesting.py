@@ -24,6 +24,9 @@ from lowcit.learning.run import Run
 from lowcit.support.arguments import RandomState, check_count
 from lowcit.support.warnings import listed, warn
 
+_MIN_RATING_LEVELS = 4
+"""An ordered column with fewer levels is as likely to tell classes apart as to rate a quantity."""
+
 
 def suggest(
     data: Any,
@@ -45,7 +48,8 @@ def suggest(
     Structural EM adds hidden nodes to the learned network, starting from its dense groups. A node
     is proposed if it has three or more children whose dependence no column explains, and if it
     beats the best network found without it by both BIC, with the effective dimension, and AIC.
-    That is evidence for a simpler account, not proof of a cause.
+    That is evidence for a simpler account, not proof of a cause. For a hidden quantity behind
+    measurements or ratings, use `find_factors`.
 
     Parameters
     ----------
@@ -153,16 +157,33 @@ def _within_knowledge(table: SearchTable, parents: list[list[int]]) -> Parents:
     return tuple(frozenset(graph.pred[node]) for node in graph)
 
 
+def _is_graded(dataset: Dataset, node: int) -> bool:
+    """Whether a column is a measurement or a rating."""
+    kind = dataset.kinds[node]
+    if kind == "ordinal":
+        return len(dataset.source.column(node).states) >= _MIN_RATING_LEVELS
+    return kind == "continuous"
+
+
 def _warn_of_readings(dataset: Dataset, derived: Collection[int]) -> None:
     """Say which columns are binned, and which are left out as functions of others."""
     labels = dataset.labels
     usable = dataset.active.nonzero()[0].tolist()
     binned = [labels[node] for node in usable if choose_bins(dataset, node)]
+    graded = [labels[node] for node in usable if _is_graded(dataset, node)]
+    sentences = []
     if binned:
-        warn(
+        sentences.append(
             f"Columns of measurements are cut into at most {bins_for(dataset)} equally full "
             f"bins: {listed(binned)}. A suggestion's discretize() cuts other rows alike."
         )
+    if len(graded) >= MIN_CHILDREN:
+        sentences.append(
+            "suggest looks for hidden classes. For a hidden quantity behind measurements or "
+            f"ratings such as {listed(graded)}, use latent.find_factors."
+        )
+    if sentences:
+        warn(" ".join(sentences))
     if derived:
         functions = [labels[node] for node in sorted(derived)]
         warn(

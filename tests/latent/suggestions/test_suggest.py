@@ -214,3 +214,16 @@ def test_a_cheap_approximation_of_real_arrows_is_not_proposed():
     # By BIC alone, a hidden node beats the true triangle Disease, Sick, Age.
     data = standard_network("child").sample(1000, 0)
     assert latent.suggest(data[["Disease", "Sick", "Age"]]) == []
+
+
+def test_a_report_keeps_the_other_hidden_parents_of_the_children():
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(2, size=(2, 6000))
+    causes = dict.fromkeys("abc", first) | dict.fromkeys("xyz", second)
+    causes |= dict.fromkeys("mn", first | second)
+    data = pd.DataFrame({name: cause ^ (rng.random(6000) < 0.15) for name, cause in causes.items()})
+    suggestions = latent.suggest(data, show_progress=False)
+    assert len(suggestions) == 2
+    for suggestion in suggestions:
+        assert suggestion.report.model.hidden == ("H1", "H2")
+        assert not suggestion.report.rejected
