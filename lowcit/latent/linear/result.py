@@ -280,7 +280,7 @@ class LinearFit:
         model = self.model
         graph = model.graph
         values = {}
-        marks = {}
+        marks: dict[tuple[Hashable, Hashable], str] = {}
         for (tail, head), cell in zip(model.arrows, model.numbered(model.arrows), strict=True):
             values[tail, head] = self._standardised_slopes[cell]
             marks |= {(tail, head): "arrow", (head, tail): "tail"}
