@@ -11,22 +11,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowcit.networks._memory_kernels import FORETOLD, SIZE, Memory
 from lowcit.networks.clock import Clock
 from lowcit.networks.grid import Grid
+from lowcit.networks.memory import choose_memory, remembers, states_before, surprises
 from lowcit.support.least_squares import solve_gram
 
-RATES = (1.0, 0.5, 0.2, 0.05)
-"""The moving means of the residuals reach back about 1, 2, 5 and 20 steps."""
-UNREST_RATE = 0.06
-"""That of the moving mean of their size. It is the customary one for daily returns."""
 _MIN_STEPS = 20
 """In shorter units the residuals seem to remember only because they add up to zero."""
+_MAX_TURNS = 4
+"""The slopes and the memory are each fitted at most so many times."""
 _CASES_PER_TERM = 4
 """With fewer cases than this for each term, a regression would mostly fit noise."""
 _MANY_ROWS = 30
 """In a unit of so many rows, a row hardly moves the level by which it is itself predicted."""
 LINE, HINGE, INDICATOR = range(3)
 """The forms of an input: the cell, its excess over a knot, or whether it equals the knot."""
+Feature = tuple[int, int, float]
+"""A node, a form and a knot."""
 
 
 class Inputs(NamedTuple):
@@ -37,7 +39,7 @@ class Inputs(NamedTuple):
     knots: np.ndarray
 
     @classmethod
-    def of(cls, features: list[tuple[int, int, float]]) -> "Inputs":
+    def of(cls, features: list[Feature]) -> "Inputs":
         nodes, forms, knots = np.array(features, float).reshape(-1, 3).T
         return cls(nodes.astype(int), forms.astype(int), knots)
 
@@ -69,8 +71,9 @@ class Baseline:
     """For each known unit, from the mean of them all; None if the units do not differ."""
     noise: float
     """The standard deviation of the residuals."""
-    recall: np.ndarray
-    """The slope on the moving mean of the residuals at each of the `RATES`."""
+    optimism: float
+    """The factor by which a new row's residual is expected to exceed a fitted one's."""
+    memory: Memory
     usual_size: float = 0.0
     """The mean size of the surprises, if their recent size foretells the next; else 0."""
 
@@ -80,12 +83,12 @@ class Baseline:
 
     @property
     def has_course(self) -> bool:
-        return bool(self.time_slopes.any() or self.recall.any() or self.is_earlier.any())
+        return bool(self.time_slopes.any() or remembers(self.memory) or self.is_earlier.any())
 
     @property
     def remembers(self) -> bool:
         """Whether it needs the residuals of earlier rows."""
-        return bool(self.recall.any() or self.usual_size)
+        return bool(remembers(self.memory) or self.usual_size)
 
     def level_of(self, units: np.ndarray) -> np.ndarray:
         """NaN for a unit that was not fitted."""
@@ -99,31 +102,14 @@ class Baseline:
             residuals -= np.nan_to_num(self.level_of(units))
         return np.asarray(residuals - timed - self.intercept)
 
-    def course(self, cells: np.ndarray, timed: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        """`memory` is as `memories` gives it."""
+    def course(self, cells: np.ndarray, timed: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """`states` are those of the memory, as [row, place]."""
         earlier = self.slopes[self.is_earlier] @ self.inputs.on(self.is_earlier).read(cells)
-        return np.asarray(timed + earlier + self.recall @ memory[:-1])
+        return np.asarray(timed + earlier + states[:, FORETOLD])
 
-    def unrest(self, memory: np.ndarray) -> np.ndarray:
+    def unrest(self, states: np.ndarray) -> np.ndarray:
         """In logarithms, and within bounds that keep a simulation from feeding on itself."""
-        return np.asarray(np.log((memory[-1] / self.usual_size).clip(0.1, 10)))
-
-    def memories(self, residuals: np.ndarray, grid: Grid) -> np.ndarray:
-        """[memory, slot]: the residuals' moving means, and last that of the surprises' size."""
-        memory = np.zeros((len(RATES) + 1, len(residuals)))
-        for place in np.flatnonzero(self.recall):
-            memory[place] = grid.smoothed(residuals, RATES[place])
-        if self.usual_size:
-            sizes = abs(residuals - self.recall @ memory[:-1])
-            memory[-1] = grid.smoothed(sizes, UNREST_RATE, start=self.usual_size)
-        return memory
-
-    def next_memory(self, memory: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        """The memories one step on, as `memories` would have them."""
-        sizes = abs(residuals - self.recall @ memory[:-1])
-        news = np.vstack([np.tile(residuals, (len(RATES), 1)), sizes])
-        rates = np.array([*RATES, UNREST_RATE])[:, None]
-        return np.where(np.isnan(news), memory, memory + rates * (news - memory))
+        return np.asarray(np.log((states[:, SIZE] / self.usual_size).clip(0.1, 10)))
 
 
 class Offer(NamedTuple):
@@ -134,6 +120,11 @@ class Offer(NamedTuple):
     """As in `Baseline`."""
     is_constant: np.ndarray
     """For each input, whether it never changes within a unit."""
+    required: list[int]
+    optional: list[list[int]]
+    """These number the inputs, and after them the clock's terms. A group enters by BIC."""
+    memory: Memory | None = None
+    """A blank one, if the residuals may be remembered."""
 
 
 class FittedBaseline(NamedTuple):
@@ -153,14 +144,7 @@ class BaselineFitter:
     """[term, slot] of the clock."""
     unit_count: int
 
-    def fit(
-        self,
-        signal: Inputs,
-        offer: Offer,
-        mass: np.ndarray,
-        required_terms: list[int] | None = None,
-    ) -> FittedBaseline:
-        """Every line and indicator is in the regression. Hinges and times enter by BIC."""
+    def fit(self, signal: Inputs, offer: Offer, mass: np.ndarray) -> FittedBaseline:
         values = signal.read(self.cells)[0]
         features, mass = _usable(offer.inputs.read(self.cells), np.where(np.isnan(values), 0, mass))
         table = np.vstack([features, self.terms, np.nan_to_num(values)])
@@ -170,21 +154,18 @@ class BaselineFitter:
         means /= np.maximum(sizes, 1e-300)
         within = table - means[:, units]
         cases = mass.sum() - np.count_nonzero(sizes)
+        slopes, variance, memory = self._regress(within, mass, cases, offer)
 
         width = len(features)
-        is_hinge = offer.inputs.forms == HINGE
-        required = np.flatnonzero(~is_hinge & ~offer.is_constant).tolist()
-        required += [width + term for term in required_terms or ()]
-        optional = [[feature] for feature in np.flatnonzero(is_hinge).tolist()]
-        if self.clock is not None:
-            optional += [[width + term for term in group] for group in self.clock.groups]
-        slopes, variance = regress_by_bic(within, mass, cases, required, optional)
-
         residuals = table[-1] - slopes @ table[:-1]
         unit_residuals = means[-1] - slopes @ means[:-1]
         between = _Between.of(unit_residuals, means[:width], sizes, variance, offer.is_constant)
         slopes[:width] += between.constant_slopes
         is_used = slopes[:width] != 0
+        # The family allows for its own slopes, but not for those that are hidden in its roots.
+        hidden_slopes = np.count_nonzero(
+            [*slopes[width:], memory.echo, memory.drift, memory.seasonal]
+        )
         baseline = Baseline(
             signal=signal,
             inputs=offer.inputs.on(is_used),
@@ -194,32 +175,56 @@ class BaselineFitter:
             intercept=between.intercept,
             levels=between.levels()[:-1] if between.differ else None,
             noise=math.sqrt(variance),
-            recall=np.zeros(len(RATES)),
+            optimism=math.sqrt((max(cases, 1) + hidden_slopes) / max(cases - hidden_slopes, 1)),
+            memory=memory,
         )
         return FittedBaseline(baseline, between.levels_from_others(units, residuals, mass))
 
-    def with_memory(self, baseline: Baseline, mass: np.ndarray, measured: bool) -> Baseline:
-        """With the moving means of its residuals that foretell the next, or its size."""
-        grid = self.grid
-        if self.clock is None or np.median(np.bincount(grid.stretches, mass > 0)) < _MIN_STEPS:
-            return baseline
-        residuals = baseline.residuals(self.cells, baseline.time_slopes @ self.terms, grid.units)
+    def with_unrest(self, baseline: Baseline, mass: np.ndarray) -> Baseline:
+        """With the usual size of its surprises, if their recent size foretells the next."""
+        ages = self.grid.ages
+        residuals = baseline.residuals(
+            self.cells, baseline.time_slopes @ self.terms, self.grid.units
+        )
         residuals[mass == 0] = np.nan
         mass = np.where(np.isnan(residuals), 0, mass)
-        means = np.array([grid.smoothed(residuals, rate) for rate in RATES])
-        table = np.vstack([means, np.nan_to_num(residuals)])
-        rivals = [[place] for place in range(len(RATES))]
-        recall, _ = regress_by_bic(table, mass, mass.sum(), [], rivals)
-        baseline = replace(baseline, recall=recall)
-
-        sizes = abs(residuals - recall @ means)
-        usual_size = float(mass @ np.nan_to_num(sizes) / max(mass.sum(), 1e-300))
-        if not (measured and usual_size):
+        sizes = np.nan_to_num(abs(surprises(baseline.memory, residuals, ages)))
+        usual_size = float(mass @ sizes / max(mass.sum(), 1e-300))
+        if not (self._is_long(mass) and usual_size):
             return baseline
-        recent_sizes = grid.smoothed(sizes, UNREST_RATE, start=usual_size)
-        table = np.nan_to_num([recent_sizes - usual_size, sizes - usual_size])
+        recent_sizes = states_before(baseline.memory, residuals, ages, usual_size)[:, SIZE]
+        table = np.array([recent_sizes, sizes]) - usual_size
         slope, _ = regress_by_bic(table, mass, mass.sum(), [], [[0]])
         return replace(baseline, usual_size=usual_size) if slope[0] > 0 else baseline
+
+    def _is_long(self, mass: np.ndarray) -> bool:
+        lengths = np.bincount(self.grid.stretches, mass > 0)
+        return self.clock is not None and bool(np.median(lengths) >= _MIN_STEPS)
+
+    def _regress(
+        self, within: np.ndarray, mass: np.ndarray, cases: float, offer: Offer
+    ) -> tuple[np.ndarray, float, Memory]:
+        """The slopes and the memory of the residuals in turn, after Cochrane and Orcutt.
+
+        The terms are chosen on what the memory does not foretell. Otherwise any slow drift would
+        pass for a trend or a long wave.
+        """
+        slopes, variance = regress_by_bic(within, mass, cases, offer.required, offer.optional)
+        if offer.memory is None or self.clock is None or not self._is_long(mass):
+            return slopes, variance, Memory()
+        ages = self.grid.ages
+        within = np.where(mass > 0, within, np.nan)
+        memory = offer.memory
+        for _ in range(_MAX_TURNS):
+            before = memory
+            residuals = within[-1] - slopes @ within[:-1]
+            memory = choose_memory(residuals, ages, mass, self.clock.cycles, start=memory)
+            if memory == before:
+                break
+            whitened = np.nan_to_num([surprises(memory, cells, ages) for cells in within])
+            slopes, _ = regress_by_bic(whitened, mass, cases, offer.required, offer.optional)
+        residuals = np.nan_to_num(within[-1] - slopes @ within[:-1])
+        return slopes, max(mass @ residuals**2 / cases, variance), memory
 
 
 def regress_by_bic(

@@ -18,6 +18,8 @@ _MAX_HARMONICS = 12
 """So many waves give each of 24 hours a level of its own, and a longer cycle a fine outline."""
 _MIN_CYCLES = 2
 """A cycle must have come round so often, or else it cannot be told from a trend."""
+_MAX_CYCLE = 60
+"""In steps. A longer cycle keeps its seasons fixed, since following them costs this in each step."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Clock:
     """In cycles per step."""
     periods: tuple[int, ...] = ()
     """In a wide panel, the steps that have a level of their own."""
+    cycles: tuple[int, ...] = ()
+    """In steps: the short whole cycles, whose seasons may change as time goes on."""
 
     @classmethod
     def of(cls, steps: np.ndarray, trend: Trend | None, timeline: Timeline) -> "Clock":
@@ -53,14 +57,27 @@ class Clock:
             # Waves that drift apart by under half a cycle in the whole series are one wave.
             if all(abs(frequency - other) * span > 0.5 for other in frequencies):
                 frequencies.append(frequency)
-        return cls(first, last, tuple(frequencies))
+        whole = {
+            round(cycle) for cycle in cycles if math.isclose(cycle, round(cycle), rel_tol=1e-3)
+        }
+        short = [
+            cycle for cycle in sorted(whole) if 1 < cycle <= min(_MAX_CYCLE, span / _MIN_CYCLES)
+        ]
+        return cls(first, last, tuple(frequencies), cycles=tuple(short))
 
     @property
-    def groups(self) -> list[list[int]]:
-        """The terms that enter a regression together. The parabola brings its line."""
-        waves = [[2 + 2 * wave, 3 + 2 * wave] for wave in range(len(self.frequencies))]
-        periods = [list(range(2, 1 + len(self.periods)))] if len(self.periods) > 1 else []
-        return [[0], [0, 1], *waves, *periods]
+    def seasons(self) -> list[list[int]]:
+        """The groups of terms that may enter a regression: each wave, each cycle, or the periods."""
+        if self.periods:
+            return [list(range(2, 1 + len(self.periods)))]
+        waves = {
+            frequency: [2 + 2 * at, 3 + 2 * at] for at, frequency in enumerate(self.frequencies)
+        }
+        groups = list(waves.values())
+        for cycle in self.cycles:
+            harmonics = [wave for wave in waves if math.isclose(wave * cycle, round(wave * cycle))]
+            groups.append([term for wave in harmonics for term in waves[wave]])
+        return groups
 
     def terms(self, steps: np.ndarray) -> np.ndarray:
         """[term, row]. Outside the fitted steps the parabola goes on along its tangent."""

@@ -15,18 +15,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowcit.data.design import Design
+from lowcit.networks._memory_kernels import Memory
 from lowcit.networks.baselines import (
     HINGE,
     INDICATOR,
     LINE,
     Baseline,
     BaselineFitter,
+    Feature,
     Inputs,
     Offer,
 )
 from lowcit.networks.clock import Clock
 from lowcit.networks.gaussian import GaussianFit, centres_and_scales, fit_line
 from lowcit.networks.grid import Grid, Placement
+from lowcit.networks.memory import states_before
 from lowcit.networks.motion import Anchor, Motion, choose_motion
 from lowcit.networks.structure import Structure
 
@@ -136,23 +139,23 @@ class Dynamics:
         return clock.course(baseline.time_slopes, grid.steps)
 
     def with_roots(
-        self, cells: np.ndarray, units: np.ndarray, timed: np.ndarray, memories: np.ndarray
+        self, cells: np.ndarray, units: np.ndarray, timed: np.ndarray, states: list[np.ndarray]
     ) -> np.ndarray:
-        """The model's values. `timed` is [baseline, row]; `memories` [baseline, memory, row]."""
+        """The model's values. `timed` is [baseline, row]; `states` are those of each memory."""
         given = []
         for place, part in self.roots:
             baseline = self.baselines[place]
             if part == "level":
                 given.append(baseline.level_of(units))
             elif part == "course":
-                given.append(baseline.course(cells, timed[place], memories[place]))
+                given.append(baseline.course(cells, timed[place], states[place]))
             else:
-                given.append(baseline.unrest(memories[place]))
+                given.append(baseline.unrest(states[place]))
         return np.vstack([*given, cells[: len(self.motions)]])
 
 
 class History(NamedTuple):
-    """All that the given cells settle about each slot, which is the last axis of every array."""
+    """All that the given cells settle about each slot. Arrays are [node or baseline, slot]."""
 
     grid: Grid
     cells: np.ndarray
@@ -162,20 +165,22 @@ class History(NamedTuple):
     """The standard deviation of `timed`."""
     residuals: np.ndarray
     """Of each baseline that remembers them; 0 for the others."""
-    memories: np.ndarray
+    states: list[np.ndarray]
+    """Of each baseline's memory, as `states_before` gives them."""
 
     @classmethod
     def of(cls, dynamics: Dynamics, values: np.ndarray, grid: Grid) -> "History":
         cells, scaled = dynamics.cells(values, grid)
         timed, doubts, residuals = np.zeros((3, len(dynamics.baselines), len(grid.rows)))
-        memories = []
+        states = []
         for place, baseline in enumerate(dynamics.baselines):
             timed[place], doubts[place] = dynamics.timed(baseline, grid)
             if baseline.remembers:
                 residuals[place] = baseline.residuals(cells, timed[place], grid.units)
-            memories.append(baseline.memories(residuals[place], grid))
-        stacked = np.array(memories) if memories else np.empty((0, 1, len(grid.rows)))
-        return cls(grid, cells, scaled, timed, doubts, residuals, stacked)
+            states.append(
+                states_before(baseline.memory, residuals[place], grid.ages, baseline.usual_size)
+            )
+        return cls(grid, cells, scaled, timed, doubts, residuals, states)
 
     def model_values(self, dynamics: Dynamics, slots: np.ndarray) -> np.ndarray:
         """[the model's node, slot], NaN where unknown."""
@@ -183,7 +188,7 @@ class History(NamedTuple):
             self.cells[:, slots],
             self.grid.units[slots],
             self.timed[:, slots],
-            self.memories[..., slots],
+            [states[slots] for states in self.states],
         )
 
 
@@ -221,22 +226,20 @@ class DynamicsFitter:
         fitted_levels = []
         for node in self._varying:
             mass = np.where(self._is_set[node], 0, self._mass)
-            offer = self._offer(node, cells, ordered, dynamics.motions)
+            offer = self._offer(node, cells, ordered, dynamics.motions, steady)
             for signal in self._features(node, cells, ordered, _MAX_SIGNALS):
                 baseline, levels = fitter.fit(Inputs.of([signal]), offer, mass)
-                measured = not self._structure.sizes[node]
-                baselines.append(
-                    baseline if steady else fitter.with_memory(baseline, mass, measured)
-                )
+                if not (steady or self._structure.sizes[node]):
+                    baseline = fitter.with_unrest(baseline, mass)
+                baselines.append(baseline)
                 fitted_levels.append(levels[grid.slots])
 
-        no_inputs = Offer(Inputs.of([]), np.empty(0, bool), np.empty(0, bool))
         lagged = {source for source, _ in self._layout.lags.values()}
-        usual = {
-            node: fitter.fit(Inputs.of([(node, LINE, 0)]), no_inputs, self._mass).baseline
-            for node in sorted(lagged)
-            if not self._structure.sizes[node]
-        }
+        usual = {}
+        for node in sorted(lagged):
+            if not self._structure.sizes[node]:
+                offer = self._offer_of([], [], dynamics.motions[node], steady=True)
+                usual[node] = fitter.fit(Inputs.of([(node, LINE, 0)]), offer, self._mass).baseline
         clock = self._layout.clock
         anchors = {
             node: Anchor.of(scaled[node], grid, clock.last, len(self._layout.units))
@@ -259,22 +262,23 @@ class DynamicsFitter:
         centre, scale = centres_and_scales(self._values.T, self._mass[self._grid.slots])
         cells = self._grid.spread(((self._values.T - centre) / scale).T)
         fitter = self._baseline_fitter(cells)
-        required_terms = list(range(len(fitter.terms)))
         clock = self._layout.clock
-        if clock is not None and not clock.periods:
-            required_terms = required_terms[:2]  # The waves enter where they help.
+        trend = range(0 if clock is None else len(fitter.terms) if clock.periods else 2)
         lines = []
         noise = np.ones(len(cells))
         for node, family in enumerate(structure.parents):
             parents = list(family)
             mass = np.where(self._is_set[node], 0, self._mass)
-            inputs = Inputs.of([(parent, LINE, 0) for parent in parents])
-            offer = Offer(
-                inputs, np.zeros(len(parents), bool), np.isin(parents, self._layout.constant)
+            offer = self._offer_of(
+                [(parent, LINE, 0) for parent in parents], [], Motion(), steady=True
+            )
+            # As in `learn`, the slopes are apart from a parabola or from the periods' levels.
+            offer = offer._replace(
+                required=offer.required + [len(parents) + term for term in trend]
             )
             slopes = np.zeros(len(cells))
             if parents:
-                fitted = fitter.fit(Inputs.of([(node, LINE, 0)]), offer, mass, required_terms)
+                fitted = fitter.fit(Inputs.of([(node, LINE, 0)]), offer, mass)
                 slopes[fitted.baseline.inputs.nodes] = fitted.baseline.slopes
             residuals = cells[node] - slopes[parents] @ cells[parents]
             mass = np.where(np.isnan(residuals), 0, mass)
@@ -316,7 +320,7 @@ class DynamicsFitter:
 
     def _features(
         self, node: int, cells: np.ndarray, ordered: list[bool], most: int
-    ) -> list[tuple[int, int, float]]:
+    ) -> list[Feature]:
         """A line if the node has an order, and else whether it is in each of its common states."""
         present = cells[node][~np.isnan(cells[node])]
         if not len(present) or not np.ptp(present):
@@ -328,33 +332,48 @@ class DynamicsFitter:
         return [(node, INDICATOR, state) for state in by_frequency[1 : most + 1].tolist()]
 
     def _offer(
-        self, node: int, cells: np.ndarray, ordered: list[bool], motions: list[Motion]
+        self, node: int, cells: np.ndarray, ordered: list[bool], motions: list[Motion], steady: bool
     ) -> Offer:
-        features = []
-        for parent in self._structure.parents[node]:
-            own_features = self._features(parent, cells, ordered, _MAX_INDICATORS)
-            features += own_features
-            is_present = parent in self._varying
-            if (
-                own_features
-                and is_present
-                and ordered[parent]
-                and self._structure.sizes[parent] != 2
-            ):
+        """A node's parents. A present one may bend, and a lag may prove idle beside the memory."""
+        parents = self._structure.parents[node]
+        required = []
+        optional = []
+        for parent in parents:
+            features = self._features(parent, cells, ordered, _MAX_INDICATORS)
+            if parent in self._layout.lags and not steady and len(features) == 1:
+                optional += features
+            else:
+                required += features
+            may_bend = ordered[parent] and self._structure.sizes[parent] != 2
+            if features and may_bend and parent in self._varying:
                 knots = np.unique(np.nanquantile(cells[parent], _HINGES))
-                features += [(parent, HINGE, knot) for knot in knots]
+                optional += [(parent, HINGE, knot) for knot in knots]
         # A column that keeps to a level may follow that of a wandering parent, and not its change.
         if not motions[node].wanders:
-            sources = {
-                self._layout.lags.get(parent, (parent, 0))[0]
-                for parent in self._structure.parents[node]
-            }
-            features += [
-                (len(motions) + source, LINE, 0)
-                for source in sorted(sources)
-                if motions[source].wanders
-            ]
-        inputs = Inputs.of(features)
+            sources = {self._layout.lags.get(parent, (parent, 0))[0] for parent in parents}
+            wandering = [source for source in sorted(sources) if motions[source].wanders]
+            optional += [(len(motions) + source, LINE, 0) for source in wandering]
+        return self._offer_of(required, optional, motions[node], steady)
+
+    def _offer_of(
+        self, required: list[Feature], optional: list[Feature], motion: Motion, steady: bool
+    ) -> Offer:
+        """These inputs, and the terms of the clock that suit a column."""
+        inputs = Inputs.of(required + optional)
+        width = len(inputs.nodes)
+        is_constant = np.isin(inputs.nodes, self._layout.constant)
+        groups = [[feature] for feature in range(len(required), width)]
+        clock = self._layout.clock
+        if clock is not None:
+            # A trend in the changes would be a curve in the values. A memory follows a curve, and
+            # is far safer than a parabola to carry into the future.
+            trends = [[0], [0, 1]] if steady else [] if motion.wanders else [[0]]
+            groups += [[width + term for term in group] for group in trends + clock.seasons]
         return Offer(
-            inputs, inputs.nodes >= len(motions), np.isin(inputs.nodes, self._layout.constant)
+            inputs=inputs,
+            is_earlier=inputs.nodes >= len(self._values),
+            is_constant=is_constant,
+            required=np.flatnonzero(~is_constant[: len(required)]).tolist(),
+            optional=groups,
+            memory=None if steady else Memory(of_changes=motion.wanders),
         )

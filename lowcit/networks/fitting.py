@@ -18,6 +18,7 @@ from lowcit.networks.clock import Clock
 from lowcit.networks.discrete import MAX_TABLE_CELLS, DiscreteFit, as_codes, fit_tables
 from lowcit.networks.dynamics import Dynamics, DynamicsFitter, Layout
 from lowcit.networks.exporting import tables_within, warn_of_what_is_lost
+from lowcit.networks.families import Measured, Noise
 from lowcit.networks.gaussian import GaussianFit, fit_gaussian
 from lowcit.networks.linearity import nonlinear_arrows
 from lowcit.networks.mixed import MixedFitter
@@ -53,7 +54,8 @@ def fit_network(
 
     def fitted(steady: bool) -> tuple[Model, Dynamics]:
         dynamics, model_values = fitter.fit(_ordered(structure, codings), steady)
-        return _fit_model(dynamics.extended(), codings, model_values, cases, workers), dynamics
+        model = _fit_model(dynamics.extended(), codings, model_values, cases, workers)
+        return _widened(model, dynamics), dynamics
 
     parts = {
         "dag": fitted_dag(dag, structure),
@@ -84,6 +86,24 @@ def _fit_model(
         return fit_tables(structure, codings, as_codes(values), cases, workers=workers)
     fitter = MixedFitter(structure, _ordered(structure, codings), values, cases, workers)
     return fit_gaussian(structure, values, cases) if fitter.gaussian else fitter.finish()
+
+
+def _widened(model: Model, dynamics: Dynamics) -> Model:
+    """With each measurement's noise as large as a new row's, given its baseline's optimism."""
+    factors = np.ones(len(model.structure.nodes))
+    for baseline in dynamics.baselines:
+        factors[len(dynamics.roots) + baseline.node] = baseline.optimism
+    if isinstance(model, GaussianFit):
+        return replace(model, noise=model.noise * factors)
+    if isinstance(model, DiscreteFit):
+        return model
+    families = list(model.families)
+    for node, family in enumerate(families):
+        if isinstance(family, Measured):
+            shares, means, spreads = family.noise
+            noise = Noise(shares, means * factors[node], spreads * factors[node])
+            families[node] = replace(family, noise=noise)
+    return replace(model, families=families)
 
 
 def _ordered(structure: Structure, codings: Mapping[Hashable, Any]) -> list[bool]:

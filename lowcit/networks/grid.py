@@ -71,17 +71,6 @@ class Grid:
         """[..., slot]: the values so many steps before, or NaN before the stretch's first row."""
         return np.where(self.ages >= lag, np.roll(values, lag, axis=-1), np.nan)
 
-    def smoothed(self, values: np.ndarray, rate: float, start: float = 0.0) -> np.ndarray:
-        """For each slot, the moving mean of the earlier values. Missing ones are passed over.
-
-        A new value gets the weight `rate`, and the mean so far gets the rest.
-        """
-        before = np.where(self.ages > 0, np.roll(values, 1), start)
-        means = (
-            pd.Series(before).groupby(self.stretches).ewm(alpha=rate, adjust=False, ignore_na=True)
-        )
-        return np.asarray(means.mean())
-
     def carried(self, values: np.ndarray) -> np.ndarray:
         """The values, with each gap filled from the first slot of its stretch that has one."""
         firsts = pd.Series(values).groupby(self.stretches).transform("first")

@@ -131,7 +131,7 @@ class _UnitRootTest:
         within, mass, units = _within_units(table, grid, mass)
         cases = mass.sum() - units
         # A parabola would pass for much of a random walk, so it is not offered.
-        optional = clock.groups[2:] + [[len(terms) + lag] for lag in range(_EARLIER_CHANGES)]
+        optional = clock.seasons + [[len(terms) + lag] for lag in range(_EARLIER_CHANGES)]
         pull = len(table) - 2
         slopes, variance = regress_by_bic(within, mass, cases, [0, pull], optional)
         others = np.flatnonzero(slopes[:pull]).tolist()

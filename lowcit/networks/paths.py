@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowcit.networks._memory_kernels import advance_each
 from lowcit.networks.dynamics import Dynamics, History
+from lowcit.networks.memory import states_before
 from lowcit.networks.mixed import MixedFit
 from lowcit.networks.scenarios import Scenarios, draw
 
@@ -161,7 +163,12 @@ class _Walker:
         self._rng = rng
         self._count = len(dynamics.motions)
         slots = starts.repeat(paths)
-        self._memories = history.memories[..., slots]
+        self._states = [
+            states_before(
+                baseline.memory, residuals, history.grid.ages, baseline.usual_size, whole=True
+            )[slots]
+            for baseline, residuals in zip(dynamics.baselines, history.residuals, strict=True)
+        ]
         self._recent = self._cells_before(slots)
         """For each lag from 1 up, the nodes' cells."""
         self._last = self._scaled_before(slots)
@@ -177,11 +184,11 @@ class _Walker:
         each = slots.repeat(self._paths)
         running = slice(len(each))
         units = history.grid.units[each]
-        memories = self._memories[..., running]
+        states = [whole[running] for whole in self._states]
         timed = history.timed[:, each] + history.doubts[:, each] * self._luck[:, running]
         is_set = is_set.repeat(self._paths, axis=1)
         cells = self._with_past(history.cells[:, each], history.scaled[:, each], is_set)
-        values = dynamics.with_roots(cells, units, timed, memories)
+        values = dynamics.with_roots(cells, units, timed, states)
 
         root_count = len(values) - count
         is_given = np.vstack([np.zeros((root_count, len(each)), bool), is_set])
@@ -192,7 +199,7 @@ class _Walker:
         for place, baseline in enumerate(dynamics.baselines):
             if baseline.remembers:
                 residuals = baseline.residuals(cells, timed[place], units)
-                memories[place] = baseline.next_memory(memories[place], residuals)
+                advance_each(baseline.memory, states[place], residuals)
         self._recent = [cells[:count], *self._recent[:-1]]
         self._last = scaled
 

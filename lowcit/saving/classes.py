@@ -74,6 +74,7 @@ STORED = {
     "Dynamics": "lowcit.networks.dynamics:Dynamics",
     "DynamicsLayout": "lowcit.networks.dynamics:Layout",
     "Inputs": "lowcit.networks.baselines:Inputs",
+    "Memory": "lowcit.networks._memory_kernels:Memory",
     "Motion": "lowcit.networks.motion:Motion",
 }
 """Each class's name in a file, with its path. The names are capitalised, unlike those of values."""
