@@ -236,7 +236,8 @@ def regress_by_bic(
 ) -> tuple[np.ndarray, float]:
     """The slopes of the last line of a centred table on the others, and the residual variance.
 
-    The optional groups of terms enter one at a time, for as long as the best one lowers BIC.
+    The optional groups of terms enter one at a time, for as long as the best one lowers BIC by
+    more than the cost of naming it among them all.
     """
     gram = (table * mass) @ table.T
     spreads = np.sqrt(gram.diagonal())
@@ -252,14 +253,15 @@ def regress_by_bic(
         _, unexplained = solve(terms)
         return cases * math.log(unexplained) + len(terms) * math.log(max(cases, 2))
 
+    naming_cost = 2 * math.log(max(len(optional), 1))
     chosen = required
     while True:
         rivals = [sorted({*chosen, *group}) for group in optional if not set(group) <= set(chosen)]
         rivals = [
             terms for terms in rivals if len(terms) - len(required) <= cases / _CASES_PER_TERM
         ]
-        best = min([chosen, *rivals], key=bic)
-        if best is chosen:
+        best = min(rivals, key=bic, default=chosen)
+        if bic(best) + naming_cost >= bic(chosen):
             break
         chosen = best
     slopes = np.zeros(len(table) - 1)

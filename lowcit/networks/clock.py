@@ -12,12 +12,14 @@ _DAY = 86_400
 """The seconds in a day."""
 _YEAR = 365.2425
 """The days in a year."""
-_USUAL_PERIODS = (4, 7, 12, 24)
-"""Steps that are only numbered may well be quarters, days, months or hours."""
+_USUAL_PERIODS = (4, 5, 7, 12, 24)
+"""Steps that are only numbered may well be quarters, workdays, days, months or hours."""
 _MAX_HARMONICS = 12
 """So many waves give each of 24 hours a level of its own, and a longer cycle a fine outline."""
 _MIN_CYCLES = 2
 """A cycle must have come round so often, or else it cannot be told from a trend."""
+_BESIDE = 3
+"""Two waves lie side by side if they part by at most so many cycles in the whole series."""
 _MAX_CYCLE = 60
 """In steps. A longer cycle keeps its seasons fixed, since following them costs this in each step."""
 
@@ -44,19 +46,21 @@ class Clock:
         if trend is not None and trend.periods:
             return cls(first, last, periods=tuple(np.unique(steps).tolist()))
         span = last - first + 1
-        seasons = () if trend is None else trend.seasons
-        cycles = _cycles_of(timeline) + [1 / wave.frequency for wave in seasons if wave.exact]
-        wanted = [
+        found = [] if trend is None else [wave.frequency for wave in trend.seasons]
+        cycles = _cycles_of(timeline) if timeline.dated else _likely_cycles(found, span)
+        frequencies = [
             harmonic / cycle
             for cycle in cycles
             if _MIN_CYCLES * cycle <= span
             for harmonic in range(1, min(math.floor(cycle / 2 + 1e-9), _MAX_HARMONICS) + 1)
         ]
-        frequencies: list[float] = []
-        for frequency in wanted + [wave.frequency for wave in seasons]:
-            # Waves that drift apart by under half a cycle in the whole series are one wave.
-            if all(abs(frequency - other) * span > 0.5 for other in frequencies):
-                frequencies.append(frequency)
+        # Seasons that change show as waves beside their own. A memory follows them better.
+        others = [
+            wave
+            for wave in found
+            if all(abs(wave - known) * span > _BESIDE for known in frequencies)
+        ]
+        frequencies = np.unique(np.round(frequencies + others, 14)).tolist()
         whole = {
             round(cycle) for cycle in cycles if math.isclose(cycle, round(cycle), rel_tol=1e-3)
         }
@@ -110,10 +114,21 @@ class Clock:
         return np.where(ahead, levels.mean(), course), np.where(ahead, levels.std(ddof=1), 0)
 
 
+def _likely_cycles(found: list[float], span: int) -> list[float]:
+    """For steps that are only numbered: the shortest usual cycle of which most found waves are part."""
+    if not found:
+        return list(_USUAL_PERIODS)
+
+    def count_harmonics(cycle: int) -> int:
+        harmonics = np.array(found) * cycle
+        return int((abs(harmonics - harmonics.round().clip(min=1)) * span / cycle < 0.5).sum())
+
+    best = max(_USUAL_PERIODS, key=count_harmonics)
+    return [best] if count_harmonics(best) else [1 / found[0]]
+
+
 def _cycles_of(timeline: Timeline) -> list[float]:
     """In steps: the day, the week and the year."""
-    if not timeline.dated:
-        return list(_USUAL_PERIODS)
     if timeline.calendar == "months":
         return [12 / timeline.step]
     if timeline.calendar == "workdays":

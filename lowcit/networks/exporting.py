@@ -30,7 +30,7 @@ def tables_within(
     In the drawn rows each column's level and course are independent of all else, so they only add
     to its noise.
     """
-    if isinstance(model, DiscreteFit):
+    if isinstance(model, DiscreteFit):  # Nothing needed a level or a course.
         return model
     blank = np.full((len(model.structure.nodes), _SIMULATED_ROWS), np.nan)
     drawn = draw(as_mixed(model), blank, np.zeros(blank.shape, bool), np.random.default_rng(0))

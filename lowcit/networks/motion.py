@@ -12,6 +12,12 @@ from lowcit.networks.grid import Grid
 
 _NATS_FOR_LOGS = 2.0
 """Logarithms must be likelier by so much, since effects are more often meant in plain units."""
+_LOSS_FOR_FACTORS = 0.05
+"""In nats a row. A positive column that wanders can stay positive only by moving in factors, so it
+is modelled in logarithms unless they lose more than this."""
+_BOUND = 2.6
+"""For one series this puts the test at its 1% point, 3.97. A false trend forecasts far worse than
+a false random walk."""
 _EARLIER_CHANGES = 4
 """So many earlier changes may enter the test for a unit root."""
 _MIN_MEMORY = 0.6
@@ -98,7 +104,8 @@ def choose_motion(
         log_test = _UnitRootTest.of(in_logs.scaled(values), grid, mass, clock)
         jacobian = test.mass @ np.nan_to_num(in_logs.log_slopes(values))
         gain = test.mass.sum() * math.log(test.variance / log_test.variance) / 2 + jacobian
-        if gain > _NATS_FOR_LOGS:
+        is_favoured = may_wander and log_test.wanders
+        if gain > (-_LOSS_FOR_FACTORS * test.mass.sum() if is_favoured else _NATS_FOR_LOGS):
             motion = in_logs
             test = log_test
     return replace(motion, wanders=may_wander and test.wanders)
@@ -138,14 +145,10 @@ class _UnitRootTest:
         _, variance_without = regress_by_bic(within, mass, cases, others, [])
         degrees = max(cases - len(others) - 1, 1)
         t_squared = max(variance_without / variance * (degrees + 1) - degrees, 0)
-        # The bound is the 5% point for one series. A mean for each unit moves it by Levin and Lin's
-        # root of 15/8 times the units.
-        returns = slopes[pull] < 0 and math.sqrt(t_squared) > 2.04 + math.sqrt(15 / 8 * units)
-        return cls(
-            mass,
-            variance,
-            wanders=bool(not returns and 1 + slopes[pull] > _MIN_MEMORY and slopes[pull]),
-        )
+        # A mean for each unit moves the statistic by the root of 15/8 times the units (Levin and Lin).
+        returns = slopes[pull] < 0 and math.sqrt(t_squared) > _BOUND + math.sqrt(15 / 8 * units)
+        has_memory = mass.any() and 1 + slopes[pull] > _MIN_MEMORY
+        return cls(mass, variance, wanders=bool(has_memory and not returns))
 
 
 def _within_units(

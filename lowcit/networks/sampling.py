@@ -59,13 +59,15 @@ class Sampler:
         columns |= dict(settings.items())
         in_order = dict.fromkeys([*self.reader.labels, *self.reader.codings, *columns])
         lags = lags_of(self.reader.timeline)
-        return pd.DataFrame(
+        drawn = pd.DataFrame(
             {
                 label: columns[label].array
                 for label in in_order
                 if label in columns and label not in lags
             }
         )
+        timeline = self.reader.arrangement.timeline
+        return drawn.set_index(timeline.time) if timeline.indexed else drawn
 
     @property
     def _labels(self) -> tuple[Hashable, ...]:
