@@ -71,7 +71,7 @@ def follow(
     state: np.ndarray,
     states: np.ndarray,
 ) -> None:
-    """Write the state before each slot, as far as `states` has places. At age 0 it starts afresh."""
+    """Write the state before each slot, as far as `states` has places. Age 0 starts afresh."""
     for slot in range(len(residuals)):
         if ages[slot] <= 0:
             for place in range(len(state)):

@@ -21,7 +21,7 @@ _MIN_CYCLES = 2
 _BESIDE = 3
 """Two waves lie side by side if they part by at most so many cycles in the whole series."""
 _MAX_CYCLE = 60
-"""In steps. A longer cycle keeps its seasons fixed, since following them costs this in each step."""
+"""In steps. A longer cycle keeps its seasons fixed, as each step costs work in proportion."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Clock:
 
     @property
     def seasons(self) -> list[list[int]]:
-        """The groups of terms that may enter a regression: each wave, each cycle, or the periods."""
+        """The groups of terms that may enter together: each wave, each cycle, or the periods."""
         if self.periods:
             return [list(range(2, 1 + len(self.periods)))]
         waves = {
@@ -115,7 +115,7 @@ class Clock:
 
 
 def _likely_cycles(found: list[float], span: int) -> list[float]:
-    """For steps that are only numbered: the shortest usual cycle of which most found waves are part."""
+    """For numbered steps: the shortest usual cycle that holds most of the waves that were found."""
     if not found:
         return list(_USUAL_PERIODS)
 

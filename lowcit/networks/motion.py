@@ -145,7 +145,7 @@ class _UnitRootTest:
         _, variance_without = regress_by_bic(within, mass, cases, others, [])
         degrees = max(cases - len(others) - 1, 1)
         t_squared = max(variance_without / variance * (degrees + 1) - degrees, 0)
-        # A mean for each unit moves the statistic by the root of 15/8 times the units (Levin and Lin).
+        # The units' means move the statistic as the root of their number (Levin and Lin).
         returns = slopes[pull] < 0 and math.sqrt(t_squared) > _BOUND + math.sqrt(15 / 8 * units)
         has_memory = mass.any() and 1 + slopes[pull] > _MIN_MEMORY
         return cls(mass, variance, wanders=bool(has_memory and not returns))

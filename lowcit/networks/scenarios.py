@@ -99,7 +99,7 @@ class Scenarios(NamedTuple):
 
     def outcomes(self, model: MixedFit, target: int) -> Outcomes:
         """The target's values as the model has them, and their weights: [row, scenario, any]."""
-        pool_seed = int(self.rows[0]) if self.drawn else None
+        pool_seed = 0 if self.drawn else None
         cells, weights = model.particles.outcomes(model.standard(self.flat), target, pool_seed)
         shape = (*self.shares.shape, -1)
         values = _original(model.scales[target], cells).reshape(shape)

@@ -1,4 +1,4 @@
-"""Networks of series, panels and clustered rows: their forecasts, intervals, samples and exports."""
+"""Networks of series, panels and clustered rows: forecasts, intervals, samples and exports."""
 
 import pickle
 
@@ -151,9 +151,8 @@ def test_each_unit_keeps_its_level(shops, each):
         pd.DataFrame({"shop": ["new"], "price": [table.price.mean()]}), "sales"
     )
     assert stranger[0] == pytest.approx(table.sales.mean(), abs=0.3)
-    assert network.sample(3000)[["price", "sales"]].corr().iloc[0, 1] == pytest.approx(
-        table.price.corr(table.sales), abs=0.1
-    )
+    drawn = network.sample(3000).groupby("shop").sales.mean()
+    assert drawn.corr(table.groupby("shop").sales.mean()) > 0.9
 
     within = table[["price", "sales"]] - table.groupby("shop").transform("mean")
     slope = smf.ols("sales ~ price", within).fit().params["price"]
@@ -217,8 +216,9 @@ def test_lines_give_the_exact_interval_and_their_own_samples():
     x, error = noise(2, 4000)
     _, network = fitted(pd.DataFrame({"x": x, "y": x + error}), "x", "y")
     band = network.predict_interval(pd.DataFrame({"y": [2.0, np.nan]}), "x")
+    means = np.array([1, 0])
     half = stats.norm.ppf(0.95) * np.array([0.5**0.5, 1])
-    assert band.to_numpy() == pytest.approx(np.transpose([[1, 0] - half, [1, 0] + half]), abs=0.08)
+    assert band.to_numpy() == pytest.approx(np.transpose([means - half, means + half]), abs=0.08)
     assert network.sample(20_000).cov().to_numpy() == pytest.approx(
         np.array([[1, 1], [1, 2]]), abs=0.1
     )
