@@ -15,7 +15,7 @@ from lowcit.data.design import Design
 from lowcit.data.rows import Rows
 from lowcit.data.timeline import Timeline
 from lowcit.networks.clock import Clock
-from lowcit.networks.discrete import MAX_TABLE_CELLS, DiscreteFit, as_codes, fit_tables
+from lowcit.networks.discrete import DiscreteFit, as_codes, fit_tables, fits_in_tables
 from lowcit.networks.dynamics import Dynamics, DynamicsFitter, Layout
 from lowcit.networks.exporting import tables_within, warn_of_what_is_lost
 from lowcit.networks.families import Measured, Noise
@@ -81,8 +81,7 @@ def _fit_model(
     workers: Workers,
 ) -> Model:
     """Tables if every node has states, lines if those do as well as anything, and else a mix."""
-    largest_table = max(structure.cells(structure.family(node)) for node in structure.order)
-    if all(structure.sizes) and largest_table <= MAX_TABLE_CELLS:
+    if all(structure.sizes) and fits_in_tables(structure):
         return fit_tables(structure, codings, as_codes(values), cases, workers=workers)
     fitter = MixedFitter(structure, _ordered(structure, codings), values, cases, workers)
     return fit_gaussian(structure, values, cases) if fitter.gaussian else fitter.finish()
