@@ -12,8 +12,15 @@ def central_interval(outcomes: Outcomes, confidence: float) -> np.ndarray:
     order = values.argsort(axis=1)
     below = np.take_along_axis(outcomes.weights.reshape(rows, -1), order, axis=1).cumsum(axis=1)
     tail = (1 - confidence) / 2
-    places = [(below >= share * below[:, -1:]).argmax(axis=1) for share in (tail, 1 - tail)]
-    return np.take_along_axis(values, np.take_along_axis(order, np.transpose(places), 1), axis=1)
+    places = np.transpose(
+        [(below >= share * below[:, -1:]).argmax(axis=1) for share in (tail, 1 - tail)]
+    )
+    # An outcome stands for all that lies nearer to it than to the next. That matters where other
+    # cells all but determine the column, so that one outcome has all the weight.
+    in_order = np.take_along_axis(values, order, axis=1)
+    outer_places = (places + np.array([-1, 1])).clip(0, values.shape[1] - 1)
+    ends = np.take_along_axis(in_order, places, axis=1)
+    return np.asarray((ends + np.take_along_axis(in_order, outer_places, axis=1)) / 2)
 
 
 def shortest_run(chances: np.ndarray, confidence: float) -> np.ndarray:
