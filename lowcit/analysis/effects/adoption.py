@@ -21,7 +21,7 @@ from lowcit.analysis.effects.question import (
 )
 from lowcit.analysis.effects.regression import AdaptiveRegression
 from lowcit.analysis.effects.sample import Sample, ranks
-from lowcit.analysis.effects.shrinkage import within_limits
+from lowcit.analysis.effects.shrinkage import narrow
 from lowcit.analysis.effects.standardisation import Means, Standardiser
 from lowcit.analysis.effects.summary import Estimates, list_populations, partial_f, summarise
 from lowcit.analysis.effects.terms import main_term
@@ -65,9 +65,9 @@ class Adoption:
             raise _no_comparison()
         sample = _with_variance(sample, treated, comparable)
 
-        untreated, adjustment, shrunk = within_limits(
-            sample.reweighted(~treated), question, adjustment
-        )
+        narrowed = narrow(sample.reweighted(~treated), question, adjustment)
+        untreated = narrowed.sample
+        adjustment = narrowed.adjustment
         lines = [main_term(untreated, label) for label in adjustment.labels]
         fit = AdaptiveRegression(untreated, question.outcome, lines)
         if fit.degrees_of_freedom < 1:
@@ -83,12 +83,11 @@ class Adoption:
             replace(untreated, mass=sample.mass, squares=sample.squares), question.treatment, lines
         )
         return replace(
-            answer,
+            narrowed.account_for(answer),
             partial_f=partial_f(
                 np.ptp(answer.means), doses.residual_variance, fit.residual_variance
             ),
             overlap=sample.mean(comparable) / sample.mean(asked),
-            shrunk=shrunk,
         )
 
     def _estimates(

@@ -34,6 +34,8 @@ _MAX_JOINT_LEVELS = 200
 """Up to this many combinations of several columns' states may each get a level of their own."""
 _MIN_ROWS_FOR_TREES = 500
 """With fewer rows than this, trees find nothing that splines and products have not."""
+_MAX_CLUSTERING = 2
+"""If this many rows get their treatment together, trees would read it off the other folds."""
 
 
 class BinnedColumn:
@@ -118,7 +120,8 @@ class Candidates:
 
     def trees(self, values: np.ndarray, mass: np.ndarray) -> Term | None:
         """The values as trees predict them from the rows of this mass; None if they cannot."""
-        if np.count_nonzero(self._sample.mass) < _MIN_ROWS_FOR_TREES or self._trees is None:
+        too_few = np.count_nonzero(self._sample.mass) < _MIN_ROWS_FOR_TREES
+        if too_few or self._sample.clustering >= _MAX_CLUSTERING or self._trees is None:
             return None
         predicted = self._trees.predict(values, mass)
         useful = predicted.any(axis=1)

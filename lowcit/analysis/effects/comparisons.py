@@ -26,6 +26,8 @@ _MAX_LEVELS = 2_000
 """It gets none if both the units and the periods are more than this, which limits the work."""
 _MANY_UNITS = 20
 """So many units give a steady variance, and assume nothing of how their rows depend in time."""
+_STEPS_PER_POWER = 4
+"""A trend gets a line, and then a parabola, for so many steps each."""
 _MAX_DEPTH = 7
 """Every lag of the treatment and the outcome is adjusted for up to this one, if the graph needs."""
 _ROWS_PER_LAG = 10
@@ -75,8 +77,10 @@ class Planner:
         seen = rows & sample.present([question.treatment])
         doses = sample.cells[question.treatment][seen]
         within = layout.units is not None and _varies_within(layout.units[seen], doses)
-        if layout.unit in self._roles.after:
-            within = False  # A level for each would take away some of the effect.
+        if layout.units is not None and not within:
+            sample = replace(sample, clustering=_rows_in_each(layout.units[seen]))
+        # If the treatment moves rows between units, their levels would hide some of the effect.
+        within = within and layout.unit not in self._roles.after
         sample = replace(sample, within=within)
         if layout.steps is None:
             return self._finish(sample, question, rows, lags={})
@@ -125,6 +129,7 @@ class Planner:
             sample,
             period_levels=crowded and varies and min(units, periods) <= _MAX_LEVELS,
             serial=shared or few_units,
+            clustering=_rows_in_each(sample.periods[seen]) if shared else 1.0,
         )
 
     def _unmoved_lags(self, question: Question) -> Lags:
@@ -153,7 +158,7 @@ class Planner:
             wanted += [(label, 1) for label in sorted(held, key=label_key)]
 
         lags = dict(self._graph_lags)
-        room = min(len(sample) // _ROWS_PER_LAG, _MAX_LAGS)
+        room = min(len(sample) / sample.clustering // _ROWS_PER_LAG, _MAX_LAGS)
         for label, lag in wanted:
             width = self._table.with_columns(sample, [label]).width([label])
             if width <= room and (label, lag) not in self._graph_lags.values():
@@ -211,7 +216,9 @@ class Planner:
         trend = self._layout.arrangement.trend
         if trend is not None and trend.periods and sample.within:
             # A level for each period would leave nothing of a treatment that all units share.
-            trend = replace(trend, periods=())
+            trend = replace(
+                trend, periods=(), degree=min(len(trend.periods) // _STEPS_PER_POWER, 2)
+            )
         terms = [] if trend is None else list(trend.terms(sample.steps, float))
         for column in self._date_parts(comparison.question):
             codes = column.codes[comparison.rows]
@@ -240,6 +247,11 @@ def _varies_within(groups: np.ndarray, doses: np.ndarray) -> bool:
     one_of_each[groups] = doses
     varying = len(np.unique(groups[doses != one_of_each[groups]]))
     return varying >= min(_MIN_VARYING, max(len(np.unique(groups)) / 2, 1))
+
+
+def _rows_in_each(groups: np.ndarray) -> float:
+    """The mean number of rows in these units or periods."""
+    return len(groups) / len(np.unique(groups)) if len(groups) else 1.0
 
 
 def _later_rows(past: Past, lead: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from lowcit.analysis.effects.question import (
 )
 from lowcit.analysis.effects.regression import AdaptiveRegression
 from lowcit.analysis.effects.sample import Sample, ranks
-from lowcit.analysis.effects.shrinkage import within_limits
+from lowcit.analysis.effects.shrinkage import narrow
 from lowcit.analysis.effects.standardisation import Means, Standardiser
 from lowcit.analysis.effects.summary import (
     Estimates,
@@ -49,7 +49,9 @@ def estimate_on_complete_rows(
     """
     treatment = question.treatment
     sample = sample.merged([*adjustment.labels, treatment, question.outcome])
-    sample, adjustment, shrunk = within_limits(sample, question, adjustment)
+    narrowed = narrow(sample, question, adjustment)
+    sample = narrowed.sample
+    adjustment = narrowed.adjustment
     arms = _find_arms(sample, question)
     compared = sample if arms is None else _keep_two_arms(sample, question, arms)
     lines = [main_term(compared, label) for label in adjustment.labels]
@@ -95,11 +97,10 @@ def estimate_on_complete_rows(
     if arms is None and question.contrast is not None:
         per_unit /= np.ptp(question.contrast)
     return replace(
-        answer,
+        narrowed.account_for(answer),
         partial_f=partial_f(per_unit, treatment_variance, fit.residual_variance),
         overlap=sample.mean(balance.population) / sample.mean(asked),
         extrapolated=arms is None and _is_nearly_determined(assignment),
-        shrunk=shrunk,
     )
 
 

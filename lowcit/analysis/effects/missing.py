@@ -167,7 +167,7 @@ def _chances_of_presence(
     sample: Sample, present: np.ndarray, predictors: list[Hashable]
 ) -> np.ndarray:
     """Each row's chance of having a cell, from the terms of the predictors that bear on it."""
-    rows = replace(sample.with_column(_IS_PRESENT, present, states=2), within=False)
+    rows = replace(sample.with_column(_IS_PRESENT, present, states=2), within=False, clustering=1.0)
     fit = AdaptiveRegression(rows, _IS_PRESENT, [])
     level = min(LEVEL, 1 / max(len(predictors), 1))
     fit = refine(fit, lambda _: [Offer(main_term(rows, label), level) for label in predictors])

@@ -25,7 +25,7 @@ _CASES_PER_COEFFICIENT = 5
 _MAX_LEVERAGE = 0.99
 """A leverage is capped at this, since a residual is divided by the root of one less it."""
 _MAX_BLOCKS = 1_000
-"""Among more units than this, none has much more leverage than its rows have singly."""
+"""Among more units or periods than this, none has much more leverage than its rows have singly."""
 
 
 class Offer(NamedTuple):
@@ -147,8 +147,8 @@ class AdaptiveRegression:
 
     @property
     def dispersion(self) -> float:
-        """The factor by which the scores vary more than the information says."""
-        return 1.0 if self.logistic else self.residual_variance
+        """The most by which the scores may vary more than the information says, as a factor."""
+        return self.sample.clustering * (1.0 if self.logistic else self.residual_variance)
 
     @cached_property
     def is_exact(self) -> bool:
@@ -183,7 +183,7 @@ class AdaptiveRegression:
 
     @cached_property
     def unshrunk_residuals(self) -> np.ndarray:
-        """The residuals, scaled up by what the fit took from each case or unit.
+        """The residuals, scaled up by what the fit took from each case, unit or period.
 
         These are the residuals of Bell and McCaffrey (2002).
         """
@@ -191,7 +191,8 @@ class AdaptiveRegression:
         root_weights = np.sqrt(self.information)
         whitened = self.whitener.T @ self.design * root_weights
         in_fit = root_weights > 0
-        if sample.units is None or sample.serial or sample.units.max() >= _MAX_BLOCKS:
+        blocks = sample.periods if sample.serial and sample.units is not None else sample.units
+        if blocks is None or blocks.max() >= _MAX_BLOCKS:
             # A row's leverage is shared among its cases.
             case_share = np.zeros(len(sample))
             np.divide(sample.squares, sample.mass**2, where=in_fit, out=case_share)
@@ -199,16 +200,16 @@ class AdaptiveRegression:
             return self.residuals / np.sqrt(1 - np.minimum(leverage, _MAX_LEVERAGE))
 
         residuals = self.residuals.copy()
-        unit_ends = np.bincount(sample.units).cumsum()
-        for unit_rows in np.split(sample.units.argsort(), unit_ends[:-1]):
-            rows = unit_rows[in_fit[unit_rows]]
-            # The fit shrinks a unit's residuals only along these axes, each by its own leverage.
+        block_ends = np.bincount(blocks).cumsum()
+        for block in np.split(blocks.argsort(), block_ends[:-1]):
+            rows = block[in_fit[block]]
+            # The fit shrinks a block's residuals only along these axes, each by its own leverage.
             axes, singular_values, _ = np.linalg.svd(whitened[:, rows].T, full_matrices=False)
             leverage = np.minimum(singular_values**2, _MAX_LEVERAGE)
             scale = root_weights[rows] / sample.mass[rows]
             shrunk = axes.T @ (residuals[rows] / scale)
             residuals[rows] += scale * (axes @ (shrunk / np.sqrt(1 - leverage) - shrunk))
-        if sample.period_levels:
+        if sample.period_levels and not sample.serial:
             rows_in_period = np.bincount(sample.periods, in_fit)[sample.periods]
             residuals /= np.sqrt(1 - 1 / np.maximum(rows_in_period, 2))
         return residuals
@@ -242,7 +243,7 @@ class _Selection:
         """By how much the term's score statistic passes its critical value."""
         whitener = self._whitener(offer)
         columns, rank = whitener.shape
-        if rank == 0 or (self._width + columns) * _CASES_PER_COEFFICIENT > self._fit.sample.size:
+        if rank == 0 or (self._width + columns) * _CASES_PER_COEFFICIENT > self._fit.sample.draws:
             return 0.0
         scores = self._scores[self._places[offer]] @ whitener
         return float(scores @ scores / self._dispersion - offer.critical_value(rank))

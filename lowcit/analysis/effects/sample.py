@@ -35,6 +35,8 @@ class Sample:
     """Whether the variance comes from the course of time, and not from the units or the cases."""
     looks_back: bool = False
     """Whether the columns include earlier or later rows of the same unit."""
+    clustering: float = 1.0
+    """How many rows get their treatment together, as those of one unit or one period may."""
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -48,6 +50,11 @@ class Sample:
     def cases(self) -> np.ndarray:
         """The effective number of cases in each row."""
         return self.mass**2 / self.squares
+
+    @property
+    def draws(self) -> float:
+        """How often the treatment was chosen, which limits the terms that the rows can bear."""
+        return self.size / self.clustering
 
     @property
     def dependent(self) -> bool:

@@ -86,7 +86,7 @@ def summarise(
         degrees[place] = max(min(own_degrees, most_degrees), 1)
         influence[place] = gradient @ means.centre.influence
         if arms is not None and question.outcome in sample.states:
-            unseen[place] = variance_of_unseen_events(sample, factors, arms)
+            unseen[place] = variance_of_unseen_events(sample, factors, arms, gradient)
     if np.isnan(estimates[0]):
         part = "step" if sample.serial else "unit"
         raise NotIdentifiedError(f"the treatment varies within only one {part}")

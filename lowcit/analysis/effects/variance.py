@@ -38,12 +38,15 @@ def sandwich_variance(sample: Sample, influence: np.ndarray) -> float:
     return float(sandwich_covariance(sample, influence[None])[0, 0])
 
 
-def variance_of_unseen_events(sample: Sample, factors: np.ndarray, arms: np.ndarray) -> float:
+def variance_of_unseen_events(
+    sample: Sample, factors: np.ndarray, arms: np.ndarray, gradient: np.ndarray
+) -> float:
     """The variance from one more event in each arm, as in Agresti and Caffo (2000).
 
     Without it, an arm in which a yes/no outcome never occurs would seem to be known exactly.
+    `gradient` says how fast the effect moves with the mean of each arm.
     """
-    by_arm = arms @ (sample.squares * factors**2)
+    by_arm = arms @ (sample.squares * factors**2) / gradient
     return float((by_arm**2).sum())
 
 
