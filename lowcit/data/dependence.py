@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from lowcit.data.arrangement import Arrangement
+from lowcit.data.calendar_parts import with_date_parts
 from lowcit.data.dataset import Dataset
+from lowcit.data.growth import with_logarithms
 from lowcit.data.memory import with_past
 from lowcit.data.row_order import Series, find_series
 from lowcit.data.seasons import find_trend
@@ -50,6 +52,8 @@ class Dependence:
     lags: Any = "auto"
     allowed_for: bool = False
     """Whether the test and the score can allow for dependent rows. If not, they get a warning."""
+    indexed: bool = False
+    """Whether `time` is a column that was made from the table's index."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.lags, str) and self.lags == "auto"):
@@ -87,6 +91,7 @@ def with_dependence(dataset: Dataset, told: Dependence) -> Dataset:
     """The dataset with a row for each of the source's, if those depend on each other."""
     source = dataset.source
     timeline = Timeline.of(source.frame, told.time if told.names_series else None, told.unit)
+    timeline = replace(timeline, indexed=told.indexed)
     units = timeline.units(source.frame)
     steps = timeline.steps(source.frame) if told.names_series else None
 
@@ -112,6 +117,12 @@ def with_dependence(dataset: Dataset, told: Dependence) -> Dataset:
         _warn_of_unit(dataset.arrangement)
     if steps is not None:
         dataset = _with_trend(dataset)
+        in_logarithms = with_logarithms(dataset)
+        if in_logarithms is not dataset:
+            without_trend = replace(dataset.design, trends=None)
+            dataset = _with_trend(replace(in_logarithms, design=without_trend))
+        if dataset.arrangement.trend is not None:
+            dataset = with_date_parts(dataset, OF_TIME)
     if series is not None:
         dataset = with_past(dataset, series.drifting, told.lags)
     return dataset

@@ -18,6 +18,7 @@ from lowcit.data.encoding import TableEncoder
 from lowcit.data.frames import as_frame, label_key
 from lowcit.data.kinds import IDENTIFIER, IGNORED, Reading, check_kinds, classify
 from lowcit.data.repeats import undo_repeats
+from lowcit.data.timeline import has_index_of_dates, with_index_as_column
 from lowcit.support.warnings import listed, warn
 
 
@@ -42,6 +43,8 @@ def read_dataset(
     named_kinds = check_kinds(kinds, frame)
     literal = check_literal(literal, frame)
     dependence = dependence or Dependence()
+    if dependence.time is None and dependence.lags not in ("auto", 0):
+        frame, dependence = _timed_by_index(frame, dependence)
     _check_time_and_groups(data, frame, dependence, describing=(counts, weights))
     frame, layout = only_cases(frame, literal)
     source = read_source(frame, counts, weights, interventions)
@@ -91,6 +94,19 @@ def read_source(
     positions = sorted(range(len(given)), key=lambda position: label_key(given[position]))
     labels = [given[position] for position in positions]
     return Source(frame, labels, np.array(positions), design)
+
+
+def _timed_by_index(frame: pd.DataFrame, told: Dependence) -> tuple[pd.DataFrame, Dependence]:
+    """For lags that were asked for without time=: the index of dates as a column, named so."""
+    if not has_index_of_dates(frame):
+        raise ValueError(
+            f"lags={told.lags} needs to know each row's time. Name its column as time=, or give "
+            "data an index of dates."
+        )
+    label = "time" if frame.index.name is None else frame.index.name
+    while label in frame.columns:
+        label = f"{label} (index)"
+    return with_index_as_column(frame, label), replace(told, time=label, indexed=True)
 
 
 def _check_time_and_groups(

@@ -70,6 +70,11 @@ def with_clock():
     return table.assign(clock=0.37 * table.step), options
 
 
+def with_month():
+    days = pd.date_range("2020-01-01", periods=400)
+    return linked(noise(400, 3)).assign(day=days, month=days.month), {"time": "day"}
+
+
 def late_effect():
     values = noise(300, 3)
     values[12:, 2] += values[:-12, 0]
@@ -103,6 +108,8 @@ CASES = {
     "seasons": lambda: timed(noise(200, 3) + 2 * np.sin(2 * np.pi * STEPS / 7), lags=1),
     "period levels": wide_panel,
     "fixed by time": with_clock,
+    "growth": lambda: timed(np.exp(STEPS / 50 + noise(200, 3) / 5), lags=1),
+    "date parts": with_month,
     "longer lags": late_effect,
     "repeats": lambda: (pd.concat([linked(noise(200, 3))] * 2), {}),
     "isolated rows": latent_classes,
