@@ -300,3 +300,10 @@ def test_suggest_points_here_for_ratings():
     ratings = two_factors(rows=200)[list("abcd")].apply(np.digitize, bins=[-1.5, -0.5, 0.5, 1.5])
     with pytest.warns(UserWarning, match="find_factors"):
         latent.suggest(ratings, kinds=dict.fromkeys(ratings, "ordinal"))
+
+
+@pytest.mark.parametrize("tiers", [["abcd", "efgh"], ["efgh", "abcd"]])
+def test_the_tiers_direct_an_arrow_between_hidden_nodes(tiers):
+    found = latent.find_factors(two_factors(), knowledge=lowcit.Knowledge(tiers=map(list, tiers)))
+    name_of = {"".join(sorted(children)): node for node, children in found.children.items()}
+    assert (name_of[tiers[0]], name_of[tiers[1]]) in found.model.arrows

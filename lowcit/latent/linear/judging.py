@@ -35,19 +35,24 @@ def search_factors(problem: Problem, alpha: float, show_progress: bool) -> Outco
     """The best network with hidden nodes if it leads by enough, and else the best without."""
     margin = math.log(1 / alpha)
     plain = best_plain_network(problem)
-    # Groupings come with the fewest factors first. One that ends with no more nodes than an earlier
-    # one had groups to spare, and differs only by the columns that they scattered.
     by_count: dict[int, tuple[LinearNetwork, dict[int, float]]] = {}
     for grouping in progress(_groupings(problem), label="Finding factors", show=show_progress):
-        network, gains = _pruned(factor_network(problem, grouping), alpha)
-        if gains:
-            by_count.setdefault(len(gains), (network, gains))
-        elif network.score > plain.score:
+        network = _without_unfit(factor_network(problem, grouping), alpha)
+        # Groupings come with the fewest factors first. One that ends with as many nodes as an
+        # earlier one had groups to spare, and differs only by the columns that they scattered.
+        while network.hidden and len(network.hidden) not in by_count:
+            gains = {node: network.score - network.without(node).score for node in network.hidden}
+            weakest = min(gains, key=gains.__getitem__)
+            if gains[weakest] >= -margin:
+                by_count[len(gains)] = (network, gains)
+            else:
+                network = _without_unfit(network.without(weakest), alpha)
+        if not network.hidden and network.score > plain.score:
             plain = network
     leading = [found for found in by_count.values() if found[0].score >= plain.score + margin]
     if not leading:
         return Outcome(graph_of(plain.parents), [], {})
-    # As in `_pruned`, a node that factor analysis proposes stays unless it costs the margin.
+    # Here too, a node that factor analysis proposes stays unless it costs the margin.
     return _outcome(*max(leading, key=lambda found: found[0].score + margin * len(found[1])))
 
 
@@ -60,16 +65,13 @@ def _groupings(problem: Problem) -> list[Grouping]:
     return [tuple(tuple(free[list(group)].tolist()) for group in groups) for groups in proposed]
 
 
-def _pruned(network: LinearNetwork, alpha: float) -> tuple[LinearNetwork, dict[int, float]]:
-    """Search, and drop the hidden nodes that fail, until all pass. With it come their gains."""
+def _without_unfit(network: LinearNetwork, alpha: float) -> LinearNetwork:
+    """Search, and drop the hidden nodes that are unfit, until none is."""
     while True:
         network = network.refined()
         unfit = [node for node in network.hidden if _is_unfit(network, node, alpha)]
         if not unfit:
-            gains = {node: network.score - network.without(node).score for node in network.hidden}
-            if min(gains.values(), default=0) >= math.log(alpha):
-                return network, gains
-            unfit = [min(gains, key=gains.__getitem__)]
+            return network
         # The last goes first, since dropping a node renumbers the later ones.
         for node in reversed(unfit):
             network = network.without(node)

@@ -137,7 +137,7 @@ class LinearNetwork:
             _with_weak_children_as_causes,
             _with_hidden_for_measures,
         ):
-            parents = change(network)
+            parents = _within_knowledge(self.problem, change(network))
             if parents != network.parents:
                 rival = fit_network(self.problem, parents, network.expected).improved()
                 if rival.score > network.score + _LEAST_GAIN:
@@ -236,13 +236,14 @@ def best_plain_network(problem: Problem) -> LinearNetwork:
 
 
 def factor_network(problem: Problem, grouping: Grouping) -> LinearNetwork:
-    """A hidden node above each group, and no other arrows but the required ones."""
+    """A hidden node above each group, all joined by arrows, and the required arrows."""
     hidden = range(problem.columns, problem.columns + len(grouping))
     parents = [
         *map(list, problem.rules.required),
         *(list(hidden[:place]) for place in range(len(hidden))),
     ]
-    for node, group in enumerate(grouping, problem.columns):
+    by_tier = sorted(grouping, key=lambda group: _earliest_tier(problem, group))
+    for node, group in enumerate(by_tier, problem.columns):
         for column in group:
             parents[column].append(node)
     start = guess(graph_of(parents), problem.correlation)
@@ -328,12 +329,14 @@ def _search(
     ]
     search.start_from(list(nx.topological_sort(graph_of(start))), start, around)
     search.evolve(Genetics(generations=2))
-    found = list(map(sorted, search.parents))
     # The rules saw only the children that the hidden nodes had before.
-    may_cause = _may_cause_hidden(problem, found)
-    for node in range(problem.columns, len(found)):
-        found[node] = [tail for tail in found[node] if may_cause[tail, node]]
-    return found
+    return _within_knowledge(problem, list(map(sorted, search.parents)))
+
+
+def _within_knowledge(problem: Problem, parents: Parents) -> Parents:
+    """Without the arrows into hidden nodes that the knowledge rules out."""
+    may_cause = _may_cause_hidden(problem, parents)
+    return [[tail for tail in tails if may_cause[tail, head]] for head, tails in enumerate(parents)]
 
 
 def _rules_for(problem: Problem, parents: Parents, measures: list[int]) -> Rules:
@@ -364,13 +367,19 @@ def _may_cause_hidden(problem: Problem, parents: Parents) -> np.ndarray:
     columns = problem.columns
     graph = graph_of(parents)
     hidden = range(columns, len(parents))
+    among_hidden = nx.DiGraph(graph.subgraph(hidden))
     allowed = np.ones((len(parents), len(parents)), bool)
     permitted = knowledge.allowed | np.eye(columns, dtype=bool)
     tier = np.full(len(parents), -1)
     for node in hidden:
-        below = {node, *nx.descendants(graph.subgraph(hidden), node)}
+        below = {node, *nx.descendants(among_hidden, node)}
         reached = [head for tail in below for head in graph.succ[tail] if head < columns]
         allowed[:columns, node] = permitted[:, reached].all(axis=1)
-        tiers = knowledge.tier[[child for child in graph.succ[node] if child < columns]]
-        tier[node] = min(tiers[tiers >= 0], default=-1)
+        tier[node] = _earliest_tier(problem, [head for head in graph.succ[node] if head < columns])
     return allowed & ~((tier[:, None] > tier) & (tier >= 0))
+
+
+def _earliest_tier(problem: Problem, columns: Sequence[int]) -> int:
+    """The earliest of these columns' tiers, or -1 if none is in a tier."""
+    tiers = problem.rules.tier[list(columns)]
+    return int(min(tiers[tiers >= 0], default=-1))
