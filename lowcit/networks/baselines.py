@@ -151,7 +151,7 @@ class BaselineFitter:
         units = np.where(self.grid.units < 0, self.unit_count, self.grid.units)
         sizes = np.bincount(units, mass, self.unit_count + 1)
         means = np.array([np.bincount(units, mass * cells, len(sizes)) for cells in table])
-        means /= np.maximum(sizes, 1e-300)
+        means = means / np.maximum(sizes, 1e-300)
         within = table - means[:, units]
         cases = mass.sum() - np.count_nonzero(sizes)
         slopes, variance, memory = self._regress(within, mass, cases, offer)
@@ -347,7 +347,7 @@ class _Between(NamedTuple):
         self, units: np.ndarray, residuals: np.ndarray, mass: np.ndarray
     ) -> np.ndarray:
         """Each row's level as if the row were new."""
-        count = np.count_nonzero(self.sizes)
+        count = int(np.count_nonzero(self.sizes))
         # Among a few large units, a curve could read a row's own cell from that small difference.
         if self.sizes.sum() >= count * min(count, _MANY_ROWS):
             return np.asarray(self.levels()[units])

@@ -102,6 +102,21 @@ def test_a_random_walk_goes_on_from_where_it_stands():
     assert np.isfinite(network.predict(table[["z"]], "x")).all()
 
 
+def test_growth_by_a_factor_is_carried_on():
+    steps = np.arange(500)
+    mean = np.exp(steps / 100 + 0.4 * (steps % 7 > 4))
+    table = pd.DataFrame(
+        {"step": steps, "x": mean * np.exp(noise(500) / 10), "z": noise(500, seed=1)}
+    )
+    _, network = fitted(table[:400], time="step")
+    forecast = network.predict(pd.concat([table[:400], table[["step"]][400:]]), "x")
+    assert forecast[400:].to_numpy() == pytest.approx(mean[400:], rel=0.08)
+    truth = stats.lognorm.logpdf(table.x, 0.1, scale=mean)
+    assert (network.score_samples(table[["step", "x"]]) - truth)[400:].mean() == pytest.approx(
+        0, abs=0.05
+    )
+
+
 def test_the_season_of_a_category_is_predicted():
     day = pd.date_range("2022-01-01", periods=700)
     is_busy = (day.day_of_week > 4) ^ (noise(700) > 1.6)
@@ -262,3 +277,31 @@ def test_steps_follow_the_local_calendar(name):
     assert timeline.steps(following).tolist() == list(range(100, 300))
     if name != "offsets as text":
         assert following.t.tolist() == table.t[100:].tolist()
+
+
+def test_an_index_of_dates_is_the_time_of_lags_that_are_asked_for():
+    x, error = noise(2, 600)
+    table = pd.DataFrame({"x": x}, pd.date_range("2022-01-01", periods=600))
+    table["y"] = 2 * table.x.shift(2, fill_value=0) + error
+    result, network = fitted(table, lags=2)
+    assert result.lagged[["source", "target", "lag"]].values.tolist() == [["x", "y", 2]]
+    assert rms((network.predict(table, "y") - table.y)[2:]) < 1.1
+    past = pd.concat([table, network.sample(5, past=table)])
+    assert len(network.sample(5, past=past)) == 5
+    with pytest.raises(ValueError, match="needs to know each row's time"):
+        lowcit.learn(table.reset_index(drop=True), lags=2)
+
+
+def test_the_month_and_the_year_are_part_of_the_time():
+    table = shop()
+    table = table.assign(month=table.day.dt.month_name(), year=table.day.dt.year)
+    result, network = fitted(table, time="day")
+    assert not {"month", "year"} & {*result.lagged.source, *result.lagged.target, *network.dag}
+
+
+def test_series_that_only_grow_alike_are_not_linked():
+    steps = np.arange(730)
+    shared = steps / 250 + 0.4 * (steps % 7 > 4)
+    shops = {f"shop{seed}": np.exp(shared + 0.15 * drifting(0.5, 730, seed)) for seed in range(3)}
+    result = lowcit.learn(pd.DataFrame(shops).assign(step=steps), time="step", show_progress=False)
+    assert result.edges.empty and (result.lagged.source == result.lagged.target).all()
