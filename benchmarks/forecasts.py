@@ -20,7 +20,7 @@ from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 _HORIZON = 7
 _STEPS = [0, _HORIZON - 1]
 """The places of the forecasts that are scored: one step ahead, and seven."""
-_ORIGINS = 12
+_ORIGINS = 45
 _MAX_ROWS = 3_000
 
 
