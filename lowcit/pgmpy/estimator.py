@@ -11,6 +11,7 @@ from pgmpy.causal_discovery._base import _BaseCausalDiscovery
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lowcit.data import as_frame
+from lowcit.data.frames import as_pandas
 from lowcit.graphs import Knowledge
 from lowcit.graphs.knowledge import list_order, read_knowledge
 from lowcit.learning import learn
@@ -131,7 +132,7 @@ class LowCIT(_BaseCausalDiscovery):
         check_choice(return_type or self.return_type, "return_type", ("dag", "pdag", "cpdag"))
         if self.max_cond_vars is not None:
             check_count(self.max_cond_vars, "max_cond_vars", least=0)
-        X = as_frame(X) if hasattr(X, "to_pandas") else X
+        X = as_pandas(X)
         frame = self._as_named_frame(X, least_rows=2)
         is_array = not isinstance(X, pd.DataFrame)
         # The options may call an array's columns by their positions.
@@ -202,7 +203,7 @@ class LowCIT(_BaseCausalDiscovery):
             graph = to_model(self.result_.dag)
         if X is None:
             return scorer.evaluate(true_causal_graph=true_graph, est_causal_graph=graph)
-        X = as_frame(X) if hasattr(X, "to_pandas") else X
+        X = as_pandas(X)
         frame = self._as_named_frame(X, least_rows=1)
         if not isinstance(X, pd.DataFrame) or frame.shape[1] != self.n_features_in_:
             validate_data(
