@@ -7,9 +7,18 @@ import numpy as np
 
 from lowcit.data.dataset import Dataset
 from lowcit.data.past import earlier_values
+from lowcit.support.least_squares import solve_stepwise
+from lowcit.support.switches import Switch
+
+ONE_STEP = Switch(
+    "one step back", "A found series is rid of its last row alone, if earlier ones add little."
+)
 
 _UNTOLD_LAGS = 3
 """The steps back that are allowed for in a series that was found, unless lags= says otherwise."""
+_MOSTLY_UNEXPLAINED = 0.75
+"""Of what one step leaves. If the further ones leave this much of it, the errors' correlations
+inflate a test's variance by less than a half. Removing them too would amplify a sensor's noise."""
 _ROWS_PER_TERM = 8
 """The rows for each term of the past, so that those terms leave most of the evidence."""
 _MAX_PAST_TERMS = 300
@@ -20,8 +29,10 @@ def with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
     """With the rows before as terms. Each feature is later rid of those that it follows."""
     design = dataset.design
     past = design.past
-    wanted = _UNTOLD_LAGS if lags == "auto" else lags
-    longest = min(wanted, max(int(np.median(past.age)) // 2, 1))
+    affordable = max(int(np.median(past.age)) // 2, 1)
+    longest = min(_UNTOLD_LAGS if lags == "auto" else lags, affordable)
+    if lags == "auto" and longest > 1 and _one_step_will_do(dataset, longest) and ONE_STEP.is_on():
+        longest = 1
 
     terms = _past_terms(dataset, drifting, longest)
     terms = np.where(np.isnan(terms), np.nanmean(terms, axis=1, keepdims=True), terms)
@@ -33,6 +44,29 @@ def with_past(dataset: Dataset, drifting: list[int], lags: Any) -> Dataset:
     # A row whose past is unknown would bring the dependence back.
     known = (past.age >= longest) & (past.rows(1) >= 0)
     return dataset.recounted(np.where(known, design.counts, 0))
+
+
+def _one_step_will_do(dataset: Dataset, longest: int) -> bool:
+    """Whether no column follows another from further back, nor its own past from there by much."""
+    design = dataset.design
+    leads = np.nan_to_num(dataset.lead_deviations(dataset.varying))
+    columns = len(leads)
+    earlier = [earlier_values(leads, design.past.rows(lag)) for lag in range(1, longest + 1)]
+    known = ~np.isnan(earlier[-1][0])
+    terms = np.nan_to_num(np.vstack(earlier))[:, known]
+    gram = terms @ terms.T
+    is_further = np.arange(len(terms)) >= columns
+    for column, lead in enumerate(leads[:, known]):
+        across = terms @ lead
+        slopes = solve_stepwise(gram, across, lead @ lead, len(lead))
+        is_own = np.arange(len(terms)) % columns == column
+        if slopes[is_further & ~is_own].any():
+            return False
+        nearest = solve_stepwise(gram[:columns, :columns], across[:columns], lead @ lead, len(lead))
+        by_one_step = lead @ lead - nearest @ across[:columns]
+        if lead @ lead - slopes @ across < _MOSTLY_UNEXPLAINED * by_one_step:
+            return False
+    return True
 
 
 def _past_terms(dataset: Dataset, drifting: list[int], longest: int) -> np.ndarray:

@@ -12,6 +12,7 @@ probability of a direction is then the mean of its probabilities in the two. In 
 divided by the local variance of z, as a quasi-likelihood is by its dispersion.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,13 +51,17 @@ _EM_STEPS = 10
 _SPARSE_TEMPERATURE = 2.0
 """Divides a loss, since the best rival graph stands for many. Fitted to simulated networks."""
 _DIFFUSE_TEMPERATURE = 10.0
-"""The same in a diffuse neighbourhood. Fitted to real tables whose first columns are known."""
+"""The same in a diffuse neighbourhood. Fitted to real tables whose first columns are known, and
+to the edges of benchmarks that others wrote."""
 _MOST_IF_DIFFUSE = 0.96
 """No loss rules out that hidden causes or a misread mechanism made it."""
 _EDGE_TAIL = 0.1
-"""So often an edge has a far better rival than the search found, as half-samples reveal."""
-_EDGE_TAIL_TEMPERATURE = 10.0
-"""Divides the loss of such an edge."""
+"""So often an edge has a far better rival than the search found, as half-samples reveal. It
+then counts as diffuse."""
+_LEAKING = 0.3
+"""The chance that an edge in a triangle of a diffuse neighbourhood only passes through its
+third column, however strong it is.
+It is about a half on others' benchmarks, and a tenth on noisy simulations."""
 _ROUGH = 1.5
 """A graph is called an approximation from this misfit, where 1 is a fit."""
 _ROUGH_LEVEL = 0.001
@@ -64,6 +69,9 @@ _ROUGH_LEVEL = 0.001
 
 CONTAGION = Switch(
     "contagion", "A direction is doubted more if anything that it is connected to misfits."
+)
+DOUBTED_TRIANGLES = Switch(
+    "doubted triangles", "Amid weak dependence, an edge in a triangle is doubted, however strong."
 )
 EDGE_TAIL = Switch("edge tail", "An edge keeps some doubt, in case the search missed a rival.")
 
@@ -122,15 +130,31 @@ class Background:
 
     def edge_probability(self, arrows: np.ndarray, dropped: np.ndarray) -> np.ndarray:
         """From the nats lost without each edge, which a wider z inflates by its variance."""
-        variance = self.local_misfit(arrows)
-        usual = expit(dropped / variance / _SPARSE_TEMPERATURE)
-        if not EDGE_TAIL.is_on():
-            return usual
-        tail = expit(dropped / np.sqrt(variance) / _EDGE_TAIL_TEMPERATURE)
-        return usual + _EDGE_TAIL * (tail - usual)
+        nats = dropped / self.local_misfit(arrows)
+        trust = self.sparse_chance(arrows)
+        if EDGE_TAIL.is_on():
+            trust = trust * (1 - _EDGE_TAIL)
+        if_sparse = expit(nats / _SPARSE_TEMPERATURE)
+        if_diffuse = expit(nats / _DIFFUSE_TEMPERATURE)
+        return if_diffuse + trust * (if_sparse - if_diffuse)
+
+    def direct_chance(self, arrows: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+        """For each of a graph's arrows, the chance that it is no leak which the models missed.
+
+        A leak needs a third column that is joined to both its ends. It is weaker than what it
+        leaks from, so an edge that is the strongest at both its ends is none.
+        """
+        strengths = np.nan_to_num(strengths)
+        strongest = np.zeros(len(self.counts))
+        np.maximum.at(strongest, arrows, strengths[:, None])
+        may_leak = _in_triangles(arrows) & (strengths < strongest[arrows].max(axis=1))
+        if not may_leak.any() or not DOUBTED_TRIANGLES.is_on():
+            return np.ones(len(arrows))
+        diffuse = 1 - self.sparse_chance(arrows)
+        return np.where(may_leak, 1 - _LEAKING * diffuse, 1)
 
     def direction_probability(
-        self, arrows: np.ndarray, dropped: np.ndarray, reversed_: np.ndarray
+        self, arrows: np.ndarray, dropped: np.ndarray, reversed_: np.ndarray, has_leaks: bool
     ) -> np.ndarray:
         """From the nats lost with each arrow reversed.
 
@@ -138,7 +162,9 @@ class Background:
         """
         nats = np.minimum(reversed_, np.maximum(dropped, 0))
         if_sparse = expit(nats / self.local_misfit(arrows) / _SPARSE_TEMPERATURE)
-        if_diffuse = expit(self.diffuse_log_odds(arrows, nats)).clip(0.5, _MOST_IF_DIFFUSE)
+        # Without its leaks, a reversed arrow loses whatever those would have made up for.
+        most = 1 - _LEAKING if has_leaks else _MOST_IF_DIFFUSE
+        if_diffuse = expit(self.diffuse_log_odds(arrows, nats)).clip(0.5, most)
         return if_diffuse + self.sparse_chance(arrows) * (if_sparse - if_diffuse)
 
     def diffuse_log_odds(self, pairs: np.ndarray, nats: np.ndarray) -> np.ndarray:
@@ -169,6 +195,15 @@ class Background:
     def prior_odds(self) -> float:
         """Of an edge: a node has a few neighbours, and in a small table fewer."""
         return _USUAL_DEGREE / (len(self.counts) + 2 * _USUAL_DEGREE)
+
+
+def _in_triangles(arrows: np.ndarray) -> np.ndarray:
+    neighbours = defaultdict(set)
+    ends = arrows.tolist()
+    for a, b in ends:
+        neighbours[a].add(b)
+        neighbours[b].add(a)
+    return np.array([not neighbours[a].isdisjoint(neighbours[b]) for a, b in ends], bool)
 
 
 def _sum_by_node(absences: Absences, terms: np.ndarray | None, nodes: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,6 +65,11 @@ class Evidence:
     def arrows(self) -> list[tuple[int, int]]:
         return [(tail, head) for head in self.order for tail in sorted(self.parents[head])]
 
+    @property
+    def measured_arrows(self) -> list[tuple[int, int]]:
+        """With the leaks."""
+        return self.arrows + [(leak.tail, leak.head) for leak in self.leaks]
+
     def is_past(self, node: int) -> bool:
         return self.labels[node] in self.lags
 
@@ -112,9 +117,13 @@ class Evidence:
     @cached_property
     def background(self) -> Background:
         arrows = self.arrows
-        outcomes = (self.decisions[pair(*arrow)].outcome for arrow in arrows)
-        strengths = np.array([math.nan if test is None else test.strength for test in outcomes])
-        return Background.of(self.absences, arrows, strengths, len(self.labels))
+        return Background.of(self.absences, arrows, self._strengths(arrows), len(self.labels))
+
+    def _strengths(self, arrows: Iterable[tuple[int, int]]) -> np.ndarray:
+        """The information in each arrow's test; NaN if it had none."""
+        decisions = (self.decisions.get(pair(*arrow)) for arrow in arrows)
+        outcomes = (decision and decision.outcome for decision in decisions)
+        return np.array([math.nan if test is None else test.strength for test in outcomes])
 
     @cached_property
     def chances(self) -> dict[tuple[int, int], tuple[float, float]]:
@@ -124,7 +133,8 @@ class Evidence:
         arrows = np.array(list(losses), np.int64).reshape(-1, 2)
         dropped, reversed_ = np.reshape(list(losses.values()), (-1, 2)).T
         edge = background.edge_probability(arrows, dropped)
-        direction = background.direction_probability(arrows, dropped, reversed_)
+        edge *= background.direct_chance(arrows, self._strengths(losses))
+        direction = background.direction_probability(arrows, dropped, reversed_, bool(self.leaks))
         # An experiment directs an arrow by a dependence, which a background only inflates.
         tails, heads = arrows.T
         decided = self.experiment_of[tails] != self.experiment_of[heads]
@@ -145,9 +155,12 @@ class Evidence:
         return bool(self.background.diffuse_log_odds(np.array([a, b]), nats) >= logit(SURE))
 
     def is_clear(self, tail: int, head: int) -> bool:
-        """Whether the edge is sure, or was never weighed."""
-        edge, _ = self.chances.get((tail, head), (1.0, 1.0))
-        return edge >= SURE
+        """Whether the dependence is sure, be it direct or not. It is if it was never weighed."""
+        if self.losses is None or (tail, head) not in self.losses:
+            return True
+        dropped, _ = self.losses[tail, head]
+        chance = self.background.edge_probability(np.array([tail, head]), np.array(dropped))
+        return bool(chance >= SURE)
 
     def probabilities(self, tail: int, head: int, compelled: bool) -> tuple[float, float]:
         """The chance of the edge, and then of its direction, with the knowledge and the copies."""
@@ -194,7 +207,7 @@ class Evidence:
         chance[~(self.rules.allowed | self.rules.allowed.T)] = 0
         apart = [*self.set_aside, *(node for node in self.derived if not self.is_a_cause(node))]
         chance[apart] = chance[:, apart] = 0
-        for tail, head in self.arrows:
+        for tail, head in self.measured_arrows:
             chance[tail, head] = chance[head, tail] = 0
         return chance
 
@@ -226,7 +239,7 @@ class Evidence:
             if given is not None:
                 places[a, b] = places[b, a] = len(sets)
                 sets.append(given)
-        for tail, head in self.arrows:
+        for tail, head in self.measured_arrows:
             places[tail, head] = places[head, tail] = -1
         return places, [tuple(itertools.filterfalse(self.is_past, given)) for given in sets]
 

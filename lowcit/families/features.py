@@ -64,6 +64,17 @@ class Features:
         vars(extended).update(widths=self.widths, moments=self.moments)
         return extended
 
+    def with_covariance(self, covariance: np.ndarray, share: float = 1.0) -> "Features":
+        """New features with no products, for a score or a quick test under this covariance.
+
+        It counts for this share of the rows.
+        """
+        changed = replace(self, interactions=())
+        layers = np.ascontiguousarray(covariance[None])
+        moments = replace(self.moments, covariance=layers, cases=self.moments.cases * share)
+        vars(changed).update(widths=self.widths, moments=moments)
+        return changed
+
     @cached_property
     def widths(self) -> np.ndarray:
         """The number of each column's features."""

@@ -59,7 +59,8 @@ def with_absences_explained(draft: Draft) -> Draft:
     """Add a test for each pair of the prior graph to which the score gave no arrow."""
     if not draft.is_scored:
         return draft
-    return replace(draft, decisions={**draft.decisions, **explain_absent(draft.prior, draft)})
+    decisions = explain_absent(draft.prior, draft.measured)
+    return replace(draft, decisions={**draft.decisions, **decisions})
 
 
 def _test_arrows(prior: Prior, search: OrderSearch) -> tuple[TestedGraph, Losses]:

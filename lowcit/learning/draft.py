@@ -9,7 +9,8 @@ from lowcit.data import Dataset
 from lowcit.data._layout import Counts
 from lowcit.families import Features
 from lowcit.graphs.knowledge import Knowledge
-from lowcit.independence.refinement import Setting, TestedGraph
+from lowcit.independence.decisions import Leak
+from lowcit.independence.refinement import Setting, TestedGraph, as_parents
 from lowcit.learning.options import Options
 from lowcit.learning.run import Run
 
@@ -46,8 +47,12 @@ class Prior(Setting):
         return not np.isnan(self.low_order.p_value).all()
 
     def with_features(self, features: Features) -> "Prior":
-        """With features that hold other products, which a built-in test then allows for too."""
+        """With features that have other products or moments, which the tests then use too."""
         return replace(self, features=features, tests=self.tests.with_features(features))
+
+    def with_only(self, possible: np.ndarray) -> "Prior":
+        """For a search that may draw only these arrows, which are [tail, head]."""
+        return replace(self, rules=replace(self.rules, allowed=self.rules.allowed & possible))
 
     def with_causal_totals(self, parents: Sequence[Sequence[int]]) -> "Prior":
         """With each total active if, in this graph, it has a child that is not derived."""
@@ -88,6 +93,18 @@ class Draft(TestedGraph):
     """Whether the search ran out of effort while it was still gaining."""
     score_inputs: ScoreInputs | None = None
     """None unless the score is the built-in one."""
+    leaks: tuple[Leak, ...] = ()
+    """The dependences that are no edges. They have no entry in `decisions`."""
+
+    @property
+    def measured(self) -> TestedGraph:
+        """The graph with an arrow for each leak too, which holds all that the rows depend on."""
+        if not self.leaks:
+            return self
+        parents = [list(family) for family in self.parents]
+        for leak in self.leaks:
+            parents[leak.head].append(leak.tail)
+        return TestedGraph(self.order, as_parents(parents), self.decisions)
 
     @property
     def dataset(self) -> Dataset:

@@ -25,5 +25,5 @@ def lags_of_originals(draft: Draft) -> list[Lag]:
 
 def lags_in_use(draft: Draft) -> list[Lag]:
     """Without the lags that act on nothing."""
-    tails = {tail for tail, _ in draft.arrows}
+    tails = {tail for tail, _ in draft.measured.arrows}
     return [lag for node, lag in sorted(draft.dataset.lags.items()) if node in tails]

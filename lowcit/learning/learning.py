@@ -10,6 +10,7 @@ from lowcit.learning.by_tests import draft_as_published, draft_by_tests
 from lowcit.learning.confirming import confirm, with_absences_explained
 from lowcit.learning.draft import Draft
 from lowcit.learning.lags import lags_in_use, lags_of_originals, with_offered_lags
+from lowcit.learning.leaks import without_leaks
 from lowcit.learning.options import Options, takes_options
 from lowcit.learning.products import with_products
 from lowcit.learning.reading import read
@@ -23,11 +24,12 @@ from lowcit.support.warnings import recorded
 
 REFINEMENTS: tuple[Callable[[Draft], Draft], ...] = (
     with_products,
+    without_leaks,
     with_derived_columns,
     with_absences_explained,
     with_found_unit,
 )
-"""In the order in which they run. `with_products` searches anew, and would undo any before it.
+"""In the order in which they run. The first two search anew, and would undo the later ones.
 
 They run on every draft: under the paper's variant, for an oracle, whose table has no rows, in each
 resample of `stability`, and in `learn_pag`. So each returns its draft where it does not apply.

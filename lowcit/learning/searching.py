@@ -79,6 +79,20 @@ def start_search(prior: Prior, score: Score) -> OrderSearch:
     return OrderSearch(score, associations, related, rules, active, prior.run.rng, workers)
 
 
+def resume_search(
+    prior: Prior, inputs: ScoreInputs, order: Sequence[int], parents: Sequence[Sequence[int]]
+) -> Proposal:
+    """A new search from this graph, under a prior with other rules."""
+    order_search = start_search(prior, likelihood_of(prior, inputs))
+    with_required = [
+        sorted({*family, *required})
+        for family, required in zip(parents, order_search.rules.required, strict=True)
+    ]
+    order_search.start_from(list(order), with_required, range(len(order)))
+    order_search.evolve(prior.run.genetics)
+    return Proposal(order_search, inputs)
+
+
 def likelihood_of(prior: Prior, inputs: ScoreInputs) -> Likelihood:
     """The built-in score."""
     return Likelihood(prior.features, inputs.counts, inputs.causes, prior.options.penalty)

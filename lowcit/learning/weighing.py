@@ -70,13 +70,14 @@ def weigh(draft: Draft, graph_only: bool = False) -> Evidence:
         alpha=prior.alpha,
         separator=prior.low_order.separator,
         p_value=prior.low_order.p_value,
-        absences=screen_absences(prior, draft, test, dataset.lags),
+        absences=screen_absences(prior, draft.measured, test, dataset.lags),
         cases=float(dataset.design.mass.sum()),
         undersampled=report_sparse_pairs(draft) if uses_rows else set(),
         set_aside=dataset.set_aside,
         derived=dict(prior.derived),
         rules=prior.rules,
         experiment_of=dataset.source.design.experiments(labels),
+        leaks=draft.leaks,
     )
 
 

@@ -8,7 +8,7 @@ from lowcit.evidence import Explanations
 from lowcit.independence.decisions import Decision, pair
 from lowcit.pag.marks import Cause, Marks, Rule
 
-_MEANINGS = {
+MEANINGS = {
     "-->": "{a} is a cause of {b}",
     "<->": "neither causes the other, and they share a hidden cause",
     "o->": "{b} is no cause of {a}; {a} causes {b}, or they share a hidden cause, or both",
@@ -61,7 +61,7 @@ class Record(Explanations):
     def of_marks(self, a: int, b: int) -> str:
         """Sentences on the meaning of a turned edge, and on each of its marks."""
         first, second = self.evidence.labels[a], self.evidence.labels[b]
-        meaning = _MEANINGS[self.symbol(a, b)].format(a=first, b=second)
+        meaning = MEANINGS[self.symbol(a, b)].format(a=first, b=second)
         if self.marks.is_parent(a, b):
             ruled_out = self.is_unconfounded(a, b)
             meaning += f", and they {'share no' if ruled_out else 'may also share a'} hidden cause"

@@ -12,7 +12,7 @@ import pandas as pd
 from lowcit.drawing.edges import ARROW, TAIL
 from lowcit.evidence.tables import pairs_of
 from lowcit.learning.presentation import TIERS_CALL, ResultPresentation
-from lowcit.pag.explanations import _MEANINGS as MEANINGS
+from lowcit.pag.explanations import MEANINGS
 from lowcit.pag.marks import Cause, Rule
 from lowcit.reports import Link, Origin
 from lowcit.reports.assumptions import why_assumed

@@ -189,7 +189,8 @@ def explain_absent(setting: Setting, graph: TestedGraph) -> dict[tuple[int, int]
     queries = []
     for a, b in np.column_stack(pairs_in(np.triu(usable))).tolist():
         earlier, later = (a, b) if place_of[a] < place_of[b] else (b, a)
-        if (a, b) not in graph.decisions and len(givens[later]) <= setting.max_order:
+        is_settled = (a, b) in graph.decisions or earlier in graph.parents[later]
+        if not is_settled and len(givens[later]) <= setting.max_order:
             queries.append((*givens[later], earlier, later))
     if not queries:
         return {}

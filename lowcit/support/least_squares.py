@@ -40,6 +40,11 @@ def solve_standardised(gram: np.ndarray, across: np.ndarray) -> np.ndarray:
     return np.linalg.solve(gram + _SINGLE_TOLERANCE * np.eye(len(gram)), across)
 
 
+def invert_standardised(gram: np.ndarray) -> np.ndarray:
+    """The matrix that turns any `across` into the slopes of `solve_standardised`."""
+    return solve_standardised(gram, np.eye(len(gram)))
+
+
 def solve_stepwise(
     gram: np.ndarray, across: np.ndarray, squares: float, cases: float
 ) -> np.ndarray:

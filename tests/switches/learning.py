@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 from tests.cases import base_table, mixed_table
 
@@ -58,12 +59,43 @@ def total():
     return table, {}
 
 
-def hidden_cause_of_all():
-    hidden, *noise = normal(13, 300)
-    return pd.DataFrame(np.transpose(hidden / 2 + noise)), {}
+def noisy_chain():
+    """Each column is measured with noise, and so lets its neighbours' dependence through."""
+    true = lfilter([0.6], [1, -0.8], normal(12, 5000), axis=0)[4:]
+    return pd.DataFrame((true + normal(8, 5000, seed=1) / 2).T), {}
+
+
+def driven(bend=0.0):
+    """One hidden driver of all the columns, and a chain among the first three."""
+    driver, *errors = normal(15, 3000)
+    columns = np.array(errors)
+    columns[1] += columns[0]
+    columns[2] += columns[1]
+    columns[3:5] += bend * (driver**2 - 1)
+    return pd.DataFrame((columns + 1.5 * driver).T), {}
+
+
+def bent_driver():
+    return driven(bend=0.2)
+
+
+def weak_ties():
+    loadings = np.random.default_rng(0).normal(size=(9, 3))
+    return pd.DataFrame(np.tanh(loadings @ normal(3) + normal(9, seed=1) / 2).T), {}
+
+
+def mild_memory():
+    shocks = normal(3, 400)
+    shocks[1] += shocks[0]
+    return pd.DataFrame(lfilter([1], [1, -0.6], shocks).T), {}
 
 
 CASES = {
+    "noise leaks": noisy_chain,
+    "driver leaks": driven,
+    "traces of drivers": bent_driver,
+    "doubted triangles": weak_ties,
+    "one step back": mild_memory,
     "prior graph": dense,
     "confirmation": weak_edge,
     "equivalent graphs": lost_link,
@@ -73,6 +105,6 @@ CASES = {
     "exact sums": total,
     "causal totals": total,
     "totals for parts": total,
-    "contagion": hidden_cause_of_all,
-    "edge tail": hidden_cause_of_all,
+    "contagion": weak_ties,
+    "edge tail": weak_ties,
 }
