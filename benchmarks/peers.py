@@ -194,7 +194,14 @@ STUDIES: dict[str, Peer] = {
     "bnlearn tabu mBDe": partial(_factors, "tabu(data, score = 'mbde', exp = set)"),
 }
 """For mBDe, a boolean column "set:x" marks the cells of x that an experimenter set."""
-PEERS = {"discrete": DISCRETE, "gaussian": GAUSSIAN, "mixed": MIXED, "studies": STUDIES}
+OUTSIDE: dict[str, Peer] = {"FLOP": partial(flop, restarts=20), "causal-learn PC": _pc}
+PEERS = {
+    "outside": OUTSIDE,
+    "discrete": DISCRETE,
+    "gaussian": GAUSSIAN,
+    "mixed": MIXED,
+    "studies": STUDIES,
+}
 
 
 def run(kind: str, name: str, frame: pd.DataFrame, limit: int | None = None) -> Run:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from lowcit.data._layout import MAX_LEVELS, MISSING, Counts
 from lowcit.data.arrangement import INDEPENDENT, Arrangement
@@ -159,6 +160,22 @@ class Dataset:
             levels=self.levels,
             planed=bool(countable.any()),
         )
+
+    def entropies(self, nodes: list[int]) -> np.ndarray:
+        """The information in each of these columns' states, in nats."""
+        if not nodes:
+            return np.empty(0)
+        margins = [self._margin(node) for node in nodes]
+        owners = np.arange(len(nodes)).repeat(list(map(len, margins)))
+        cases = np.concatenate(margins)
+        shares = cases / np.maximum(np.bincount(owners, cases), 1e-300)[owners]
+        return np.bincount(owners, entr(shares), len(nodes))
+
+    def _margin(self, node: int) -> np.ndarray:
+        """The cases in each of a column's states."""
+        if self.source.design.plain and node in self.source.columns:
+            return self.source.columns[node].counts
+        return np.bincount(self.codes[node], self.design.mass)[: self.states[node]]
 
     def has_order(self, node: int) -> bool:
         """Whether an effect on or of this column can have a sign."""

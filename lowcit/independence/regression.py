@@ -40,6 +40,8 @@ _CURVATURE_LEVEL = 1e-3
 """A curve is searched for a turn only if it departs from a line with this p-value."""
 _MAX_FALL = 0.15
 """A curve that falls by less than this share of its rise counts as rising."""
+_SIGN_BINS = 10
+"""Tenths of a measurement show any turn that a cubic shows over its middle nine tenths."""
 _MAX_OVERSHOOT = 0.3
 """The same share where one end has two values. It can follow only a step, which a cubic
 overshoots."""
@@ -283,7 +285,10 @@ def _sign(
         return 0
     sign = np.sign(cross[0, 0])
     allowed_turn = _MAX_FALL if min(cross.shape) > 1 else _MAX_OVERSHOOT
-    for node, block, slopes in ((x, block_x, cross[:, 0]), (y, block_y, cross[0])):
+    for node, block, slopes, other in (
+        (x, block_x, cross[:, 0], block_y[0]),
+        (y, block_y, cross[0], block_x[0]),
+    ):
         if node not in dataset.measurements:
             if not dataset.levels[node, 1]:  # the indicator is of the rarer state, here the lower
                 sign = -sign
@@ -292,9 +297,20 @@ def _sign(
         is_curved = len(bends) and chdtrc(len(bends), spare * (bends**2).sum()) < _CURVATURE_LEVEL
         if is_curved:
             rise, fall = _rise_and_fall(features, node, block, slopes, rows)
-            if min(rise, fall) > allowed_turn * max(rise, fall):
+            turns = min(rise, fall) > allowed_turn * max(rise, fall)
+            if turns and _means_turn(features.measurements[node].ranks[rows], other):
                 return 0
     return sign
+
+
+def _means_turn(ranks: np.ndarray, residuals: np.ndarray) -> bool:
+    """Whether the residuals' means turn back along a measurement. A cubic overshoots a step."""
+    bins = ((ranks + 1) * (_SIGN_BINS / 2)).astype(np.intp).clip(0, _SIGN_BINS - 1)
+    sizes = np.bincount(bins)
+    steps = np.diff(np.bincount(bins, residuals)[sizes > 0] / sizes[sizes > 0])
+    rise = np.maximum(steps, 0).sum()
+    fall = np.maximum(-steps, 0).sum()
+    return bool(min(rise, fall) > _MAX_FALL * max(rise, fall))
 
 
 def _rise_and_fall(

@@ -1,5 +1,6 @@
 """The last stage that needs the rows: it weighs the evidence, and builds the `Result`."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from lowcit.evidence import Evidence
 from lowcit.evidence.absences import screen_absences
 from lowcit.independence.choice import default_test
+from lowcit.independence.decisions import Decision, pair
 from lowcit.independence.protocol import CITest
 from lowcit.learning.diagnostics import report_functions, report_search, report_sparse_pairs
 from lowcit.learning.draft import Draft
@@ -65,7 +67,7 @@ def weigh(draft: Draft, graph_only: bool = False) -> Evidence:
         positions=dataset.source.positions,
         order=list(draft.order),
         parents=[list(family) for family in draft.parents],
-        decisions=dict(draft.decisions),
+        decisions=_within_entropies(draft),
         losses=dict(draft.losses) if draft.is_scored else None,
         alpha=prior.alpha,
         separator=prior.low_order.separator,
@@ -79,6 +81,26 @@ def weigh(draft: Draft, graph_only: bool = False) -> Evidence:
         experiment_of=dataset.source.design.experiments(labels),
         leaks=draft.leaks,
     )
+
+
+def _within_entropies(draft: Draft) -> dict[tuple[int, int], Decision]:
+    """The decisions, with no arrow stronger than the information that either of its ends holds.
+
+    A strength from features is that of normal columns, which have no such bound.
+    """
+    dataset = draft.dataset
+    decisions = dict(draft.decisions)
+    if dataset.is_blank or draft.prior.features.counted.all():
+        return decisions
+    with_states = [node for node in dataset.active_nodes if dataset.kinds[node] != "continuous"]
+    most = dict(zip(with_states, dataset.entropies(with_states).tolist(), strict=True))
+    for arrow in draft.arrows:
+        decision = decisions[pair(*arrow)]
+        bound = min(most.get(end, math.inf) for end in arrow)
+        if decision.outcome is not None and decision.outcome.strength > bound:
+            outcome = decision.outcome._replace(strength=bound)
+            decisions[pair(*arrow)] = decision._replace(outcome=outcome)
+    return decisions
 
 
 def _misfit_test(draft: Draft) -> CITest:

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 
 from lowcit.data import Dataset
 from lowcit.data._layout import MISSING
@@ -190,20 +189,8 @@ class _DerivedFinder:
         """What there is to say of each column, in nats."""
         entropies = np.full(len(self.dataset.kinds), _NEARLY_DETERMINED)
         nodes = np.flatnonzero(self.counted & self.dataset.active).tolist()
-        if nodes:
-            margins = [self._margin(node) for node in nodes]
-            owners = np.repeat(nodes, list(map(len, margins)))
-            cases = np.concatenate(margins)
-            shares = cases / np.maximum(np.bincount(owners, cases), 1e-300)[owners]
-            entropies[nodes] = np.bincount(owners, entr(shares))[nodes]
+        entropies[nodes] = self.dataset.entropies(nodes)
         return entropies
-
-    def _margin(self, node: int) -> np.ndarray:
-        """The cases in each of a column's states."""
-        dataset = self.dataset
-        if dataset.source.design.plain and node in dataset.source.columns:
-            return dataset.source.columns[node].counts
-        return np.bincount(dataset.codes[node], dataset.design.mass)[: dataset.states[node]]
 
     def _seniority(self, node: int) -> tuple[Hashable, ...]:
         """Of two copies, the one with the lower key is the source.

@@ -173,3 +173,13 @@ def test_a_mixed_result_ignores_column_order_row_order_and_threads(design):
 
     shuffled = data.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2)
     pd.testing.assert_frame_equal(learn(data, 1), learn(shuffled, 3))
+
+
+@pytest.mark.parametrize("threshold", [0, 1, -1.5])
+def test_a_step_is_no_stronger_than_its_column_can_be_and_has_a_sign(threshold):
+    x = np.random.default_rng(0).normal(size=2000)
+    share = (x > threshold).mean()
+    entropy = -share * np.log(share) - (1 - share) * np.log(1 - share)
+    edge = lowcit.learn(pd.DataFrame({"x": x, "high": x > threshold})).edges.iloc[0]
+    assert edge.strength == pytest.approx(entropy)
+    assert edge.sign == 1

@@ -1,6 +1,7 @@
 """Rows that depend on each other: series, panels, clusters and joins."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -324,3 +325,12 @@ def test_lags_hang_from_a_source_and_not_from_its_copy():
 def test_a_time_in_the_index_gets_the_remedy():
     with pytest.raises(ValueError, match="reset_index"):
         lowcit.learn(ADS.set_index("day"), time="day")
+
+
+def test_the_short_panel_correction_invents_no_hub():
+    """The correction has no solution on this table. Its steps once inflated a column tenfold."""
+    path = Path(__file__).parents[3] / "shared" / "data" / "outside" / "dream3" / "Yeast1.csv.gz"
+    if not path.exists():
+        pytest.skip("DREAM3's Yeast1 (Prill et al. 2010) is not beside the project.")
+    result = lowcit.learn(pd.read_csv(path), time="time", groups="unit")
+    assert max(degree for _, degree in result.dag.degree) < 5
