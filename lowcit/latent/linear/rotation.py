@@ -15,6 +15,10 @@ _NULL_TABLES = 20
 """The tables of pure noise whose largest eigenvalues a factor's must exceed (Horn 1965)."""
 _MAX_GROUPINGS = 4
 """The most numbers of factors that are tried, since each starts a whole search."""
+_WIDE_TABLE = 100
+"""Beyond so many columns a search takes many seconds, and only the two bounds are tried."""
+_SPARE_SHARE = 0.1
+"""The upper bound is raised by one factor and this share, since correlated factors look fewer."""
 _FACTORING_ROUNDS = 20
 """So many rounds settle the communalities well enough to say where each column loads most."""
 _MAX_COMMUNALITY = 0.99
@@ -32,7 +36,8 @@ Grouping = tuple[tuple[int, ...], ...]
 def propose_groupings(correlation: np.ndarray, cases: float) -> list[Grouping]:
     """Distinct ways to group the columns, for a few plausible numbers of factors."""
     fewest, most = _count_factors(correlation, cases)
-    counts = np.unique(np.linspace(fewest, most, _MAX_GROUPINGS).round().astype(int))
+    tries = _MAX_GROUPINGS if len(correlation) <= _WIDE_TABLE else 2
+    counts = np.unique(np.linspace(fewest, most, tries).round().astype(int))
     groupings = (_groups(_promax(_loadings(correlation, count))) for count in counts)
     return [grouping for grouping in dict.fromkeys(groupings) if grouping]
 
@@ -47,7 +52,8 @@ def _count_factors(correlation: np.ndarray, cases: float) -> tuple[int, int]:
         by_chance = np.max([np.linalg.eigvalsh(prepare(table)) for table in noise], axis=0)
         exceeds = (np.linalg.eigvalsh(prepare(correlation)) > by_chance)[::-1]
         counts.append(int(np.cumprod(exceeds).sum()))
-    fewest, most = np.clip([min(counts), max(counts) + 1], 1, columns // 2)
+    spare = 1 + int(_SPARE_SHARE * max(counts))
+    fewest, most = np.clip([min(counts), max(counts) + spare], 1, columns // 2)
     return fewest, most
 
 
