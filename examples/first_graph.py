@@ -45,7 +45,7 @@ def learn_and_draw(path: str | None) -> None:
         result = lowcit.learn(pd.read_csv(path, low_memory=False))
     print(result)
     result.plot().figure.savefig(PICTURE, dpi=150)
-    Path(PAGE).write_text(result.to_html())
+    Path(PAGE).write_text(result.to_html(), "utf-8")
     print(f"\nThe picture is in {PICTURE}, and a page to show others in {PAGE}.")
 
 

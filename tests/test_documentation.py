@@ -17,10 +17,16 @@ import lowcit
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FIRST_EXAMPLE = ROOT / "examples" / "first_graph.py"
+WORKED_ANALYSIS = ROOT / "docs" / "walkthrough.md"
+NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def numbers_in(text):
+    return [float(number) for number in NUMBER.findall(text)]
 
 
 def anchors_of(page):
@@ -85,6 +91,18 @@ def test_the_code_of_a_page_runs(page):
     names = {"__name__": "__main__"}
     exec(compile("\n".join(code_of(page)), str(page), "exec"), names)
     assert len(names) > 2
+
+
+def test_the_worked_analysis_prints_what_it_shows(capsys):
+    text, names = WORKED_ANALYSIS.read_text("utf-8"), {}
+    steps = re.findall(r"^```python\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", text, re.S | re.M)
+    assert len(steps) > 5
+    for code, shown in steps:
+        exec(code, names)
+        printed = capsys.readouterr().out
+        assert NUMBER.sub("", printed).split() == NUMBER.sub("", shown).split()
+        # A last digit may differ with the machine's linear algebra.
+        assert numbers_in(printed) == pytest.approx(numbers_in(shown), abs=0.015)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
