@@ -139,8 +139,8 @@ def _known_order(result: Result, treatment: Hashable) -> tuple[set[Hashable], se
     rules = result.evidence.rules
     node = result.evidence.index[treatment]
     # The ordering of a drawn graph is any that its arrows allow, so it claims nothing.
-    by_tiers = rules.order is None or result.evidence.drawn
-    rank = rules.tier if by_tiers else np.argsort(rules.order or [])
+    order = None if result.evidence.drawn else rules.order
+    rank = rules.tier if order is None else np.argsort(order)
     comparable = (rank >= 0) & (rank[node] >= 0)  # A column in no tier has a negative rank.
     ranked_earlier = comparable & (rank < rank[node])
     ranked_later = comparable & (rank > rank[node])

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import networkx as nx
@@ -13,6 +14,8 @@ from pgmpy.base import DAG, PDAG
 
 import lowcit
 from lowcit import find_adjustment_set
+from lowcit.independence.decisions import Leak
+from lowcit.independence.protocol import Outcome
 from tests import naive
 from tests.cases import base_table, random_dag
 
@@ -156,6 +159,29 @@ def test_the_safe_set_allows_for_missed_arrows():
     assert find_adjustment_set(result, "x", "y", restricted=list("abn")) == {"a", "b"}
     assert find_adjustment_set(result, ["x", "n"], "y") == {"a", "b", "c", "d"}
     assert find_adjustment_set(result, "x", "y", weight=dict.fromkeys(dag, 1)) == set()
+
+
+def test_a_leak_is_a_back_door_whose_direction_is_open():
+    def with_leak(result):
+        index = result.evidence.index
+        outcome = Outcome(0.0, 0.1, 30, degenerate=False, sign=1, independent=False)
+        ends = sorted([index["z"], index["x"]], key=result.evidence.order.index)
+        evidence = replace(result.evidence, leaks=(Leak(*ends, (), outcome),))
+        return replace(result, evidence=evidence)
+
+    dag = nx.DiGraph(["az", "bz", "zy", "xy"])
+    result = learn_with_oracle(dag, order=list("abzxy"))
+    costs = dict.fromkeys(dag, 1)
+    assert find_adjustment_set(result, "x", "y", weight=costs) == set()
+    assert find_adjustment_set(with_leak(result), "x", "y", restricted=["a"]) is None
+    assert find_adjustment_set(learn_with_oracle(dag), "x", "y") == {"z"}
+    assert find_adjustment_set(with_leak(learn_with_oracle(dag)), "x", "y") is None
+
+
+def test_a_drawn_graph_claims_its_arrows_and_no_order_beyond_them():
+    dag = nx.DiGraph(["ax", "am", "bm", "by", "xy"])
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 5)), columns=list("abmxy"))
+    assert find_adjustment_set(lowcit.from_graph(dag, table), "x", "y") == {"a", "b"}
 
 
 def test_a_given_order_settles_every_direction():

@@ -79,9 +79,8 @@ class Adoption:
             for rows in list_populations(sample, question)
         ]
         answer = summarise(sample, question, populations, None, fit.degrees_of_freedom)
-        doses = AdaptiveRegression(
-            replace(untreated, mass=sample.mass, squares=sample.squares), question.treatment, lines
-        )
+        all_rows = replace(untreated, mass=sample.mass, squares=sample.squares)
+        doses = AdaptiveRegression(all_rows, question.treatment, lines)
         return replace(
             narrowed.account_for(answer),
             partial_f=partial_f(

@@ -95,9 +95,8 @@ class Planner:
                     f"the treatment hardly changes within the units of {layout.unit!r}, so there "
                     "is no step from which lag= could count"
                 )
-            return self._with_trend(
-                self._finish(sample, question, rows, self._unmoved_lags(question))
-            )
+            comparison = self._finish(sample, question, rows, self._unmoved_lags(question))
+            return self._with_trend(comparison)
 
         sample = self._with_variance_and_levels(sample, seen, doses)
         lags = self._choose_past(sample, question) if layout.is_series else {}
@@ -107,7 +106,7 @@ class Planner:
     def _compare_adopters(
         self, sample: Sample, question: Question, rows: np.ndarray, adoption: Adoption
     ) -> Comparison:
-        sample = replace(sample, within=True, period_levels=True)
+        sample = replace(sample, within=True, period_levels=True, clustering=1.0)
         sample = sample.with_column(SINCE_ADOPTION, adoption.steps_since)
         comparison = self._finish(sample, question, rows, self._unmoved_lags(question))
         return replace(comparison, adoption=adoption)

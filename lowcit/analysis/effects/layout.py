@@ -92,4 +92,4 @@ def _counts_periods(column: Column, units: np.ndarray) -> bool:
     if not 1 < periods <= 2 * np.bincount(units).max():
         return False
     shared = column.unit == "date" or 2 * np.median(np.bincount(units)) > periods
-    return shared and len(np.unique(units * periods + column.codes)) == len(units)
+    return bool(shared) and len(np.unique(units * periods + column.codes)) == len(units)

@@ -78,6 +78,7 @@ class EffectRows:
                 )
             return _codes(column), names
 
+        assert column.numbers is not None
         order = _sorting(column)
         mass = column.mass(self.design.mass)[order]
         middles = (mass.cumsum() - mass / 2) / mass.sum()

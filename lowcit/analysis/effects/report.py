@@ -13,6 +13,9 @@ from lowcit.analysis.effects.study import Findings, Study, sort_labels
 from lowcit.data.kinds import IDENTIFIER
 from lowcit.support.warnings import abridged, listed, warn
 
+_CAUSES = {IDENTIFIER: "new text in nearly every row"}
+"""Plainer words for why a column was skipped. An identifier that is a number never is."""
+
 
 class Report:
     """Describes what one study found."""
@@ -113,12 +116,9 @@ class Report:
         study = self._study
         findings = self._findings
         notes = []
-        if skipped := sort_labels(study.roles.skipped):
-            causes = {IDENTIFIER: "new text in nearly every row"}
-            words = (
-                f"{label!r} ({causes.get(study.roles.skipped[label], study.roles.skipped[label])})"
-                for label in skipped
-            )
+        if skipped := study.roles.skipped:
+            causes = {label: _CAUSES.get(cause, cause) for label, cause in skipped.items()}
+            words = (f"{label!r} ({causes[label]})" for label in sort_labels(skipped))
             notes.append(f"Not adjusted for, although put before the treatment: {abridged(words)}.")
         if study.table.column(self._request.outcome).unit != "number" and not self._is_yes_no:
             notes.append("The outcome is in seconds.")
@@ -152,6 +152,11 @@ class Report:
                 "were compared only with rows not yet treated, with a level for each unit and each "
                 "step."
             ]
+        if not sample.within and unit in self._study.roles.adjustment:
+            return [
+                f"The treatment hardly varies within the units of {unit!r}, so rows were compared "
+                "between them, and their own levels could not be adjusted for."
+            ]
         where = "within" if sample.within else "between"
         periods = ", with a level for each step" if sample.period_levels else ""
         return [f"Rows were compared {where} the units of {unit!r}{periods}."]
@@ -170,6 +175,8 @@ class Report:
             longest = max(lag for _, lag in comparison.lags.values())
             reach = "one step" if longest == 1 else f"up to {longest} steps"
             notes.append(f"The past of {listed(columns)} was adjusted for, {reach} back.")
+            if self._request.treatment in columns and not self._request.lag:
+                notes.append("So the effect is that within the same step, without what follows.")
         if self._findings.answer.serial:
             notes.append("The interval allows for rows that depend on those near them in time.")
         elif self._sample.units is not None:
