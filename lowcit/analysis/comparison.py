@@ -75,6 +75,7 @@ def compare(
     time, groups, lags : optional
         As in `learn`, and handed on in the same way. Whole units are then held out, or the end of
         a series. A learner's lagged arrows count in its log-likelihood, and in no other figure.
+        A column that is found to give the unit or the time is not scored, as a named one is not.
     random_state : int, Generator or None
         Chooses the held-out cases.
     show_progress : bool
@@ -108,7 +109,9 @@ def compare(
     schema = Schema.of(dataset)
     columns = read_columns(frame[list(schema.variables)])
     rows = schema.cases_of(frame, interventions)
-    scorer = DagScorer(schema, {column.label: column for column in columns}, binned)
+    # A unit or a time that was found is not scored, since the held-out rows have new ones.
+    scored = schema.in_use(nx.DiGraph())
+    scorer = DagScorer(scored, {column.label: column for column in columns}, binned)
 
     standard: Split | nx.DiGraph
     if truth is None:
@@ -166,16 +169,22 @@ class _Comparison:
             run = run_learner(learner, self.training)
             row["seconds"] = run.seconds
             graph = _graph_on(run.graph, run.labels, "The learner's graph")
-            dag = as_dag(graph)
-            row.update(edges=dag.number_of_edges(), parameters=self.scorer.count_parameters(dag))
+            dag = nx.DiGraph(as_dag(graph))
+            row["edges"] = dag.number_of_edges()
+            # A leak is no edge, but the network that is fitted has it.
+            dag.add_edges_from((source, target) for source, target, lag in run.leaks if not lag)
+            lagged = run.lagged + [
+                (source, target, lag) for source, target, lag in run.leaks if lag
+            ]
+            row["parameters"] = self.scorer.count_parameters(dag)
             if run.tests_by_order is not None:
                 row["tests"] = sum(run.tests_by_order.values())
                 row["tests_by_order"] = run.tests_by_order
             if not isinstance(self.standard, Split):
                 row |= agreement(_equivalence_class(graph, self.rows), self.standard)
-            elif run.lagged:
+            elif lagged:
                 row["by_held_out_row"] = self.scorer.log_likelihoods_with_lags(
-                    dag, run.lagged, self.dataset, self.standard
+                    dag, lagged, self.dataset, self.standard
                 )
             else:
                 row["by_held_out_row"] = self.scorer.log_likelihoods(dag, self.standard)

@@ -46,6 +46,8 @@ class LearnerRun(NamedTuple):
     tests_by_order: dict[int, int] | None
     lagged: list[tuple[Hashable, Hashable, int]]
     """The source, the target and the lag of each arrow from an earlier row."""
+    leaks: list[tuple[Hashable, Hashable, int]]
+    """The same of each dependence that lowcit found to be no edge. Its lag may be 0."""
 
 
 @dataclass(frozen=True)
@@ -217,9 +219,14 @@ def _describe_run(output: Any, labels: list[Hashable], seconds: float) -> Learne
     result = getattr(output, "result_", None) or getattr(output, "result", output)
     if not isinstance(result, Result):
         graph, tests_by_order = _read_output(output)
-        return LearnerRun(graph, labels, seconds, tests_by_order, lagged=[])
-    lagged = list(result.lagged[["source", "target", "lag"]].itertuples(index=False, name=None))
-    return LearnerRun(result.dag, labels, seconds, result.tests_by_order, lagged)
+        return LearnerRun(graph, labels, seconds, tests_by_order, lagged=[], leaks=[])
+    lagged = _arrows_of(result.lagged)
+    leaks = _arrows_of(result.leaks)
+    return LearnerRun(result.dag, labels, seconds, result.tests_by_order, lagged, leaks)
+
+
+def _arrows_of(table: pd.DataFrame) -> list[tuple[Hashable, Hashable, int]]:
+    return list(table[["source", "target", "lag"]].itertuples(index=False, name=None))
 
 
 def _parameters(function: Callable[..., Any]) -> set[str]:
