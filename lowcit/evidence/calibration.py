@@ -62,6 +62,8 @@ _LEAKING = 0.3
 """The chance that an edge in a triangle of a diffuse neighbourhood only passes through its
 third column, however strong it is.
 It is about a half on others' benchmarks, and a tenth on noisy simulations."""
+_MOST_BESIDE_LEAKS = 1 - _LEAKING
+"""A direction in a diffuse graph with leaks is no surer than an edge that may be one."""
 _ROUGH = 1.5
 """A graph is called an approximation from this misfit, where 1 is a fit."""
 _ROUGH_LEVEL = 0.001
@@ -163,7 +165,7 @@ class Background:
         nats = np.minimum(reversed_, np.maximum(dropped, 0))
         if_sparse = expit(nats / self.local_misfit(arrows) / _SPARSE_TEMPERATURE)
         # Without its leaks, a reversed arrow loses whatever those would have made up for.
-        most = 1 - _LEAKING if has_leaks else _MOST_IF_DIFFUSE
+        most = _MOST_BESIDE_LEAKS if has_leaks else _MOST_IF_DIFFUSE
         if_diffuse = expit(self.diffuse_log_odds(arrows, nats)).clip(0.5, most)
         return if_diffuse + self.sparse_chance(arrows) * (if_sparse - if_diffuse)
 

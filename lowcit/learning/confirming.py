@@ -23,21 +23,24 @@ EQUIVALENT_GRAPHS = Switch(
 )
 
 
-def confirm(prior: Prior, proposal: Proposal) -> Draft:
+def confirm(prior: Prior, proposal: Proposal, *, may_add: bool = True) -> Draft:
     """Test the proposed arrows, and let the search mend what the tests remove.
 
-    This uses the proposal up, since its search goes on.
+    This uses the proposal up, since its search goes on. Unless `may_add`, no test brings an arrow
+    that the score left out.
     """
     search = proposal.search
     removed: dict[tuple[int, int], Decision] = {}
-    graph, losses = _test_arrows(prior, search)
+    # Another test may see what the score cannot, but the built-in ones would only overfit.
+    repair = may_add and not prior.tests.test.compiled and prior.has_p_values
+    graph, losses = _test_arrows(prior, search, repair)
     for _ in range(_MENDINGS):
         denied = _denied(prior, graph, losses)
         if not denied:
             break
         removed |= denied
         search.forbid(denied)
-        graph, losses = _test_arrows(prior, search)
+        graph, losses = _test_arrows(prior, search, repair)
 
     losses = {**losses, **_losses_of_added(search, graph, losses)}
     history = list(search.history)
@@ -63,7 +66,7 @@ def with_absences_explained(draft: Draft) -> Draft:
     return replace(draft, decisions={**draft.decisions, **decisions})
 
 
-def _test_arrows(prior: Prior, search: OrderSearch) -> tuple[TestedGraph, Losses]:
+def _test_arrows(prior: Prior, search: OrderSearch, repair: bool) -> tuple[TestedGraph, Losses]:
     """What the tests leave of the search's best graph, and the losses of the proposed arrows."""
     # Weighing may turn up a better graph, so it comes before the parents are read.
     weighed = search.weigh()
@@ -75,8 +78,6 @@ def _test_arrows(prior: Prior, search: OrderSearch) -> tuple[TestedGraph, Losses
     if order is None:
         order = prior.rules.comply(search.order, arrows_of(parents))
         order = order_with_derived(order, parents, prior.derived)
-    # Another test may see what the score cannot, but the built-in ones would only overfit.
-    repair = not prior.tests.test.compiled and prior.has_p_values
     graph = Pruner(prior.with_causal_totals(parents), order).run(parents, repair)
     if losses.keys() - set(graph.arrows) and not CONFIRMATION.is_on():
         graph = replace(graph, parents=as_parents(parents))

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import norm
 
 import lowcit
 from tests.cases import learn_and_listen, pairs, with_gaps
@@ -133,3 +134,39 @@ def test_noise_in_series_is_no_link_across_two_steps():
     links = result.lagged[["source", "target", "lag"]].to_numpy().tolist()
     assert links == [[column, column + 1, 1] for column in range(5)]
     assert 2 in set(result.leaks.lag)
+
+
+def test_drivers_leave_the_arrows_of_a_product():
+    a, b, noise = normal(3, 3000, seed=5)
+    apart = pd.DataFrame({"a": a, "b": b, "y": a * b + noise})
+    result = lowcit.learn(driven()[0].add_prefix("x").join(apart))
+    assert len(result.leaks)
+    into = result.edges[result.edges.target == "y"]
+    assert sorted(into.source) == ["a", "b"]
+    assert (into.edge_probability > 0.9).all()
+
+
+def test_drivers_leave_the_child_of_a_total():
+    a, b, noise = normal(3, 3000, seed=5)
+    apart = pd.DataFrame({"a": a, "b": b, "total": a + b, "price": a + b + noise})
+    with pytest.warns(lowcit.LowcitWarning, match="a function of others"):
+        result = lowcit.learn(driven()[0].add_prefix("x").join(apart))
+    assert len(result.leaks)
+    assert list(result.dag.predecessors("price")) == ["total"]
+    assert "price" not in {*result.leaks.source, *result.leaks.target}
+
+
+def test_a_test_of_ones_own_does_not_bring_the_leaks_back():
+    table = noisy_chain()[0]
+
+    def fisher_z(x, y, given):
+        precision = np.linalg.inv(table[[x, y, *given]].corr())
+        partial = precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
+        return float(2 * norm.sf(abs(np.arctanh(partial)) * np.sqrt(len(table) - len(given) - 3)))
+
+    result = lowcit.learn(table, test=fisher_z)
+    assert pairs(result.dag.edges) == CHAIN
+
+
+def test_no_leak_is_sought_under_a_limit_on_the_order():
+    assert lowcit.learn(noisy_chain()[0], max_order=1).leaks.empty

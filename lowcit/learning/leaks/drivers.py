@@ -61,29 +61,62 @@ class _Attempt(NamedTuple):
 
 def given_drivers(draft: Draft, lines: Lines, rival_lead: float) -> Draft | None:
     """The draft's graph given hidden drivers, if their BIC leads its own by more than a rival's."""
+    # A driver has a slope for each column, so it cannot replace fewer arrows than columns.
     if lines.is_optional[~lines.is_past].sum() <= (~lines.is_past).sum():
         return None
     present = lines.given_past()
     if not _may_have_drivers(present):
         return None
+    held = _with_products_required(draft)
     covariance = draft.prior.features.moments.covariance[0]
     past = lines.features[lines.is_past]
     covariance = _given(covariance, covariance[past], covariance[np.ix_(past, past)])
     best = None
     is_believed = False
     for count in range(1, _MAX_DRIVERS + 1):
-        attempt = _alternate(draft, present, covariance, count)
+        attempt = _alternate(held, present, covariance, count)
         # Traces are real dependences, so they count for the drivers. But too few drivers leave
         # many, so the number of drivers is chosen without them.
-        pruned = _without_traces(draft, present, attempt)
+        pruned = _without_traces(held, present, attempt)
         if pruned.spared <= 0 or (best is not None and pruned.lead <= best.lead):
             break
         is_believed |= attempt.spared > 0 and attempt.lead > rival_lead
         best = pruned
     if best is None or not is_believed:
         return None
-    proposal = _with_lags(draft, present, best) if draft.dataset.lags else best.proposal
-    return _tested_given_drivers(confirm(draft.prior, proposal), best.prior)
+    proposal = _search_lags(held, present, best) if draft.dataset.lags else best.proposal
+    confirmed = confirm(draft.prior, proposal, may_add=False)
+    return _with_evidence_of_products(_tested_given_drivers(confirmed, best.prior), draft)
+
+
+def _arrows_of_products(draft: Draft) -> list[tuple[int, int]]:
+    """The arrows from two parents whose product their child follows."""
+    arrows = []
+    for triple in draft.prior.features.interactions:
+        for child in sorted(triple.members):
+            factors = sorted(triple.members - {child})
+            if set(factors) <= set(draft.parents[child]):
+                arrows += [(factor, child) for factor in factors]
+    return arrows
+
+
+def _with_products_required(draft: Draft) -> Draft:
+    """A covariance given the drivers has no products, so a search under it must keep theirs."""
+    required = [list(family) for family in draft.prior.rules.required]
+    for tail, head in _arrows_of_products(draft):
+        required[head] = sorted({*required[head], tail})
+    rules = replace(draft.prior.rules, required=required)
+    return replace(draft, prior=replace(draft.prior, rules=rules))
+
+
+def _with_evidence_of_products(redrawn: Draft, first: Draft) -> Draft:
+    """The arrows of products keep the tests and the losses of the search that could see them."""
+    decisions = dict(redrawn.decisions)
+    losses = dict(redrawn.losses)
+    for arrow in set(_arrows_of_products(first)) & set(redrawn.arrows):
+        decisions[pair(*arrow)] = first.decisions[pair(*arrow)]
+        losses[arrow] = first.losses[arrow]
+    return replace(redrawn, decisions=decisions, losses=losses)
 
 
 def _slopes_of(drivers: int, lines: Lines) -> int:
@@ -120,7 +153,7 @@ def _alternate(draft: Draft, lines: Lines, covariance: np.ndarray, count: int) -
         across = weights @ covariance[lines.features]
         among = across[:, lines.features] @ weights.T + doubt
         prior = _with_covariance(draft.prior, _given(covariance, across, among), share)
-        proposal = resume_search(_among(prior, lines), draft.score_inputs, order, parents)
+        proposal = resume_search(_within_rows(prior), draft.score_inputs, order, parents)
         order = proposal.search.order
         parents = proposal.search.parents
         earlier_arrows = arrows
@@ -148,9 +181,11 @@ def _shares_of_rows(cases: float) -> list[float]:
     return shares + [1.0] * _LAST_ROUNDS
 
 
-def _among(prior: Prior, lines: Lines) -> Prior:
-    """For a search among these columns alone."""
-    return replace(prior, active=np.isin(np.arange(len(prior.active)), lines.column_of))
+def _within_rows(prior: Prior) -> Prior:
+    """For a search that leaves the lags out."""
+    active = prior.active.copy()
+    active[list(prior.dataset.lags)] = False
+    return replace(prior, active=active)
 
 
 def _without_traces(draft: Draft, lines: Lines, attempt: _Attempt) -> _Attempt:
@@ -167,7 +202,7 @@ def _without_traces(draft: Draft, lines: Lines, attempt: _Attempt) -> _Attempt:
     if not traces or not TRACES.is_on():
         return attempt
     parents = without_arrows(search.parents, traces)
-    narrowed = _among(attempt.prior, lines).with_only(adjacency_of(parents))
+    narrowed = _within_rows(attempt.prior).with_only(adjacency_of(parents))
     proposal = resume_search(narrowed, draft.score_inputs, search.order, parents)
     fit = _fit_again(lines, lines.arrows_of(proposal.search.parents), attempt.fit)
     return _judged(lines, attempt.prior, proposal, fit)
@@ -237,7 +272,7 @@ def _with_covariance(prior: Prior, covariance: np.ndarray, share: float = 1.0) -
     return prior.with_features(prior.features.with_covariance(covariance, share))
 
 
-def _with_lags(draft: Draft, present: Lines, attempt: _Attempt) -> Proposal:
+def _search_lags(draft: Draft, present: Lines, attempt: _Attempt) -> Proposal:
     """Find which lagged arrows stay, given the drivers' past and the edges within rows.
 
     A lag may have stood in for an earlier value of a driver, or for what that did to a parent.

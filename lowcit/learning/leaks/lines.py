@@ -66,7 +66,7 @@ class Lines:
     information: np.ndarray
     """[tail, head]: the nats per case that the arrow's test found, by lines and curves."""
     is_optional: np.ndarray
-    """[tail, head]: whether the arrow joins two measurements, and no knowledge requires it."""
+    """[tail, head]: whether the arrow joins two measurements, was tested and is not required."""
 
     @classmethod
     def of(cls, draft: Draft, columns: list[int]) -> "Lines":

@@ -49,6 +49,9 @@ def _as_lines(draft: Draft) -> Lines | None:
     prior = draft.prior
     if draft.score_inputs is None or not prior.run.seeks_leaks:
         return None
+    # A leak is tested given all the other parents, however many they are.
+    if prior.options.max_order is not None:
+        return None
     # One covariance matrix does not describe rows in which different columns were set.
     if prior.features.counted.all() or (draft.dataset.filter_of >= 0).any():
         return None
@@ -109,7 +112,7 @@ def _search_without(draft: Draft, edges: list[tuple[int, int]]) -> Proposal:
 def _by_noise(draft: Draft, explained: list[tuple[int, int]]) -> Draft | None:
     if not explained or not NOISE_LEAKS.is_on():
         return None
-    redrawn = confirm(draft.prior, _search_without(draft, explained))
+    redrawn = confirm(draft.prior, _search_without(draft, explained), may_add=False)
 
     graph = nx.Graph(redrawn.arrows)
     # The lags depend on each other, though the graph does not say how.
