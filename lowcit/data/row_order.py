@@ -18,12 +18,17 @@ from lowcit.data.arrangement import places_in_units
 from lowcit.data.columns import NEARLY_ALL
 from lowcit.data.counts import take_rows
 from lowcit.data.dataset import Dataset
+from lowcit.data.past import Past
+from lowcit.data.seasons import share_a_season
 from lowcit.data.timeline import Timeline
 from lowcit.support.switches import Switch
 
 FOUND_SERIES = Switch("found series", "Rows that resemble the row before are taken for a series.")
 FOUND_DATES = Switch(
     "found dates", "A series is sought in the order of a regular date column, if there is one."
+)
+SHARED_SEASON = Switch(
+    "shared season", "With regular dates, two measurements that share a short season are a series."
 )
 SORT_KEYS = Switch(
     "sort keys", "Columns that the table is sorted by, and their jumps, are no sign of a series."
@@ -62,7 +67,7 @@ class Series(NamedTuple):
     steps: np.ndarray
     """For each row of the source."""
     drifting: list[int]
-    """The columns in which each row resembles the one before."""
+    """The columns in which each row resembles the one before, or else that share a season."""
     dates: Timeline | None
     """Of the column that gives the steps. Without one, they are the places of the rows."""
 
@@ -75,6 +80,8 @@ def find_series(dataset: Dataset, units: np.ndarray) -> Series | None:
     else:
         order = dates.steps(dataset.source.frame).argsort()
     drifting = _find_drifting(dataset, order, units)
+    if dates is not None and not drifting:
+        drifting = _find_seasonal(dataset, dates)
     if not (drifting and FOUND_SERIES.is_on()):
         return None
     steps = places_in_units(units) if dates is None else dates.steps(dataset.source.frame)
@@ -94,6 +101,24 @@ def _find_dates(dataset: Dataset) -> Timeline | None:
             continue
         return timeline if FOUND_DATES.is_on() else None
     return None
+
+
+def _find_seasonal(dataset: Dataset, dates: Timeline) -> list[int]:
+    """The measurements that share a season. It confounds them, however little they remember."""
+    source = dataset.source
+    has_cells = dataset.distinct_of >= 0
+    nodes = [
+        node
+        for node in dataset.active_nodes
+        if node in source.sketches and source.sketches[node].unit != "date"
+    ]
+    if has_cells.sum() < _MIN_ROWS or len(nodes) < 2:
+        return []
+    rows = dataset.distinct_of[has_cells]
+    ranks = np.array([dataset.measurements[node].ranks[rows] for node in nodes])
+    steps = dates.steps(source.frame)[has_cells]
+    sharing = share_a_season(np.nan_to_num(ranks), steps, Past(np.zeros_like(steps), steps))
+    return np.array(nodes)[sharing].tolist() if sharing.any() and SHARED_SEASON.is_on() else []
 
 
 def _find_drifting(dataset: Dataset, order: np.ndarray, units: np.ndarray) -> list[int]:

@@ -22,6 +22,10 @@ _STEPS_PER_SEASON = 12
 """The steps that a series needs for each wave, which takes up to four terms."""
 _MIN_CYCLES = 2.5
 """A wave that fits into the series fewer times than this cannot be told from a trend."""
+_MIN_SHARED_CYCLES = 10
+"""A wave shows a series only if it comes round so often. A single jump makes slower peaks."""
+_MAX_SHARED_PERIOD = 53
+"""In steps: the weeks of a year. In a long table, a single jump makes peaks of longer periods."""
 _MAX_SEASONS = 12
 """The most waves that are sought. This limits the work."""
 _MAX_COLUMNS = 64
@@ -96,20 +100,44 @@ def find_trend(values: np.ndarray, steps: np.ndarray, past: Past) -> Trend:
     values = values[:_MAX_COLUMNS]
     previous = past.rows(1)
     for _ in range(most_seasons):
-        terms = np.vstack([np.ones(len(steps)), trend.terms(steps, float)])
-        basis = np.linalg.qr(terms.T).Q
-        residuals = values - values @ basis @ basis.T
-        # Without its memory, a column's spectrum is nearly flat.
-        season = _clearest_season(innovations(residuals, previous), steps, trend.span)
+        season = _clearest_season(_surprises(values, trend, steps, previous), steps, trend.span)
         if season is None or not SEASONS.is_on():
             break
         trend = replace(trend, seasons=(*trend.seasons, season))
     return trend
 
 
+def share_a_season(values: np.ndarray, steps: np.ndarray, past: Past) -> np.ndarray:
+    """Whether each column has a short wave that another has too. `values` is as in `find_trend`."""
+    sharing = np.zeros(len(values), bool)
+    trend = Trend(span=int(steps.max()) + 1, degree=2)
+    if trend.span <= _MAX_SPAN:
+        surprises = _surprises(values[:_MAX_COLUMNS], trend, steps, past.rows(1))
+        heights = _peak_heights(_by_step(surprises, steps, trend.span))
+        is_peak = heights > math.log(heights.size / _LEVEL)
+        least_cycles = max(_MIN_SHARED_CYCLES, trend.span // _MAX_SHARED_PERIOD)
+        is_peak[:, : 2 * least_cycles] = False
+        sharing[:_MAX_COLUMNS] = is_peak[:, is_peak.sum(axis=0) > 1].any(axis=1)
+    return sharing
+
+
+def _surprises(
+    values: np.ndarray, trend: Trend, steps: np.ndarray, previous: np.ndarray
+) -> np.ndarray:
+    """The columns without the trend and without their memory, so that a spectrum is nearly flat."""
+    terms = np.vstack([np.ones(len(steps)), trend.terms(steps, float)])
+    basis = np.linalg.qr(terms.T).Q
+    return innovations(values - values @ basis @ basis.T, previous)
+
+
+def _by_step(values: np.ndarray, steps: np.ndarray, span: int) -> np.ndarray:
+    """[column, step]: the sum of the rows at each step."""
+    return np.array([np.bincount(steps, cells, span) for cells in values])
+
+
 def _clearest_season(values: np.ndarray, steps: np.ndarray, span: int) -> Season | None:
     """The wave at which a column's periodogram stands highest above its neighbourhood."""
-    series = np.array([np.bincount(steps, cells, span) for cells in values])
+    series = _by_step(values, steps, span)
     heights = _peak_heights(series)
     column, peak = np.unravel_index(heights.argmax(), heights.shape)
     if heights[column, peak] < math.log(heights.size / _LEVEL):

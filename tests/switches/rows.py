@@ -43,6 +43,12 @@ def shuffled_days():
     return table.sample(frac=1, random_state=0), {}
 
 
+def weekly_days():
+    week = np.sin(2 * np.pi * np.arange(700) / 7)
+    table = linked(noise(700, 5) + np.outer(week, [0, 0, 0, 1, 1]))
+    return table.assign(day=pd.date_range("2020-01-01", periods=700)), {}
+
+
 def league():
     table = linked(noise(300, 2))
     return table.assign(points=np.exp(table.x0)).sort_values("x0"), {}
@@ -100,6 +106,7 @@ CASES = {
     "amount is no unit": ages,
     "found series": lambda: (linked(drifting(300, 3, 0.9)), {}),
     "found dates": shuffled_days,
+    "shared season": weekly_days,
     "sort keys": league,
     "fading memory": neighbourhoods,
     "clustered rows": households,
