@@ -5,10 +5,10 @@ column that needs them its level, its course and its unrest, as `baselines` desc
 measurement as its `Motion` says, so perhaps as the change of its logarithm.
 
 Here *values* are the nodes' codes and measurements, and *cells* are what the model sees of them.
-After the nodes' cells comes, for each node, the level at the step before if it wanders.
+After the nodes' cells comes, for each node, its scaled value at the step before.
 """
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -65,7 +65,7 @@ class Dynamics:
     motions: list[Motion]
     baselines: list[Baseline]
     usual: dict[int, Baseline]
-    """Each measurement that has lags, without its parents: its past, where that is not given."""
+    """Each measurement with a past, without its parents: that past, where it is not given."""
     anchors: dict[int, Anchor]
 
     @property
@@ -87,9 +87,17 @@ class Dynamics:
         return list(self.anchors)
 
     @property
+    def recalled(self) -> list[int]:
+        """The nodes whose value at the step before is needed: for their change, or for a course."""
+        nodes = set(self.anchors)
+        for baseline in self.baselines:
+            nodes.update((baseline.inputs.nodes[baseline.is_earlier] - len(self.motions)).tolist())
+        return sorted(nodes)
+
+    @property
     def is_steady(self) -> bool:
         """Whether a row takes nothing from the rows before, but for its lags."""
-        return not self.anchors and not any(baseline.remembers for baseline in self.baselines)
+        return not self.recalled and not any(baseline.remembers for baseline in self.baselines)
 
     @property
     def depth(self) -> int:
@@ -119,8 +127,9 @@ class Dynamics:
         count = len(scaled)
         cells = np.vstack([scaled, np.full(scaled.shape, np.nan)])
         for node, motion in enumerate(self.motions):
-            if motion.wanders and node not in self.layout.lags:
+            if grid.steps is not None and node not in self.layout.lags:
                 cells[count + node] = grid.earlier(scaled[node], 1)
+            if motion.wanders and node not in self.layout.lags:
                 cells[node] -= cells[count + node]
         for node, (source, lag) in self.layout.lags.items():
             # A lag that the rows hold by name stays, unless a change is wanted.
@@ -193,7 +202,10 @@ class History(NamedTuple):
 
 
 class DynamicsFitter:
-    """Holds the rows of a table whose values are [node, row]."""
+    """Holds the rows of a table whose values are [node, row].
+
+    The `drifting` nodes are those of a series that was found, and so has no lags in its graph.
+    """
 
     def __init__(
         self,
@@ -202,7 +214,9 @@ class DynamicsFitter:
         values: np.ndarray,
         placement: Placement,
         cases: Design,
+        drifting: Collection[int],
     ) -> None:
+        self._drifting = drifting
         self._structure = structure
         self._layout = layout
         self._values = values
@@ -235,6 +249,7 @@ class DynamicsFitter:
                 fitted_levels.append(levels[grid.slots])
 
         lagged = {source for source, _ in self._layout.lags.values()}
+        lagged.update(self._drifting)
         usual = {}
         for node in sorted(lagged):
             if not self._structure.sizes[node]:
@@ -353,6 +368,8 @@ class DynamicsFitter:
             sources = {self._layout.lags.get(parent, (parent, 0))[0] for parent in parents}
             wandering = [source for source in sorted(sources) if motions[source].wanders]
             optional += [(len(motions) + source, LINE, 0) for source in wandering]
+            if node in self._drifting and not (steady or self._structure.sizes[node]):
+                optional.append((len(motions) + node, LINE, 0))
         return self._offer_of(required, optional, motions[node], steady)
 
     def _offer_of(

@@ -225,7 +225,10 @@ class _FittedTable:
         }
         constant = tuple(node_of[label] for label in arrangement.constant if label in node_of)
         layout = Layout(lags, constant, units, clock, last_time)
-        return DynamicsFitter(structure, layout, values, placement, self.rows.cases)
+        drifting = [node_of[label] for label in arrangement.drifting if label in node_of]
+        if clock is None:
+            drifting = []
+        return DynamicsFitter(structure, layout, values, placement, self.rows.cases, drifting)
 
 
 def _with_dates(schema: Schema, data: Any) -> Schema:

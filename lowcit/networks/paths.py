@@ -116,7 +116,7 @@ def _lacks_past(dynamics: Dynamics, history: History) -> np.ndarray:
     grid = history.grid
     if grid.steps is None:
         return np.zeros(len(grid.rows), bool)
-    previous = [len(dynamics.motions) + node for node in dynamics.wandering]
+    previous = [len(dynamics.motions) + node for node in dynamics.recalled]
     lacks_cells = np.isnan(history.cells[[*dynamics.layout.lags, *previous]]).any(axis=0)
     lacks_residuals = np.roll(np.isnan(history.residuals).any(axis=0), 1) & (grid.ages > 0)
     return np.asarray(lacks_cells | lacks_residuals | history.doubts.any(axis=0))
@@ -124,7 +124,7 @@ def _lacks_past(dynamics: Dynamics, history: History) -> np.ndarray:
 
 def _is_incomplete(dynamics: Dynamics, history: History) -> np.ndarray:
     """Whether a slot lacks anything that later steps take from it."""
-    needed = [*(source for source, _ in dynamics.layout.lags.values()), *dynamics.wandering]
+    needed = [*(source for source, _ in dynamics.layout.lags.values()), *dynamics.recalled]
     lacks_cells = np.isnan(history.cells[needed]).any(axis=0)
     return np.asarray(lacks_cells | np.isnan(history.residuals).any(axis=0))
 
@@ -220,8 +220,10 @@ class _Walker:
             complete(node, self._recent[lag - 1][source])
         for node in layout.constant:
             complete(node, self._last[node])
+        for node in self._dynamics.recalled:
+            wanders = self._dynamics.motions[node].wanders
+            complete(self._count + node, (self._last if wanders else self._recent[0])[node])
         for node in self._dynamics.wandering:
-            complete(self._count + node, self._last[node])
             # After a gap, the change is unknown if the value was seen, but not if it was set.
             complete(node, np.where(is_set[node], scaled[node] - cells[self._count + node], np.nan))
         return cells
