@@ -16,6 +16,7 @@ from lowcit.data.columns import read_columns
 from lowcit.data.dependence import Dependence
 from lowcit.data.design import Design, align_mask
 from lowcit.data.kinds import IGNORED, check_kinds
+from lowcit.data.reading import timed_by_index
 from lowcit.graphs.equivalence import class_of
 from lowcit.graphs.reading import read_any_graph
 from lowcit.learning import Result
@@ -96,6 +97,8 @@ def compare(
     frame = as_frame(data, least_rows=2)
     holdout = check_alpha(holdout, "holdout")
     dependence = Dependence(time, groups, lags, allowed_for=True)
+    if dependence.needs_index:
+        frame, dependence = timed_by_index(frame, dependence)
     named_kinds = dict(check_kinds(kinds, frame))
     if dependence.unit is not None:
         named_kinds[dependence.unit] = IGNORED  # The names of units stay as they were written.

@@ -213,7 +213,7 @@ def _split_seeds(seeds: np.ndarray, workers: Workers) -> list[list[int]]:
 
 def _read_with_lags(data: Any, options: Options) -> Dataset:
     """The table as it is read; for a series, with the lags that all its rows give arrows."""
-    if options.time is None:
+    if options.time is None and not options.dependence.needs_index:
         return options.read(data)
     return learn_draft(data, Run(options, np.random.default_rng(0))).dataset
 

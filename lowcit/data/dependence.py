@@ -79,6 +79,11 @@ class Dependence:
         return self.time is not None and self.lags != 0
 
     @property
+    def needs_index(self) -> bool:
+        """Whether lags were asked for without time=, so that an index of dates must be the time."""
+        return self.time is None and self.lags not in ("auto", 0)
+
+    @property
     def seeks_series(self) -> bool:
         return self.time is None and self.lags != 0
 

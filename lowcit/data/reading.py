@@ -43,8 +43,8 @@ def read_dataset(
     named_kinds = check_kinds(kinds, frame)
     literal = check_literal(literal, frame)
     dependence = dependence or Dependence()
-    if dependence.time is None and dependence.lags not in ("auto", 0):
-        frame, dependence = _timed_by_index(frame, dependence)
+    if dependence.needs_index:
+        frame, dependence = timed_by_index(frame, dependence)
     _check_time_and_groups(data, frame, dependence, describing=(counts, weights))
     frame, layout = only_cases(frame, literal)
     source = read_source(frame, counts, weights, interventions)
@@ -96,7 +96,7 @@ def read_source(
     return Source(frame, labels, np.array(positions), design)
 
 
-def _timed_by_index(frame: pd.DataFrame, told: Dependence) -> tuple[pd.DataFrame, Dependence]:
+def timed_by_index(frame: pd.DataFrame, told: Dependence) -> tuple[pd.DataFrame, Dependence]:
     """For lags that were asked for without time=: the index of dates as a column, named so."""
     if not has_index_of_dates(frame):
         raise ValueError(
