@@ -66,6 +66,7 @@ def find_roles(
         )
         outcome = _LATER_OUTCOME
     given_earlier |= possible.nodes & result.evidence.lags.keys()
+    given_earlier |= _found_unit(result, treatment) - given_later - {outcome}
     before, after = _sure_order(possible, treatment, given_earlier, given_later)
 
     # The arrow from the treatment to the outcome, or to a later tier, may have been missed.
@@ -120,6 +121,14 @@ def _declared_columns(
         if cause in (CONSTANT, EMPTY, IDENTIFIER, IGNORED, UNREAD_DATES):
             skipped[label] = cause
     return earlier - skipped.keys(), skipped
+
+
+def _found_unit(result: Result, treatment: Hashable) -> set[Hashable]:
+    """A unit that `learn` found comes before all that changes within it, as a named one does."""
+    arrangement = result.schema.arrangement
+    if not arrangement.unit_found or treatment in (arrangement.unit, *arrangement.constant):
+        return set()
+    return {arrangement.unit}
 
 
 def _lasting_causes(result: Result, outcome: Hashable) -> set[Hashable]:
