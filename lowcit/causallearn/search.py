@@ -99,7 +99,7 @@ def _warn_of_pc_steps(stable: bool, uc_rule: int, uc_priority: int) -> None:
     """Warn of the arguments that ask for another variant of PC than its default."""
     is_changed = {"stable": not stable, "uc_rule": uc_rule != 0, "uc_priority": uc_priority != 2}
     if ignored := [name for name, changed in is_changed.items() if changed]:
-        warn(f"{', '.join(ignored)} cannot be honoured: lowcit has no such step as PC's.")
+        warn(f"{', '.join(ignored)} will be ignored: such options choose steps that only PC has.")
 
 
 def _as_host_test(test: Any, result: Result, frame: pd.DataFrame, options: Options) -> CIT_Base:

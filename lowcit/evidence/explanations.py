@@ -38,7 +38,11 @@ class Explanations:
         if reason == Reason.REQUIRED:
             return f"required, {'without support:' if outcome.independent else 'and'} {finding}"
         if reason == Reason.RECOVERED and self.evidence.separator[tail, head] > UNTESTED:
-            return f"recovered: {finding}, though they look {self.low_order(tail, head)}"
+            screened = self.low_order(tail, head)
+            return (
+                f"at first they looked {screened}, so the edge rests on one closer test, which "
+                f"finds them {finding}"
+            )
         return finding
 
     def of_pair_without_edge(self, a: int, b: int) -> str:

@@ -38,8 +38,8 @@ def report_functions(draft: Draft) -> dict[Hashable, list[Hashable]]:
         relations = (f"{label!r} by {listed(sources)}" for label, sources in functions.items())
         warn(
             f"Some columns are a copy or a function of others, being determined as follows: "
-            f"{abridged(relations, '; ')}. The data cannot always tell which of them an arrow "
-            "belongs to; drop a derived column, or pass knowledge."
+            f"{abridged(relations, '; ')}. The rows cannot always tell whether an arrow belongs to "
+            "such a column or to its sources. Drop the derived column, or pass knowledge."
         )
     return functions
 
@@ -90,8 +90,9 @@ def _needed_sources(dataset: Dataset, node: int, sources: list[int]) -> list[int
 def report_search(draft: Draft) -> None:
     if draft.cut_short:
         warn(
-            "The graph is so dense that the search ran out of effort, so no edge is called sure. "
-            "Columns that share hidden causes do this: select fewer, or pass knowledge or order=."
+            "The graph is so dense that the search ran out of effort before it had finished, so "
+            "no edge is called sure. This happens when many columns share hidden causes. Select "
+            "fewer columns, or pass knowledge= or order=."
         )
 
 

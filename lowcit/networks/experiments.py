@@ -34,7 +34,8 @@ class Experiments:
         if not set(labels) <= set(frame.columns) or _checksum(frame, labels) != self.checksum:
             raise OtherRowsError(
                 "The graph was learned with interventions, but from other rows than these. Pass "
-                "interventions= for these cells, or interventions=False if none was set."
+                "interventions= to say which cells of these rows an experimenter set, or "
+                "interventions=False if none was set."
             )
         unpacked = [np.unpackbits(bits, count=len(frame)) for bits in self.packed.values()]
         return pd.DataFrame(np.array(unpacked, bool).T, frame.index, frame[labels].columns)

@@ -57,6 +57,7 @@ def warn_of_what_is_lost(dynamics: Dynamics, arrangement: Arrangement) -> None:
         lost.append(f"the trend and seasons of {listed(dynamics.structure.labels(sorted(timed)))}")
     if lost:
         warn(
-            f"pgmpy's network cannot hold {', or '.join(lost)}. Its arrows are fitted apart from "
-            "these, which count as noise. For predictions, use the network of result.fit(data)."
+            f"pgmpy's network cannot hold {', or '.join(lost)}. Its arrows show the effects that "
+            "remain once those are allowed for, and it treats those as noise. For predictions, use "
+            "the network of result.fit(data)."
         )

@@ -420,8 +420,9 @@ class Reader:
             )
         if beyond:
             warn(
-                f"Numbers beyond all the learned ones count as the nearest in {abridged(beyond)}. "
-                "To go on past them, learn the column with kinds= as 'continuous'."
+                f"Some numbers lie beyond all the learned ones, in {abridged(beyond)}. Each is "
+                "taken for the nearest learned value. To extrapolate instead, learn again with "
+                "that column named as 'continuous' in kinds=."
             )
         return cells
 

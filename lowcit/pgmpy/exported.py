@@ -95,7 +95,8 @@ class DiscreteNetwork(_KeepsReader, DiscreteBayesianNetwork):
         if renamed:
             warn(
                 f"A file cannot hold the names or states of {listed(renamed)} as they are, so it "
-                "spells them differently, in the same order. discretize(rows, saved=True) does too."
+                "spells them differently. To query the network that you load from it, get your "
+                "evidence in that spelling from discretize(rows, saved=True)."
             )
 
     @staticmethod

@@ -168,7 +168,7 @@ def test_a_true_order_has_no_conflict_though_some_effects_cancel():
     slopes = np.triu(rng.random((20, 20)) < 0.2, 1) * rng.uniform(-0.8, 0.8, (20, 20))
     values = rng.normal(size=(3000, 20)) @ np.linalg.inv(np.eye(20) - slopes)
     result = lowcit.learn(values, order=range(20))
-    assert result.edges.reason.str.startswith("recovered").any() and result.conflicts.empty
+    assert result.edges.reason.str.startswith("at first").any() and result.conflicts.empty
     assert len(lowcit.learn(values, order=range(20)[::-1]).conflicts) > 2
 
 

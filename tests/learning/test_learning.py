@@ -63,7 +63,9 @@ def test_an_arrow_that_the_prior_graph_loses_is_recovered():
         result = lowcit.learn(frame, order=order)
         assert not result.prior_graph.has_edge("a", "c")
         assert result.dag.number_of_edges() == 2
-    assert result.explain("a", "c").startswith("adjacent: recovered: dependent given b")
+    explanation = result.explain("a", "c")
+    assert explanation.startswith("adjacent: at first they looked independent")
+    assert "finds them dependent given b" in explanation
 
 
 @pytest.mark.parametrize("test", ["auto", "gsq", "chi_square"])

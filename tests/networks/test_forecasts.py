@@ -237,7 +237,7 @@ def test_counts_and_numbers_between_the_learned_ones():
     assert network.predict(table, "visits").mean() == pytest.approx(table.visits.mean(), rel=0.05)
     band = network.predict_interval(table, "visits")
     assert table.visits.between(band.low, band.high).mean() == pytest.approx(0.92, abs=0.03)
-    with pytest.warns(lowcit.LowcitWarning, match="nearest in 'rooms'"):
+    with pytest.warns(lowcit.LowcitWarning, match="beyond all the learned ones, in 'rooms'"):
         assert network.predict(pd.DataFrame({"rooms": [9]}), "rent")[0] == pytest.approx(
             1600, abs=40
         )

@@ -187,6 +187,6 @@ def _warn_of_readings(dataset: Dataset, derived: Collection[int]) -> None:
     if derived:
         functions = [labels[node] for node in sorted(derived)]
         warn(
-            f"Some columns are a copy or a function of others: {listed(functions)}. They hang from "
-            "their sources, and are no hidden variable's children."
+            f"Some columns are a copy or a function of others: {listed(functions)}. Each gets "
+            "arrows from its sources alone, and none from a hidden variable."
         )
