@@ -152,8 +152,9 @@ class ResultPresentation(Presentation):
         result = self.result
         tests = counted(sum(result.tests_by_order.values()), "test")
         score = f"the score {result.score!r}" if result.score else "no score"
+        method = "The paper's method" if result.variant == "paper" else "The default method"
         run = (
-            f"The {result.variant} variant ran {tests} ({result.test!r}) at level "
+            f"{method} ran {tests} of independence ({result.test!r}) at level "
             f"{result.alpha:g}, and used {score}."
         )
         if not self.words.on_page:

@@ -18,7 +18,7 @@ from lowcit.reports.circumstances import Circumstances
 from lowcit.reports.wording import Wording, counted, joined
 
 SYMBOLS = {
-    "->": "a -> b is a settled direction",
+    "->": "a -> b was assumed or inferred, as the column Direction says",
     "?>": "a ?> b is a doubtful direction",
     "--": "a -- b may run either way",
     "-->": "a --> b says that a is a cause of b",

@@ -143,7 +143,7 @@ def _find_arms(sample: Sample, question: Question) -> np.ndarray | None:
     arms = sample.cells[question.treatment] == np.array(question.contrast)[:, None]
     if (arms @ sample.mass == 0).any():
         raise NotIdentifiedError(
-            "one of the two arms has no row with all the cells that are needed"
+            "one of the two values of the treatment has no row with all the cells that are needed"
         )
     return arms
 
@@ -168,7 +168,7 @@ def _keep_two_arms(sample: Sample, question: Question, arms: np.ndarray) -> Samp
         shares_of_unit = np.array([sample.unit_means(arm) for arm in arms])
         unit_has_both = shares_of_unit.all(axis=0)
         if not unit_has_both.any():
-            raise NotIdentifiedError("no unit has rows in both arms")
+            raise NotIdentifiedError("no unit has rows with both values of the treatment")
         factors = (arms / np.where(unit_has_both, shares_of_unit, np.inf)).sum(axis=0)
         if question.among_treated:
             factors *= shares_of_unit[1]

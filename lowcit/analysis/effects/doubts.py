@@ -65,8 +65,9 @@ def _describe_overlap(study: Study, findings: Findings) -> str:
         )
     rows = "treated rows" if study.request.among == "treated" else "rows"
     return (
-        f"The arms of {study.request.treatment!r} overlap poorly, so the effect is the mean over "
-        f"the {share} of the {rows} that could be in either."
+        f"The rows with the two values of {study.request.treatment!r} overlap poorly in the "
+        f"columns adjusted for. So the effect is the mean over only the {share} of the {rows} "
+        "in which either value is plausible."
     )
 
 

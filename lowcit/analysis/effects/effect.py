@@ -143,11 +143,11 @@ class Effect:
         else:
             rows = f"the rows that had {changed}" if self.among == "treated" else "every row"
         if self.overlap < 1:
-            rows += " (as far as the arms overlap)"
-        relation = "over" if self.scale == "ratio" else "less"
+            rows += " (as far as both values are plausible there)"
+        relation = "divided by" if self.scale == "ratio" else "minus"
         return (
             f"Compared: {measure} if {self.treatment!r} were {changed}{brief} in {rows}, "
-            f"{relation} that if it were {reference}."
+            f"{relation} the same if it were {reference}."
         )
 
     def _figures(self) -> list[str]:
@@ -161,8 +161,8 @@ class Effect:
             places = _decimals_for(*(unit * end for end in self.interval))
             reference, changed = self.contrast
             lines.append(
-                f"Means: {after:,.{places}f} with {changed!r}, and {before:,.{places}f} with "
-                f"{reference!r}."
+                f"Means: {after:,.{places}f} if {self.treatment!r} were {changed!r}, and "
+                f"{before:,.{places}f} if it were {reference!r}."
             )
         lines.append(
             f"Standard error: {self.standard_error:,.{decimals}f}, which is about how far chance "

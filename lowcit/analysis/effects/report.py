@@ -205,7 +205,7 @@ class Report:
         """What these rows cannot show, but the effect needs."""
         assumptions = [self._no_confounding()]
         if self._request.adjust is None:
-            assumptions.append("the order that was given or surely learned is right")
+            assumptions.append("the causal order that you gave, and any sure direction, is right")
         elif self._request.adjust:
             assumptions.append("the treatment changes none of the columns adjusted for")
         if self._comparison.adoption is not None:
