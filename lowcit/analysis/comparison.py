@@ -17,6 +17,8 @@ from lowcit.data.dependence import Dependence
 from lowcit.data.design import Design, align_mask
 from lowcit.data.kinds import IGNORED, check_kinds
 from lowcit.data.reading import timed_by_index
+from lowcit.data.timeline import read_lag
+from lowcit.graphs.dags import find_cycle_text
 from lowcit.graphs.equivalence import class_of
 from lowcit.graphs.reading import read_any_graph
 from lowcit.learning import Result
@@ -123,7 +125,8 @@ def compare(
         inferred_kinds = dict(zip(dataset.labels, dataset.kinds, strict=True))
     else:
         labels = [label for label in frame.columns if label not in (counts, weights)]
-        standard = _equivalence_class(_graph_on(truth, labels, "truth"), rows)
+        within_rows, _ = _split_graph(truth, labels, "truth")
+        standard = _equivalence_class(within_rows, rows)
         cases = rows.counts
         inferred_kinds = {}
     training = Training(
@@ -171,14 +174,15 @@ class _Comparison:
         try:
             run = run_learner(learner, self.training)
             row["seconds"] = run.seconds
-            graph = _graph_on(run.graph, run.labels, "The learner's graph")
+            graph, drawn_lags = _split_graph(run.graph, run.labels, "The learner's graph")
+            if is_finished(learner):
+                _refuse_cycle(graph)
             dag = nx.DiGraph(as_dag(graph))
             row["edges"] = dag.number_of_edges()
             # A leak is no edge, but the network that is fitted has it.
             dag.add_edges_from((source, target) for source, target, lag in run.leaks if not lag)
-            lagged = run.lagged + [
-                (source, target, lag) for source, target, lag in run.leaks if lag
-            ]
+            lagged_leaks = [(source, target, lag) for source, target, lag in run.leaks if lag]
+            lagged = run.lagged + drawn_lags + lagged_leaks
             row["parameters"] = self.scorer.count_parameters(dag)
             if run.tests_by_order is not None:
                 row["tests"] = sum(run.tests_by_order.values())
@@ -206,12 +210,28 @@ def _add_held_out_scores(table: list[dict[str, Any]], test: Design) -> None:
         row.update(score._asdict())
 
 
-def _graph_on(graph: Any, labels: list[Hashable], name: str) -> nx.DiGraph:
-    """As `read_any_graph`, but with no node that is not a column."""
-    plain = read_any_graph(graph.dag if isinstance(graph, Result) else graph, labels, name)
+def _split_graph(
+    graph: Any, labels: list[Hashable], name: str
+) -> tuple[nx.DiGraph, list[tuple[Hashable, Hashable, int]]]:
+    """The graph within rows, and the source, the target and the lag of each arrow across them."""
+    plain = read_any_graph(graph.dag if isinstance(graph, Result) else graph, labels, name).copy()
+    lagged = []
+    for node in [node for node in plain if node not in labels]:
+        lag = read_lag(node, labels)
+        if lag is not None and not plain.pred[node]:
+            source, steps = lag
+            lagged += [(source, target, steps) for target in plain.succ[node]]
+            plain.remove_node(node)
     if unknown := [node for node in plain if node not in labels]:
         raise ValueError(f"{name} has nodes that are not columns of data: {listed(unknown)}.")
-    return plain
+    return plain, lagged
+
+
+def _refuse_cycle(graph: nx.DiGraph) -> None:
+    """A learner such as PC may end with a cycle, but in a finished graph it is a slip."""
+    arrows = nx.DiGraph([(a, b) for a, b in graph.edges if not graph.has_edge(b, a)])
+    if cycle := find_cycle_text(arrows):
+        raise ValueError(f"The graph has a cycle: {cycle}. Drop one of these arrows.")
 
 
 def _equivalence_class(graph: nx.DiGraph, rows: Design) -> nx.DiGraph:

@@ -1,7 +1,7 @@
 """`Timeline`: each row's unit and step, by the columns that hold them."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from lowcit.data.dates import settle_form
 from lowcit.data.past import Past
 from lowcit.data.times import as_times, in_seconds, zone_of
 
+_STEPS_BACK = re.compile(r"\[t-([1-9]\d*)\]\Z")
+"""The end of a lag's name, as in "ads[t-2]"."""
 _DAY = 86_400
 """The seconds in a day."""
 _JITTER = 0.3
@@ -201,6 +203,15 @@ class Timeline:
 
 def name_lag(column: Hashable, lag: int) -> str:
     return f"{column}[t-{lag}]"
+
+
+def read_lag(name: Hashable, columns: Iterable[Hashable]) -> tuple[Hashable, int] | None:
+    """The column and the lag that `name_lag` gives this name, if there are any."""
+    ending = _STEPS_BACK.search(name) if isinstance(name, str) else None
+    if ending is None:
+        return None
+    lag = int(ending[1])
+    return next(((column, lag) for column in columns if name_lag(column, lag) == name), None)
 
 
 def has_index_of_dates(frame: pd.DataFrame) -> bool:

@@ -94,6 +94,8 @@ class Explanations:
         if not evidence.adjacent(a, b):
             return f". An edge has probability {chance_text(evidence.absent_probability[a, b])}"
         edge, _ = evidence.probabilities(*evidence.arrow_between(a, b), compelled=True)
+        if math.isnan(edge):  # A drawn arrow of a column that was set aside is not weighed.
+            return ""
         return f". The edge has probability {chance_text(edge)}"
 
     def of_lags(self, a: int, b: int) -> str:

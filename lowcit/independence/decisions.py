@@ -55,6 +55,10 @@ class Leak(NamedTuple):
     outcome: Outcome
     """Of the test that shows the dependence."""
 
+    @property
+    def is_by_driver(self) -> bool:
+        return not self.noisy
+
 
 def pair(a: int, b: int) -> tuple[int, int]:
     return (a, b) if a < b else (b, a)

@@ -187,7 +187,7 @@ def as_model(model: Any) -> LatentModel:
     raise TypeError(
         f"model must be a LatentModel or a pgmpy network with CPDs, not {type(model).__name__}. "
         "Build one with LatentModel(graph, cardinalities, hidden). For measurements, fit, check, "
-        "select and constraints also take a LinearModel."
+        "select and constraints also take a LinearModel, such as the `model` of a linear fit."
     )
 
 

@@ -5,7 +5,6 @@ a series' lags. It runs all the same, since it settles the filled cells and the 
 score and the tests need. The graph's two kinds of claim are then tested: its arrows, and its gaps.
 """
 
-import re
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 
 from lowcit.data import Dataset
 from lowcit.data.lags import Lag, offer_lags, with_lags
-from lowcit.data.timeline import name_lag
+from lowcit.data.timeline import read_lag
 from lowcit.families import choose_features
 from lowcit.graphs.dags import find_cycle_text
 from lowcit.graphs.knowledge import Knowledge, Rules, read_knowledge
@@ -37,9 +36,6 @@ from lowcit.scores.calls import NAT, call_from_python
 from lowcit.scores.protocol import Score
 from lowcit.search.pruning import Pruner
 from lowcit.support.warnings import listed, recorded
-
-_STEPS_BACK = re.compile(r"\[t-([1-9]\d*)\]\Z")
-"""The end of a lag's name, as in "ads[t-2]"."""
 
 
 @takes_options
@@ -67,7 +63,9 @@ def from_graph(graph: Any, data: Any, **options: Any) -> Result:
         As in `learn`. It must agree with the graph. Its tiers count when an effect is estimated.
     kinds, literal, score, penalty, counts, weights, interventions, time, groups, lags : optional
         As in `learn`.
-    max_order, choose_next, random_state, n_jobs, show_progress : optional
+    max_order : int, optional
+        As in `learn`. A graph whose tests need more is refused.
+    choose_next, random_state, n_jobs, show_progress : optional
         As in `learn`.
 
     Returns
@@ -149,12 +147,11 @@ def _lags_in(dag: nx.DiGraph, dataset: Dataset) -> list[Lag]:
 
 
 def _as_lag(node: Hashable, labels: list[Hashable]) -> Lag | None:
-    ending = _STEPS_BACK.search(node) if isinstance(node, str) else None
-    if ending is None:
+    lag = read_lag(node, labels)
+    if lag is None:
         return None
-    steps = int(ending[1])
-    names = [name_lag(label, steps) for label in labels]
-    return (names.index(ending.string), steps) if node in names else None
+    column, steps = lag
+    return labels.index(column), steps
 
 
 def _as_knowledge(dag: nx.DiGraph, knowledge: Any, dataset: Dataset) -> Knowledge:
@@ -283,9 +280,15 @@ def _with_gaps_tested(draft: Draft, unclaimed: list[int]) -> Draft:
     families = {node: prior.among_active(draft.parents[node]) for node in nodes}
     claims = {}
     for place, node in enumerate(nodes):
-        if node not in draft.dataset.lags and len(families[node]) <= prior.max_order:
-            exempt = {*families[node], *unclaimed}
-            claims[node] = [other for other in nodes[:place] if other not in exempt]
+        if node in draft.dataset.lags:
+            continue
+        exempt = {*families[node], *unclaimed}
+        claims[node] = [other for other in nodes[:place] if other not in exempt]
+        if claims[node] and len(families[node]) > prior.max_order:
+            raise ValueError(
+                f"To test the graph, {draft.dataset.labels[node]!r} must be tested given its "
+                f"{len(families[node])} parents, which max_order forbids. Raise or omit it."
+            )
     level = prior.alpha / max(sum(map(len, claims.values())), 1)
 
     decisions = dict(draft.decisions)

@@ -17,7 +17,7 @@ FORMAT = 1
 """Raise this only if the release before would misread the new files, and keep reading the old."""
 _MADE_BY = "lowcit"
 """The value of a file's first key. Many other programs' files have a "format" too."""
-_OPENING = json.dumps({"made_by": _MADE_BY})[:-1].encode()
+_OPENING = json.dumps({"made_by": _MADE_BY}, separators=(",", ":"))[:-1].encode()
 """How every file begins, which tells one that is cut short from another program's."""
 _PICKLE_OPENING = b"\x80"
 """The first byte of a pickle, from its second protocol on."""
@@ -138,7 +138,8 @@ def _refusal(path: FilePath, cause: str) -> ValueError:
 def _why_not_json(content: bytes) -> str:
     if not content:
         return f"it is empty. {_REMEDY}"
-    if _OPENING.startswith(content[: len(_OPENING)]):
+    unspaced = b"".join(content.split())
+    if _OPENING.startswith(unspaced[: len(_OPENING)]):
         return f"it is cut short or damaged. {_REMEDY}"
     if content.startswith(_PICKLE_OPENING):
         return "it is a pickle. If you trust it, open it with pickle.load, and save that."

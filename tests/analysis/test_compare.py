@@ -262,3 +262,18 @@ def test_finished_results_and_plain_graphs_are_judged_as_they_stand():
     assert table.log_likelihood.drop("dagitty").tolist() == pytest.approx([best] * 7)
     assert table.log_likelihood["dagitty"] < best - 0.1
     assert "optimistic" not in lowcit.compare({"learner": lowcit.learn}, data)
+
+
+def test_a_drawn_lag_counts_in_the_held_out_likelihood():
+    ads, noise = np.random.default_rng(0).normal(size=(2, 500))
+    data = pd.DataFrame({"t": range(500), "ads": ads, "sales": 2 * np.roll(ads, 2) + noise})
+    graphs = {"drawn": [("ads[t-2]", "sales")], "empty": []}
+    table = lowcit.compare(graphs, data, time="t")
+    gain = table.log_likelihood["drawn"] - table.log_likelihood["empty"]
+    assert gain == pytest.approx(np.log(5) / 2, abs=0.2)
+
+
+def test_a_drawn_cycle_is_refused():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=list("abc"))
+    table = lowcit.compare({"drawn": [("a", "b"), ("b", "c"), ("c", "a")]}, data)
+    assert "has a cycle" in table.error["drawn"]

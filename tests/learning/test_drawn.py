@@ -240,3 +240,10 @@ def test_a_results_graphs_are_edited_only_as_copies():
     edited = result.dag.copy()
     edited.remove_edge("D", "E")
     assert len(lowcit.from_graph(edited, data).edges) == len(result.edges) - 1 == 3
+
+
+def test_a_graph_that_max_order_leaves_untested_is_refused():
+    a, b, c, noise = np.random.default_rng(0).normal(size=(4, 500))
+    data = pd.DataFrame({"a": a, "b": b, "c": c, "y": a + b + c + noise})
+    with pytest.raises(ValueError, match="'y' must be tested given its 2 parents"):
+        lowcit.from_graph([("b", "y"), ("c", "y")], data, max_order=1)

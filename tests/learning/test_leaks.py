@@ -170,3 +170,11 @@ def test_a_test_of_ones_own_does_not_bring_the_leaks_back():
 
 def test_no_leak_is_sought_under_a_limit_on_the_order():
     assert lowcit.learn(noisy_chain()[0], max_order=1).leaks.empty
+
+
+def test_an_effect_between_two_driven_columns_says_that_it_is_confounded():
+    data = driven()[0].add_prefix("x")
+    result = lowcit.learn(data)
+    with pytest.warns(lowcit.LowcitWarning, match="hidden driver that acts on both 'x8' and 'x9'"):
+        effect = lowcit.estimate_effect(result, data, "x8", "x9", adjust=[])
+    assert "hidden driver" in effect.notes[0]

@@ -174,6 +174,7 @@ def resealed(content):
         (lambda text: b"", "empty"),
         (lambda text: text[:5], "cut short"),
         (lambda text: text[:-1], "cut short"),
+        (lambda text: json.dumps(json.loads(text), indent=2).encode()[:-1], "cut short"),
         (lambda text: text[:300] + b"\xff\x00" + text[302:], "cut short or damaged"),
         (lambda text: text.replace(b'"alpha": 0.01', b'"alpha": 0.05'), "damaged or edited"),
         (lambda text: text.replace(b'"format": 1', b'"format": 2'), "format 2.*Upgrade"),

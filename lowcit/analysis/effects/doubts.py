@@ -24,6 +24,12 @@ def list_doubts(study: Study, findings: Findings) -> list[str]:
             f"{listed(findings.unsettled)}, which the rows do not settle, so the interval "
             "spans the answers. Learn again with tiers that say which comes first."
         )
+    if _share_a_driver(study):
+        doubts.append(
+            f"learn found a hidden driver that acts on both {treatment!r} and "
+            f"{study.request.outcome!r}. No column stands for it, so the effect may hold some of "
+            "the driver's, and the interval does not allow for that."
+        )
     if unread := _unread_columns(study):
         doubts.append(
             f"The result could not read {listed(unread)}, so the effect is not "
@@ -54,6 +60,18 @@ def list_doubts(study: Study, findings: Findings) -> list[str]:
             "to give this effect. Merge such a group with another."
         )
     return doubts + _doubt_contrast(findings)
+
+
+def _share_a_driver(study: Study) -> bool:
+    """Whether the treatment and the outcome both have leaks that a hidden driver explains."""
+    evidence = study.table.result.evidence
+    driven = {
+        evidence.labels[node]
+        for leak in evidence.leaks
+        if leak.is_by_driver
+        for node in (leak.tail, leak.head)
+    }
+    return {study.request.treatment, study.request.outcome} <= driven
 
 
 def _describe_overlap(study: Study, findings: Findings) -> str:

@@ -119,8 +119,8 @@ def _usable_measurements(dataset: Dataset) -> Measurements:
     if categories:
         warn(
             f"A linear model cannot hold unordered categories, so {listed(categories)} are left "
-            "out. If such a column has an order, name it as 'ordinal' in kinds, or make it an "
-            "ordered categorical."
+            "out. If such a column has an order, make it an ordered categorical. For a column of "
+            "numbers it is enough to name it as 'ordinal' in kinds."
         )
     if not columns:
         raise ValueError("data has no usable column of numbers. For categories, use suggest.")
