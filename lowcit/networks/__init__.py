@@ -8,8 +8,8 @@ answers for any of them:
 - `mixed`: for each node whichever model of `families` suits it.
 
 A family that is not a table is made of regressions, and smoothing fits one too. `terms` says how a
-parent may act, `regression` chooses among those terms, and `additive` fits their coefficients
-under one of the `losses`.
+parent may act, `regression` chooses among those terms, and `additive` holds their sum under one of
+the `losses`. Each term is weighed as one of `blocks`, and `posterior` fits them all together.
 
 `inference` sums discrete cells out row by row. `circuit` and `likelihood` plan that once, for `em`
 from many starts. `gaussian` is exact for lines, and `particles` serves any other mix of families.

@@ -119,7 +119,7 @@ def fit_tables(
         mass=rows.mass,
     )
     structure = _within_size_limit(structure, coded)
-    has_gaps = ((coded.codes < 0) & (coded.mass > 0)).any(axis=1)
+    has_gaps = np.count_nonzero((coded.codes < 0) & (coded.mass > 0), axis=1) > 0
 
     def fit_first(node: int) -> np.ndarray | _OpenTable:
         family = structure.family(node)

@@ -41,6 +41,9 @@ _MAX_LEFT_OUT_ROWS = 4000
 """Tuning leaves out a sample of at most so many rows, which is plenty for three priors a step."""
 _MAX_LEFT_OUT_ENTRIES = 2**18
 """Those rows times the child's states are at most so many, which bounds the time."""
+_REFITS_IN_A_ROW = 4
+"""The regression follows so many new counts, and then only the 8th, the 16th and so on. Each refit
+jitters a little, and EM can settle only between two."""
 _LEAST_REGRESSED_CELLS = 2000
 """EM spreads a row with gaps over many cells. A regression takes a sample of them, of two for each
 case but no fewer than this."""
@@ -75,6 +78,7 @@ class Smoother:
         self, counts: np.ndarray, squares: np.ndarray, kinds: Sequence[ColumnKind]
     ) -> None:
         self._tuned_on = counts
+        self._new_counts_seen = 0
         self._logits = LogitFitter(kinds)
         filled = _FilledCells.of(counts)
         left_out = _LeftOutRows(filled, squares)
@@ -110,8 +114,11 @@ class Smoother:
         if not self.regression_share:
             return table
         if counts is not self._tuned_on:
-            self._regressed, _ = self._regress(_FilledCells.of(counts))
             self._tuned_on = counts
+            self._new_counts_seen += 1
+            seen = self._new_counts_seen
+            if seen <= _REFITS_IN_A_ROW or seen.bit_count() == 1:
+                self._regressed, _ = self._regress(_FilledCells.of(counts))
         table *= 1 - self.regression_share
         table += self.regression_share * self._regressed
         return table

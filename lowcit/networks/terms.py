@@ -77,7 +77,9 @@ class Interpolation(NamedTuple):
     @classmethod
     def scaled(cls, factors: np.ndarray) -> "Interpolation":
         """A grid of one cell, which each row multiplies by its factor."""
-        return cls(np.zeros(len(factors), np.uint32), _ONE_CORNER, np.float32(factors)[None], 1)
+        return cls(
+            np.zeros(len(factors), np.uint32), _ONE_CORNER, factors.astype(np.float32)[None], 1
+        )
 
     def times(self, other: "Interpolation") -> "Interpolation":
         """The grid of both, along which the other's cells move fastest."""
