@@ -1,4 +1,4 @@
-"""What each special case is worth: the learner with and without it, on about 250 tables.
+"""What each special case is worth: the learner with and without it, on nearly 300 tables.
 
     python benchmarks/rules.py            # rewrites the table in docs/rules.md
     python benchmarks/rules.py products   # prints these rules' rows alone
@@ -16,6 +16,7 @@ from timing import learn  # isort: skip
 import joblib
 import networkx as nx
 import numpy as np
+import outside_data
 import pandas as pd
 import report
 from rule_tables import Trial, trials
@@ -147,6 +148,8 @@ def _cell(gains: pd.Series, measure: str) -> str | None:
 
 
 if __name__ == "__main__":
+    if not outside_data.FOLDER.is_dir():
+        sys.exit("The benchmarks that others wrote are missing. See benchmarks/outside_data.py.")
     table = measure(sys.argv[1:] or list(SWITCHES))
     print(table)
     if len(sys.argv) == 1:
