@@ -59,9 +59,9 @@ def test_the_first_example_learns_and_draws_a_named_file(run, capsys):
     table = pd.DataFrame({"dose": dose, "cured": np.where(dose > noise, "yes", "no")})
     table.to_csv("trial.csv", index=False)
     run(FIRST_EXAMPLE, "trial.csv")
-    assert "2 nodes, 1 edge" in capsys.readouterr().out
+    assert "1 edge in a table of 2 columns" in capsys.readouterr().out
     assert Path("graph.png").read_bytes().startswith(b"\x89PNG")
-    assert "<td>cured</td><td>nominal</td>" in Path("graph.html").read_text()
+    assert "<h3><bdi>cured</bdi></h3>" in Path("graph.html").read_text()
 
 
 @pytest.mark.parametrize(

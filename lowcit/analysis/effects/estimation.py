@@ -82,6 +82,7 @@ def estimate_effect(
 
     Examples
     --------
+    >>> import numpy as np
     >>> import lowcit
     >>> z, u, v = np.random.default_rng(0).normal(size=(3, 2000))
     >>> table = np.column_stack([z, z + u, 0.5 * (z + u) + z**2 - z + v])
