@@ -53,7 +53,11 @@ def holds_amounts(column: Column) -> bool:
 def are_balanced(counts: np.ndarray) -> bool:
     """Whether nearly all values have the same number of rows, and several, as planned."""
     usual = np.median(counts) if len(counts) else 0
-    return bool(usual > 1 and (counts == usual).mean() > _MIN_BALANCED)
+    if usual <= 1:
+        return False
+    # Rows that are dealt out in turn leave one more with some values than with the rest.
+    is_dealt_out = counts.min() > 1 and np.ptp(counts) <= 1
+    return bool(is_dealt_out or (counts == usual).mean() > _MIN_BALANCED)
 
 
 def _thin_out(numbers: np.ndarray) -> bool:

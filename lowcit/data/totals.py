@@ -30,10 +30,12 @@ def find_totals(frame: pd.DataFrame) -> int | None:
         last -= 1
     if last < _MIN_ROWS:
         return None
-    ends = frame.iloc[[*range(min(last, _FIRST_LOOK)), last]].to_numpy(object)
+    # Slices, since pandas cannot pick rows of big-endian numbers by a list.
+    firsts = frame.iloc[: min(last, _FIRST_LOOK)].to_numpy(object)
+    totals = frame.iloc[last : last + 1].to_numpy(object)[0]
     chance_of_total = {}
-    for position, total in enumerate(map(as_amount, ends[-1])):
-        if total and all(abs(total) > 2 * abs(as_amount(cell)) for cell in ends[:-1, position]):
+    for position, total in enumerate(map(as_amount, totals)):
+        if total and all(abs(total) > 2 * abs(as_amount(cell)) for cell in firsts[:, position]):
             parts = _as_amounts(frame.iloc[:last, position])
             chance_of_total[total] = _chance_of_match(total, parts)  # Copies count once.
     is_sum = np.prod(list(chance_of_total.values())) < _MAX_CHANCE

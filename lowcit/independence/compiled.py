@@ -22,6 +22,7 @@ from lowcit.independence.protocol import (
 )
 from lowcit.independence.regression import RowOutcome, covariance_test, fisher_z
 from lowcit.independence.weighted import weighted_pearson
+from lowcit.support.blas import one_blas_thread
 from lowcit.support.workers import Workers, spans
 
 STATISTICS = {
@@ -160,6 +161,8 @@ class CompiledTest:
     ) -> None:
         """Let `revise(query, outcome)` change the outcomes of the queries that are `due`."""
         indices = due.nonzero()[0]
+        if not len(indices):
+            return
 
         def run_span(span: tuple[int, int]) -> None:
             for index in indices[slice(*span)]:
@@ -167,7 +170,8 @@ class CompiledTest:
                 revise(query[query >= 0].tolist(), outcomes[index])
 
         seconds_each = 3e-4 + 1e-7 * len(self.dataset.design.counts)
-        workers.map(run_span, spans(len(indices), seconds_each), "Testing")
+        with one_blas_thread():
+            workers.map(run_span, spans(len(indices), seconds_each), "Testing")
 
     def _on_complete_rows(self, query: list[int], outcome: np.ndarray) -> None:
         outcome[:INDEPENDENT] = fisher_z(self.features, query)

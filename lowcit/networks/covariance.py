@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowcit.support.blas import one_blas_thread
+
 _MAX_STEPS = 1000
 """An identified model takes some 20 to 200 steps. One that takes more is drifting along a ridge."""
 _TOLERANCE = 1e-6
@@ -145,6 +147,7 @@ def normal_likelihood(covariance: np.ndarray, implied: np.ndarray) -> tuple[floa
     return float(value), 0.5 * (ratio @ precision - precision)
 
 
+@one_blas_thread()
 def fit_covariance(
     pattern: Pattern,
     covariance: np.ndarray,

@@ -205,8 +205,9 @@ def test_more_columns_than_rows_are_shrunk_with_a_warning():
     hidden = rng.normal(size=60)
     z = pd.DataFrame(hidden[:, None] + rng.normal(size=(60, 70))).add_prefix("z")
     table = z.assign(x=2 * hidden + rng.normal(size=60), y=2 * hidden + rng.normal(size=60))
-    with pytest.warns(LowcitWarning, match="shrunk"):
+    with pytest.warns(LowcitWarning, match="shrunk|hidden driver"):
         effect = estimate_effect(in_tiers(table[["x", "y", *z]], z), table, "x", "y")
+    assert any("shrunk" in note for note in effect.notes)
     assert abs(effect.estimate) < 0.35  # It is 0.8 with no adjustment.
 
 

@@ -134,7 +134,8 @@ def test_an_interrupt_stops_a_long_run(variant, mixed):
     if mixed:
         frame = frame.iloc[:, :900].join(np.sqrt(frame.iloc[:, 900:].cumsum(axis=1)))
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.5)
+    # It repeats, since Python drops an interrupt that lands in a finaliser.
+    signal.setitimer(signal.ITIMER_REAL, 0.5, 10)
     try:
         with pytest.raises(KeyboardInterrupt):
             lowcit.learn(frame, variant=variant, n_jobs=2, show_progress=False)

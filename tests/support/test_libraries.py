@@ -7,8 +7,10 @@ import joblib
 import pandas as pd
 import pytest
 from packaging.version import Version
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import lowcit
+from lowcit.support.blas import one_blas_thread
 from lowcit.support.workers import Workers
 from tests.cases import BASE_ARROWS, base_table, gaussian_table
 
@@ -43,3 +45,18 @@ Workers(None).map(abs, [1], "one")
 assert not {"joblib", "tqdm"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code, *lowcit.__path__], check=True)
+
+
+def test_overlapping_limits_give_the_users_threads_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2):
+        usual = threads()
+        first.__enter__()
+        second.__enter__()
+        assert 1 in threads()
+        first.__exit__(None, None, None)
+        second.__exit__(None, None, None)
+        assert threads() == usual

@@ -16,6 +16,7 @@ from lowcit.learning.leaks.drivers import given_drivers
 from lowcit.learning.leaks.lines import Lines, adjacency_of, without_arrows
 from lowcit.learning.leaks.noise import NO_LEAKS, NoiseLeaks, find_noise_leaks, guess_noise
 from lowcit.learning.searching import Proposal, resume_search
+from lowcit.support.blas import one_blas_thread
 from lowcit.support.switches import Switch
 
 _MAX_FEATURES = 300
@@ -36,9 +37,10 @@ def without_leaks(draft: Draft) -> Draft:
     if lines is None:
         return draft
     try:
-        noise = _find_noise(draft, lines)
-        by_drivers = _by_drivers(draft, lines, rival_lead=max(noise.lead, 0))
-        return by_drivers or _by_noise(draft, noise.arrows) or draft
+        with one_blas_thread():
+            noise = _find_noise(draft, lines)
+            by_drivers = _by_drivers(draft, lines, rival_lead=max(noise.lead, 0))
+            return by_drivers or _by_noise(draft, noise.arrows) or draft
     except np.linalg.LinAlgError:
         # Some columns all but determine another, which no model with errors can fit.
         return draft
