@@ -12,7 +12,7 @@ import numpy as np
 from lowcit.drawing import styles
 from lowcit.drawing.edges import Figures, Marks, Tiers
 from lowcit.drawing.pictures import Picture, picture_of_difference, picture_of_graph
-from lowcit.support.warnings import silenced
+from lowcit.support.warnings import counted, silenced
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -173,7 +173,7 @@ def to_html(graph: nx.DiGraph, *, title: str | None = None, **options: Any) -> s
     picture = picture_of_graph(graph, **options)
     nodes = len(picture.texts)
     edges = len(picture.edges)
-    size = f"{_counted(nodes, 'node')} and {_counted(edges, 'edge')}"
+    size = f"{counted(nodes, 'node')} and {counted(edges, 'edge')}"
     if nodes > _MAX_INLINE_NODES or edges > _MAX_INLINE_EDGES:
         return f"<p>A graph of {size} is too large to show here. Plot it, or export it to DOT.</p>"
     from lowcit.drawing.canvas import render_png
@@ -249,10 +249,6 @@ def _plot(picture: Picture, title: str | None, ax: Axes | None) -> Axes:
     from lowcit.drawing.canvas import draw
 
     return draw(picture, title, ax)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def check_axes(ax: object) -> None:

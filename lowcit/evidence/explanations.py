@@ -54,7 +54,7 @@ class Explanations:
         return f"separated: {reason}{self.of_lags(a, b)}"
 
     def of_leak(self, leak: Leak) -> str:
-        if leak.noisy:
+        if not leak.is_by_driver:
             cause = f"noise in the measurement of {self.named(leak.noisy)}"
         else:
             cause = "a hidden driver of many columns"

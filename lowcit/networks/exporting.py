@@ -5,17 +5,13 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from lowcit.data.arrangement import Arrangement
-from lowcit.data.bins import Bins
-from lowcit.data.design import Design
-from lowcit.networks.discrete import DiscreteFit, fit_tables
+from lowcit.networks.discrete import DiscreteFit
 from lowcit.networks.dynamics import Dynamics
+from lowcit.networks.mixed import SIMULATED_ROWS, tables_of_draws
 from lowcit.networks.scenarios import Model, as_mixed, draw
 from lowcit.networks.schema import Coding
 from lowcit.support.warnings import listed, warn
 from lowcit.support.workers import ONE_THREAD, Workers
-
-_SIMULATED_ROWS = 100_000
-"""The tables are fitted to so many drawn rows, so that the draws add little noise."""
 
 
 def tables_within(
@@ -32,16 +28,14 @@ def tables_within(
     """
     if isinstance(model, DiscreteFit):  # Nothing needed a level or a course.
         return model
-    blank = np.full((len(model.structure.nodes), _SIMULATED_ROWS), np.nan)
+    blank = np.full((len(model.structure.nodes), SIMULATED_ROWS), np.nan)
     drawn = draw(as_mixed(model), blank, np.zeros(blank.shape, bool), np.random.default_rng(0))
     drawn = drawn[len(dynamics.roots) :]
-    structure = dynamics.structure
-    for node, label in enumerate(structure.nodes):
-        coding = codings[label]
-        if isinstance(coding, Bins) and not structure.sizes[node]:
-            drawn[node] = coding.cuts.searchsorted(dynamics.motions[node].original(drawn[node]))
-    rows = Design(np.ones(_SIMULATED_ROWS), None, {})
-    return fit_tables(structure, codings, drawn.astype(np.int32), rows, smoothed, workers=workers)
+
+    def original(node: int, values: np.ndarray) -> np.ndarray:
+        return dynamics.motions[node].original(values)
+
+    return tables_of_draws(dynamics.structure, codings, drawn, original, smoothed, workers)
 
 
 def warn_of_what_is_lost(dynamics: Dynamics, arrangement: Arrangement) -> None:

@@ -6,7 +6,7 @@ Values are [node, row]: codes, or measurements in their own units. Cells are the
 
 import math
 import threading
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -53,7 +53,7 @@ _LEAST_SKEW_FOR_LOGS = 0.5
 """Logarithms are tried only on a column with more skewness, since trying doubles the work."""
 _LEAST_ROWS_PER_MEMBER = 10
 """With fewer complete rows for each member, a family's first fit uses incomplete rows too."""
-_SIMULATED_ROWS = 100_000
+SIMULATED_ROWS = 100_000
 """The tables for pgmpy are fitted to so many drawn rows, so that the draws add little noise."""
 
 
@@ -153,13 +153,31 @@ class MixedFit:
         self, codings: Mapping[Hashable, Coding], workers: Workers = ONE_THREAD
     ) -> DiscreteFit:
         """Tables that are fitted to rows drawn from this network."""
-        drawn = self.particles.simulate(_SIMULATED_ROWS).T
-        for node, label in enumerate(self.structure.nodes):
-            coding = codings[label]
-            if isinstance(coding, Bins) and not self.structure.sizes[node]:
-                drawn[node] = coding.cuts.searchsorted(self.scales[node].original(drawn[node]))
-        rows = Design(np.ones(_SIMULATED_ROWS), None, {})
-        return fit_tables(self.structure, codings, drawn.astype(np.int32), rows, workers=workers)
+        drawn = self.particles.simulate(SIMULATED_ROWS).T
+        return tables_of_draws(self.structure, codings, drawn, self._original, workers=workers)
+
+    def _original(self, node: int, values: np.ndarray) -> np.ndarray:
+        return self.scales[node].original(values)
+
+
+def tables_of_draws(
+    structure: Structure,
+    codings: Mapping[Hashable, Coding],
+    drawn: np.ndarray,
+    original: Callable[[int, np.ndarray], np.ndarray],
+    smoothed: bool = True,
+    workers: Workers = ONE_THREAD,
+) -> DiscreteFit:
+    """Bin the draws, which are [node, row], in place, and fit tables to them.
+
+    `original` gives a node's drawn values in the table's own units, in which its bins are cut.
+    """
+    for node, label in enumerate(structure.nodes):
+        coding = codings[label]
+        if isinstance(coding, Bins) and not structure.sizes[node]:
+            drawn[node] = coding.cuts.searchsorted(original(node, drawn[node]))
+    rows = Design(np.ones(drawn.shape[1]), None, {})
+    return fit_tables(structure, codings, drawn.astype(np.int32), rows, smoothed, workers=workers)
 
 
 class _CopiedRows(NamedTuple):

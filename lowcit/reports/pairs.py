@@ -47,7 +47,7 @@ class PairWords:
         return f"They are related{_in_brackets(p_value)}."
 
     def of_leak(self, leak: Leak) -> str:
-        if leak.noisy:
+        if not leak.is_by_driver:
             return f"Noise in the measurement of {self.names(leak.noisy)} explains their relation."
         return "Something outside the table that drives many columns explains their relation."
 

@@ -67,6 +67,11 @@ def abridged(phrases: Iterable[str], separator: str = ", ") -> str:
     return f"{shown} and {hidden} more" if hidden > 0 else shown
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "0 edges", "1 edge" or "1,200 edges"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def listed(labels: Iterable[object]) -> str:
     """The labels quoted for a message."""
     return abridged(map(repr, labels))

@@ -7,14 +7,14 @@ from lowcit.latent.checks.report import NamedTest, Report, table_of
 from lowcit.latent.linear.advice import advise
 from lowcit.latent.linear.estimation import fit_moments
 from lowcit.latent.linear.measurements import Measurements
-from lowcit.latent.linear.model import LinearModel, counted
+from lowcit.latent.linear.model import LinearModel
 from lowcit.latent.linear.moments import Moments, moments_of
 from lowcit.latent.linear.parameters import degrees_of_freedom, surplus_parameters
 from lowcit.latent.linear.ratings import is_rating, uncut
 from lowcit.latent.linear.statistics import minor_test, whole_model_test
 from lowcit.latent.linear.treks import derive_minors
 from lowcit.support.progress import progress
-from lowcit.support.warnings import listed
+from lowcit.support.warnings import counted, listed
 
 MAX_CHECKED_COLUMNS = 100
 """The most columns of a check, whose time and memory grow with their fourth power."""

@@ -9,7 +9,7 @@ import networkx as nx
 from lowcit.data import label_key
 from lowcit.latent.model import LatentModel, as_model, read_dag, read_hidden
 from lowcit.support.hosts import adapter, host_of
-from lowcit.support.warnings import listed
+from lowcit.support.warnings import counted, listed
 
 MAX_LINEAR_NODES = 600
 """The most nodes of a linear model, since each step of a fit costs their number cubed."""
@@ -183,10 +183,6 @@ def as_any_model(model: Any) -> LatentModel | LinearModel:
     if host_of(model) == "pgmpy" and adapter("pgmpy", "latent_networks").is_linear(model):
         return LinearModel(model)
     return as_model(model)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _is_collection(thing: Any) -> bool:

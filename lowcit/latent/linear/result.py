@@ -18,7 +18,7 @@ from lowcit.latent.linear.errors import Curvature
 from lowcit.latent.linear.estimation import node_covariance
 from lowcit.latent.linear.gaps import GappedRows
 from lowcit.latent.linear.measurements import Measurements
-from lowcit.latent.linear.model import LinearModel, counted
+from lowcit.latent.linear.model import LinearModel
 from lowcit.latent.linear.parameters import (
     degrees_of_freedom,
     dimension,
@@ -28,7 +28,7 @@ from lowcit.latent.linear.parameters import (
 from lowcit.latent.linear.summary import summarise
 from lowcit.networks.covariance import CovarianceFit
 from lowcit.support.hosts import adapter
-from lowcit.support.warnings import abridged, listed
+from lowcit.support.warnings import abridged, counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
