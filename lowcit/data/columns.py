@@ -90,8 +90,12 @@ class Column:
 
     @property
     def continuous(self) -> bool:
-        """Times; or fractional values, and either many of them or hardly any repeats."""
-        if self.categorical or self.states.dtype.kind in "iub":
+        """Times; fractions that are many or hardly repeat; or the amounts of a short column."""
+        if self.categorical:
+            return False
+        if self._holds_few_amounts():
+            return True
+        if self.states.dtype.kind in "iub":
             return False
         if self.unit != "number":
             return True
@@ -99,6 +103,14 @@ class Column:
             return False
         numbers = self.numbers
         return numbers is not None and bool((numbers != np.floor(numbers)).any())
+
+    def _holds_few_amounts(self) -> bool:
+        """Whether its values are few only because its cells are, on a scale of many more steps."""
+        count = len(self.states)
+        if not 2 < count <= FEW_VALUES or 2 * count <= self.present or self.numbers is None:
+            return False
+        steps = np.diff(np.sort(self.numbers))
+        return bool(steps.sum() > FEW_VALUES * steps.min())
 
     @property
     def measurement(self) -> bool:

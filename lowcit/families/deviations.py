@@ -209,7 +209,9 @@ class _PanelRegression:
             overlaps = np.einsum("lh,hlf->fl", self._pairs, responses[:, self._source])
             target = shocks @ overlaps @ self._inverse
             move = target - change
-            moved = np.einsum("ij,jk,ik->i", move, self._gram, move, optimize=True)
+            # Slopes with which the series would explode overflow, and so do not settle.
+            with np.errstate(over="ignore", invalid="ignore"):
+                moved = np.einsum("ij,jk,ik->i", move, self._gram, move, optimize=True)
             if step:
                 # Chance may leave a row with no solution, and its steps then grow. It stays where
                 # it came nearest to one.

@@ -10,9 +10,9 @@ import numpy as np
 
 from lowcit.support.jit import inner_kernel, lean_kernel
 
-FORETOLD, SIZE, _DRIFT, SEASONS = range(4)
+FORETOLD, SIZE, _DRIFT, _SEASON_NOW, SEASONS = range(5)
 """In a state: the next residual's mean, the moving mean of the surprises' size, the level that the
-residuals have drifted to, and from there on one place for each of the coming steps of a cycle."""
+residuals have drifted to, the next step's season, and from there on what each season adds."""
 _SIZE_RATE = 0.06
 """The weight of the last surprise in their size. It is the customary one for daily returns."""
 
@@ -35,23 +35,29 @@ class Memory(NamedTuple):
 
 
 @inner_kernel
+def _start(state: np.ndarray, usual_size: float) -> None:
+    for place in range(len(state)):
+        state[place] = 0.0
+    state[SIZE] = usual_size
+
+
+@inner_kernel
 def _advance(memory: Memory, state: np.ndarray, residual: float) -> float:
     """Move the state on by one step; returns the surprise."""
     surprise = 0.0
     if not np.isnan(residual):
         surprise = residual - state[FORETOLD]
         state[SIZE] += _SIZE_RATE * (abs(surprise) - state[SIZE])
-    this_season = state[SEASONS]
-    last = SEASONS + memory.cycle - 1
-    for place in range(SEASONS, last):
-        state[place] = state[place + 1]
-    state[last] = this_season + memory.seasonal * surprise
+    season = int(state[_SEASON_NOW])
+    next_season = season + 1 if season + 1 < memory.cycle else 0
+    state[_SEASON_NOW] = next_season
+    state[SEASONS + season] += memory.seasonal * surprise
     echo = memory.echo
     if memory.of_changes:
-        state[SEASONS] -= memory.seasonal * surprise
+        state[SEASONS + next_season] -= memory.seasonal * surprise
         echo += memory.seasonal
     state[_DRIFT] = memory.persistence * state[_DRIFT] + memory.drift * surprise
-    state[FORETOLD] = echo * surprise + state[_DRIFT] + state[SEASONS]
+    state[FORETOLD] = echo * surprise + state[_DRIFT] + state[SEASONS + next_season]
     return surprise
 
 
@@ -74,9 +80,19 @@ def follow(
     """Write the state before each slot, as far as `states` has places. Age 0 starts afresh."""
     for slot in range(len(residuals)):
         if ages[slot] <= 0:
-            for place in range(len(state)):
-                state[place] = 0.0
-            state[SIZE] = usual_size
+            _start(state, usual_size)
         for place in range(states.shape[1]):
             states[slot, place] = state[place]
         _advance(memory, state, residuals[slot])
+
+
+@lean_kernel
+def find_surprises(
+    memory: Memory, table: np.ndarray, ages: np.ndarray, state: np.ndarray, surprises: np.ndarray
+) -> None:
+    """Write the surprises of each line of the table, as if it held residuals."""
+    for line in range(len(table)):
+        for slot in range(len(ages)):
+            if slot == 0 or ages[slot] <= 0:
+                _start(state, 0.0)
+            surprises[line, slot] = _advance(memory, state, table[line, slot])

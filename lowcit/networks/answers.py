@@ -23,6 +23,10 @@ from lowcit.networks.schema import Reader, lags_of
 from lowcit.networks.structure import Structure
 from lowcit.support.warnings import listed, warn
 
+_SHARE_IN_A_MEAN = 0.98
+"""Under logarithms, outcomes outside this central share count as its ends. Otherwise the mean of an
+exponential would hang on a tail where no row was seen."""
+
 
 @dataclass(frozen=True)
 class Question:
@@ -113,11 +117,11 @@ class Question:
             )
         answers = []
         for chunk in scenarios.in_chunks():
-            values, weights = self._outcomes(chunk)
+            outcomes = self._outcomes(chunk)
             if self.model.structure.sizes[self._model_target]:
-                answers.append(weights.sum(axis=1))
+                answers.append(outcomes.weights.sum(axis=1))
             else:
-                answers.append((values * weights).sum(axis=(1, 2))[:, None])
+                answers.append(_centre(outcomes, self._motion)[:, None])
         return np.vstack(answers)
 
     def _interval(self, scenarios: Scenarios, confidence: float) -> np.ndarray:
@@ -160,6 +164,20 @@ class Question:
             has_density = is_scored[roots + node] & ~on_pile
             scores += np.where(has_density, motion.log_slopes(own_values[node])[:, None], 0)
         return np.asarray(logsumexp(scores, axis=1, b=scenarios.shares, keepdims=True))
+
+
+def _centre(outcomes: Outcomes, motion: Motion) -> np.ndarray:
+    """Each row's mean, which is geometric if the column wanders in factors.
+
+    The plain mean of such a column would soon follow a few runaway paths, and lie above most.
+    """
+    values, weights = outcomes
+    if motion.logged and motion.wanders:
+        return motion.original((motion.scaled(values) * weights).sum(axis=(1, 2)))
+    if motion.logged:
+        lows, highs = central_interval(outcomes, _SHARE_IN_A_MEAN).T[..., None, None]
+        values = values.clip(lows, highs)
+    return np.asarray((values * weights).sum(axis=(1, 2)))
 
 
 def structure_of(model: Model, dynamics: Dynamics | None) -> Structure:

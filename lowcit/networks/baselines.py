@@ -13,16 +13,12 @@ import numpy as np
 
 from lowcit.networks._memory_kernels import FORETOLD, SIZE, Memory
 from lowcit.networks.clock import Clock
+from lowcit.networks.families import find_piles
 from lowcit.networks.grid import Grid
-from lowcit.networks.memory import choose_memory, remembers, states_before, surprises
-from lowcit.support.least_squares import solve_gram
+from lowcit.networks.memory import is_long, regress, remembers, surprises
+from lowcit.networks.within import Units, regress_by_bic
+from lowcit.support.least_squares import CASES_PER_TERM
 
-_MIN_STEPS = 20
-"""In shorter units the residuals seem to remember only because they add up to zero."""
-_MAX_TURNS = 4
-"""The slopes and the memory are each fitted at most so many times."""
-_CASES_PER_TERM = 4
-"""With fewer cases than this for each term, a regression would mostly fit noise."""
 _MANY_ROWS = 30
 """In a unit of so many rows, a row hardly moves the level by which it is itself predicted."""
 LINE, HINGE, INDICATOR = range(3)
@@ -75,7 +71,7 @@ class Baseline:
     """The factor by which a new row's residual is expected to exceed a fitted one's."""
     memory: Memory
     usual_size: float = 0.0
-    """The mean size of the surprises, if their recent size foretells the next; else 0."""
+    """The mean size of the surprises, or 0 if their recent size is not followed."""
 
     @property
     def node(self) -> int:
@@ -131,6 +127,8 @@ class FittedBaseline(NamedTuple):
     baseline: Baseline
     fitted_levels: np.ndarray
     """For each slot, its unit's level as the other rows tell it, as it will be for a new row."""
+    drift_by_chance: float
+    """The part of a wandering column's intercept that is not expected to go on."""
 
 
 @dataclass(frozen=True)
@@ -148,18 +146,22 @@ class BaselineFitter:
         values = signal.read(self.cells)[0]
         features, mass = _usable(offer.inputs.read(self.cells), np.where(np.isnan(values), 0, mass))
         table = np.vstack([features, self.terms, np.nan_to_num(values)])
-        units = np.where(self.grid.units < 0, self.unit_count, self.grid.units)
-        sizes = np.bincount(units, mass, self.unit_count + 1)
-        means = np.array([np.bincount(units, mass * cells, len(sizes)) for cells in table])
-        means = means / np.maximum(sizes, 1e-300)
-        within = table - means[:, units]
-        cases = mass.sum() - np.count_nonzero(sizes)
-        slopes, variance, memory = self._regress(within, mass, cases, offer)
+        units = Units(self.grid.units % (self.unit_count + 1), mass, self.unit_count + 1)
+        fit = regress(
+            table, units, self.grid, self.clock, offer.required, offer.optional, offer.memory
+        )
+        slopes = fit.slopes.copy()
+        memory = fit.memory
+        cases = units.cases
 
         width = len(features)
         residuals = table[-1] - slopes @ table[:-1]
-        unit_residuals = means[-1] - slopes @ means[:-1]
-        between = _Between.of(unit_residuals, means[:width], sizes, variance, offer.is_constant)
+        unit_residuals = fit.levels[-1] - slopes @ fit.levels[:-1]
+        squares = mass @ (residuals - unit_residuals[units.of_slot]) ** 2
+        variance = max(squares / max(cases, 1), fit.variance)
+        between = _Between.of(
+            unit_residuals, fit.levels[:width], units.sizes, variance, offer.is_constant
+        )
         slopes[:width] += between.constant_slopes
         is_used = slopes[:width] != 0
         # The family allows for its own slopes, but not for those that are hidden in its roots.
@@ -178,96 +180,29 @@ class BaselineFitter:
             optimism=math.sqrt((max(cases, 1) + hidden_slopes) / max(cases - hidden_slopes, 1)),
             memory=memory,
         )
-        return FittedBaseline(baseline, between.levels_from_others(units, residuals, mass))
+        levels = between.levels_from_others(units.of_slot, residuals, mass)
+        by_chance = 0.0
+        # A family with piles fits its own slope on the course, which would not pass the shift on.
+        if memory.of_changes and baseline.intercept and not _has_piles(values, mass):
+            # This is James and Stein's estimate of the part of the mean change that is chance.
+            by_chance = baseline.intercept * min(fit.level_variance / baseline.intercept**2, 1)
+        return FittedBaseline(baseline, levels, by_chance)
 
     def with_unrest(self, baseline: Baseline, mass: np.ndarray) -> Baseline:
-        """With the usual size of its surprises, if their recent size foretells the next."""
-        ages = self.grid.ages
+        """With the usual size of its surprises, if the series is long enough to follow it."""
         residuals = baseline.residuals(
             self.cells, baseline.time_slopes @ self.terms, self.grid.units
         )
         residuals[mass == 0] = np.nan
         mass = np.where(np.isnan(residuals), 0, mass)
-        sizes = np.nan_to_num(abs(surprises(baseline.memory, residuals, ages)))
-        usual_size = float(mass @ sizes / max(mass.sum(), 1e-300))
-        if not (self._is_long(mass) and usual_size):
+        if not is_long(self.grid, mass):
             return baseline
-        recent_sizes = states_before(baseline.memory, residuals, ages, usual_size)[:, SIZE]
-        table = np.array([recent_sizes, sizes]) - usual_size
-        slope, _ = regress_by_bic(table, mass, mass.sum(), [], [[0]])
-        return replace(baseline, usual_size=usual_size) if slope[0] > 0 else baseline
-
-    def _is_long(self, mass: np.ndarray) -> bool:
-        lengths = np.bincount(self.grid.stretches, mass > 0)
-        return self.clock is not None and bool(np.median(lengths) >= _MIN_STEPS)
-
-    def _regress(
-        self, within: np.ndarray, mass: np.ndarray, cases: float, offer: Offer
-    ) -> tuple[np.ndarray, float, Memory]:
-        """The slopes and the memory of the residuals in turn, after Cochrane and Orcutt.
-
-        The terms are chosen on what the memory does not foretell. Otherwise any slow drift would
-        pass for a trend or a long wave.
-        """
-        slopes, variance = regress_by_bic(within, mass, cases, offer.required, offer.optional)
-        if offer.memory is None or self.clock is None or not self._is_long(mass):
-            return slopes, variance, Memory()
-        ages = self.grid.ages
-        within = np.where(mass > 0, within, np.nan)
-        memory = offer.memory
-        for _ in range(_MAX_TURNS):
-            before = memory
-            residuals = within[-1] - slopes @ within[:-1]
-            memory = choose_memory(residuals, ages, mass, self.clock.cycles, start=memory)
-            if memory == before:
-                break
-            whitened = np.nan_to_num([surprises(memory, cells, ages) for cells in within])
-            slopes, _ = regress_by_bic(whitened, mass, cases, offer.required, offer.optional)
-        residuals = np.nan_to_num(within[-1] - slopes @ within[:-1])
-        return slopes, max(mass @ residuals**2 / cases, variance), memory
+        sizes = abs(surprises(baseline.memory, residuals[None], self.grid.ages)[0])
+        return replace(baseline, usual_size=float(mass @ sizes / mass.sum()))
 
 
-def regress_by_bic(
-    table: np.ndarray,
-    mass: np.ndarray,
-    cases: float,
-    required: list[int],
-    optional: list[list[int]],
-) -> tuple[np.ndarray, float]:
-    """The slopes of the last line of a centred table on the others, and the residual variance.
-
-    The optional groups of terms enter one at a time, for as long as the best one lowers BIC by
-    more than the cost of naming it among them all.
-    """
-    gram = (table * mass) @ table.T
-    spreads = np.sqrt(gram.diagonal())
-    spreads[spreads == 0] = 1
-    gram /= np.outer(spreads, spreads)
-
-    def solve(terms: list[int]) -> tuple[np.ndarray, float]:
-        slopes = solve_gram(gram[np.ix_(terms, terms)], gram[terms, -1]) if terms else np.empty(0)
-        # What rounding leaves of a perfect fit must not let further terms in.
-        return slopes, max(gram[-1, -1] - slopes @ gram[terms, -1], 1e-12)
-
-    def bic(terms: list[int]) -> float:
-        _, unexplained = solve(terms)
-        return cases * math.log(unexplained) + len(terms) * math.log(max(cases, 2))
-
-    naming_cost = 2 * math.log(max(len(optional), 1))
-    chosen = required
-    while True:
-        rivals = [sorted({*chosen, *group}) for group in optional if not set(group) <= set(chosen)]
-        rivals = [
-            terms for terms in rivals if len(terms) - len(required) <= cases / _CASES_PER_TERM
-        ]
-        best = min(rivals, key=bic, default=chosen)
-        if bic(best) + naming_cost >= bic(chosen):
-            break
-        chosen = best
-    slopes = np.zeros(len(table) - 1)
-    slopes[chosen], unexplained = solve(chosen)
-    variance = unexplained * spreads[-1] ** 2 / max(cases - len(chosen), 1)
-    return slopes * spreads[-1] / spreads[:-1], float(variance)
+def _has_piles(values: np.ndarray, mass: np.ndarray) -> bool:
+    return len(find_piles(values[mass > 0], mass[mass > 0])) > 0
 
 
 def _usable(features: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -277,7 +212,7 @@ def _usable(features: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndar
     """
     is_missing = np.isnan(features)
     complete_mass = np.where(is_missing.any(axis=0), 0, mass)
-    if complete_mass.sum() > _CASES_PER_TERM * len(features):
+    if complete_mass.sum() > CASES_PER_TERM * len(features):
         return np.nan_to_num(features), complete_mass
     means = np.nan_to_num(features) @ mass / np.maximum(~is_missing @ mass, 1e-300)
     return np.where(is_missing, means[:, None], features), mass
@@ -316,7 +251,7 @@ class _Between(NamedTuple):
         shares = weights / max(count, 1)
         table = np.vstack([mean_inputs, means])
         centred = table - (table @ shares)[:, None]
-        enough_units = count > _CASES_PER_TERM * len(table)
+        enough_units = count > CASES_PER_TERM * len(table)
         required = np.flatnonzero(is_constant | enough_units).tolist()
         slopes, variance = regress_by_bic(centred, weights, count - 1, required, [])
         constant_slopes = np.where(is_constant, slopes, 0)

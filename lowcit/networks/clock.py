@@ -14,10 +14,15 @@ _YEAR = 365.2425
 """The days in a year."""
 _USUAL_PERIODS = (4, 5, 7, 12, 24)
 """Steps that are only numbered may well be quarters, workdays, days, months or hours."""
+_USUAL_YEARS = (_YEAR / 7, _YEAR)
+"""If they are weeks or days, a year has so many."""
 _MAX_HARMONICS = 12
 """So many waves give each of 24 hours a level of its own, and a longer cycle a fine outline."""
 _MIN_CYCLES = 2
 """A cycle must have come round so often, or else it cannot be told from a trend."""
+_MIN_ODD_CYCLES = 5
+"""A wave that no calendar explains must have come round so often. A bend in the trend makes slower
+ones, which do not come again."""
 _BESIDE = 3
 """Two waves lie side by side if they part by at most so many cycles in the whole series."""
 _MAX_CYCLE = 60
@@ -58,7 +63,8 @@ class Clock:
         others = [
             wave
             for wave in found
-            if all(abs(wave - known) * span > _BESIDE for known in frequencies)
+            if wave * span >= _MIN_ODD_CYCLES
+            and all(abs(wave - known) * span > _BESIDE for known in frequencies)
         ]
         frequencies = np.unique(np.round(frequencies + others, 14)).tolist()
         whole = {
@@ -74,14 +80,21 @@ class Clock:
         """The groups of terms that may enter together: each wave, each cycle, or the periods."""
         if self.periods:
             return [list(range(2, 1 + len(self.periods)))]
-        waves = {
-            frequency: [2 + 2 * at, 3 + 2 * at] for at, frequency in enumerate(self.frequencies)
-        }
-        groups = list(waves.values())
-        for cycle in self.cycles:
-            harmonics = [wave for wave in waves if math.isclose(wave * cycle, round(wave * cycle))]
-            groups.append([term for wave in harmonics for term in waves[wave]])
-        return groups
+        waves = [[2 + 2 * at, 3 + 2 * at] for at in range(len(self.frequencies))]
+        return [*waves, *map(self._terms_of, self.cycles)]
+
+    @property
+    def term_count(self) -> int:
+        return 2 + 2 * len(self.frequencies) + len(self.periods[1:])
+
+    def cycles_in(self, slopes: np.ndarray) -> list[int]:
+        """The cycles that have any wave among the terms with these slopes."""
+        return [cycle for cycle in self.cycles if slopes[self._terms_of(cycle)].any()]
+
+    def _terms_of(self, cycle: int) -> list[int]:
+        turns = np.array(self.frequencies) * cycle
+        is_harmonic = np.isclose(turns, turns.round(), rtol=1e-9, atol=0)
+        return (2 + np.flatnonzero(is_harmonic.repeat(2))).tolist()
 
     def terms(self, steps: np.ndarray) -> np.ndarray:
         """[term, row]. Outside the fitted steps the parabola goes on along its tangent."""
@@ -115,16 +128,19 @@ class Clock:
 
 
 def _likely_cycles(found: list[float], span: int) -> list[float]:
-    """For numbered steps: the shortest usual cycle that holds most of the waves that were found."""
-    if not found:
-        return list(_USUAL_PERIODS)
+    """For numbered steps: the shortest usual cycle that holds most of the waves, and any year."""
+    waves = np.array(found)
+    years = [year for year in _USUAL_YEARS if (abs(waves - 1 / year) * span < 0.5).any()]
+    shown = waves[waves * span >= _MIN_ODD_CYCLES]
+    if not len(shown):
+        return [*_USUAL_PERIODS, *years]
 
     def count_harmonics(cycle: int) -> int:
-        harmonics = np.array(found) * cycle
+        harmonics = waves * cycle
         return int((abs(harmonics - harmonics.round().clip(min=1)) * span / cycle < 0.5).sum())
 
     best = max(_USUAL_PERIODS, key=count_harmonics)
-    return [best] if count_harmonics(best) else [1 / found[0]]
+    return [best, *years] if count_harmonics(best) else years or [1 / shown[0]]
 
 
 def _cycles_of(timeline: Timeline) -> list[float]:

@@ -135,6 +135,7 @@ class Dynamics:
             # A lag that the rows hold by name stays, unless a change is wanted.
             is_open = np.isnan(cells[node]) | self.motions[node].wanders
             cells[node, is_open] = grid.earlier(cells[source], lag)[is_open]
+            cells[count + node] = grid.earlier(cells[node], 1)
         return cells, scaled
 
     def timed(self, baseline: Baseline, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -236,17 +237,15 @@ class DynamicsFitter:
         dynamics = replace(self._plain, motions=self._motions(may_wander=not steady))
         cells, scaled = dynamics.cells(self._values, grid)
         fitter = self._baseline_fitter(cells)
-        baselines = []
-        fitted_levels = []
+        fits = []
         for node in self._varying:
             mass = np.where(self._is_set[node], 0, self._mass)
             offer = self._offer(node, cells, ordered, dynamics.motions, steady)
             for signal in self._features(node, cells, ordered, _MAX_SIGNALS):
-                baseline, levels = fitter.fit(Inputs.of([signal]), offer, mass)
+                fit = fitter.fit(Inputs.of([signal]), offer, mass)
                 if not (steady or self._structure.sizes[node]):
-                    baseline = fitter.with_unrest(baseline, mass)
-                baselines.append(baseline)
-                fitted_levels.append(levels[grid.slots])
+                    fit = fit._replace(baseline=fitter.with_unrest(fit.baseline, mass))
+                fits.append(fit)
 
         lagged = {source for source, _ in self._layout.lags.values()}
         lagged.update(self._drifting)
@@ -261,12 +260,20 @@ class DynamicsFitter:
             for node in self._varying
             if clock is not None and dynamics.motions[node].wanders
         }
+        baselines = [fit.baseline for fit in fits]
         dynamics = replace(dynamics, baselines=baselines, usual=usual, anchors=anchors)
         model_values = History.of(dynamics, self._values, grid).model_values(dynamics, grid.slots)
         for root, (place, part) in enumerate(dynamics.roots):
             if part == "level":
-                model_values[root] = fitted_levels[place]
-        return dynamics, model_values
+                model_values[root] = fits[place].fitted_levels[grid.slots]
+            elif part == "course":
+                # It counts as part of the fitted rows' course, and so no new row has it.
+                model_values[root] += fits[place].drift_by_chance
+        baselines = [
+            replace(fit.baseline, intercept=fit.baseline.intercept - fit.drift_by_chance)
+            for fit in fits
+        ]
+        return replace(dynamics, baselines=baselines), model_values
 
     def lines(self) -> GaussianFit:
         """For measurements alone: the slopes within units, and apart from the trend and seasons.
@@ -363,8 +370,14 @@ class DynamicsFitter:
             if features and may_bend and parent in self._varying:
                 knots = np.unique(np.nanquantile(cells[parent], _HINGES))
                 optional += [(parent, HINGE, knot) for knot in knots]
-        # A column that keeps to a level may follow that of a wandering parent, and not its change.
-        if not motions[node].wanders:
+        if motions[node].wanders:
+            # A parent that keeps to a level may act on the column itself, and so by its own change.
+            for parent in parents:
+                if not (motions[parent].wanders or parent in self._layout.constant):
+                    features = self._features(parent, cells, ordered, _MAX_INDICATORS)
+                    optional += [(len(motions) + parent, form, knot) for _, form, knot in features]
+        else:
+            # A column that keeps to a level may follow that of a wandering parent.
             sources = {self._layout.lags.get(parent, (parent, 0))[0] for parent in parents}
             wandering = [source for source in sorted(sources) if motions[source].wanders]
             optional += [(len(motions) + source, LINE, 0) for source in wandering]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowcit.data.kinds import MIN_ROWS_PER_STATE
 from lowcit.networks._family_kernels import PILE_TOLERANCE
 from lowcit.networks._noise_kernels import fit_mixture
 from lowcit.networks.losses import LEAST_NOISE, LogitLoss, MeanLoss, SpreadLoss
@@ -63,6 +64,13 @@ Family = np.ndarray | list[Term] | Measured
 """A table, the terms of the logits, or the model of a measurement."""
 
 
+class Offset(NamedTuple):
+    """Terms of a `Measured` that are given and not fitted. Each is on at most one parent."""
+
+    mean: Sequence[Term] = ()
+    spread: Sequence[Term] = ()
+
+
 class LogitFitter:
     """The logistic regression of a child with states. Each fit starts from the last."""
 
@@ -80,7 +88,8 @@ class LogitFitter:
 def find_piles(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """The values that many rows share, such as no visits, or forty hours a week."""
     distinct, places = np.unique(values, return_inverse=True)
-    is_pile = np.bincount(places, mass) > mass.sum() / MAX_PILES
+    sizes = np.bincount(places, mass)
+    is_pile = (sizes > mass.sum() / MAX_PILES) & (sizes >= MIN_ROWS_PER_STATE)
     if np.count_nonzero(~is_pile) <= MAX_PILES:
         return np.empty(0)  # Too few values would be left to fit a density to.
     return distinct[is_pile]
@@ -89,13 +98,14 @@ def find_piles(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
 class MeasuredFitter:
     """The model of a measurement with these piles. Each fit starts from the last."""
 
-    def __init__(self, kinds: Sequence[ColumnKind], piles: np.ndarray) -> None:
+    def __init__(self, kinds: Sequence[ColumnKind], piles: np.ndarray, offset: Offset) -> None:
+        self._offset = offset
         self._kinds = kinds
         self._piles = piles
         which_pile = ColumnKind(states=len(piles) + 1, ordered=False)
         self._logits = LogitFitter([*kinds[:-1], which_pile])
-        self._mean = Regression()
-        self._spread = Regression(detailed=False)
+        self._mean = Regression(sparse=bool(offset.mean))
+        self._spread = Regression(detailed=False, sparse=True)
 
     def fit_density(self, cells: np.ndarray, mass: np.ndarray) -> Measured:
         """The mean by least squares, so that it holds whatever the noise; then spread and shape.
@@ -112,22 +122,28 @@ class MeasuredFitter:
         child = cells[-1]
         cases = mass.sum()
 
-        mean = self._mean.fit(cells[:-1], parents, MeanLoss(child, mass))
-        residuals = child - mean.sums[0] + _dither(child)
+        beyond_offset = child - _sum_of(self._offset.mean, cells)
+        mean = self._mean.fit(cells[:-1], parents, MeanLoss(beyond_offset, mass))
+        residuals = beyond_offset - mean.sums[0] + _dither(child)
+        mean_terms = mean.terms
+        if self._offset.mean:
+            # A series leaves its fitted range, and a product that went on there could explode.
+            mean_terms = [*self._offset.mean, *(term.levelled(cells) for term in mean.terms)]
 
         least_size = max(_NARROWEST * (mass @ abs(residuals)) / cases, LEAST_NOISE)
-        spread = self._spread.fit(
-            cells[:-1], parents, SpreadLoss(abs(residuals) + least_size, mass)
-        )
-        log_spreads = spread.sums[0]
+        given_spreads = _sum_of(self._offset.spread, cells)
+        sizes = (abs(residuals) + least_size) * np.exp(-given_spreads)
+        spread = self._spread.fit(cells[:-1], parents, SpreadLoss(sizes, mass))
+        log_spreads = given_spreads + spread.sums[0]
 
         noise, noise_bic = _fit_noise(residuals * np.exp(-log_spreads), mass)
         penalty = bic_penalty(mean.degrees + spread.degrees - 1, cases)
         return Measured(
             piles=self._piles,
             logits=[],
-            mean=mean.terms,
-            spread=spread.terms,
+            mean=mean_terms,
+            # The noise grows exponentially with these terms, so they stop where the rows do.
+            spread=[*self._offset.spread, *(term.levelled(cells) for term in spread.terms)],
             noise=_for_new_rows(noise, cases, mean.degrees),
             bic=noise_bic - mass @ log_spreads - penalty,
         )
@@ -150,6 +166,17 @@ class MeasuredFitter:
 def bic_penalty(parameters: float, cases: float) -> float:
     """What BIC charges for so many parameters, in nats."""
     return parameters * math.log1p(cases) / 2
+
+
+def _sum_of(terms: Sequence[Term], cells: np.ndarray) -> np.ndarray:
+    """For each row. The terms are those of an `Offset`."""
+    total = np.zeros(cells.shape[1])
+    for axes, values in terms:
+        if axes:
+            total += np.interp(cells[axes[0].parent], axes[0].knots, values[:, 0])
+        else:
+            total += values[0]
+    return total
 
 
 def _dither(values: np.ndarray) -> np.ndarray:

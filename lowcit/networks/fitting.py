@@ -18,11 +18,12 @@ from lowcit.networks.clock import Clock
 from lowcit.networks.discrete import DiscreteFit, as_codes, fit_tables, fits_in_tables
 from lowcit.networks.dynamics import Dynamics, DynamicsFitter, Layout
 from lowcit.networks.exporting import tables_within, warn_of_what_is_lost
-from lowcit.networks.families import Measured, Noise
+from lowcit.networks.families import Measured, Noise, Offset
 from lowcit.networks.gaussian import GaussianFit, fit_gaussian
 from lowcit.networks.linearity import nonlinear_arrows
 from lowcit.networks.mixed import MixedFitter
 from lowcit.networks.network import Network
+from lowcit.networks.offsets import offsets_of
 from lowcit.networks.scenarios import Model
 from lowcit.networks.schema import Coding, Reader, Schema, encode, is_ordered, lags_of
 from lowcit.networks.structure import Structure
@@ -54,7 +55,8 @@ def fit_network(
 
     def fitted(steady: bool) -> tuple[Model, Dynamics]:
         dynamics, model_values = fitter.fit(_ordered(structure, codings), steady)
-        model = _fit_model(dynamics.extended(), codings, model_values, cases, workers)
+        offsets = offsets_of(dynamics, model_values)
+        model = _fit_model(dynamics.extended(), codings, model_values, cases, workers, offsets)
         return _widened(model, dynamics), dynamics
 
     parts = {
@@ -79,11 +81,13 @@ def _fit_model(
     values: np.ndarray,
     cases: Design,
     workers: Workers,
+    offsets: Mapping[int, Offset] | None = None,
 ) -> Model:
     """Tables if every node has states, lines if those do as well as anything, and else a mix."""
     if all(structure.sizes) and fits_in_tables(structure):
         return fit_tables(structure, codings, as_codes(values), cases, workers=workers)
-    fitter = MixedFitter(structure, _ordered(structure, codings), values, cases, workers)
+    ordered = _ordered(structure, codings)
+    fitter = MixedFitter(structure, ordered, values, cases, offsets or {}, workers)
     return fit_gaussian(structure, values, cases) if fitter.gaussian else fitter.finish()
 
 

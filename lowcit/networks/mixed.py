@@ -6,7 +6,7 @@ Values are [node, row]: codes, or measurements in their own units. Cells are the
 
 import math
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from lowcit.networks.families import (
     LogitFitter,
     Measured,
     MeasuredFitter,
+    Offset,
     bic_penalty,
     find_piles,
     thin,
@@ -30,7 +31,7 @@ from lowcit.networks.particles import Particles
 from lowcit.networks.schema import Coding
 from lowcit.networks.smoothing import Smoother
 from lowcit.networks.structure import Structure, count
-from lowcit.networks.terms import ColumnKind, Term
+from lowcit.networks.terms import Axis, ColumnKind, Term
 from lowcit.support.workers import ONE_THREAD, Workers
 
 _MAX_SMOOTHED_CELLS = 2**16
@@ -70,7 +71,7 @@ class Scale(NamedTuple):
     """The values that have a probability, not a density."""
 
     @classmethod
-    def candidates(cls, values: np.ndarray, mass: np.ndarray) -> Iterator["Scale"]:
+    def candidates(cls, values: np.ndarray, mass: np.ndarray) -> list["Scale"]:
         """The plain scale, and that of logarithms if the values are positive and skewed."""
         piles = tuple(find_piles(values, mass))
         most = 2 * values.max()
@@ -86,9 +87,9 @@ class Scale(NamedTuple):
             return cls(centre=centre, spread=spread, least=least, most=most, piles=piles)
 
         plain = standardising(values, least=0)
-        yield plain
         if values.min() > 0 and shares @ plain.standard(values) ** 3 > _LEAST_SKEW_FOR_LOGS:
-            yield standardising(np.log(values), least=values.min() / 2)
+            return [plain, standardising(np.log(values), least=values.min() / 2)]
+        return [plain]
 
     def standard(self, values: np.ndarray) -> np.ndarray:
         if self.least:
@@ -224,7 +225,10 @@ class _StatesFitter:
 
 
 class MixedFitter:
-    """Fits each family to the rows that are complete for it; `finish` then uses those with gaps."""
+    """Fits each family to the rows that are complete for it; `finish` then uses those with gaps.
+
+    The `offsets` of some measurements are in the units of the values.
+    """
 
     def __init__(
         self,
@@ -232,9 +236,13 @@ class MixedFitter:
         ordered: list[bool],
         values: np.ndarray,
         rows: Design,
+        offsets: Mapping[int, Offset],
         workers: Workers = ONE_THREAD,
     ) -> None:
         self._workers = workers
+        self._offsets = offsets
+        # An offset is straight between its knots, and would not be so in logarithms.
+        self._kept_plain = {member for node in offsets for member in structure.family(node)}
         self._structure = structure
         self._kinds = list(map(ColumnKind, structure.sizes, ordered))
         # The rows go in an order of their content, so that the draws do not depend on the table's.
@@ -249,7 +257,7 @@ class MixedFitter:
         self._has_scale = [threading.Event() for _ in values]
         self._fitters: dict[int, _StatesFitter | MeasuredFitter] = {}
         self._gap_shares = [self._gap_share(node) for node in range(len(values))]
-        self.gaussian = not any(structure.sizes)
+        self.gaussian = not (any(structure.sizes) or offsets)
         """Whether no family does better, by BIC, than a line with normal noise."""
         self._first_families = workers.map(self._fit_first, range(len(values)), "Fitting columns")
 
@@ -300,7 +308,29 @@ class MixedFitter:
             self._fitters[node] = self._measured_fitter(node, self._scales[node])
 
     def _measured_fitter(self, node: int, scale: Scale) -> MeasuredFitter:
-        return MeasuredFitter(self._kinds_of(node), piles=scale.standard(np.array(scale.piles)))
+        piles = scale.standard(np.array(scale.piles))
+        # A baseline was fitted to all the rows, and so says too little of those off the piles.
+        has_offset = node in self._offsets and not scale.piles
+        offset = self._standard_offset(node, scale) if has_offset else Offset()
+        return MeasuredFitter(self._kinds_of(node), piles, offset)
+
+    def _standard_offset(self, node: int, scale: Scale) -> Offset:
+        """On the parents' scales and on this one."""
+        parent_scales = [self._scales[parent] for parent in self._structure.parents[node]]
+
+        def standard(term: Term, unit: float) -> Term:
+            axes = [
+                Axis(axis.parent, parent_scales[axis.parent].standard(axis.knots))
+                for axis in term.axes
+            ]
+            return Term(tuple(axes), term.values / unit)
+
+        given = self._offsets[node]
+        centring = Term((), np.array([[-scale.centre]]))
+        return Offset(
+            mean=[standard(term, scale.spread) for term in (centring, *given.mean)],
+            spread=[standard(term, 1) for term in given.spread],
+        )
 
     def _kinds_of(self, node: int) -> list[ColumnKind]:
         return [self._kinds[member] for member in self._members(node)]
@@ -350,7 +380,8 @@ class MixedFitter:
             raise ValueError(f"Every cell of {self._structure.nodes[node]!r} is missing.")
         values = self._values[node, used]
         fits = []
-        for scale in Scale.candidates(self._values[node, seen], self._rows.mass[seen]):
+        scales = Scale.candidates(self._values[node, seen], self._rows.mass[seen])
+        for scale in scales[:1] if node in self._kept_plain else scales:
             fitter = self._measured_fitter(node, scale)
             density = fitter.fit_density(np.vstack([parents, scale.standard(values)]), mass)
             fits.append((density.bic + mass @ scale.log_slopes(values), scale, fitter, density))

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from lowcit.networks.baselines import regress_by_bic
+from lowcit.networks._memory_kernels import Memory
 from lowcit.networks.clock import Clock
 from lowcit.networks.grid import Grid
+from lowcit.networks.memory import SmoothedFit, is_long, regress
+from lowcit.networks.within import Units
 
 _NATS_FOR_LOGS = 2.0
 """Logarithms must be likelier by so much, since effects are more often meant in plain units."""
@@ -22,6 +24,8 @@ _EARLIER_CHANGES = 4
 """So many earlier changes may enter the test for a unit root."""
 _MIN_MEMORY = 0.6
 """A column that keeps less of each deviation does not wander, however weak the test is."""
+_MIN_KEPT = 0.1
+"""A smoothed level that keeps less of each surprise cannot be told from a fixed one."""
 _ROWS_IN_AN_ANCHOR = 3
 """A unit's last level is the mean of so many rows, since a network must hold none of them."""
 _MAX_EXPONENT = 100.0
@@ -115,6 +119,7 @@ def choose_motion(
 class _UnitRootTest:
     """Dickey and Fuller's regression of a change on the value before, a line and the seasons.
 
+    A column also wanders if, by BIC, smoothing its changes exponentially beats any such fit.
     Without a clock it is only the variance within units.
     """
 
@@ -127,37 +132,46 @@ class _UnitRootTest:
         cls, values: np.ndarray, grid: Grid, mass: np.ndarray, clock: Clock | None
     ) -> "_UnitRootTest":
         if clock is None or grid.steps is None:
-            within, mass, units = _within_units(values[None], grid, mass)
-            _, variance = regress_by_bic(within, mass, mass.sum() - units, [], [])
-            return cls(mass, variance, wanders=False)
+            table, units = _complete(values[None], grid, mass)
+            fit = regress(table, units, grid, None, [], [], blank=None)
+            return cls(units.mass, fit.variance, wanders=False)
         previous = grid.earlier(values, 1)
         changes = values - previous
         earlier = [grid.earlier(changes, lag) for lag in range(1, _EARLIER_CHANGES + 1)]
-        terms = clock.terms(grid.steps)
-        table = np.vstack([terms, np.nan_to_num(earlier), previous, changes])
-        within, mass, units = _within_units(table, grid, mass)
-        cases = mass.sum() - units
+        lines = np.vstack([previous, np.nan_to_num(earlier), clock.terms(grid.steps), changes])
+        table, units = _complete(lines, grid, mass)
+        pull = 0
+        line = 1 + _EARLIER_CHANGES
         # A parabola would pass for much of a random walk, so it is not offered.
-        optional = clock.seasons + [[len(terms) + lag] for lag in range(_EARLIER_CHANGES)]
-        pull = len(table) - 2
-        slopes, variance = regress_by_bic(within, mass, cases, [0, pull], optional)
-        others = np.flatnonzero(slopes[:pull]).tolist()
-        _, variance_without = regress_by_bic(within, mass, cases, others, [])
-        degrees = max(cases - len(others) - 1, 1)
-        t_squared = max(variance_without / variance * (degrees + 1) - degrees, 0)
+        seasons = [[line + term for term in season] for season in clock.seasons]
+        optional = seasons + [[lag] for lag in range(1, line)]
+        pulled = regress(table, units, grid, clock, [pull, line], optional, blank=None)
+        others = np.flatnonzero(pulled.slopes)[1:].tolist()
+        unpulled = regress(table, units, grid, clock, others, [], blank=None)
+        degrees = max(units.cases - len(others) - 1, 1)
+        t_squared = max(unpulled.variance / pulled.variance * (degrees + 1) - degrees, 0)
         # The units' means move the statistic as the root of their number (Levin and Lin).
-        returns = slopes[pull] < 0 and math.sqrt(t_squared) > _BOUND + math.sqrt(15 / 8 * units)
-        has_memory = mass.any() and 1 + slopes[pull] > _MIN_MEMORY
-        return cls(mass, variance, wanders=bool(has_memory and not returns))
+        bound = _BOUND + math.sqrt(15 / 8 * np.count_nonzero(units.sizes))
+        returns = pulled.slopes[pull] < 0 and math.sqrt(t_squared) > bound
+        has_memory = units.mass.any() and 1 + pulled.slopes[pull] > _MIN_MEMORY
+        if not is_long(grid, units.mass):
+            return cls(units.mass, pulled.variance, bool(has_memory and not returns))
+
+        # Under much noise, the test takes a level that wanders for one that returns.
+        smoothed = regress(table, units, grid, clock, [], seasons, Memory(of_changes=True))
+        of_values = np.vstack([table[:-1], table[-1] + table[pull]])
+        rival = regress(of_values, units, grid, clock, [], [[pull], [line], *optional], blank=None)
+        is_smoother = _bic(smoothed, units.cases) < _bic(rival, units.cases)
+        keeps_surprises = 1 + smoothed.memory.echo > _MIN_KEPT
+        wanders = (is_smoother and keeps_surprises) or (has_memory and not returns)
+        return cls(units.mass, min(smoothed.variance, pulled.variance), bool(wanders))
 
 
-def _within_units(
-    table: np.ndarray, grid: Grid, mass: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """The table less each unit's means, the mass of its complete rows, and the number of units."""
+def _bic(fit: SmoothedFit, cases: float) -> float:
+    return cases * math.log(fit.variance) + np.count_nonzero(fit.slopes) * math.log(cases)
+
+
+def _complete(table: np.ndarray, grid: Grid, mass: np.ndarray) -> tuple[np.ndarray, Units]:
+    """The table without NaN, and its units, in which only the complete slots have mass."""
     mass = np.where(np.isnan(table).any(axis=0), 0, mass)
-    table = np.nan_to_num(table)
-    units = grid.units + 1
-    sizes = np.bincount(units, mass)
-    means = np.array([np.bincount(units, mass * cells) for cells in table])
-    return table - (means / np.maximum(sizes, 1e-300))[:, units], mass, int(np.count_nonzero(sizes))
+    return np.nan_to_num(table), Units(grid.units + 1, mass, grid.units.max() + 2)

@@ -40,11 +40,13 @@ class FittedTerms(NamedTuple):
 class Regression:
     """Its first fit chooses the terms. A later one keeps them, and starts from the last solution.
 
-    Unless `detailed`, there are no steps or products, and a parent acts only if the rows show it.
+    Unless `detailed`, there are no steps or products. If `sparse`, a parent acts only where the
+    rows show it.
     """
 
-    def __init__(self, *, detailed: bool = True) -> None:
+    def __init__(self, *, detailed: bool = True, sparse: bool = False) -> None:
         self._detailed = detailed
+        self._sparse = sparse
         self._choices: list[Choice] = []
         self._degrees = 0.0
         self._varying: set[int] = set()
@@ -60,15 +62,15 @@ class Regression:
             fit.weigh_entered()
         else:
             self._varying = varying
-            _choose_terms(fit, parents, self._detailed)
+            _choose_terms(fit, parents, self._detailed, self._sparse)
         self._choices = fit.choices()
         self._degrees = fit.degrees
         return FittedTerms(fit.terms(), fit.degrees, fit.sums)
 
 
-def _choose_terms(fit: AdditiveFit, parents: list[Parent], detailed: bool) -> None:
+def _choose_terms(fit: AdditiveFit, parents: list[Parent], detailed: bool, sparse: bool) -> None:
     """Offer every term and fit again, until a round gains little."""
-    if detailed:
+    if not sparse:
         fit.entered += [fit.block((parent.plain,), way=0) for parent in parents]
         fit.optimise()
     if not parents:
@@ -106,8 +108,7 @@ def _offer_main_effects(fit: AdditiveFit, parent: Parent, way: int, detailed: bo
 
 def _offer_products(fit: AdditiveFit, parents: list[Parent]) -> None:
     """Offer the best product of each pair of the strongest parents."""
-    # The parents' plain terms were the first to enter, in this order.
-    gains = {parent: block.gain for parent, block in zip(parents, fit.entered, strict=False)}
+    gains = {parent: fit.block((parent.plain,), way=0).gain for parent in parents}
     strongest = sorted(parents, key=lambda parent: -gains[parent])[:_MAX_PRODUCT_PARENTS]
     pairs = list(itertools.combinations(strongest, 2))
     for first, second in pairs:

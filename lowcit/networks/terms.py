@@ -8,7 +8,7 @@ Whatever has a value for each row is in single precision, which halves the time 
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,17 @@ class Term(NamedTuple):
     axes: tuple[Axis, ...]
     values: np.ndarray
     """[cell of the axes' grid, output]"""
+
+    def levelled(self, cells: np.ndarray) -> "Term":
+        """The same within the range of these cells of the parents, and level beyond it."""
+        table = self.values.reshape(*(len(axis.knots) for axis in self.axes), -1)
+        axes = []
+        for dimension, axis in enumerate(self.axes):
+            fitted = cells[axis.parent]
+            knots = np.unique(axis.knots.clip(fitted.min(), fitted.max()))
+            table = np.apply_along_axis(partial(np.interp, knots, axis.knots), dimension, table)
+            axes.append(Axis(axis.parent, knots))
+        return Term(tuple(axes), table.reshape(-1, self.values.shape[1]))
 
 
 class Interpolation(NamedTuple):

@@ -13,7 +13,7 @@ _SINGLE_TOLERANCE = 1e-6
 """About ten roundings of a float32. A direction with less of the variance is only rounding."""
 _DOUBLE_TOLERANCE = 1e-10
 """The same for a float64, whose sums over a million rows lose some five of their sixteen digits."""
-_CASES_PER_TERM = 4
+CASES_PER_TERM = 4
 """With fewer cases than this for each term, a regression would mostly fit noise."""
 
 
@@ -59,7 +59,7 @@ def solve_stepwise(
     remaining_gram = gram.astype(float)
     remaining_across = across.astype(float)
     chosen: list[int] = []
-    while len(chosen) + 1 <= cases / _CASES_PER_TERM:
+    while len(chosen) + 1 <= cases / CASES_PER_TERM:
         variances = remaining_gram.diagonal()
         gains = np.where(variances > floor, remaining_across**2 / np.maximum(variances, floor), 0)
         best = int(gains.argmax())

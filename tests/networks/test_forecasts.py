@@ -132,9 +132,8 @@ def test_a_memory_is_exponential_smoothing():
     values = drifting(0.9, 50)
     smoothing = SimpleExpSmoothing(values, initialization_method="known", initial_level=0)
     expected = smoothing.fit(0.3, optimized=False).resid
-    assert surprises(Memory(drift=0.3, persistence=1.0), values, np.arange(50)) == pytest.approx(
-        expected
-    )
+    memory = Memory(drift=0.3, persistence=1.0)
+    assert surprises(memory, values[None], np.arange(50))[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("shops", "each"), [(60, 26), (500, 4)])
