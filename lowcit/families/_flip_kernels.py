@@ -6,6 +6,7 @@ and in a parent's lane its column of the inverse factor. The sums of their squar
 that the family explains and the precision, and a flip gains by how the node's rows change them.
 
 Each column has a slot: the candidates in their order, and then the node. Sets of slots are bits.
+The widest columns get the first lanes, so a sum over lanes that lie far apart can stop early.
 """
 
 import math
@@ -39,7 +40,11 @@ class FlipContext(Struct):
     features: np.ndarray
     """The feature in each lane."""
     first_lane: np.ndarray
-    """Where each slot's lanes start, and then where they all end."""
+    """Where each slot's lanes start."""
+    widths: np.ndarray
+    """How many lanes each slot has."""
+    lanes_from: np.ndarray
+    """[width]: how many lanes the columns of at least this width have."""
     rows: np.ndarray
     """[feature of the family, lane]: the factor."""
     outside: np.ndarray
@@ -79,7 +84,9 @@ class FlipContext(Struct):
             penalty=penalty,
             arrow_cost=arrow_cost,
             features=np.zeros(lanes, np.uint64),
-            first_lane=np.empty(MAX_FLIPS + 2, np.uint64),
+            first_lane=np.empty(MAX_FLIPS + 1, np.uint64),
+            widths=np.empty(MAX_FLIPS + 1, np.uint64),
+            lanes_from=np.empty(side + 1, np.uint64),
             rows=floats(min(lanes, MAX_FEATURES), lanes + padded(side)),
             outside=outside,
             weights=weights,
@@ -107,20 +114,11 @@ def score_flips(
     cases = moments.cases[layer]
     members = parents | (1 << size)
 
-    lanes = np.uint64(0)
-    widest_candidate = 0
-    family_width = 0
-    for slot in range(size + 1):
-        column = np.uint64(candidates[slot] if slot < size else node)
-        width = moments.scored[column]
-        first_lane[np.uint64(slot)] = lanes
-        for feature in range(width):
-            context.features[lanes] = moments.starts[column] + feature
-            lanes += np.uint64(1)
-        if slot < size:
-            widest_candidate = max(widest_candidate, width)
-        family_width += width if (members >> slot) & 1 else 0
-    first_lane[size + 1] = lanes
+    lanes = _lay_out_lanes(context, node, candidates, size)
+    family_width = np.int64(0)
+    while members:
+        family_width += np.int64(context.widths[lowest_bit(np.uint64(members))])
+        members &= members - 1
     room = min(MAX_FEATURES, cases / 2) - family_width
     if room < 0 and (parents or family_width > MAX_FEATURES):
         for slot in range(size):
@@ -131,12 +129,12 @@ def score_flips(
     score, parent_rank, rank = _factor_family(
         context, covariance, cases, candidates, size, parents, padded_lanes
     )
-    if widest_candidate > 1:
-        _sum_bands(context, widest_candidate, parent_rank, rank, padded_lanes)
+    _sum_bands(context, parent_rank, rank)
 
     kept_costs = context.costs[layer]
     for slot in range(np.uint64(size)):
-        first, stop = first_lane[slot], first_lane[slot + np.uint64(1)]
+        first = first_lane[slot]
+        stop = first + context.widths[slot]
         is_parent = (parents >> np.int64(slot)) & 1 != 0
         if stop - first == 1:
             information = _information_of_lane(context, covariance, first, is_parent)
@@ -155,6 +153,35 @@ def score_flips(
     if _flag_interactions(moments, node, candidates, size, parents, gains):
         return UNSCORED
     return score
+
+
+@inlined_kernel
+def _lay_out_lanes(context: FlipContext, node: int, candidates: Any, size: int) -> np.uint64:
+    """Give each slot its lanes, by a counting sort of the widths, and count the lanes."""
+    moments = context.moments
+    lanes_from = context.lanes_from
+    lanes_from[:] = 0
+    for slot in range(size + 1):
+        column = np.uint64(candidates[slot] if slot < size else node)
+        width = np.uint64(moments.scored[column])
+        context.widths[slot] = width
+        lanes_from[width] += width
+
+    # Each count becomes the first lane of its width, and grows back as the lanes are handed out.
+    lanes = np.uint64(0)
+    for place in range(len(lanes_from) - 1, -1, -1):
+        of_width = lanes_from[place]
+        lanes_from[place] = lanes
+        lanes += of_width
+    for slot in range(size + 1):
+        column = np.uint64(candidates[slot] if slot < size else node)
+        width = context.widths[slot]
+        first = lanes_from[width]
+        context.first_lane[slot] = first
+        lanes_from[width] = first + width
+        for feature in range(width):
+            context.features[first + feature] = moments.starts[column] + np.int64(feature)
+    return lanes
 
 
 @inlined_kernel
@@ -198,7 +225,8 @@ def _factor_family(
         while waiting:
             slot = lowest_bit(np.uint64(waiting))
             waiting &= waiting - 1
-            for lane in range(context.first_lane[slot], context.first_lane[slot + 1]):
+            first = context.first_lane[slot]
+            for lane in range(first, first + context.widths[slot]):
                 variance = _pivot(context, covariance, lanes, rank, lane)
                 rank += np.uint64(1)
                 if not is_given:
@@ -260,29 +288,36 @@ def _pivot(
 
 
 @inlined_kernel
-def _sum_bands(
-    context: FlipContext, distances: int, parent_rank: np.uint64, rank: np.uint64, lanes: np.uint64
-) -> None:
-    """Fill so many distances of `parent_bands` and `bands`."""
-    parent_bands = context.parent_bands[:distances]
-    bands = context.bands[:distances]
-    for distance in range(distances):
+def _sum_bands(context: FlipContext, parent_rank: np.uint64, rank: np.uint64) -> None:
+    """Fill `parent_bands` and `bands`, for the columns of several features."""
+    for distance in range(len(context.bands) - 1):
+        wide_lanes = np.int64(context.lanes_from[max(distance + 1, 2)])
+        lanes = np.uint64(round_up(wide_lanes, _STRIDE))
+        parent_band = context.parent_bands[distance]
+        band = context.bands[distance]
         for lane in range(lanes):
-            parent_bands[distance, lane] = 0.0
-    _add_bands(context.rows[:parent_rank], parent_bands, lanes)
-    for distance in range(distances):
+            parent_band[lane] = 0.0
+        _add_band(context.rows[:parent_rank], np.uint64(distance), parent_band, lanes)
         for lane in range(lanes):
-            bands[distance, lane] = parent_bands[distance, lane]
-    _add_bands(context.rows[parent_rank:rank], bands, lanes)
+            band[lane] = parent_band[lane]
+        _add_band(context.rows[parent_rank:rank], np.uint64(distance), band, lanes)
 
 
 @inner_kernel
-def _add_bands(rows: np.ndarray, bands: np.ndarray, lanes: np.uint64) -> None:
-    """Add to [distance, lane] these rows' products of the lane and the one so far after it."""
-    for distance in range(np.uint64(len(bands))):
-        for row in range(np.uint64(len(rows))):
-            for lane in range(lanes):
-                bands[distance, lane] += rows[row, lane] * rows[row, lane + distance]
+def _add_band(rows: np.ndarray, distance: np.uint64, band: np.ndarray, lanes: np.uint64) -> None:
+    """Add to each lane these rows' products of that lane and the one so far after it."""
+    done = np.uint64(0)
+    while done + np.uint64(4) <= len(rows):
+        a, b, c, d = done, done + np.uint64(1), done + np.uint64(2), done + np.uint64(3)
+        for lane in range(lanes):
+            later = lane + distance
+            first_two = rows[a, lane] * rows[a, later] + rows[b, lane] * rows[b, later]
+            last_two = rows[c, lane] * rows[c, later] + rows[d, lane] * rows[d, later]
+            band[lane] += first_two + last_two
+        done += np.uint64(4)
+    for row in range(done, np.uint64(len(rows))):
+        for lane in range(lanes):
+            band[lane] += rows[row, lane] * rows[row, lane + distance]
 
 
 @inlined_kernel

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lowcit.data._layout import Moments
-from lowcit.support.jit import inner_kernel
+from lowcit.support.jit import inlined_kernel, inner_kernel
 
 RIDGE = 1e-9
 """Added to every variance, so that a feature which others determine has a finite likelihood."""
@@ -28,6 +28,22 @@ def gather(covariance: np.ndarray, features: np.ndarray, matrix: np.ndarray) -> 
             matrix[i, j] = row[np.uint64(features[j])]
 
 
+@inlined_kernel
+def _dot(a: np.ndarray, b: np.ndarray, size: np.uint64) -> float:
+    """Four sums run side by side, since each addition to a single sum waits for the last."""
+    first = second = third = fourth = 0.0
+    done = np.uint64(0)
+    while done + np.uint64(4) <= size:
+        first += a[done] * b[done]
+        second += a[done + np.uint64(1)] * b[done + np.uint64(1)]
+        third += a[done + np.uint64(2)] * b[done + np.uint64(2)]
+        fourth += a[done + np.uint64(3)] * b[done + np.uint64(3)]
+        done += np.uint64(4)
+    for k in range(done, size):
+        first += a[k] * b[k]
+    return (first + third) + (second + fourth)
+
+
 @inner_kernel
 def factor(matrix: np.ndarray, size: int, start: int) -> float:
     """Replace a covariance by its Cholesky factor.
@@ -43,9 +59,7 @@ def factor(matrix: np.ndarray, size: int, start: int) -> float:
         variance = matrix[i, i]
         for j in range(i):
             earlier_row = matrix[np.uint64(j)]
-            entry = row[np.uint64(j)]
-            for k in range(j):
-                entry -= row[np.uint64(k)] * earlier_row[np.uint64(k)]
+            entry = row[np.uint64(j)] - _dot(row, earlier_row, np.uint64(j))
             entry *= inverse_diagonal[np.uint64(j)]
             row[np.uint64(j)] = entry
             variance -= entry * entry
