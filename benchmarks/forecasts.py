@@ -183,7 +183,7 @@ def series() -> str:
 
 
 def other_series() -> str:
-    """Series that had no part in the design."""
+    """Eight more series, which were also watched during the design."""
     return _compare(OTHERS)
 
 

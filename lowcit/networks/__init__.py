@@ -15,8 +15,9 @@ the `losses`. Each term is weighed as one of `blocks`, and `posterior` fits them
 from many starts. `gaussian` is exact for lines, and `particles` serves any other mix of families.
 
 For a series, a panel or clustered rows, `dynamics` gives that network further roots: the
-`baselines` of each column, from its unit and the `clock`. `motion` says whether a column is
-modelled in logarithms or by its changes. `paths` simulates the blank steps of a `grid`.
+`baselines` of each column, from its unit and the `clock`. They are regressions `within` units,
+whose residuals may have a `memory`, and `offsets` hands them to the families. `motion` says whether
+a column is modelled in logarithms or by its changes. `paths` simulates the blank steps of a `grid`.
 
 `answers` puts rows into `scenarios`, and gives means, `intervals` and likelihoods. `sampling` draws
 rows, `writing` turns numbers back into cells, and `exporting` leaves out what pgmpy cannot hold.

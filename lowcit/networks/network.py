@@ -111,7 +111,8 @@ class Network:
         -------
         Series
             On the index of `rows`: the mean of a measurement, or of a column of ten or more
-            ordered numbers, and else the most probable state.
+            ordered numbers, and else the most probable state. For a series that wanders by
+            factors, such as a share price, the mean is geometric.
         """
         question = self._ask(rows, target)
         answers = question.expect()

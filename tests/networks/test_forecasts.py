@@ -117,6 +117,70 @@ def test_growth_by_a_factor_is_carried_on():
     )
 
 
+def forecast_of(values, steps):
+    """The forecasts of a lone series, with their 90% intervals."""
+    table = pd.DataFrame({"step": range(len(values)), "x": values})
+    _, network = fitted(table, time="step")
+    rows = pd.concat([table, pd.DataFrame({"step": len(table) + np.arange(steps)})])
+    band = network.predict_interval(rows, "x")[-steps:]
+    return band.assign(centre=network.predict(rows, "x")[-steps:].to_numpy())
+
+
+def test_a_level_that_wanders_under_much_noise_is_followed():
+    level = 0.3 * drifting(1, 600)
+    forecast = forecast_of(level + noise(600, seed=1), steps=100)
+    assert forecast.centre.iloc[0] == pytest.approx(level[-1], abs=1)
+    widths = (forecast.high - forecast.low).to_numpy()
+    # The Kalman filter leaves the level a variance of 0.26, and each step adds 0.09.
+    expected = 3.29 * np.sqrt(1.26 + 0.09 * np.array([1, 100]))
+    assert widths[[0, -1]] == pytest.approx(expected, rel=0.3)
+
+
+def test_pure_noise_does_not_wander():
+    forecast = forecast_of(noise(300), steps=100)
+    assert forecast.centre.to_numpy() == pytest.approx(0, abs=0.2)
+    assert (forecast.high - forecast.low).to_numpy() == pytest.approx(3.29, rel=0.2)
+
+
+def test_a_few_yearly_totals_are_carried_on():
+    totals = np.round(5000 + 300 * np.arange(15) + 40 * noise(15)).astype(int)
+    forecast = forecast_of(totals, steps=3)
+    assert forecast.centre.tolist() == pytest.approx([9500, 9800, 10_100], abs=200)
+
+
+def test_a_price_that_wanders_by_factors_is_forecast_by_its_geometric_mean():
+    prices = 100 * np.exp(drifting(1, 1000, seed=2) / 10)
+    last = forecast_of(prices, steps=400).iloc[-1]
+    # The plain mean of such futures is over seven times their geometric mean.
+    assert last.centre == pytest.approx(np.sqrt(last.low * last.high), rel=0.4)
+    assert last.high / last.low > 100
+
+
+def test_a_long_forecast_of_a_curved_series_stays_near_its_range():
+    values = np.ones(400)
+    for step, luck in enumerate(noise(399) / 10):
+        values[step + 1] = values[step] * np.exp(2.3 * (1 - values[step]) + luck)
+    forecast = forecast_of(values, steps=500)
+    assert forecast.centre.between(values.min(), values.max()).all()
+    assert forecast.high.max() < 2 * values.max()
+
+
+def test_a_rate_that_often_stays_put_keeps_its_drift():
+    rises = (noise(500) > 0) * (1 + noise(500, seed=1) / 4)
+    values = rises.cumsum() - 100
+    forecast = forecast_of(values, steps=40)
+    assert forecast.centre.iloc[-1] - values[-1] == pytest.approx(40 * rises.mean(), rel=0.25)
+
+
+def test_an_intervention_moves_a_column_that_wanders():
+    ads = noise(800)
+    table = pd.DataFrame({"step": range(800), "ads": ads})
+    table["sales"] = 2 * ads + drifting(1, 800, seed=1) / 2
+    _, network = fitted(table, "ads", "sales", time="step")
+    more, less = (network.sample(30, past=table, do={"ads": value}) for value in (1.0, 0.0))
+    assert (more.sales - less.sales).to_numpy() == pytest.approx(2, abs=0.6)
+
+
 def test_the_season_of_a_category_is_predicted():
     day = pd.date_range("2022-01-01", periods=700)
     is_busy = (day.day_of_week > 4) ^ (noise(700) > 1.6)
