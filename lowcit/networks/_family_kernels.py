@@ -1,14 +1,16 @@
 """One node given its parents: its density, and candidates for its missing cell.
 
-`cells` is one row, with a value for each node.
+`cells` is one row, with a value for each node. A family must first be settled for that row.
 """
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
+from lowcit.networks._term_kernels import between_knots
 from lowcit.support.jit import draw_below, inlined_kernel, inner_kernel
 from lowcit.support.structs import Struct
 
@@ -92,6 +94,12 @@ class FamilyScratch(Struct):
     """The part of those that is the same for every candidate."""
     listed_terms: np.ndarray
     """The terms that make up the other part."""
+    settled_sums: np.ndarray
+    """[node, sum]: the part of each family's sums that the row's observed cells settle."""
+    open_terms: np.ndarray
+    """The terms that read a missing cell. Each family's start at the place of its first term."""
+    open_ends: np.ndarray
+    """[node]: where its open terms end; -1 if the family is not yet settled."""
 
 
 @inlined_kernel
@@ -108,7 +116,7 @@ def _family_of(families: np.ndarray, node: int) -> PackedFamily:
 
 @inlined_kernel
 def _term_at(terms: np.ndarray, index: int) -> PackedTerm:
-    row = terms[index]
+    row = terms[np.uint64(index)]
     first_axis = PackedAxis(row[0], row[1], row[2])
     second_axis = PackedAxis(row[3], row[4], row[5])
     return PackedTerm(first_axis, second_axis, row[6])
@@ -130,20 +138,17 @@ def uniform(seed: np.ndarray) -> float:
 @inlined_kernel
 def _locate(numbers: np.ndarray, axis: PackedAxis, value: float) -> tuple[int, float]:
     """The knot at or below a value, and the fraction of the way from there to the next knot."""
-    knots = axis.knots
-    if axis.knot_count == 1 or value <= numbers[knots]:
+    knots = np.uint64(axis.knots)
+    last = np.uint64(axis.knot_count - 1)
+    if not last or value <= numbers[knots]:
         return 0, 0.0
-    low = 0
-    high = axis.knot_count - 1
-    if value >= numbers[knots + high]:
-        return high, 0.0
-    while high - low > 1:
-        middle = (low + high) // 2
-        if numbers[knots + middle] <= value:
-            low = middle
-        else:
-            high = middle
-    return low, (value - numbers[knots + low]) / (numbers[knots + high] - numbers[knots + low])
+    if value >= numbers[knots + last]:
+        return axis.knot_count - 1, 0.0
+    # A category's knots are its codes, and so need no search.
+    if 0 < value < last and numbers[knots + np.uint64(value)] == value:
+        return int(value), 0.0
+    low, fraction = between_knots(numbers[knots:], last, value)
+    return numba.int64(low), fraction
 
 
 @inlined_kernel
@@ -157,14 +162,15 @@ def _add_term(
 ) -> None:
     """Add a term, interpolated between its knots, to so many sums from `start` on."""
     first_axis, second_axis, values = term
-    first_knot, first_fraction = _locate(numbers, first_axis, cells[first_axis.node])
+    first_knot, first_fraction = _locate(numbers, first_axis, cells[np.uint64(first_axis.node)])
     # Most terms have one axis and one output, and so are worth a shorter way.
     if outputs == 1 and second_axis.knot_count == 1:
         next_knot = first_knot + 1 if first_fraction > 0 else first_knot
-        below = numbers[values + first_knot]
-        sums[start] += below + first_fraction * (numbers[values + next_knot] - below)
+        below = numbers[np.uint64(values + first_knot)]
+        above = numbers[np.uint64(values + next_knot)]
+        sums[np.uint64(start)] += below + first_fraction * (above - below)
         return
-    second_knot, second_fraction = _locate(numbers, second_axis, cells[second_axis.node])
+    second_knot, second_fraction = _locate(numbers, second_axis, cells[np.uint64(second_axis.node)])
     for i in range(2 if first_fraction > 0 else 1):
         first_share = first_fraction if i else 1 - first_fraction
         for j in range(2 if second_fraction > 0 else 1):
@@ -202,22 +208,49 @@ def _states_of(model: Model, node: int) -> int:
     return model.states[node] or _family_of(model.families, node).pile_count + 1
 
 
+@inlined_kernel
+def _is_open(axis: PackedAxis, row: np.ndarray) -> bool:
+    return axis.knot_count > 1 and np.isnan(row[np.uint64(axis.node)])
+
+
+@inner_kernel
+def settle(model: Model, room: FamilyScratch, node: int, row: np.ndarray) -> None:
+    """Sum a family's terms that read no missing cell, once for all the particles of a row."""
+    if room.open_ends[node] >= 0:
+        return
+    family = _family_of(model.families, node)
+    states = _states_of(model, node)
+    sums = room.settled_sums[node]
+    for output in range(states + 2):
+        sums[output] = 0.0
+    end = family.logit_terms
+    for index in range(family.logit_terms, max(family.mean_terms, family.end_of_terms)):
+        term = _term_at(model.terms, index)
+        if _is_open(term.first_axis, row) or _is_open(term.second_axis, row):
+            room.open_terms[end] = index
+            end += 1
+        else:
+            _add_family_term(model, family, index, row, sums, states)
+    room.open_ends[node] = end
+
+
 @inner_kernel
 def _sum_terms(
-    model: Model, node: int, cells: np.ndarray, sums: np.ndarray, varied: int, listed: np.ndarray
+    model: Model, room: FamilyScratch, node: int, cells: np.ndarray, sums: np.ndarray, varied: int
 ) -> int:
-    """Set a family's sums, but for the terms of the parent `varied`, if that is not -1.
+    """Set a settled family's sums, but for the terms of the parent `varied`, if that is not -1.
 
-    Those terms are `listed`; returns their number.
+    Those go in `listed_terms`; returns their number.
     """
     family = _family_of(model.families, node)
     states = _states_of(model, node)
+    settled_sums = room.settled_sums[node]
     for output in range(states + 2):
-        sums[output] = 0.0
+        sums[output] = settled_sums[output]
     listed_count = 0
-    for index in range(family.logit_terms, max(family.mean_terms, family.end_of_terms)):
+    for index in room.open_terms[family.logit_terms : room.open_ends[node]]:
         if _has_axis(_term_at(model.terms, index), varied):
-            listed[listed_count] = index
+            room.listed_terms[listed_count] = index
             listed_count += 1
         else:
             _add_family_term(model, family, index, cells, sums, states)
@@ -309,7 +342,7 @@ def add_log_densities(
     sums = room.sums
     fixed_sums = room.fixed_sums
     listed = room.listed_terms
-    listed_count = _sum_terms(model, node, cells, fixed_sums, varied, listed)
+    listed_count = _sum_terms(model, room, node, cells, fixed_sums, varied)
     for candidate in range(len(candidates)):
         cells[varied] = candidates[candidate]
         for output in range(states + 2):
@@ -343,7 +376,7 @@ def propose(
         for state in range(states):
             log_weights[state] = model.numbers[start + state]
     else:
-        _sum_terms(model, node, cells, sums, -1, room.listed_terms)
+        _sum_terms(model, room, node, cells, sums, -1)
         log_total = _log_total(sums, states)
         for state in range(states):
             log_weights[state] = sums[state] - log_total
@@ -406,7 +439,7 @@ def shift_through(
         return uniform(seed)
     sums = room.sums
     states = _states_of(model, node)
-    _sum_terms(model, node, cells, sums, -1, room.listed_terms)
+    _sum_terms(model, room, node, cells, sums, -1)
     noise = (cells[node] - sums[states]) * math.exp(-sums[states + 1])
     for index in range(family.component_count):
         share, centre, width = _component(model.numbers, family, index)

@@ -21,6 +21,7 @@ from lowcit.networks._family_kernels import (
     normalise,
     pick,
     propose,
+    settle,
     shift_through,
     uniform,
 )
@@ -99,6 +100,9 @@ def new_scratch(model: Model, particles: int, candidates: int) -> ParticleScratc
             sums=np.zeros(candidates + 2),
             fixed_sums=np.zeros(candidates + 2),
             listed_terms=np.zeros(len(model.terms), np.int64),
+            settled_sums=np.zeros((nodes, candidates + 2)),
+            open_terms=np.zeros(len(model.terms), np.int64),
+            open_ends=np.zeros(nodes, np.int64),
         ),
     )
 
@@ -160,6 +164,7 @@ def _join_family(
     """Add the missing cells of a family that counts to the block; returns the block's size."""
     if scratch.last_missing[child] < 0:
         return size
+    settle(model, scratch.family, child, row)
     links = links_of(model.bounds, child)
     for link in range(links.parents, links.children):
         size = _join_block(scratch, row, model.links[link], size)
@@ -338,6 +343,7 @@ def _mark_families(
     for node in range(len(row)):
         needed[node] = not np.isnan(row[node]) or node == task.target or task.fills_all
         scratch.gathered[node] = False
+        scratch.family.open_ends[node] = -1
     for node in range(len(row) - 1, -1, -1):
         last_missing[node] = -1
         if not needed[node]:
@@ -353,6 +359,7 @@ def _mark_families(
             if np.isnan(row[parent]):
                 last_missing[node] = max(last_missing[node], parent)
         if last_missing[node] < 0 and task.target < 0 and not task.fills:
+            settle(model, scratch.family, node, row)
             # The only candidate is the cell itself.
             add_log_densities(model, scratch.family, node, row, node, row[node : node + 1], score)
 

@@ -1,12 +1,17 @@
-"""The passes over a whole table that one step of a smoothing chain makes.
+"""The passes that one step of a smoothing chain makes over a table, and over its left-out rows.
 
 A level's counts are [earlier axes, the new parent, later axes, child], and the table before the
 step is the same without the parent. So no table is ever transposed.
 """
 
+import math
+
 import numpy as np
 
 from lowcit.support.jit import lean_kernel
+
+_LARGEST_PRODUCT = 1e150
+"""Factors are multiplied up to this size, or down to its inverse. One more cannot overflow."""
 
 
 @lean_kernel
@@ -66,3 +71,25 @@ def add_extended(
                     )
                     in_cell = level[earlier, parent, later, state] + imagined
                     out[earlier, parent, later, state] += in_cell * share_of_a_case
+
+
+@lean_kernel
+def add_summed_logs(
+    offsets: np.ndarray, mass: np.ndarray, priors: np.ndarray, products: np.ndarray, out: np.ndarray
+) -> None:
+    """Add to `out`, as [line, prior], the sum over the rows of mass times log(offset + prior).
+
+    `offsets` are [line, row], and the priors rise. Neighbouring rows of one mass share a logarithm.
+    `products` is scratch, all ones.
+    """
+    for line in range(len(offsets)):
+        for row in range(len(mass)):
+            offset = offsets[line, row]
+            for prior in range(len(priors)):
+                products[prior] *= offset + priors[prior]
+            has_room = products[0] > 1 / _LARGEST_PRODUCT and products[-1] < _LARGEST_PRODUCT
+            if has_room and row + 1 < len(mass) and mass[row + 1] == mass[row]:
+                continue
+            for prior in range(len(priors)):
+                out[line, prior] += mass[row] * math.log(products[prior])
+                products[prior] = 1.0

@@ -9,10 +9,23 @@ import math
 
 import numpy as np
 
-from lowcit.support.jit import lean_kernel
+from lowcit.support.jit import inlined_kernel, lean_kernel
 
 _FACTORS_IN_A_LOGARITHM = 8
 """So many factors are multiplied before one logarithm is taken, which is before they overflow."""
+
+
+@inlined_kernel
+def between_knots(knots: np.ndarray, last: np.uint64, value: float) -> tuple[np.uint64, float]:
+    """The lower of the two knots around a value, and its fraction of the way to the upper one."""
+    # This bisection always takes the same number of steps, so it compiles without branches.
+    low = np.uint64(0)
+    span = last
+    while span > np.uint64(1):
+        half = span >> np.uint64(1)
+        low += half if knots[low + half] <= value else np.uint64(0)
+        span -= half
+    return low, (value - knots[low]) / (knots[low + np.uint64(1)] - knots[low])
 
 
 @lean_kernel
@@ -20,15 +33,7 @@ def locate(knots: np.ndarray, values: np.ndarray, places: np.ndarray, weights: n
     """Find each value's two knots and its weight on each; returns whether any lies between two."""
     is_between = False
     for row in range(len(values)):
-        value = values[row]
-        # This bisection always takes the same number of steps, so it compiles without branches.
-        low = np.uint64(0)
-        span = np.uint64(len(knots) - 1)
-        while span > np.uint64(1):
-            half = span >> np.uint64(1)
-            low += half if knots[low + half] <= value else np.uint64(0)
-            span -= half
-        fraction = (value - knots[low]) / (knots[low + np.uint64(1)] - knots[low])
+        low, fraction = between_knots(knots, np.uint64(len(knots) - 1), values[row])
         fraction = min(max(fraction, 0.0), 1.0)
         is_between |= (fraction > 0) & (fraction < 1)
         places[row] = low

@@ -23,9 +23,10 @@ _REMEMBERED_STEPS = 8
 """L-BFGS learns the curvature from so many last steps."""
 _MAX_HALVINGS = 20
 """A step that does not help at a millionth of its length is lost in rounding."""
-_LEAST_INFORMATION = 1e-3
+_LEAST_INFORMATION = 0.1
 """A feature is left at zero if the rows say less about it than this share of what its prior does.
-So it is with the finest waves of most curves."""
+Fitting it would gain about half the square of that in nats, over all the rows together. So it is
+with the finest waves of most curves."""
 _FEATURES_FOR_A_CORNER = 24
 """A term with more features for each corner is quicker to read from its grid than from a matrix."""
 _BATCH_ROWS = 2000

@@ -35,15 +35,12 @@ _FLAT_SHARES = np.array([0, 0.03, 0.1, 0.3, 1])
 """These values of `Prior.flat` are weighed: from following the simpler table to ignoring it."""
 _MAX_CHAINS = 4
 """A table is the mean of at most so many chains, since each costs as much as the first."""
-_MAX_CELLS_OF_ALL_CHAINS = 2**22
+_MAX_CELLS_OF_ALL_CHAINS = 2**19
 """A large table has fewer chains, so that together they have at most so many cells."""
 _MAX_LEFT_OUT_ROWS = 4000
 """Tuning leaves out a sample of at most so many rows, which is plenty for three priors a step."""
 _MAX_LEFT_OUT_ENTRIES = 2**18
 """Those rows times the child's states are at most so many, which bounds the time."""
-_REFITS_IN_A_ROW = 4
-"""The regression follows so many new counts, and then only the 8th, the 16th and so on. Each refit
-jitters a little, and EM can settle only between two."""
 _LEAST_REGRESSED_CELLS = 2000
 """EM spreads a row with gaps over many cells. A regression takes a sample of them, of two for each
 case but no fewer than this."""
@@ -116,8 +113,9 @@ class Smoother:
         if counts is not self._tuned_on:
             self._tuned_on = counts
             self._new_counts_seen += 1
-            seen = self._new_counts_seen
-            if seen <= _REFITS_IN_A_ROW or seen.bit_count() == 1:
+            # Each refit jitters a little, and EM can settle only between two. So the regression
+            # follows the first new counts, the second, the fourth and so on.
+            if self._new_counts_seen.bit_count() == 1:
                 self._regressed, _ = self._regress(_FilledCells.of(counts))
         table *= 1 - self.regression_share
         table += self.regression_share * self._regressed
@@ -295,7 +293,11 @@ class _LeftOutRows:
     def __init__(self, filled: _FilledCells, squares: np.ndarray) -> None:
         states = filled.shape[-1]
         draws = max(min(_MAX_LEFT_OUT_ROWS, _MAX_LEFT_OUT_ENTRIES // states), 1)
-        drawn, self.mass = sample_by_mass(filled.mass, draws)
+        drawn, mass = sample_by_mass(filled.mass, draws)
+        # Rows of one mass are quicker to sum if they stand together.
+        by_mass = mass.argsort(kind="stable")
+        drawn = drawn[by_mass]
+        self.mass = mass[by_mass]
         self.cells = filled.cells(drawn)
         """[axis, row]: the rows' states."""
         cell_mass = filled.mass[drawn]
@@ -328,7 +330,7 @@ class _LeftOutRows:
 
         `others` are the counts of each row's stratum without it.
         """
-        return self._hyperprior - self._summed_logs(others.sum(axis=0))
+        return self._hyperprior - _summed_logs(others.sum(axis=0)[None], self.mass)[0]
 
     def log_fits(self, others: np.ndarray, base_chances: np.ndarray) -> np.ndarray:
         """[base, stratum prior]: the other part, given each base's chances as [base, row]."""
@@ -338,14 +340,17 @@ class _LeftOutRows:
         shared_mass = self.mass[is_shared]
         base_chances = np.maximum(base_chances, 1e-100)
         offsets = (alike / base_chances).compress(is_shared, axis=1)
-        fits = np.array([self._summed_logs(of_base, shared_mass) for of_base in offsets])
+        fits = _summed_logs(offsets, shared_mass)
         fits += np.log(_STRATUM_PRIORS) * (self.mass.sum() - shared_mass.sum())
         return fits + (np.log(base_chances) @ self.mass)[:, None]
 
-    def _summed_logs(self, offsets: np.ndarray, mass: np.ndarray | None = None) -> np.ndarray:
-        """For each stratum prior, the sum over the rows of log(offset + prior)."""
-        sums = offsets + _STRATUM_PRIORS[:, None]
-        return np.log(sums, out=sums) @ (self.mass if mass is None else mass)
+
+def _summed_logs(offsets: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """[line of `offsets`, stratum prior]: the sum over the rows of log(offset + prior)."""
+    sums = np.zeros((len(offsets), len(_STRATUM_PRIORS)))
+    scratch = np.ones(len(_STRATUM_PRIORS))
+    kernels.add_summed_logs(offsets, mass, _STRATUM_PRIORS, scratch, sums)
+    return sums
 
 
 def _lines(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
