@@ -110,7 +110,9 @@ class Column:
         if not 2 < count <= FEW_VALUES or 2 * count <= self.present or self.numbers is None:
             return False
         steps = np.diff(np.sort(self.numbers))
-        return bool(steps.sum() > FEW_VALUES * steps.min())
+        is_whole = not (steps % 1).any() and steps.sum() < 2**53
+        least_step = np.gcd.reduce(steps.astype(np.int64)) if is_whole else steps.min()
+        return bool(steps.sum() > FEW_VALUES * least_step)
 
     @property
     def measurement(self) -> bool:

@@ -56,6 +56,7 @@ class Question:
         grid = None
         if dynamics is not None:
             grid = Grid.of(reader.place(frame, dynamics.layout.units), dynamics.depth)
+            _warn_of_negative_cells(dynamics, values)
         lags = [node for node, label in enumerate(labels) if label in lags_of(reader.timeline)]
         node = -1 if target is None else labels.index(target)
         return cls(model, dynamics, values, index, grid, node, lags)
@@ -63,13 +64,23 @@ class Question:
     def expect(self) -> np.ndarray:
         """The target's probabilities as [row, state], or a column of its means."""
         states = self.model.structure.sizes[self._model_target]
-        return self._gather(self._expect, max(states, 1))
+        answers = self._gather(self._expect, max(states, 1))
+        held = self._held_constants()
+        is_held = ~np.isnan(held)
+        if states:
+            # A number between two states is shared between them.
+            answers[is_held] = (1 - abs(held[is_held, None] - np.arange(states))).clip(min=0)
+        else:
+            answers[is_held] = held[is_held, None]
+        return answers
 
     def interval(self, confidence: float) -> np.ndarray:
         """[row, low and high], as codes or as measurements."""
         if self.model.structure.sizes[self._model_target]:
             return shortest_run(self.expect(), confidence)
-        return self._gather(lambda scenarios: self._interval(scenarios, confidence), 2)
+        ends = self._gather(lambda scenarios: self._interval(scenarios, confidence), 2)
+        held = self._held_constants()[:, None]
+        return np.where(np.isnan(held), ends, held)
 
     def log_likelihoods(self) -> np.ndarray:
         """Of each row's cells, given its past."""
@@ -90,6 +101,19 @@ class Question:
     @cached_property
     def _mixed(self) -> MixedFit:
         return as_mixed(self.model)
+
+    def _held_constants(self) -> np.ndarray:
+        """For each row, a target that never changes within a unit, if an earlier row holds it."""
+        grid = self.grid
+        if (
+            grid is None
+            or self.dynamics is None
+            or self.target not in self.dynamics.layout.constant
+        ):
+            return np.full(len(self.index), np.nan)
+        cells = grid.spread(self.values[self.target])
+        was_seen = grid.sums_before(~np.isnan(cells)) > 0
+        return np.where(was_seen, grid.carried(cells), np.nan)[grid.slots]
 
     def _gather(self, answer: Callable[[Scenarios], np.ndarray], width: int) -> np.ndarray:
         answers = np.empty((len(self.index), width))
@@ -183,6 +207,18 @@ def _centre(outcomes: Outcomes, motion: Motion) -> np.ndarray:
 def structure_of(model: Model, dynamics: Dynamics | None) -> Structure:
     """That of the network's own nodes."""
     return model.structure if dynamics is None else dynamics.structure
+
+
+def _warn_of_negative_cells(dynamics: Dynamics, values: np.ndarray) -> None:
+    logged = {node for node, motion in enumerate(dynamics.motions) if motion.logged}
+    nodes = [
+        node for node in sorted(logged - set(dynamics.layout.lags)) if (values[node] < 0).any()
+    ]
+    if labels := dynamics.structure.labels(nodes):
+        warn(
+            f"The rows have negative values in {listed(labels)}. The fitted rows had none, and "
+            "were fitted in logarithms, so these count as small positive ones. Fit again with them."
+        )
 
 
 def _warn_of_misspelling(reader: Reader, frame: pd.DataFrame, target: Hashable) -> None:

@@ -15,7 +15,7 @@ from lowcit.networks._memory_kernels import FORETOLD, SIZE, Memory
 from lowcit.networks.clock import Clock
 from lowcit.networks.families import find_piles
 from lowcit.networks.grid import Grid
-from lowcit.networks.memory import is_long, regress, remembers, surprises
+from lowcit.networks.memory import foretells, is_long, regress, surprises
 from lowcit.networks.within import Units, regress_by_bic
 from lowcit.support.least_squares import CASES_PER_TERM
 
@@ -79,24 +79,43 @@ class Baseline:
 
     @property
     def has_course(self) -> bool:
-        return bool(self.time_slopes.any() or remembers(self.memory) or self.is_earlier.any())
+        return bool(self.time_slopes.any() or foretells(self.memory) or self.is_earlier.any())
 
     @property
     def remembers(self) -> bool:
         """Whether it needs the residuals of earlier rows."""
-        return bool(remembers(self.memory) or self.usual_size)
+        return bool(foretells(self.memory) or self.usual_size)
 
     def level_of(self, units: np.ndarray) -> np.ndarray:
-        """NaN for a unit that was not fitted."""
-        assert self.levels is not None
+        """NaN for a unit that was not fitted, and 0 if the units do not differ."""
+        if self.levels is None:
+            return np.zeros(len(units))
         return np.append(self.levels, np.nan)[units]
 
-    def residuals(self, cells: np.ndarray, timed: np.ndarray, units: np.ndarray) -> np.ndarray:
+    def levels_so_far(
+        self, cells: np.ndarray, timed: np.ndarray, grid: Grid
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each slot's level, and its standard deviation.
+
+        A unit that was not fitted starts from the population, and learns from its earlier rows.
+        Its level is NaN until it has one.
+        """
+        levels = self.level_of(grid.units)
+        is_new = np.isnan(levels)
+        if self.levels is None or not is_new.any():
+            return levels, np.zeros(len(levels))
+        residuals = self.residuals(cells, timed, np.zeros(len(levels)))
+        earlier_rows = grid.sums_before(~np.isnan(residuals))
+        prior_cases = self.noise**2 / max(np.nanvar(self.levels), 1e-300)
+        cases = np.where(earlier_rows > 0, earlier_rows + prior_cases, np.nan)
+        learned = grid.sums_before(np.nan_to_num(residuals)) / cases
+        doubts = np.nan_to_num(self.noise / np.sqrt(cases))
+        return np.where(is_new, learned, levels), np.where(is_new, doubts, 0)
+
+    def residuals(self, cells: np.ndarray, timed: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """`timed` is the sum of the clock's terms in each row."""
         residuals = self.signal.read(cells)[0] - self.slopes @ self.inputs.read(cells)
-        if self.levels is not None:
-            residuals -= np.nan_to_num(self.level_of(units))
-        return np.asarray(residuals - timed - self.intercept)
+        return np.asarray(residuals - levels - timed - self.intercept)
 
     def course(self, cells: np.ndarray, timed: np.ndarray, states: np.ndarray) -> np.ndarray:
         """`states` are those of the memory, as [row, place]."""
@@ -147,9 +166,14 @@ class BaselineFitter:
         features, mass = _usable(offer.inputs.read(self.cells), np.where(np.isnan(values), 0, mass))
         table = np.vstack([features, self.terms, np.nan_to_num(values)])
         units = Units(self.grid.units % (self.unit_count + 1), mass, self.unit_count + 1)
+        # A change holds no level. Taking off its unit's mean would bias its slopes on the past.
+        is_pooled = offer.memory is not None and offer.memory.of_changes and self.unit_count > 1
+        groups = units.pooled() if is_pooled else units
         fit = regress(
-            table, units, self.grid, self.clock, offer.required, offer.optional, offer.memory
+            table, groups, self.grid, self.clock, offer.required, offer.optional, offer.memory
         )
+        if is_pooled:
+            fit = fit._replace(levels=units.within(table).levels)
         slopes = fit.slopes.copy()
         memory = fit.memory
         cases = units.cases
@@ -190,9 +214,8 @@ class BaselineFitter:
 
     def with_unrest(self, baseline: Baseline, mass: np.ndarray) -> Baseline:
         """With the usual size of its surprises, if the series is long enough to follow it."""
-        residuals = baseline.residuals(
-            self.cells, baseline.time_slopes @ self.terms, self.grid.units
-        )
+        timed = baseline.time_slopes @ self.terms
+        residuals = baseline.residuals(self.cells, timed, baseline.level_of(self.grid.units))
         residuals[mass == 0] = np.nan
         mass = np.where(np.isnan(residuals), 0, mass)
         if not is_long(self.grid, mass):

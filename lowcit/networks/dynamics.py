@@ -149,14 +149,14 @@ class Dynamics:
         return clock.course(baseline.time_slopes, grid.steps)
 
     def with_roots(
-        self, cells: np.ndarray, units: np.ndarray, timed: np.ndarray, states: list[np.ndarray]
+        self, cells: np.ndarray, levels: np.ndarray, timed: np.ndarray, states: list[np.ndarray]
     ) -> np.ndarray:
-        """The model's values. `timed` is [baseline, row]; `states` are those of each memory."""
+        """The model's values. `levels` and `timed` are [baseline, row]. `states` are by memory."""
         given = []
         for place, part in self.roots:
             baseline = self.baselines[place]
             if part == "level":
-                given.append(baseline.level_of(units))
+                given.append(levels[place])
             elif part == "course":
                 given.append(baseline.course(cells, timed[place], states[place]))
             else:
@@ -173,6 +173,9 @@ class History(NamedTuple):
     timed: np.ndarray
     doubts: np.ndarray
     """The standard deviation of `timed`."""
+    levels: np.ndarray
+    level_doubts: np.ndarray
+    """These two are as `Baseline.levels_so_far` gives them."""
     residuals: np.ndarray
     """Of each baseline that remembers them; 0 for the others."""
     states: list[np.ndarray]
@@ -181,22 +184,24 @@ class History(NamedTuple):
     @classmethod
     def of(cls, dynamics: Dynamics, values: np.ndarray, grid: Grid) -> "History":
         cells, scaled = dynamics.cells(values, grid)
-        timed, doubts, residuals = np.zeros((3, len(dynamics.baselines), len(grid.rows)))
+        shape = (len(dynamics.baselines), len(grid.rows))
+        timed, doubts, levels, level_doubts, residuals = np.zeros((5, *shape))
         states = []
         for place, baseline in enumerate(dynamics.baselines):
             timed[place], doubts[place] = dynamics.timed(baseline, grid)
+            levels[place], level_doubts[place] = baseline.levels_so_far(cells, timed[place], grid)
             if baseline.remembers:
-                residuals[place] = baseline.residuals(cells, timed[place], grid.units)
+                residuals[place] = baseline.residuals(cells, timed[place], levels[place])
             states.append(
                 states_before(baseline.memory, residuals[place], grid.ages, baseline.usual_size)
             )
-        return cls(grid, cells, scaled, timed, doubts, residuals, states)
+        return cls(grid, cells, scaled, timed, doubts, levels, level_doubts, residuals, states)
 
     def model_values(self, dynamics: Dynamics, slots: np.ndarray) -> np.ndarray:
         """[the model's node, slot], NaN where unknown."""
         return dynamics.with_roots(
             self.cells[:, slots],
-            self.grid.units[slots],
+            self.levels[:, slots],
             self.timed[:, slots],
             [states[slots] for states in self.states],
         )

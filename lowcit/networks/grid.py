@@ -71,6 +71,11 @@ class Grid:
         """[..., slot]: the values so many steps before, or NaN before the stretch's first row."""
         return np.where(self.ages >= lag, np.roll(values, lag, axis=-1), np.nan)
 
+    def sums_before(self, values: np.ndarray) -> np.ndarray:
+        """For each slot, the sum of the values in the earlier slots of its stretch."""
+        sums = pd.Series(values).groupby(self.stretches).cumsum().to_numpy(float)
+        return np.nan_to_num(self.earlier(sums, 1))
+
     def carried(self, values: np.ndarray) -> np.ndarray:
         """The values, with each gap filled from the first slot of its stretch that has one."""
         firsts = pd.Series(values).groupby(self.stretches).transform("first")

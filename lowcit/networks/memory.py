@@ -49,7 +49,7 @@ def surprises(memory: Memory, table: np.ndarray, ages: np.ndarray) -> np.ndarray
     return unforeseen
 
 
-def remembers(memory: Memory) -> bool:
+def foretells(memory: Memory) -> bool:
     return bool(memory.echo or memory.drift or memory.seasonal)
 
 
@@ -111,12 +111,20 @@ def regress(
         memory = search.likeliest(start=fit.memory)
         if memory == fit.memory:
             break
-        within = _whitened(memory, plain.deviations, grid.ages, units)
+        within = _surprises_within(memory, plain.deviations, grid.ages, units)
         fit = fitted(within._replace(levels=plain.levels + within.levels), memory)
     return fit
 
 
-def _whitened(memory: Memory, table: np.ndarray, ages: np.ndarray, units: Units) -> Within:
+def _feeds_on_itself(memory: Memory) -> bool:
+    """Whether one residual causes ever larger surprises. A short series would not show that."""
+    impulse = np.zeros((1, _MAX_SLOTS))
+    impulse[0, 0] = 1
+    late_surprises = surprises(memory, impulse, np.arange(_MAX_SLOTS))[0, _MAX_SLOTS // 2 :]
+    return not abs(late_surprises).max() <= 1
+
+
+def _surprises_within(memory: Memory, table: np.ndarray, ages: np.ndarray, units: Units) -> Within:
     """The surprises of a table's lines, less those that each unit's level causes."""
     with_constant = np.vstack([table, np.ones(len(ages))])
     with_constant[:, units.mass == 0] = np.nan
@@ -135,7 +143,7 @@ class _MemorySearch:
     time_slopes: np.ndarray
 
     def likeliest(self, start: Memory) -> Memory:
-        """It is found one part at a time.
+        """The memory with the least deviance, found one part at a time.
 
         A trend or a season always keeps some room to change. A fixed one may fit the past as well,
         but it can never recover from being wrong.
@@ -173,12 +181,10 @@ class _MemorySearch:
         The restricted likelihood sums over them (Patterson and Thompson 1971). That holds only for
         terms that are fixed beforehand, as the clock's are and an earlier value is not.
         """
-        # A memory that feeds on itself overflows, and so is never the best.
-        with np.errstate(over="ignore", invalid="ignore"):
-            within = _whitened(memory, self.table, self.ages, self.units)
-            gram = (within.deviations * self.units.mass) @ within.deviations.T
-        if not np.isfinite(gram).all():
+        if _feeds_on_itself(memory):
             return math.inf
+        within = _surprises_within(memory, self.table, self.ages, self.units)
+        gram = (within.deviations * self.units.mass) @ within.deviations.T
         gram += np.diag(_RIDGE * gram.diagonal() + 1e-300)
         *log_informations, log_squares = 2 * np.log(np.linalg.cholesky(gram).diagonal())
         of_clock = log_informations[: np.count_nonzero(self.time_slopes)]

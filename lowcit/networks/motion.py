@@ -140,12 +140,13 @@ class _UnitRootTest:
         earlier = [grid.earlier(changes, lag) for lag in range(1, _EARLIER_CHANGES + 1)]
         lines = np.vstack([previous, np.nan_to_num(earlier), clock.terms(grid.steps), changes])
         table, units = _complete(lines, grid, mass)
+        # These are the places in the table of the value before, and of the clock's first term.
         pull = 0
-        line = 1 + _EARLIER_CHANGES
+        trend = 1 + _EARLIER_CHANGES
         # A parabola would pass for much of a random walk, so it is not offered.
-        seasons = [[line + term for term in season] for season in clock.seasons]
-        optional = seasons + [[lag] for lag in range(1, line)]
-        pulled = regress(table, units, grid, clock, [pull, line], optional, blank=None)
+        seasons = [[trend + term for term in season] for season in clock.seasons]
+        optional = seasons + [[lag] for lag in range(1, trend)]
+        pulled = regress(table, units, grid, clock, [pull, trend], optional, blank=None)
         others = np.flatnonzero(pulled.slopes)[1:].tolist()
         unpulled = regress(table, units, grid, clock, others, [], blank=None)
         degrees = max(units.cases - len(others) - 1, 1)
@@ -153,14 +154,17 @@ class _UnitRootTest:
         # The units' means move the statistic as the root of their number (Levin and Lin).
         bound = _BOUND + math.sqrt(15 / 8 * np.count_nonzero(units.sizes))
         returns = pulled.slopes[pull] < 0 and math.sqrt(t_squared) > bound
-        has_memory = units.mass.any() and 1 + pulled.slopes[pull] > _MIN_MEMORY
+        # Less its unit's mean, a random walk seems to return so much (Harris and Tzavalis 1999).
+        usual_steps = units.mass.sum() / max(np.count_nonzero(units.sizes), 1)
+        seeming_pull = 3 / (usual_steps + 1)
+        has_memory = units.mass.any() and 1 + pulled.slopes[pull] + seeming_pull > _MIN_MEMORY
         if not is_long(grid, units.mass):
             return cls(units.mass, pulled.variance, bool(has_memory and not returns))
 
         # Under much noise, the test takes a level that wanders for one that returns.
         smoothed = regress(table, units, grid, clock, [], seasons, Memory(of_changes=True))
         of_values = np.vstack([table[:-1], table[-1] + table[pull]])
-        rival = regress(of_values, units, grid, clock, [], [[pull], [line], *optional], blank=None)
+        rival = regress(of_values, units, grid, clock, [], [[pull], [trend], *optional], blank=None)
         is_smoother = _bic(smoothed, units.cases) < _bic(rival, units.cases)
         keeps_surprises = 1 + smoothed.memory.echo > _MIN_KEPT
         wanders = (is_smoother and keeps_surprises) or (has_memory and not returns)

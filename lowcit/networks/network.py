@@ -117,8 +117,9 @@ class Network:
         question = self._ask(rows, target)
         answers = question.expect()
         coding = self._reader.codings[target]
+        form = self._form(target, question)
         if isinstance(coding, str):
-            cells = written(answers[:, 0], coding, self._form(target)._replace(whole=False))
+            cells = written(answers[:, 0], coding, form._replace(whole=False))
         elif (
             isinstance(coding, States)
             and coding.amounts
@@ -126,7 +127,7 @@ class Network:
         ):
             cells = pd.Index(answers @ np.array(coding.names, float))
         else:
-            cells = written(answers.argmax(axis=1), coding, self._form(target))
+            cells = written(answers.argmax(axis=1), coding, form)
         return pd.Series(cells.array, question.index, name=target)
 
     def predict_interval(
@@ -160,7 +161,7 @@ class Network:
             )
         question = self._ask(rows, target)
         lows, highs = question.interval(confidence).T
-        form = self._form(target)
+        form = self._form(target, question)
         ends = {
             "low": written(lows, coding, form).array,
             "high": written(highs, coding, form).array,
@@ -284,8 +285,9 @@ class Network:
             f"{self.dag.number_of_edges()} arrows)"
         )
 
-    def _form(self, label: Hashable) -> Form:
-        return (self._forms or {}).get(label, Form())
+    def _form(self, target: Hashable, question: Question) -> Form:
+        fitted = (self._forms or {}).get(target, Form())
+        return fitted.allowing(question.values[question.target])
 
     def _check_target(self, target: Hashable) -> None:
         if target in self.dag:

@@ -31,8 +31,9 @@ def offsets_of(dynamics: Dynamics, values: np.ndarray) -> dict[int, Offset]:
         inputs = baseline.inputs.on(~baseline.is_earlier)
         features = zip(len(roots) + inputs.nodes, inputs.forms, inputs.knots, strict=True)
         slopes = dict(zip(features, baseline.slopes[~baseline.is_earlier], strict=True))
-        if baseline.has_course:
-            slopes[roots.index((place, "course")), LINE, 0] = 1
+        for part in ("level", "course"):
+            if (place, part) in roots:
+                slopes[roots.index((place, part)), LINE, 0] = 1
         mean = [_term(structure, node, *item, values) for item in slopes.items()]
         intercept = Term((), np.array([[baseline.intercept]]))
         unrest = (roots.index((place, "unrest")), LINE, 0)

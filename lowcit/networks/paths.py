@@ -119,7 +119,8 @@ def _lacks_past(dynamics: Dynamics, history: History) -> np.ndarray:
     previous = [len(dynamics.motions) + node for node in dynamics.recalled]
     lacks_cells = np.isnan(history.cells[[*dynamics.layout.lags, *previous]]).any(axis=0)
     lacks_residuals = np.roll(np.isnan(history.residuals).any(axis=0), 1) & (grid.ages > 0)
-    return np.asarray(lacks_cells | lacks_residuals | history.doubts.any(axis=0))
+    is_doubtful = history.doubts.any(axis=0) | history.level_doubts.any(axis=0)
+    return np.asarray(lacks_cells | lacks_residuals | is_doubtful)
 
 
 def _is_incomplete(dynamics: Dynamics, history: History) -> np.ndarray:
@@ -175,6 +176,10 @@ class _Walker:
         """The scaled values at the step before."""
         self._luck = rng.normal(size=(len(dynamics.baselines), len(slots)))
         """How far the levels of future periods lie from their means, in standard deviations."""
+        self._level_luck = rng.normal(size=self._luck.shape)
+        """The same for the level of a unit that was not fitted."""
+        self._levels = np.full(self._luck.shape, np.nan)
+        """Each baseline's level at the step before."""
 
     def advance(self, slots: np.ndarray, is_set: np.ndarray) -> Step:
         """Take the next step of the first so many episodes."""
@@ -183,25 +188,32 @@ class _Walker:
         count = self._count
         each = slots.repeat(self._paths)
         running = slice(len(each))
-        units = history.grid.units[each]
         states = [whole[running] for whole in self._states]
         timed = history.timed[:, each] + history.doubts[:, each] * self._luck[:, running]
+        levels = history.levels[:, each]
+        levels += history.level_doubts[:, each] * self._level_luck[:, running]
+        levels = np.where(np.isnan(levels), self._levels[:, running], levels)
         is_set = is_set.repeat(self._paths, axis=1)
         cells = self._with_past(history.cells[:, each], history.scaled[:, each], is_set)
-        values = dynamics.with_roots(cells, units, timed, states)
+        values = dynamics.with_roots(cells, levels, timed, states)
 
         root_count = len(values) - count
         is_given = np.vstack([np.zeros((root_count, len(each)), bool), is_set])
-        cells[:count] = draw(self._model, values, is_given, self._rng)[root_count:]
+        drawn = draw(self._model, values, is_given, self._rng)
+        cells[:count] = drawn[root_count:]
+        for root, (place, part) in enumerate(dynamics.roots):
+            if part == "level":
+                levels[place] = drawn[root]
         scaled = cells[:count].copy()
         scaled[dynamics.wandering] += cells[count:][dynamics.wandering]
         scaled = np.where(np.isnan(history.scaled[:, each]), scaled, history.scaled[:, each])
         for place, baseline in enumerate(dynamics.baselines):
             if baseline.remembers:
-                residuals = baseline.residuals(cells, timed[place], units)
+                residuals = baseline.residuals(cells, timed[place], levels[place])
                 advance_each(baseline.memory, states[place], residuals)
         self._recent = [cells[:count], *self._recent[:-1]]
         self._last = scaled
+        self._levels = levels
 
         by_path = (-1, len(slots), self._paths)
         return Step(
@@ -237,10 +249,9 @@ class _Walker:
         ]
         for node, usual in dynamics.usual.items():
             timed, _ = dynamics.timed(usual, grid)
-            levels = np.zeros(len(slots))
+            levels = usual.level_of(grid.units[slots])
             if usual.levels is not None:
                 strangers = np.nanstd(usual.levels) * self._rng.normal(size=len(slots))
-                levels = usual.level_of(grid.units[slots])
                 levels = np.where(np.isnan(levels), strangers, levels)
             offsets = usual.intercept + levels + usual.noise * self._rng.normal(size=len(slots))
             for lag, cells in enumerate(recent, 1):

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,14 @@ from lowcit.support.warnings import listed, silenced
 
 _MAX_DRAWN_CELLS = MAX_CELLS // 10
 """A drawn cell takes eight bytes in each of several copies, where a learned one takes two."""
+
+
+class _Past(NamedTuple):
+    """The rows of a series that a sample continues."""
+
+    frame: pd.DataFrame
+    values: np.ndarray
+    placement: Placement
 
 
 @dataclass(frozen=True)
@@ -42,8 +50,11 @@ class Sampler:
             )
         settings = self._settings(do, count)
         values = self._set_values(settings, count, rng)
+        past_values = np.empty((len(values), 0))
         if dynamics is not None and dynamics.layout.clock is not None:
-            values, columns = self._next_steps(dynamics, values, past, rng)
+            earlier_rows = self._read_past(dynamics, past)
+            past_values = earlier_rows.values
+            values, columns = self._next_steps(dynamics, values, earlier_rows, rng)
         elif past is not None:
             raise ValueError("past= needs a series. Name the column of the time as time= in learn.")
         elif dynamics is not None:
@@ -52,10 +63,9 @@ class Sampler:
             values = draw(as_mixed(self.model), values, ~np.isnan(values), rng)
             columns = {}
 
-        for label, cells in zip(self._labels, values, strict=True):
-            columns[label] = written(
-                cells, self.reader.codings[label], self.forms.get(label, Form())
-            )
+        for label, cells, earlier in zip(self._labels, values, past_values, strict=True):
+            form = self.forms.get(label, Form()).allowing(earlier)
+            columns[label] = written(cells, self.reader.codings[label], form)
         columns |= dict(settings.items())
         in_order = dict.fromkeys([*self.reader.labels, *self.reader.codings, *columns])
         lags = lags_of(self.reader.timeline)
@@ -138,11 +148,11 @@ class Sampler:
         return values, {self.reader.arrangement.unit: pd.Index(names, tupleize_cols=False)[units]}
 
     def _next_steps(
-        self, dynamics: Dynamics, values: np.ndarray, past: Any, rng: np.random.Generator
+        self, dynamics: Dynamics, values: np.ndarray, past: _Past, rng: np.random.Generator
     ) -> tuple[np.ndarray, dict[Hashable, Any]]:
         """The rows go to the units of the past in turn, each one step after the unit's last."""
         arrangement = self.reader.arrangement
-        frame, past_values, placement = self._read_past(dynamics, past)
+        frame, past_values, placement = past
         assert placement.steps is not None
         last_rows = pd.Series(placement.steps).groupby(placement.series).idxmax().to_numpy()
         rounds, turns = np.divmod(np.arange(values.shape[1]), len(last_rows))
@@ -173,9 +183,7 @@ class Sampler:
             columns[arrangement.unit] = frame[arrangement.unit].iloc[before]
         return np.array(list(map(Motion.original, dynamics.motions, scaled))), columns
 
-    def _read_past(
-        self, dynamics: Dynamics, past: Any
-    ) -> tuple[pd.DataFrame, np.ndarray, Placement]:
+    def _read_past(self, dynamics: Dynamics, past: Any) -> _Past:
         """Without a past, each known unit has a blank row at the last fitted time."""
         reader = self.reader
         arrangement = reader.arrangement
@@ -191,4 +199,4 @@ class Sampler:
         with silenced():
             frame = reader.read(frame).frame
         values = self._with_whole_codes(values, np.random.default_rng(0))
-        return frame, values, reader.place(frame, layout.units)
+        return _Past(frame, values, reader.place(frame, layout.units))

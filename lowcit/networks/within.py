@@ -34,6 +34,10 @@ class Units:
         """What is left of the cases once each unit has its level."""
         self._summing = csr_array((mass, (of_slot, np.arange(len(mass)))), (count, len(mass)))
 
+    def pooled(self) -> "Units":
+        """The same slots as a single unit."""
+        return Units(np.zeros_like(self.of_slot), self.mass, 1)
+
     def on(self, slots: slice) -> "Units":
         return Units(self.of_slot[slots], self.mass[slots], len(self.sizes))
 

@@ -21,6 +21,10 @@ class Form(NamedTuple):
     zone: str | None = None
     """Of dates."""
 
+    def allowing(self, values: np.ndarray) -> "Form":
+        """What they also have in common with the past of a series."""
+        return self._replace(never_negative=self.never_negative and not (values < 0).any())
+
 
 def forms_of(
     frame: pd.DataFrame, structure: Structure, values: np.ndarray, codings: Mapping[Hashable, Any]

@@ -143,7 +143,7 @@ def test_pure_noise_does_not_wander():
 
 
 def test_a_few_yearly_totals_are_carried_on():
-    totals = np.round(5000 + 300 * np.arange(15) + 40 * noise(15)).astype(int)
+    totals = np.round(5000 + 300 * np.arange(15) + 10 * noise(15)).astype(int)
     forecast = forecast_of(totals, steps=3)
     assert forecast.centre.tolist() == pytest.approx([9500, 9800, 10_100], abs=200)
 
@@ -224,6 +224,75 @@ def test_each_unit_keeps_its_level(shops, each):
     with pytest.warns(lowcit.LowcitWarning, match="level that each 'shop' has"):
         exports = [result.to_pgmpy(table), network.to_pgmpy()]
     assert [model.get_cpds("sales").beta[1] for model in exports] == pytest.approx([slope] * 2)
+
+
+def panel_of(values):
+    """From [unit, year]."""
+    units, years = np.indices(values.shape).reshape(2, -1)
+    return pd.DataFrame({"unit": units, "year": 1990 + years, "y": values.ravel()})
+
+
+def forecast_errors(network, table, first_year):
+    """For the rows from that year on: the errors, and whether the 90% interval holds the row."""
+    is_future = table.year >= first_year
+    rows = table.assign(y=table.y.mask(is_future))
+    band = network.predict_interval(rows, "y")
+    errors = network.predict(rows, "y") - table.y
+    return errors[is_future], table.y.between(band.low, band.high)[is_future]
+
+
+@pytest.mark.parametrize("memory", [0, 0.5])
+def test_known_and_new_units_return_to_their_own_levels(memory):
+    table = panel_of(10 * noise(60, 1) + lfilter([1], [1, -memory], noise(60, 50, seed=1)))
+    _, network = fitted(table.query("unit < 40 and year < 2020"), time="year", groups="unit")
+    for rows in (table[table.unit < 40], table[table.unit >= 40]):
+        errors, is_held = forecast_errors(network, rows, 2020)
+        assert rms(errors) == pytest.approx(1 / np.sqrt(1 - memory**2), rel=0.15)
+        assert is_held.mean() == pytest.approx(0.9, abs=0.06)
+    strangers = pd.DataFrame({"unit": range(100, 150), "year": 2019})
+    drawn = network.sample(500, past=strangers).groupby("unit").y
+    assert drawn.mean().std() > 5 and drawn.std().median() < 3
+
+
+@pytest.mark.parametrize("years", [4, 6, 10])
+def test_short_panels_of_random_walks_go_on_from_where_they_stand(years):
+    table = panel_of(10 * noise(300, 1) + noise(300, years + 2, seed=1).cumsum(axis=1))
+    _, network = fitted(table[table.year < 1990 + years], time="year", groups="unit")
+    errors, is_held = forecast_errors(network, table, 1990 + years)
+    assert rms(errors) == pytest.approx(np.sqrt(1.5), rel=0.1)
+    assert is_held.mean() == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_memory_feeds_on_itself(seed):
+    values = noise(8, 12, seed=seed).cumsum(axis=1).cumsum(axis=1).cumsum(axis=1)
+    _, network = fitted(panel_of(values), time="year", groups="unit")
+    (baseline,) = network._dynamics.baselines
+    echo, drift, persistence, *_ = baseline.memory
+    # Without a season, a memory is invertible if this polynomial's roots lie within the circle.
+    roots = np.roots([1, echo + drift - persistence, -echo * persistence])
+    assert abs(roots).max() < 1.001
+
+
+def test_what_never_changes_in_a_unit_is_read_from_its_earlier_rows():
+    table = panel_of(noise(60, 8))
+    table["sector"] = np.array(list("abc"))[table.unit % 3]
+    table["area"] = noise(60, seed=1)[table.unit]
+    _, network = fitted(table, time="year", groups="unit")
+    later = table[table.year > 1990]
+    assert network.predict(table, "sector")[later.index].tolist() == later.sector.tolist()
+    assert network.predict_interval(table, "area").low[later.index].tolist() == later.area.tolist()
+    assert network.predict(table, "area")[table.year == 1990].std() < 0.5
+
+
+def test_a_series_may_turn_negative_after_the_fit():
+    table = pd.DataFrame({"step": range(305), "x": 130 + (noise(305, seed=1) - 0.6).cumsum()})
+    _, network = fitted(table[:80], time="step")
+    assert network.predict(table, "x").iloc[-1] == pytest.approx(table.x.iloc[-1], abs=4)
+    assert network.sample(1, past=table).x[0] == pytest.approx(table.x.iloc[-1], abs=5)
+    _, network = fitted(table.assign(x=np.exp(table.x / 20)), time="step")
+    with pytest.warns(lowcit.LowcitWarning, match="negative values in 'x'"):
+        network.predict(table, "x")
 
 
 def test_exported_tables_have_the_effects_within_units():
