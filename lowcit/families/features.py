@@ -93,6 +93,7 @@ class Features:
             return moments
         return replace(moments, scored=count_scored_given_past(moments, self.dataset.lags))
 
+    @cached_property
     def moments_with_products(self) -> Moments:
         """With a further column for the product in each interaction."""
         if not self.interactions:

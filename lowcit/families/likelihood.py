@@ -66,7 +66,7 @@ class Likelihood(Score):
         dataset = features.dataset
         columns = len(features.counted)
         self.cases = counts.total * counts.unit
-        moments = features.moments_with_products()
+        moments = features.moments_with_products
         if len(moments.cases) and not dataset.linear:
             moments = discount_nested(moments, features.measurements, dataset.design.mass)
         sampled_share = self.cases / dataset.design.size

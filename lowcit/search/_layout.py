@@ -79,8 +79,8 @@ BULK_SCORE = 2
 BULK_PROMISING = 3
 """The mask of the flips that gain, nearly gain, or have an unknown gain."""
 
-_MAX_BULK_ROWS = 2**16
-"""The most families whose flips one thread keeps, which take about 19 MB."""
+_MAX_BULK_ROWS = 2**17
+"""The most families whose flips one thread keeps, which take about 38 MB."""
 
 
 @dataclass(frozen=True)
@@ -165,10 +165,13 @@ class Space(Struct):
     """One element: what remains of this job's budget. Once it is spent, no node is moved."""
 
 
-def new_bulk_cache(nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `bulk_cache` and `flip_gains` of a `Space` in which so many nodes are scored in bulk."""
+def new_bulk_cache(nodes: int, width: float) -> tuple[np.ndarray, np.ndarray]:
+    """The `bulk_cache` and `flip_gains` of a `Space` in which so many nodes are scored in bulk.
+
+    Columns of a greater `width` cost more to score again, and so get more rows.
+    """
     # A power of two: a few hundred rows for each node, unless so few nodes have fewer families.
-    rows = min(2 ** min(nodes + 1, 8 + nodes.bit_length()), _MAX_BULK_ROWS)
+    rows = min(2 ** min(nodes + 1, 8 + int(nodes * width**2).bit_length()), _MAX_BULK_ROWS)
     bulk_cache = np.zeros((rows, BULK_PROMISING + 1), np.int64)
     flip_gains = np.empty((rows + 1, SLOTS + 1), np.float32)
     return bulk_cache, flip_gains

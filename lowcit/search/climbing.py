@@ -101,12 +101,16 @@ class Climber:
         self._cache = new_cache(self.nodes)
         self._local = threading.local()
 
+    @property
+    def budget(self) -> float:
+        """The effort that a whole search may take."""
+        plain = _EFFORT_PER_NODE * max(self.nodes, _LEAST_NODES) / self.score.width**3
+        least, most = _BUDGET_FACTORS
+        return plain * min(max(self.score.cases / _USUAL_CASES, least), most)
+
     def allow(self, share: float) -> None:
         """See that at least this share of a search's budget remains."""
-        budget = _EFFORT_PER_NODE * max(self.nodes, _LEAST_NODES) / self.score.width**3
-        least, most = _BUDGET_FACTORS
-        factor = min(max(self.score.cases / _USUAL_CASES, least), most)
-        self.effort = max(self.effort, int(share * factor * budget))
+        self.effort = max(self.effort, int(share * self.budget))
 
     def relink(self) -> None:
         """Take note of new candidates."""
@@ -163,7 +167,7 @@ class Climber:
         function, context = self.score.bind()
         no_bulk = (np.zeros(self.nodes, bool), 0, 0)
         in_bulk, bulk_function, bulk_context = self.score.bind_bulk() or no_bulk
-        bulk_cache, flip_gains = new_bulk_cache(int(in_bulk.sum()))
+        bulk_cache, flip_gains = new_bulk_cache(int(in_bulk.sum()), self.score.width)
         return Space(
             candidates=self.candidates.table,
             slots=self.candidates.slot,

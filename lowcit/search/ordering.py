@@ -109,6 +109,8 @@ class OrderSearch:
         """The best fitness before the first generation, and after each."""
         self.cut_short = False
         """Whether the budget ended the search while it was still gaining."""
+        self._weighs_slowly = False
+        """Whether a round of weighing took so much that all the rounds would pass their share."""
         self._expected_arrows = 0
         """The size of graph that the score was last told to expect."""
         self._climber = Climber(
@@ -255,18 +257,24 @@ class OrderSearch:
         """For each arrow, the nats that the best graph loses without it, and with it reversed.
 
         Each arrow is held so while the rest of the graph climbs. That may turn up a better graph,
-        whose changed arrows are then weighed in their turn.
+        whose changed arrows are then weighed in their turn. In a dense graph that is nearly all of
+        them, so there the search moves on only once.
         """
         del self.population[1:]
         was_spent = self._climber.is_spent
         self._climber.allow(_WEIGHING_SHARE)
-        rounds = 1 if was_spent else _WEIGHINGS
-        for weighing in range(rounds):
+        effort_for_a_round = _WEIGHING_SHARE * self._climber.budget / _WEIGHINGS
+        for weighing in range(_WEIGHINGS):
             if (self._best[PARENTS] == self._weighed).all():
                 break
             if not was_spent and self.widen(scanning=False):
                 self._climber.climb(self.population)
-            self._weigh_changed(frozen=weighing == rounds - 1 or self._climber.is_spent)
+            is_last = was_spent or self._weighs_slowly or weighing == _WEIGHINGS - 1
+            effort_before = self._climber.effort
+            self._weigh_changed(frozen=is_last or self._climber.is_spent)
+            self._weighs_slowly |= effort_before - self._climber.effort > effort_for_a_round
+            if is_last:
+                break
         tails, heads, slots = self.candidates.arrows(self._best[PARENTS])
         losses = self._losses[:, heads, slots]
         if self.cut_short:  # a far better graph may lack any of them

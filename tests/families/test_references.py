@@ -119,7 +119,7 @@ def test_a_product_is_a_term_of_a_regression(rng):
     frame = pd.DataFrame({"a": a, "b": b, "y": a + 0.5 * (a == b) + rng.normal(size=ROWS)})
     families = choose_features(read_dataset(frame))
     families = families.with_products([Interaction(2, 0, 1, 0.0)])
-    child = features_by_row(families, "y")[:, : families.moments_with_products().scored[2]]
+    child = features_by_row(families, "y")[:, : families.moments_with_products.scored[2]]
     a, b = a[families.dataset.examples], b[families.dataset.examples]
     expected = naive.regression_score(child, [np.column_stack([a, b, a * b])], 1, penalty=0)
     assert gain(families, "y", ["a", "b"]) == pytest.approx(expected, abs=0.05)
