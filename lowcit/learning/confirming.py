@@ -33,15 +33,17 @@ def confirm(prior: Prior, proposal: Proposal, *, may_add: bool = True) -> Draft:
     removed: dict[tuple[int, int], Decision] = {}
     # Another test may see what the score cannot, but the built-in ones would only overfit.
     repair = may_add and not prior.tests.test.compiled and prior.has_p_values
-    graph, losses = _test_arrows(prior, search, repair)
+    graph = _test_arrows(prior, search, repair)
     for _ in range(_MENDINGS):
-        denied = _denied(prior, graph, losses)
+        denied = _denied(prior, graph, _proposed(prior, search))
         if not denied:
             break
         removed |= denied
         search.forbid(denied)
-        graph, losses = _test_arrows(prior, search, repair)
+        graph = _test_arrows(prior, search, repair)
 
+    weighed = search.weigh()
+    losses = {arrow: loss for arrow, loss in weighed.items() if arrow[1] not in prior.derived}
     losses = {**losses, **_losses_of_added(search, graph, losses)}
     history = list(search.history)
     if search.fitness != history[-1]:
@@ -66,27 +68,31 @@ def with_absences_explained(draft: Draft) -> Draft:
     return replace(draft, decisions={**draft.decisions, **decisions})
 
 
-def _test_arrows(prior: Prior, search: OrderSearch, repair: bool) -> tuple[TestedGraph, Losses]:
-    """What the tests leave of the search's best graph, and the losses of the proposed arrows."""
-    # Weighing may turn up a better graph, so it comes before the parents are read.
-    weighed = search.weigh()
-    losses = {arrow: loss for arrow, loss in weighed.items() if arrow[1] not in prior.derived}
-    parents = [
-        [] if node in prior.derived else family for node, family in enumerate(search.parents)
-    ]
+def _proposed(prior: Prior, search: OrderSearch) -> list[list[int]]:
+    """The parents in the search's best graph. Those of a derived column are known already."""
+    return [[] if node in prior.derived else family for node, family in enumerate(search.parents)]
+
+
+def _test_arrows(prior: Prior, search: OrderSearch, repair: bool) -> TestedGraph:
+    """What the tests leave of the search's best graph."""
+    search.polish()
+    parents = _proposed(prior, search)
     order = prior.rules.order
     if order is None:
         order = prior.rules.comply(search.order, arrows_of(parents))
         order = order_with_derived(order, parents, prior.derived)
     graph = Pruner(prior.with_causal_totals(parents), order).run(parents, repair)
-    if losses.keys() - set(graph.arrows) and not CONFIRMATION.is_on():
+    if set(arrows_of(parents)) - set(graph.arrows) and not CONFIRMATION.is_on():
         graph = replace(graph, parents=as_parents(parents))
-    return graph, losses
+    return graph
 
 
-def _denied(prior: Prior, graph: TestedGraph, losses: Losses) -> dict[tuple[int, int], Decision]:
+def _denied(
+    prior: Prior, graph: TestedGraph, proposed: list[list[int]]
+) -> dict[tuple[int, int], Decision]:
     """The proposed pairs that a test found independent."""
-    pairs = [pair(tail, head) for tail, head in losses if tail not in graph.parents[head]]
+    arrows = arrows_of(proposed)
+    pairs = [pair(tail, head) for tail, head in arrows if tail not in graph.parents[head]]
     if pairs:
         return {ends: graph.decisions[ends] for ends in pairs}
     denied = deny_in_equivalents(prior.with_causal_totals(graph.parents), graph)

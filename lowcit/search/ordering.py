@@ -1,6 +1,6 @@
 """`OrderSearch`: a genetic search over orderings, whose members climb to local optima.
 
-`evolve` finds the best graph, and `weigh` finds what that graph would lose without each arrow. The
+`evolve` and `polish` find the best graph, and `weigh` what it would lose without each arrow. The
 members are individuals, as `_layout.py` describes them.
 """
 
@@ -60,8 +60,8 @@ _GAIN_PER_ARROW = 0.01
 """A generation that gains fewer nats than this for each arrow is idle, however large the graph."""
 _PATIENCE = 8
 """For every so many generations that a search has lasted, it may be idle for one more."""
-_WEIGHINGS = 4
-"""The most rounds of weighing. Each but the last may move on to a better graph."""
+_POLISHINGS = 3
+"""The most rounds of polishing. A last round only weighs what they changed."""
 _WEIGHING_SHARE = 0.3
 """Weighing gets at least this share of a search's budget, even if the search used it up."""
 _MENDING_SHARE = 0.05
@@ -144,6 +144,10 @@ class OrderSearch:
     def _best(self) -> np.ndarray:
         return self.population[0]
 
+    @property
+    def _is_weighed(self) -> bool:
+        return bool((self._best[PARENTS] == self._weighed).all())
+
     def use(self, score: Score) -> None:
         """Go on under another score, such as that of a table with other filled cells."""
         self._change_score(score)
@@ -208,6 +212,7 @@ class OrderSearch:
 
         The graph is searched and weighed again only where the sample left doubt, or is overruled.
         """
+        self.polish()
         self.weigh()
         self._change_score(score)
         self._mend()
@@ -253,28 +258,35 @@ class OrderSearch:
                 best[AWAKE, node] = 1
         self._mend()
 
-    def weigh(self) -> dict[tuple[int, int], tuple[float, float]]:
-        """For each arrow, the nats that the best graph loses without it, and with it reversed.
+    def polish(self) -> None:
+        """Make the trials of `weigh`, and move on to any better graph that they turn up.
 
-        Each arrow is held so while the rest of the graph climbs. That may turn up a better graph,
-        whose changed arrows are then weighed in their turn. In a dense graph that is nearly all of
+        Its changed arrows are then tried in their turn. In a dense graph that is nearly all of
         them, so there the search moves on only once.
         """
         del self.population[1:]
-        was_spent = self._climber.is_spent
-        self._climber.allow(_WEIGHING_SHARE)
-        effort_for_a_round = _WEIGHING_SHARE * self._climber.budget / _WEIGHINGS
-        for weighing in range(_WEIGHINGS):
-            if (self._best[PARENTS] == self._weighed).all():
+        climber = self._climber
+        if climber.is_spent:
+            return
+        climber.allow(_WEIGHING_SHARE)
+        most_effort = _WEIGHING_SHARE * climber.budget / (_POLISHINGS + 1)
+        for _ in range(_POLISHINGS):
+            if self._is_weighed or self._weighs_slowly or climber.is_spent:
                 break
-            if not was_spent and self.widen(scanning=False):
-                self._climber.climb(self.population)
-            is_last = was_spent or self._weighs_slowly or weighing == _WEIGHINGS - 1
-            effort_before = self._climber.effort
-            self._weigh_changed(frozen=is_last or self._climber.is_spent)
-            self._weighs_slowly |= effort_before - self._climber.effort > effort_for_a_round
-            if is_last:
-                break
+            if self.widen(scanning=False):
+                climber.climb(self.population)
+            effort_before = climber.effort
+            self._weigh_changed(frozen=False)
+            self._weighs_slowly = effort_before - climber.effort > most_effort
+
+    def weigh(self) -> dict[tuple[int, int], tuple[float, float]]:
+        """For each arrow, the nats that the best graph loses without it, and with it reversed.
+
+        Each arrow is held so while the rest of the graph climbs. The graph stays as it is.
+        """
+        if not self._is_weighed:
+            self._climber.allow(_WEIGHING_SHARE)
+            self._weigh_changed(frozen=True)
         tails, heads, slots = self.candidates.arrows(self._best[PARENTS])
         losses = self._losses[:, heads, slots]
         if self.cut_short:  # a far better graph may lack any of them
