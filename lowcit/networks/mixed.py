@@ -45,9 +45,11 @@ _MOST_GAPS_FOR_KEPT_TERMS = 0.2
 """If a larger share of a family's rows has gaps, its terms are chosen again, on all the rows."""
 _MAX_ROWS_OF_A_START = 4000
 """The first fit of such a family only starts the draws off, and so takes at most so many rows."""
-_MAX_ROWS_BEFORE_THE_LAST_FIT = 30_000
-"""Only a family's last fit takes more rows. A term that so many do not show is worth less than a
+_MAX_ROWS_BEFORE_THE_LAST_FIT = 20_000
+"""Only a family's last fit takes more rows. A term that so many do not show is worth about a
 thousandth of a nat in a row."""
+_MAX_CELLS_OF_A_FIRST_FIT = 2**19
+"""Its rows times the child's states are at most so many, since choosing terms takes many passes."""
 _MAX_IMPUTED_CASES = 20_000
 """A row with gaps is drawn once for each case that it counts, or less often past so many cases."""
 _LEAST_SKEW_FOR_LOGS = 0.5
@@ -265,8 +267,9 @@ class MixedFitter:
         """Stochastic EM, which is unbiased where cells are missing at random."""
         fit = MixedFit(self._structure, self._scales, self._first_families)
         steps = list(map(_steps_needed, self._gap_shares))
-        if len(self._rows.mass) > _MAX_ROWS_BEFORE_THE_LAST_FIT:
-            steps = [max(needed, 1) for needed in steps]
+        for node, needed in enumerate(steps):
+            if not needed and len(self._rows.mass) > self._most_first_rows(node):
+                steps[node] = 1
         if not any(steps):
             return fit
         every_row = self._copied_rows()
@@ -360,7 +363,8 @@ class MixedFitter:
         # Among measurements alone, the first fits also decide whether lines will do.
         if self._chooses_again(node) and any(self._structure.sizes):
             return _MAX_ROWS_OF_A_START
-        return _MAX_ROWS_BEFORE_THE_LAST_FIT
+        outputs = max(self._kinds[node].states, 1)
+        return min(_MAX_ROWS_BEFORE_THE_LAST_FIT, _MAX_CELLS_OF_A_FIRST_FIT // outputs)
 
     def _fit_first_states(
         self, node: int, parents: np.ndarray, used: np.ndarray, mass: np.ndarray
