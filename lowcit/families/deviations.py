@@ -80,9 +80,13 @@ def _innovations(design: Design, features: np.ndarray) -> np.ndarray:
     known = np.nan_to_num(features)
     across = known @ weighted.T
     slopes = np.zeros_like(across)
+    missing = np.zeros(len(design.mass), bool)
+    gram = whole_gram
     for place, feature in enumerate(features):
-        missing = np.isnan(feature)
-        gram = whole_gram - weighted[:, missing] @ terms[:, missing].T
+        # The features of one column stand together, and have the same gaps.
+        if (np.isnan(feature) != missing).any():
+            missing = np.isnan(feature)
+            gram = whole_gram - weighted[:, missing] @ terms[:, missing].T
         squares = design.mass @ known[place] ** 2
         cases = design.mass[~missing].sum()
         slopes[place] = solve_stepwise(gram, across[place], squares, cases)

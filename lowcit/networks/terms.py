@@ -108,12 +108,16 @@ class Interpolation(NamedTuple):
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The rows' values, as [row, column], shared among the cells, as [cell, column]."""
+        if self.size == 1:  # Lines and their products need no grid.
+            return self.weights @ values
         totals = np.zeros((self.size, values.shape[1]), np.float32)
         kernels.add_to_grid(self.places, self.offsets, self.weights, values, totals)
         return totals
 
     def gram(self, mass: np.ndarray) -> np.ndarray:
         """[cell, cell]: the products of the rows' weights, summed by their mass."""
+        if self.size == 1:
+            return ((self.weights * mass) @ self.weights.T).astype(float)
         gram = np.zeros((self.size, self.size))
         kernels.add_grid_products(self.places, self.offsets, self.weights, mass, gram)
         return gram
