@@ -109,10 +109,7 @@ class Column:
         count = len(self.states)
         if not 2 < count <= FEW_VALUES or 2 * count <= self.present or self.numbers is None:
             return False
-        steps = np.diff(np.sort(self.numbers))
-        is_whole = not (steps % 1).any() and steps.sum() < 2**53
-        least_step = np.gcd.reduce(steps.astype(np.int64)) if is_whole else steps.min()
-        return bool(steps.sum() > FEW_VALUES * least_step)
+        return steps_spanned(self.numbers) > FEW_VALUES
 
     @property
     def measurement(self) -> bool:
@@ -321,3 +318,11 @@ def _refuse_infinities(column: Column) -> None:
             f"Column {column.label!r} holds an infinity (inf). Replace it with a number, or "
             "with NaN to mark the cell as missing."
         )
+
+
+def steps_spanned(numbers: np.ndarray) -> float:
+    """The range of some distinct numbers, in steps of the coarsest scale that may hold them."""
+    gaps = np.diff(np.sort(numbers))
+    are_whole = not (gaps % 1).any() and gaps.sum() < 2**53
+    step = np.gcd.reduce(gaps.astype(np.int64)) if are_whole else gaps.min()
+    return float(gaps.sum() / max(step, 1e-300))

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from lowcit.data.amounts import holds_years
-from lowcit.data.columns import FEW_VALUES, MANY_VALUES, NEARLY_ALL, Column, as_number
+from lowcit.data.columns import (
+    FEW_VALUES,
+    MANY_VALUES,
+    NEARLY_ALL,
+    Column,
+    as_number,
+    steps_spanned,
+)
 from lowcit.data.dates import is_written_date
 from lowcit.support.arguments import check_choice
 from lowcit.support.switches import Switch
@@ -155,8 +162,7 @@ def _is_numbering(numbers: np.ndarray, rows: int) -> bool:
     """Whether whole numbers are nearly all different, in a range too narrow for that by chance."""
     if rows < _MIN_IDENTIFIER_ROWS or len(numbers) <= NEARLY_ALL * rows:
         return False
-    steps = np.diff(np.sort(numbers))
-    possible_values = steps.sum() / max(steps.min(), 1) + 1
+    possible_values = steps_spanned(numbers) + 1
     ties_by_chance = rows**2 / (2 * possible_values)
     ties = rows - len(numbers)
     return bool(ties_by_chance > EXPECTED_TIES + 4 * ties)

@@ -1,7 +1,7 @@
 """Rows with missing cells under a network of any families, by sequential Monte Carlo."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,11 +38,6 @@ class Particles:
 
     def __init__(self, structure: Structure, families: Sequence[Family]) -> None:
         self._model = pack(structure, families)
-        self._has_parents = np.array([bool(parents) for parents in structure.parents])
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of release 0.3.0 does not say which nodes are roots, so none counts as one."""
-        vars(self).update({"_has_parents": np.ones(len(state["_model"].states), bool)} | state)
 
     def log_likelihoods(self, cells: np.ndarray, is_set: np.ndarray | None = None) -> np.ndarray:
         """For each row, the log-probability of the cells that are observed and not set."""
@@ -89,7 +84,7 @@ class Particles:
         """A copy of the cells, with a draw for every missing one."""
         drawn = np.array(cells, order="C")
         task = Task(_PARTICLES_FOR_A_DRAW, fills=True, fills_all=True)
-        particles = self._particles_for_a_draw(np.where(is_set, np.nan, cells))
+        particles = self._particles_for_a_draw(cells, is_set)
         self._run(task, drawn, is_set, particles=particles, seed=seed)
         return drawn
 
@@ -105,9 +100,15 @@ class Particles:
         blank = np.full((rows, len(self._model.states)), np.nan)
         return self.draw(blank, np.zeros(blank.shape, bool), seed=0)
 
-    def _particles_for_a_draw(self, evidence: np.ndarray) -> int:
-        """Where only roots are observed, nothing weighs a draw, and so one particle serves."""
-        return 1 if np.isnan(evidence[:, self._has_parents]).all() else _PARTICLES_FOR_A_DRAW
+    def _particles_for_a_draw(self, cells: np.ndarray, is_set: np.ndarray | bool = False) -> int:
+        """Only an observed child weighs a missing cell's draw. With none, one particle serves."""
+        is_missing = np.isnan(cells)
+        is_observed = ~(is_missing | is_set)
+        for node, (first, stop, _) in enumerate(self._model.bounds):
+            parents = self._model.links[first:stop]
+            if is_missing[:, parents][is_observed[:, node]].any():
+                return _PARTICLES_FOR_A_DRAW
+        return 1
 
     def _run(
         self,

@@ -148,6 +148,11 @@ def test_a_few_yearly_totals_are_carried_on():
     assert forecast.centre.tolist() == pytest.approx([9500, 9800, 10_100], abs=200)
 
 
+def test_a_total_that_rises_steadily_is_no_identifier():
+    totals = np.round(8000 + (70 + 3 * noise(60)).cumsum()).astype(int)
+    assert forecast_of(totals, steps=1).centre.iloc[0] == pytest.approx(totals[-1] + 70, abs=10)
+
+
 def test_a_price_that_wanders_by_factors_is_forecast_by_its_geometric_mean():
     prices = 100 * np.exp(drifting(1, 1000, seed=2) / 10)
     last = forecast_of(prices, steps=400).iloc[-1]
