@@ -40,7 +40,7 @@ class FittedTerms(NamedTuple):
 class Regression:
     """Its first fit chooses the terms. A later one keeps them, and starts from the last solution.
 
-    Unless `detailed`, there are no steps or products. If `sparse`, a parent acts only where the
+    Unless `detailed`, there are only lines and curves. If `sparse`, a parent acts only where the
     rows show it.
     """
 
@@ -90,7 +90,7 @@ def _choose_terms(fit: AdditiveFit, parents: list[Parent], detailed: bool, spars
 
 
 def _offer_main_effects(fit: AdditiveFit, parent: Parent, way: int, detailed: bool) -> None:
-    """Offer the plain term; then an effect for each state, or the better of a curve and a step."""
+    """Offer the plain term; then an effect for each state, or the best of a measurement's."""
     fit.offer([fit.block((parent.plain,), way)], _ENTRY_NATS)
     if parent.states:
         if parent.rich is not parent.plain:
@@ -103,6 +103,8 @@ def _offer_main_effects(fit: AdditiveFit, parent: Parent, way: int, detailed: bo
         if step is not None:
             # The threshold is a parameter too, and is charged as BIC would charge it.
             rivals.append(fit.block((step,), way, surcharge=math.log(parent.cases) / 2))
+        if parent.by_value is not None:
+            rivals.append(fit.block((parent.by_value,), way))
     fit.offer(rivals, _ENTRY_NATS)
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowcit.data.kinds import MIN_ROWS_PER_STATE
 from lowcit.networks import _term_kernels as kernels
 
 MAX_DENSE_STATES = 64
@@ -197,6 +198,19 @@ class Parent:
         wanted = round(math.sqrt(self.cases) / 2)
         knots, cosines = self._cosines(min(max(wanted, _PRODUCT_KNOTS), _MAX_KNOTS))
         return self._centred(knots, cosines, without_line=True)
+
+    @cached_property
+    def by_value(self) -> Reading | None:
+        """An effect for each common value of a measurement with few values, such as a year."""
+        distinct, starts = np.unique(self._sorted, return_index=True)
+        shares = np.add.reduceat(self._shares[self._order], starts)
+        is_common = shares * self.cases >= MIN_ROWS_PER_STATE
+        knots = distinct[is_common]
+        # A curve can pass through a few values by itself.
+        has_few = _PRODUCT_KNOTS < len(knots) <= MAX_DENSE_STATES
+        if not has_few or shares[is_common].sum() < shares[~is_common].sum():
+            return None
+        return self._centred(knots, np.eye(len(knots)), without_line=True)
 
     def step(
         self, slopes: np.ndarray, weights: np.ndarray, direction_weights: np.ndarray

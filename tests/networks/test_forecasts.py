@@ -380,6 +380,14 @@ def test_counts_and_numbers_between_the_learned_ones():
         )
 
 
+def test_each_value_of_a_measurement_may_have_an_effect_of_its_own():
+    floor = np.tile(np.arange(60), 20)
+    table = pd.DataFrame({"floor": floor, "rent": 3 * noise(60)[floor] + noise(1200, seed=1)})
+    _, network = fitted(table, "floor", "rent", kinds={"floor": "continuous"}, groups=False, lags=0)
+    means = table.groupby("floor").rent.transform("mean")
+    assert rms(network.predict(table, "rent") - means) < 0.1
+
+
 def test_a_predicted_time_keeps_its_zone():
     x, error = noise(2, 500)
     seen = pd.Timestamp("2024-05-01", tz="Asia/Tokyo") + pd.to_timedelta(9 * x + error, "h")
