@@ -61,6 +61,10 @@ PANELS = [
     ("plm/Produc", "state", ["gsp", "unemp"]),
     ("plm/Gasoline", "country", ["lgaspcar", "lrpmg"]),
     ("plm/Males", "nr", ["wage"]),
+    ("plm/Snmesp", "firm", ["n"]),
+    ("plm/Crime", "county", ["crmrte"]),
+    ("plm/Grunfeld", "firm", ["inv"]),
+    ("gapminder/gapminder", "country", ["lifeExp"]),
 ]
 TABLES = [
     "AER/CPS1985",
@@ -215,11 +219,11 @@ def competitions() -> str:
 
 
 def panels() -> str:
-    """Forecasts of the last two years, beside each unit's last value."""
+    """Forecasts of the last two periods, beside each unit's last value."""
     rows = []
     for name, unit, scored in PANELS:
         table = _load(name)
-        is_future = table.year > table.year.max() - 2
+        is_future = table.year >= np.unique(table.year)[-2]
         fitted = table[~is_future]
         future = table[is_future]
         network = learn(fitted, time="year", groups=unit).fit(fitted)
