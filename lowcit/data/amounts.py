@@ -21,8 +21,11 @@ _CROWDED = 1 / 3
 
 
 def holds_years(column: Column) -> bool:
-    numbers = column.numbers
-    if numbers is None or column.unit != "number" or not len(numbers) or (numbers % 1).any():
+    return column.numbers is not None and column.unit == "number" and are_years(column.numbers)
+
+
+def are_years(numbers: np.ndarray) -> bool:
+    if not len(numbers) or (numbers % 1).any():
         return False
     first, last = _YEARS
     return bool(first <= numbers.min() and numbers.max() <= last)

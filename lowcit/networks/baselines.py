@@ -13,7 +13,6 @@ import numpy as np
 
 from lowcit.networks._memory_kernels import FORETOLD, SIZE, Memory
 from lowcit.networks.clock import Clock
-from lowcit.networks.families import find_piles
 from lowcit.networks.grid import Grid
 from lowcit.networks.memory import foretells, is_long, regress, surprises
 from lowcit.networks.within import Units, regress_by_bic
@@ -146,8 +145,6 @@ class FittedBaseline(NamedTuple):
     baseline: Baseline
     fitted_levels: np.ndarray
     """For each slot, its unit's level as the other rows tell it, as it will be for a new row."""
-    drift_by_chance: float
-    """The part of a wandering column's intercept that is not expected to go on."""
 
 
 @dataclass(frozen=True)
@@ -192,25 +189,23 @@ class BaselineFitter:
         hidden_slopes = np.count_nonzero(
             [*slopes[width:], memory.echo, memory.drift, memory.seasonal]
         )
+        intercept = between.intercept
+        if memory.of_changes and intercept:
+            # This is James and Stein's estimate of the part of the mean change that will go on.
+            intercept *= max(1 - fit.level_variance / intercept**2, 0)
         baseline = Baseline(
             signal=signal,
             inputs=offer.inputs.on(is_used),
             slopes=slopes[:width][is_used],
             is_earlier=offer.is_earlier[is_used],
             time_slopes=slopes[width:],
-            intercept=between.intercept,
+            intercept=intercept,
             levels=between.levels()[:-1] if between.differ else None,
             noise=math.sqrt(variance),
             optimism=math.sqrt((max(cases, 1) + hidden_slopes) / max(cases - hidden_slopes, 1)),
             memory=memory,
         )
-        levels = between.levels_from_others(units.of_slot, residuals, mass)
-        by_chance = 0.0
-        # A family with piles fits its own slope on the course, which would not pass the shift on.
-        if memory.of_changes and baseline.intercept and not _has_piles(values, mass):
-            # This is James and Stein's estimate of the part of the mean change that is chance.
-            by_chance = baseline.intercept * min(fit.level_variance / baseline.intercept**2, 1)
-        return FittedBaseline(baseline, levels, by_chance)
+        return FittedBaseline(baseline, between.levels_from_others(units.of_slot, residuals, mass))
 
     def with_unrest(self, baseline: Baseline, mass: np.ndarray) -> Baseline:
         """With the usual size of its surprises, if the series is long enough to follow it."""
@@ -222,10 +217,6 @@ class BaselineFitter:
             return baseline
         sizes = abs(surprises(baseline.memory, residuals[None], self.grid.ages)[0])
         return replace(baseline, usual_size=float(mass @ sizes / mass.sum()))
-
-
-def _has_piles(values: np.ndarray, mass: np.ndarray) -> bool:
-    return len(find_piles(values[mass > 0], mass[mass > 0])) > 0
 
 
 def _usable(features: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lowcit.data.amounts import are_years
 from lowcit.data.seasons import Trend
 from lowcit.data.timeline import Timeline
 
@@ -52,7 +53,12 @@ class Clock:
             return cls(first, last, periods=tuple(np.unique(steps).tolist()))
         span = last - first + 1
         found = [] if trend is None else [wave.frequency for wave in trend.seasons]
-        cycles = _cycles_of(timeline) if timeline.dated else _likely_cycles(found, span)
+        if timeline.dated:
+            cycles = _cycles_of(timeline)
+        elif are_years((timeline.origin or 0) + timeline.step * steps):
+            cycles = []  # Every cycle of the calendar fits within one such step.
+        else:
+            cycles = _likely_cycles(found, span)
         frequencies = [
             harmonic / cycle
             for cycle in cycles

@@ -271,14 +271,7 @@ class DynamicsFitter:
         for root, (place, part) in enumerate(dynamics.roots):
             if part == "level":
                 model_values[root] = fits[place].fitted_levels[grid.slots]
-            elif part == "course":
-                # It counts as part of the fitted rows' course, and so no new row has it.
-                model_values[root] += fits[place].drift_by_chance
-        baselines = [
-            replace(fit.baseline, intercept=fit.baseline.intercept - fit.drift_by_chance)
-            for fit in fits
-        ]
-        return replace(dynamics, baselines=baselines), model_values
+        return dynamics, model_values
 
     def lines(self) -> GaussianFit:
         """For measurements alone: the slopes within units, and apart from the trend and seasons.

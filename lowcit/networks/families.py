@@ -69,6 +69,8 @@ class Offset(NamedTuple):
 
     mean: Sequence[Term] = ()
     spread: Sequence[Term] = ()
+    is_shrunk: bool = False
+    """Whether the mean's intercept was shrunk on purpose, and so must not be fitted again."""
 
 
 class LogitFitter:
@@ -123,6 +125,8 @@ class MeasuredFitter:
         cases = mass.sum()
 
         beyond_offset = child - _sum_of(self._offset.mean, cells)
+        if self._offset.is_shrunk:
+            beyond_offset -= mass @ beyond_offset / cases
         mean = self._mean.fit(cells[:-1], parents, MeanLoss(beyond_offset, mass))
         residuals = beyond_offset - mean.sums[0] + _dither(child)
         mean_terms = mean.terms

@@ -330,7 +330,7 @@ class MixedFitter:
 
         given = self._offsets[node]
         centring = Term((), np.array([[-scale.centre]]))
-        return Offset(
+        return given._replace(
             mean=[standard(term, scale.spread) for term in (centring, *given.mean)],
             spread=[standard(term, 1) for term in given.spread],
         )

@@ -38,7 +38,7 @@ def offsets_of(dynamics: Dynamics, values: np.ndarray) -> dict[int, Offset]:
         intercept = Term((), np.array([[baseline.intercept]]))
         unrest = (roots.index((place, "unrest")), LINE, 0)
         spread = _term(structure, node, unrest, _TRUST_IN_UNREST, values)
-        offsets[node] = Offset([intercept, *mean], [spread])
+        offsets[node] = Offset([intercept, *mean], [spread], is_shrunk=baseline.memory.of_changes)
     return offsets
 
 

@@ -177,6 +177,28 @@ def test_a_rate_that_often_stays_put_keeps_its_drift():
     assert forecast.centre.iloc[-1] - values[-1] == pytest.approx(40 * rises.mean(), rel=0.25)
 
 
+@pytest.mark.parametrize("seed", [7, 32, 35])
+def test_one_jump_does_not_make_a_walk_run_away(seed):
+    changes = 0.3 + noise(40, seed=seed)
+    changes[20] += 10
+    values = changes.cumsum() - 5
+    rise = forecast_of(values, steps=8).centre.iloc[-1] - values[-1]
+    assert abs(rise) / 8 < 0.8
+
+
+def test_years_have_no_seasons_whether_they_are_numbers_or_dates():
+    # The firms share their shocks, which in so few years can look like any short cycle.
+    output = (noise(18, 1) + noise(18, 8, seed=1) / 3).cumsum(axis=0)
+    table = pd.DataFrame(output, index=range(2000, 2018)).rename_axis("year").reset_index()
+    table = table.melt("year", var_name="firm", value_name="output")
+    dated = table.assign(year=pd.to_datetime(table.year.astype(str)))
+    predictions = [
+        fitted(rows, time="year", groups="firm")[1].predict(rows, "output")
+        for rows in (table, dated)
+    ]
+    pd.testing.assert_series_equal(*predictions)
+
+
 def test_an_intervention_moves_a_column_that_wanders():
     ads = noise(800)
     table = pd.DataFrame({"step": range(800), "ads": ads})
